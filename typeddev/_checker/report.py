@@ -1,0 +1,84 @@
+"""What the checker says about one file, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+
+class Span(NamedTuple):
+    """A stretch of source, counted as `ast` counts: lines from 1, columns in UTF-8 bytes from 0."""
+
+    path: str  # absolute
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+class Note(NamedTuple):
+    """Detail for a finding. Where `place` is set, `text` has "{place}" where `file.py:LINE` belongs."""
+
+    text: str
+    place: Span | None = None
+
+
+class Cure(NamedTuple):
+    """The one sure repair of a finding.
+
+    add-device        `span` is a factory call that needs `device=<argument>`
+    keep-result       `span` is an expression statement to be assigned to `argument`
+    cpu-first         `span` is an expression that needs `.cpu()` after it
+    register-buffer   `span` is the statement `self.<argument> = value`
+    """
+
+    kind: Literal["add-device", "keep-result", "cpu-first", "register-buffer"]
+    span: Span
+    argument: str = ""
+
+
+class Finding(NamedTuple):
+    span: Span  # always in the checked file
+    code: str
+    message: str
+    notes: tuple[Note, ...] = ()
+    cure: Cure | None = None
+    scope: str = ""  # the qualified name of the enclosing function or class
+    opt_in: bool = False  # shown only when its code was switched on
+    is_type_error: bool = False  # any type checker reports this fault too, so the plugin keeps quiet
+
+
+class Hint(NamedTuple):
+    """The device of an expression, spelled as a type such as `Tensor[Cuda]`."""
+
+    span: Span
+    text: str
+    is_binding: bool = False  # a name being assigned
+
+
+class Blind(NamedTuple):
+    """A source of unknown devices, which an annotation there would clear up."""
+
+    span: Span
+    subject: str  # such as 'parameter "mask" of "attend"'
+    operations: int  # how many operations went unchecked because of it
+
+
+class Problem(NamedTuple):
+    line: int
+    message: str
+
+
+@dataclass
+class FileReport:
+    path: str
+    findings: list[Finding] = field(default_factory=list)  # of every code, in source order; callers filter
+    unreadable: Problem | None = None  # why the file could not be checked at all
+    faults: list[Problem] = field(default_factory=list)  # functions skipped through a fault of typeddev's own
+    checked: int = 0  # tensor operations whose operands' devices were all known
+    operations: int = 0
+    blind: list[Blind] = field(default_factory=list)  # most operations first
+    reveals: list[Hint] = field(default_factory=list)  # one for each `reveal_type(x)` of a tensor, device or module
+    hints: list[Hint] = field(default_factory=list)  # only when asked for
+    # Each other file that was read, with the `source.digest` of its bytes; "" for one that was sought and is absent.
+    dependencies: dict[str, str] = field(default_factory=dict)
