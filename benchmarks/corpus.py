@@ -1,0 +1,31 @@
+"""Pinned real packages for the benchmarks, unpacked outside the project."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HOME = Path(os.environ.get("TYPEDDEV_CORPUS", Path.home() / ".cache/typeddev-corpus"))
+PINS = {
+    "timm": "timm==1.0.32",
+    "kornia": "kornia==0.9.2",
+    "torchmetrics": "torchmetrics==1.9.0",
+    "gpytorch": "gpytorch==1.15.2",
+    "stable_baselines3": "stable-baselines3==2.9.2",
+    "transformers": "transformers==5.27.1",
+}
+
+
+def fetch(package: str) -> Path:
+    """The folder of an importable package, downloaded on first use. Its parent holds no other package."""
+    target = HOME / PINS[package].replace("==", "-")
+    if not target.is_dir():
+        HOME.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=HOME) as scratch:
+            options = ["--quiet", "--no-deps", "--no-compile", "--target", f"{scratch}/site"]
+            subprocess.run([sys.executable, "-m", "pip", "install", *options, PINS[package]], check=True)
+            Path(scratch, "site").rename(target)
+    return target / package

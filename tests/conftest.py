@@ -1,0 +1,23 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(scope="session")
+def oracle():
+    """Run Python on PyTorch's CUDA build. Skips the test unless `conformance/oracle/setup` has been run."""
+    home = Path(os.environ.get("ORACLE_HOME", Path.home() / ".cache/typeddev-oracle"))
+    if not (home / "lib").is_dir():
+        pytest.skip("The oracle is not set up: run conformance/oracle/setup")
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+    def run(*args, values=False, cwd=None):
+        command = [ROOT / "conformance/oracle/python", *(["--values"] if values else []), *args]
+        return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, check=False)
+
+    return run
