@@ -21,6 +21,20 @@ class Role(StrEnum):
     OTHER = "other"  # no bearing on devices
 
 
+class Takes(StrEnum):
+    """Which values fit a parameter. It decides between overloads."""
+
+    TENSOR = "tensor"
+    INT = "int"  # or a 0-dim integer tensor
+    INTS = "ints"  # one such integer, or a sequence of them
+    FLOAT = "float"  # any number, or a 0-dim tensor
+    FLOATS = "floats"  # a sequence of numbers
+    BOOL = "bool"
+    STR = "str"
+    DTYPE = "dtype"
+    ANY = "any"
+
+
 class Param(NamedTuple):
     name: str
     role: Role
@@ -28,6 +42,8 @@ class Param(NamedTuple):
     optional: bool = False  # has a default
     keyword_only: bool = False
     variadic: bool = False  # takes all remaining positional arguments
+    takes: Takes = Takes.ANY
+    pulls: bool = False  # ANY_SCALAR only: even when 0-dim, it sets the common device if it is the first on a GPU
 
 
 class Kind(StrEnum):
@@ -67,6 +83,7 @@ class Result(NamedTuple):
     follows: str = ""
     rank: Rank = Rank.UNKNOWN
     name: str = ""  # the field of a named tuple, such as "values"
+    never_scalar: bool = False  # has at least one dimension, even where `rank` cannot tell
 
 
 class Overload(NamedTuple):
@@ -77,6 +94,9 @@ class Overload(NamedTuple):
     in_place: bool = False  # writes to its first argument and returns it
     waits: bool = False  # on a GPU, the host waits for the device
     measured: bool = False  # seen on the CUDA build, as opposed to derived from schemas
+    error: str = "RuntimeError"  # what torch raises when the devices do not fit
+    one_scalar: bool = False  # excuses at most one CPU scalar in a call
+    waits_without: str = ""  # the host waits unless this argument is given, such as "num_classes"
 
 
 class Operation(NamedTuple):

@@ -1,0 +1,118 @@
+"""CUDA PyTorch's verdict on a call whose devices are known.
+
+    call = bind(operation("torch.add"), args, kwargs, describe)   # None: no overload fits, so leave it to torch
+    verdict = judge(call, device=resolve(call.device), default="cpu")
+
+Devices are strings with their index, as a tensor reports them: "cpu", "cuda:0".
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from typeddev._rules.binding import Call, Describe, Operand, Slot, bind
+from typeddev._rules.model import Kind, Place, Result, Role
+
+__all__ = ["Call", "Clash", "Describe", "Operand", "Slot", "Verdict", "bind", "judge", "waits"]
+
+CPU = "cpu"
+
+
+class Clash(NamedTuple):
+    """An argument on the wrong device."""
+
+    slot: Slot
+    expected: str  # where it should be
+    other: Slot | None  # the argument that demands so; None if a CPU role, `device=` or the default device does
+    error: str  # the name of the built-in exception that torch raises
+
+
+class Verdict(NamedTuple):
+    clash: Clash | None
+    common: str  # the device that the call runs on
+    # For each of the overload's results: its device; one per member if it follows a `many` argument member by
+    # member; None if it holds no tensor or is unknown. Empty after a clash.
+    results: tuple[str | tuple[str, ...] | None, ...] = ()
+
+
+def judge(call: Call, device: str | None = None, default: str = CPU) -> Verdict:
+    """Judge a bound call. `device` is `call.device` resolved, if one was given; `default` is torch's default device."""
+    anchor = _anchor(call)
+    common = anchor.operand.device if anchor else device or _unanchored(call, default)
+    if clash := _clash(call, anchor, common, device):
+        return Verdict(clash, common)
+    return Verdict(None, common, tuple(_place(result, call, common, device) for result in call.overload.results))
+
+
+def waits(call: Call) -> bool:
+    """Whether the host waits for the device when this call runs on a GPU."""
+    unless = call.overload.waits_without
+    if not unless:
+        return call.overload.waits
+    value = call.arguments.get(unless)
+    return value is None or (isinstance(value, int) and value < 0)
+
+
+def _anchor(call: Call) -> Slot | None:
+    """The argument that sets the common device: the first that is bound to it and off the CPU, else the first bound."""
+    first = None
+    for slot in call.slots:
+        role = slot.param.role
+        if role is Role.ANY_SCALAR:
+            is_bound = slot.operand.rank > 0 or slot.param.pulls
+        else:
+            is_bound = role is Role.SAME or role is Role.CPU_SCALAR
+        if is_bound:
+            if slot.operand.device != CPU:
+                return slot
+            first = first or slot
+    return first
+
+
+def _unanchored(call: Call, default: str) -> str:
+    """Where a call runs when no argument is bound to the common device."""
+    result = call.overload.results[0]
+    if result.place is Place.DEFAULT:
+        return default
+    followed = (slot for slot in call.slots if slot.param.name == result.follows or slot.param.role is Role.INDEX)
+    return next((slot.operand.device for slot in followed), CPU)
+
+
+def _clash(call: Call, anchor: Slot | None, common: str, device: str | None) -> Clash | None:
+    error = call.overload.error
+    may_excuse = True
+    for slot in call.slots:
+        role, (actual, rank, _, _) = slot.param.role, slot.operand
+        if role is Role.CPU:
+            if actual != CPU:
+                return Clash(slot, CPU, None, error)
+        elif role is Role.GENERATOR:
+            if actual.partition(":")[0] != (device or common).partition(":")[0]:
+                return Clash(slot, device or common, None if device else anchor, "RuntimeError")
+        elif slot.param.name == "out" and role is Role.SAME and device not in (None, actual):
+            return Clash(slot, device or common, None, error)
+        elif actual == common:
+            continue
+        elif role is Role.CPU_SCALAR and actual == CPU and rank == 0 and may_excuse:
+            may_excuse = not call.overload.one_scalar
+        elif (
+            role in (Role.SAME, Role.CPU_SCALAR)
+            or (role is Role.ANY_SCALAR and rank > 0)
+            or (role is Role.INDEX and actual != CPU)
+        ):
+            return Clash(slot, common, anchor, error)
+    return None
+
+
+def _place(result: Result, call: Call, common: str, device: str | None) -> str | tuple[str, ...] | None:
+    if result.kind is not Kind.TENSOR and result.kind is not Kind.TENSORS:
+        return None
+    if device is not None:
+        return device
+    if result.place is Place.ARGUMENT:
+        followed = [slot for slot in call.slots if slot.param.name == result.follows]
+        if followed and result.kind is Kind.TENSORS and followed[0].param.many:
+            return tuple(slot.operand.device for slot in followed)
+        if followed:
+            return followed[0].operand.device
+    return CPU if result.place is Place.CPU else common
