@@ -1,0 +1,1 @@
+"""The output formats of `typeddev check`. Each module has `render(outcome)`."""

@@ -1,0 +1,65 @@
+"""Parse the command line, and hand over to a subcommand."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from typeddev._cli.display import printable
+from typeddev._cli.errors import CommandError
+from typeddev._settings import SettingsError
+
+# Each is a module of this package, with `add_arguments(parser)` and `main(args)`.
+_COMMANDS = {
+    "check": "Find device errors in Python files and notebooks, without running them",
+    "run": "Run a script on simulated GPUs",
+    "explain": "Describe an error code, or list them all",
+    "lsp": "Start the language server on standard input and output",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="typeddev", description="Find PyTorch's mixed-device errors without a GPU.")
+    parser.add_argument("-V", "--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
+    # Only the chosen subcommand is imported, which keeps a recheck quick.
+    chosen = importlib.import_module(f"typeddev._cli.{words[0]}") if words and words[0] in _COMMANDS else None
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary}.")
+        if chosen is not None and name == words[0]:
+            chosen.add_arguments(command)
+    args = parser.parse_args(words)
+    if chosen is None:
+        return _without_command(parser, version=args.version)
+    if words[0] == "run":  # the script's streams and exceptions are its own
+        return int(chosen.main(args))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = int(chosen.main(args))
+        sys.stdout.flush()
+    except (CommandError, SettingsError) as error:
+        print(f"typeddev: error: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _without_command(parser: argparse.ArgumentParser, *, version: bool) -> int:
+    if version:
+        from importlib import metadata
+
+        print(f"typeddev {metadata.version('typeddev')}")
+        return 0
+    parser.print_help(sys.stderr)
+    return 2

@@ -1,0 +1,95 @@
+"""What a check found, after settings and ignore comments, in the terms that every output format shares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from typeddev._checker.report import FileReport, Finding, Problem, Span
+from typeddev._cli.display import count
+from typeddev._cli.document import Library, Place
+from typeddev._cli.ignore_comments import IgnoreComments
+from typeddev._settings import Settings
+
+
+class Remark(NamedTuple):
+    message: str
+    place: Place | None
+
+
+class Diagnostic(NamedTuple):
+    place: Place
+    notes: tuple[Remark, ...]
+    finding: Finding
+
+
+class Notice(NamedTuple):
+    """Something other than a finding that is said about a place."""
+
+    place: Place
+    message: str
+
+
+@dataclass
+class Outcome:
+    library: Library
+    reports: dict[str, FileReport] = field(default_factory=dict)  # of the files that could be checked
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    unreadable: list[Notice] = field(default_factory=list)
+    faults: list[Notice] = field(default_factory=list)
+    reveals: list[Notice] = field(default_factory=list)
+    baselined: int = 0
+    fixed: int = 0
+
+    def add(self, path: str, report: FileReport, settings: Settings) -> None:
+        if report.unreadable is not None:
+            self.unreadable.append(Notice(Place(path, report.unreadable.line), report.unreadable.message))
+            return
+        self.reports[path] = report
+        self.diagnostics += (self._diagnostic(finding) for finding in shown(path, report, settings, self.library))
+        self.faults += (Notice(self._line(path, fault), fault.message) for fault in report.faults)
+        for reveal in report.reveals:
+            self.reveals.append(Notice(self.library.place(reveal.span), f'Revealed device type is "{reveal.text}"'))
+
+    def _line(self, path: str, problem: Problem) -> Place:
+        return self.library.place(Span(path, problem.line, 0, problem.line, 0))
+
+    def _diagnostic(self, finding: Finding) -> Diagnostic:
+        notes = []
+        for note in finding.notes:
+            place = note.place and self.library.place(note.place)
+            notes.append(Remark(note.text.replace("{place}", place.file_and_line) if place else note.text, place))
+        return Diagnostic(self.library.place(finding.span), tuple(notes), finding)
+
+    @property
+    def checked(self) -> int:
+        return sum(report.checked for report in self.reports.values())
+
+    @property
+    def operations(self) -> int:
+        return sum(report.operations for report in self.reports.values())
+
+    @property
+    def status(self) -> int:
+        return 2 if self.unreadable else 1 if self.diagnostics else 0
+
+    def summary(self) -> list[str]:
+        lines = [f"Fixed {count(self.fixed, 'error')}"] if self.fixed else []
+        files = count(len({each.place.path for each in self.diagnostics}), "file")
+        found = f"Found {count(len(self.diagnostics), 'error')} in {files}" if self.diagnostics else "Found no errors"
+        lines.append(found + (f", apart from {self.baselined} in the baseline" if self.baselined else ""))
+        if curable := sum(each.finding.cure is not None for each in self.diagnostics if not self.fixed):
+            lines[-1] += f" (--fix may repair {curable})"
+        if self.unreadable:
+            lines.append(f"Could not check {count(len(self.unreadable), 'file')}")
+        operations = count(self.operations, "tensor operation")
+        return [*lines, f"Checked {self.checked} of {operations} in {count(len(self.reports), 'file')}"]
+
+
+def shown(path: str, report: FileReport, settings: Settings, library: Library) -> list[Finding]:
+    """The findings that neither the settings nor a comment silence."""
+    findings = [finding for finding in report.findings if settings.shows(finding, path)]
+    if not findings:
+        return []
+    comments = IgnoreComments(library[path].text)
+    return [finding for finding in findings if not comments.silence(finding)]
