@@ -8,7 +8,7 @@ from typing import NamedTuple
 from typeddev._checker.report import FileReport, Finding, Problem, Span
 from typeddev._cli.display import count
 from typeddev._cli.document import Library, Place
-from typeddev._cli.ignore_comments import IgnoreComments
+from typeddev._ignore_comments import IgnoreComments
 from typeddev._settings import Settings
 
 

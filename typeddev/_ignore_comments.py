@@ -17,7 +17,7 @@ _WHOLE_FILE = 0
 class IgnoreComments:
     """A comment on any line of the reported expression counts, as in mypy. One above all code covers the file."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, tools: tuple[str, ...] = ("type", "typeddev")) -> None:
         self._codes: dict[int, set[str]] = {}
         if not _COMMENT.search(text):
             return
@@ -30,7 +30,7 @@ class IgnoreComments:
                 for tool, listed in _COMMENT.findall(token.string):
                     codes = set(listed.replace(",", " ").split())
                     # A bare "type: ignore" on top says that a file has no types, not that its devices are right.
-                    if seen_code or codes or tool == "typeddev":
+                    if tool in tools and (seen_code or codes or tool == "typeddev"):
                         line = token.start[0] if seen_code else _WHOLE_FILE
                         self._codes.setdefault(line, set()).update(codes or {PARENT})
 
