@@ -1,1 +1,197 @@
-"""Device types for PyTorch."""
+"""Device types for PyTorch.
+
+Names load on first use, so the checker, the command and the mypy plugin never import torch.
+"""
+
+import importlib as _importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+# `range` is public too. It is left out so that `import *` does not hide the builtin.
+__all__ = [
+    "Cpu",
+    "Cuda",
+    "Dev",
+    "Device",
+    "DeviceError",
+    "DeviceLike",
+    "DeviceWarning",
+    "Meta",
+    "Mps",
+    "Scalar",
+    "Tensor",
+    "Xpu",
+    "arange",
+    "as_tensor",
+    "asarray",
+    "assert_device",
+    "assert_same_device",
+    "audit",
+    "baked_devices",
+    "bartlett_window",
+    "blackman_window",
+    "checked",
+    "cpu",
+    "cuda",
+    "empty",
+    "empty_like",
+    "empty_permuted",
+    "empty_quantized",
+    "empty_strided",
+    "eye",
+    "fftfreq",
+    "from_dlpack",
+    "from_file",
+    "from_numpy",
+    "frombuffer",
+    "full",
+    "full_like",
+    "guard",
+    "hamming_window",
+    "hann_window",
+    "init",
+    "install_import_hook",
+    "kaiser_window",
+    "linspace",
+    "load",
+    "load_ipython_extension",
+    "logspace",
+    "meta",
+    "move_like",
+    "mps",
+    "nested_tensor",
+    "normal",
+    "ones",
+    "ones_like",
+    "rand",
+    "rand_like",
+    "randint",
+    "randint_like",
+    "randn",
+    "randn_like",
+    "randperm",
+    "record",
+    "rfftfreq",
+    "scalar_tensor",
+    "simulate",
+    "sparse_bsc_tensor",
+    "sparse_bsr_tensor",
+    "sparse_compressed_tensor",
+    "sparse_coo_tensor",
+    "sparse_csc_tensor",
+    "sparse_csr_tensor",
+    "tensor",
+    "tril_indices",
+    "triu_indices",
+    "xpu",
+    "zeros",
+    "zeros_like",
+]
+
+
+def load_ipython_extension(ipython: object) -> None:
+    """Check each notebook cell before it runs. IPython calls this on `%load_ext typeddev`."""
+    # Imported by name, so that a user's type checker does not read our whole checker.
+    _importlib.import_module("typeddev._ipython").load_ipython_extension(ipython)
+
+
+if TYPE_CHECKING:
+    from typeddev._runtime.assertions import assert_device, assert_same_device
+    from typeddev._runtime.audit import audit
+    from typeddev._runtime.baked import baked_devices
+    from typeddev._runtime.checked import checked
+    from typeddev._runtime.construction import init
+    from typeddev._runtime.devices import cpu, cuda, meta, mps, xpu
+    from typeddev._runtime.errors import DeviceError, DeviceWarning
+    from typeddev._runtime.factories import (
+        arange,
+        as_tensor,
+        asarray,
+        bartlett_window,
+        blackman_window,
+        empty,
+        empty_like,
+        empty_permuted,
+        empty_quantized,
+        empty_strided,
+        eye,
+        fftfreq,
+        from_dlpack,
+        from_file,
+        from_numpy,
+        frombuffer,
+        full,
+        full_like,
+        hamming_window,
+        hann_window,
+        kaiser_window,
+        linspace,
+        logspace,
+        nested_tensor,
+        normal,
+        ones,
+        ones_like,
+        rand,
+        rand_like,
+        randint,
+        randint_like,
+        randn,
+        randn_like,
+        randperm,
+        rfftfreq,
+        scalar_tensor,
+        sparse_bsc_tensor,
+        sparse_bsr_tensor,
+        sparse_compressed_tensor,
+        sparse_coo_tensor,
+        sparse_csc_tensor,
+        sparse_csr_tensor,
+        tensor,
+        tril_indices,
+        triu_indices,
+        zeros,
+        zeros_like,
+    )
+    from typeddev._runtime.factories import range as range
+    from typeddev._runtime.import_hook import install_import_hook
+    from typeddev._runtime.loading import load
+    from typeddev._runtime.portable import move_like
+    from typeddev._runtime.types import Cpu, Cuda, Dev, Device, DeviceLike, Meta, Mps, Scalar, Tensor, Xpu
+    from typeddev._simulator import guard, record, simulate
+else:
+    # Every other public name is a factory.
+    _HOMES = {
+        "_runtime.assertions": ("assert_device", "assert_same_device"),
+        "_runtime.audit": ("audit",),
+        "_runtime.baked": ("baked_devices",),
+        "_runtime.checked": ("checked",),
+        "_runtime.construction": ("init",),
+        "_runtime.devices": ("cpu", "cuda", "meta", "mps", "xpu"),
+        "_runtime.errors": ("DeviceError", "DeviceWarning"),
+        "_runtime.import_hook": ("install_import_hook",),
+        "_runtime.loading": ("load",),
+        "_runtime.portable": ("move_like",),
+        "_runtime.types": ("Cpu", "Cuda", "Dev", "Device", "DeviceLike", "Meta", "Mps", "Scalar", "Tensor", "Xpu"),
+        "_simulator": ("guard", "record", "simulate"),
+    }
+
+    def __getattr__(name):
+        if name not in __all__ and name != "range":
+            raise AttributeError(f"module 'typeddev' has no attribute {name!r}")
+        home = next((module for module, names in _HOMES.items() if name in names), "_runtime.factories")
+        try:
+            value = getattr(_importlib.import_module(f"typeddev.{home}"), name)
+        except ModuleNotFoundError as error:
+            if error.name != "torch":
+                raise
+            message = (
+                f'typeddev.{name} needs PyTorch. Install the "torch" extra, typeddev[torch]: '
+                'in a clone, pip install ".[torch]"'
+            )
+            raise ModuleNotFoundError(message, name="torch") from None
+        globals()[name] = value
+        return value
+
+    def __dir__():
+        return sorted({*__all__, "range", "__version__"})

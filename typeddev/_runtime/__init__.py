@@ -1,0 +1,1 @@
+"""What runs beside torch: the types, factories, assertions, audit and tracing support."""
