@@ -1,0 +1,132 @@
+"""Run the checker on the files of one mypy build, and remember what it said until a file changes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from typeddev._checker import source
+from typeddev._checker.report import FileReport, Finding, Hint, Problem
+from typeddev._ignore_comments import IgnoreComments
+from typeddev._mypy import fingerprint
+from typeddev._settings import Settings
+
+if TYPE_CHECKING:
+    from typeddev._checker.project import Project
+
+
+class SearchPath(NamedTuple):
+    roots: tuple[str, ...]
+    installed: tuple[str, ...]
+
+
+class Result(NamedTuple):
+    """What there is to say about one file, before mypy's own options and comments apply."""
+
+    findings: tuple[tuple[Finding, bool], ...] = ()  # each with whether typeddev's settings show it
+    reveals: tuple[Hint, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    inputs: Mapping[str, str] = {}  # the file and all that it depends on, with their digests
+
+    @property
+    def digest(self) -> str:
+        return fingerprint.of(self.findings, self.reveals, self.warnings)
+
+
+class Analysis:
+    """Paths are absolute. `overlays` holds the bytes that stand in for some of them."""
+
+    def __init__(self, settings: Settings, search_path: SearchPath, overlays: Mapping[str, bytes]) -> None:
+        self.search_path = search_path
+        self._settings = settings
+        self._overlays = overlays
+        self._project: Project | None = None
+        self._results: dict[str, Result] = {}
+        self._read: dict[str, str] = {}  # what the project has parsed, with the digest that it had then
+        self._digests: dict[str, tuple[tuple[int, int, int], str]] = {}
+
+    def result(self, path: str) -> Result:
+        """Never raises."""
+        if path not in self._results:
+            try:
+                self._results[path] = self._check(path)
+            except Exception as error:
+                self._project = None  # it may have been left half updated
+                message = f"typeddev failed on this file, so its devices are not checked ({error!r})"
+                self._results[path] = Result(warnings=(Problem(1, message),), inputs={path: self._digest(path)})
+            self._read.update(self._results[path].inputs)
+        return self._results[path]
+
+    def has_result(self, path: str) -> bool:
+        return path in self._results
+
+    def is_current(self, inputs: Mapping[str, str]) -> bool:
+        return all(self._digest(path) == digest for path, digest in inputs.items())
+
+    def forget_changes(self) -> None:
+        """Drop each result that depends on a file that has changed since."""
+        changed = {path for path, digest in self._read.items() if self._digest(path) != digest}
+        for path in changed:
+            del self._read[path]
+            if self._project is not None:
+                self._project.forget(path)
+        self._results = {path: each for path, each in self._results.items() if changed.isdisjoint(each.inputs)}
+
+    def _check(self, path: str) -> Result:
+        digest = self._digest(path)
+        if self._settings.excludes(path):
+            return Result(inputs={path: digest})
+        report = self._open_project().check(path)
+        inputs = {**report.dependencies, path: digest}
+        if report.unreadable is not None:
+            line, reason = report.unreadable
+            return Result(warnings=(Problem(line, f"Devices are not checked in this file. {reason}"),), inputs=inputs)
+        return self._selected(report)._replace(inputs=inputs)
+
+    def _selected(self, report: FileReport) -> Result:
+        if not (report.findings or report.reveals or report.faults):
+            return Result()
+        text = source.decode(self._bytes(report.path))
+        if _is_ignored_whole(text):
+            return Result()
+        comments = IgnoreComments(text, tools=("typeddev",))
+        kept = (each for each in report.findings if not each.is_type_error and not comments.silence(each))
+        findings = tuple((each, self._settings.shows(each, report.path)) for each in kept)
+        return Result(findings, tuple(report.reveals), tuple(report.faults))
+
+    def _open_project(self) -> Project:
+        if self._project is None:
+            # A run that is served from the cache never pays for this import.
+            from typeddev._checker.project import Project
+
+            self._project = Project(*self.search_path, default_device_known=self._settings.default_device_known)
+            for path, data in self._overlays.items():
+                self._project.overlay(path, source.decode(data))
+        return self._project
+
+    def _bytes(self, path: str) -> bytes:
+        return self._overlays[path] if path in self._overlays else source.read(path)
+
+    def _digest(self, path: str) -> str:
+        """As in `FileReport.dependencies`: "" for a file that is absent."""
+        if path in self._overlays:
+            return source.digest(self._overlays[path])
+        try:
+            status = os.stat(path)
+            stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+            if path not in self._digests or self._digests[path][0] != stamp:
+                self._digests[path] = stamp, source.digest(source.read(path))
+        except (OSError, source.UnreadableError):
+            return ""
+        return self._digests[path][1]
+
+
+def _is_ignored_whole(text: str) -> bool:
+    """mypy takes a `# type: ignore` above all code to cover the file, and then skips it rather than its errors."""
+    for line in map(str.strip, text.splitlines()):
+        if line and not line.startswith("#"):
+            return False
+        if line.replace(" ", "").startswith("#type:ignore"):
+            return True
+    return False

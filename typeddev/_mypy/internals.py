@@ -1,0 +1,57 @@
+"""The parts of a mypy build that its plugin interface does not hand out. Note [Canary] in `plugin` guards them."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from mypy.build import BuildManager
+from mypy.modulefinder import BuildSource
+from mypy.nodes import Expression
+from mypy.options import BuildType
+from mypy.plugin import Plugin
+from mypy.types import Type
+
+if TYPE_CHECKING:
+    from mypy.server.update import FineGrainedBuildManager
+
+PROGRAM_TEXT = "<string>"  # the path of a program given with `mypy -c`
+_MANAGER_NEEDS = ("errors", "modules", "search_paths", "shadow_map", "all_types")
+_ERRORS_NEED = ("report", "set_file", "error_info_map", "ignored_files", "flushed_files", "used_ignored_lines")
+
+
+def build_manager(plugin: Plugin) -> BuildManager | None:
+    """The manager that runs this plugin. Ask early: the search covers the heap, and mypy later freezes it."""
+    for manager in gc.get_referrers(plugin.options):
+        if isinstance(manager, BuildManager) and plugin in getattr(manager.plugin, "_plugins", ()):
+            complete = all(hasattr(manager, name) for name in _MANAGER_NEEDS)
+            return manager if complete and all(hasattr(manager.errors, name) for name in _ERRORS_NEED) else None
+    return None
+
+
+def update_manager(manager: BuildManager) -> FineGrainedBuildManager | None:
+    """What drives the daemon's updates, once its first build is over."""
+    from mypy.server.update import FineGrainedBuildManager
+
+    return next((each for each in gc.get_referrers(manager) if isinstance(each, FineGrainedBuildManager)), None)
+
+
+def program_text(manager: BuildManager) -> str | None:
+    if manager.options.build_type != BuildType.PROGRAM_TEXT:
+        return None
+    return next((each.text for each in gc.get_objects() if isinstance(each, BuildSource) and each.text), None)
+
+
+def call_after_each_module(manager: BuildManager, callback: Callable[[], None]) -> None:
+    """For a mypy with no such hook. It exports a module's types at the very point where later versions have one."""
+    wanted = manager.options.export_types
+
+    class TypeExport(dict[Expression, Type]):
+        def update(self, *args: Any, **kwargs: Any) -> None:
+            if wanted:
+                super().update(*args, **kwargs)
+            callback()
+
+    manager.all_types = TypeExport()
+    manager.options.export_types = True
