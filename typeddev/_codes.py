@@ -1,4 +1,4 @@
-"""Every error code, declared once."""
+"""Every error code, declared once, with the page that `typeddev explain` and docs/codes.md show for it."""
 
 from __future__ import annotations
 
@@ -9,15 +9,151 @@ class Code(NamedTuple):
     name: str
     summary: str
     default: bool  # reported unless switched off
+    what: str
+    why: str
+    example: str  # a program that gives this code on the line marked "# error"
+    fix: str
+    repair: str  # what that line should be
+
+    @property
+    def fixed(self) -> str:
+        """The example, put right."""
+        lines = self.example.splitlines(keepends=True)
+        return "".join(f"{self.repair}\n" if "# error" in line else line for line in lines)
 
 
 PARENT = "device"
-MISMATCH = Code("device-mismatch", "An operation mixes devices", True)
-NEEDS_CPU = Code("device-needs-cpu", "A tensor that may be on a GPU is used where only the CPU will do", True)
-UNUSED_MOVE = Code("device-unused-move", "The result of moving a tensor is dropped", True)
-ANNOTATION = Code("device-annotation", "A device annotation is not valid", True)
-REQUIRED = Code("device-required", "A tensor is made or loaded without naming its device", False)
-ASSUMES_CPU = Code("device-assumes-cpu", "A function works only when its argument is on the CPU", False)
-HARD_CODED = Code("device-hard-coded", "A GPU is named outright, so the code runs nowhere else", False)
+
+MISMATCH = Code(
+    name="device-mismatch",
+    summary="An operation mixes devices",
+    default=True,
+    what="Tensors that an operation needs on one device are on different ones, or a tensor is passed, assigned or "
+    "returned where an annotation names another device. The notes say where each tensor came from.",
+    why='On a GPU, PyTorch raises "Expected all tensors to be on the same device". On a machine without one, '
+    "everything is on the CPU, so the tests pass.",
+    example="""\
+import torch
+from torch import nn
+
+
+class Positions(nn.Module):
+    def forward(self, x):
+        return x + torch.arange(x.shape[-1])  # error: the positions are always on the CPU
+""",
+    fix="Make the new tensor on the device of the one that it meets. Register a module's constant tensors as "
+    "buffers, and keep its layers in `nn.ModuleList` or `nn.ModuleDict`, so that `.to()` moves them.",
+    repair="        return x + torch.arange(x.shape[-1], device=x.device)",
+)
+
+NEEDS_CPU = Code(
+    name="device-needs-cpu",
+    summary="A tensor that may be on a GPU is used where only the CPU will do",
+    default=True,
+    what="A tensor that is on a GPU, or follows a device that the code does not fix, reaches an operation that takes "
+    "only CPU tensors, such as `.numpy()` or the lengths of `pack_padded_sequence`.",
+    why="NumPy cannot read GPU memory, and PyTorch never copies to the CPU on its own. The line works until the "
+    "model is first moved.",
+    example="""\
+import torch
+
+device = "cuda" if torch.cuda.is_available() else "cpu"
+scores = torch.rand(4, device=device)
+print(scores.numpy())  # error: the scores may be on a GPU
+""",
+    fix="Call `.cpu()` first. It costs nothing when the tensor is on the CPU already.",
+    repair="print(scores.cpu().numpy())",
+)
+
+UNUSED_MOVE = Code(
+    name="device-unused-move",
+    summary="The result of moving a tensor is dropped",
+    default=True,
+    what="A statement calls `.to()`, `.cuda()` or `.cpu()` on a tensor, and does nothing with the result.",
+    why="A module moves in place, but a tensor does not: the call returns a copy, and the original stays where it was.",
+    example="""\
+import torch
+
+device = "cuda" if torch.cuda.is_available() else "cpu"
+batch = torch.ones(8, 4)
+batch.to(device)  # error: "batch" is still on the CPU
+""",
+    fix="Keep the result.",
+    repair="batch = batch.to(device)",
+)
+
+ANNOTATION = Code(
+    name="device-annotation",
+    summary="A device annotation is not valid",
+    default=True,
+    what="The argument of `Tensor`, `Scalar`, `Device` or `DeviceLike` is not a device. It must be `Cpu`, `Cuda`, "
+    "`Cuda[Literal[n]]`, `Mps`, `Xpu`, `Meta`, a union of those, or a type variable such as `Dev`.",
+    why="Such an annotation promises nothing, so the code behind it would pass without being checked.",
+    example="""\
+import typeddev as td
+
+
+def double(x: td.Tensor[float]):  # error: "float" is not a device
+    return 2 * x
+""",
+    fix="Name a device. For dtypes and shapes, wrap the annotation in jaxtyping's.",
+    repair="def double(x: td.Tensor[td.Dev]):",
+)
+
+REQUIRED = Code(
+    name="device-required",
+    summary="A tensor is made or loaded without naming its device",
+    default=False,
+    what="A `torch` factory or `torch.load` is called without a device. On typeddev's own factories, such as "
+    "`td.zeros`, a missing device is reported even when this code is not selected.",
+    why="The tensor lands on the default device, or wherever the file was saved from. Most mixed-device errors start "
+    "there, so a project that always names the device rules them out at the source.",
+    example="""\
+import torch
+
+
+def causal_mask(size, device):
+    return torch.ones(size, size).tril()  # error: no device is named
+""",
+    fix='Pass `device=`, or `map_location=` to `torch.load`. Write `device="cpu"` where the CPU is meant.',
+    repair="    return torch.ones(size, size, device=device).tril()",
+)
+
+ASSUMES_CPU = Code(
+    name="device-assumes-cpu",
+    summary="A function works only when its argument is on the CPU",
+    default=False,
+    what="A function mixes its argument with a CPU tensor, and nothing in sight shows that it is ever given a GPU "
+    "tensor. Where a caller does give it one, `device-mismatch` is reported at the call instead.",
+    why="That is fine for a script's preprocessing. In a library, the callers are elsewhere, and one of them will "
+    "have a GPU.",
+    example="""\
+import torch
+
+
+def add_noise(x: torch.Tensor):
+    return x + torch.randn(x.shape[0], 3)  # error: works only when "x" is on the CPU
+""",
+    fix="Follow the argument's device. If the function is meant for the CPU, say so with `Tensor[Cpu]`.",
+    repair="    return x + torch.randn(x.shape[0], 3, device=x.device)",
+)
+
+HARD_CODED = Code(
+    name="device-hard-coded",
+    summary="A GPU is named outright, so the code runs nowhere else",
+    default=False,
+    what='The code calls `.cuda()`, or passes a literal device such as `"cuda:0"`.',
+    why="It fails on a laptop, on another vendor's accelerator and in CI, and with several GPUs it may pick the "
+    "wrong one.",
+    example="""\
+import torch
+
+
+def make_targets(size, device):
+    return torch.zeros(size).cuda()  # error: needs CUDA, whatever "device" says
+""",
+    fix="Choose the device once, and pass it down or take it from a tensor at hand.",
+    repair="    return torch.zeros(size, device=device)",
+)
 
 CODES = {code.name: code for code in (MISMATCH, NEEDS_CPU, UNUSED_MOVE, ANNOTATION, REQUIRED, ASSUMES_CPU, HARD_CODED)}

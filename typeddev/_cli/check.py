@@ -1,45 +1,145 @@
-"""`typeddev check`."""
+"""`typeddev check`: its options, and the order of its steps."""
 
 from __future__ import annotations
 
 import argparse
-import gc
+import os
 import sys
-from dataclasses import replace
 
-from typeddev._checker.project import Project
-from typeddev._cli import discovery, environment
-from typeddev._cli.document import Library
+from typeddev._cli import baseline, batch, coverage
+from typeddev._cli.display import count, printable, relative
+from typeddev._cli.errors import CommandError
 from typeddev._cli.formats import lines
 from typeddev._cli.outcome import Outcome
-from typeddev._settings import Override, known_codes
+from typeddev._cli.survey import Survey
+
+_FORMATS = ("text", "concise", "json", "github", "sarif")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", default=["."], metavar="PATH")
-    parser.add_argument("--select", action="append", default=[])
-    parser.add_argument("--ignore", action="append", default=[])
+    parser.epilog = "The status is 0 if no error was found, 1 if one was, and 2 if something could not be checked."
+    parser.add_argument("paths", nargs="*", default=["."], metavar="PATH", help="files and folders (default: .)")
+
+    add = parser.add_argument_group("what to report").add_argument
+    add("--select", action="append", default=[], metavar="CODES", help="switch codes on, besides the default ones")
+    add("--ignore", action="append", default=[], metavar="CODES", help='switch codes off ("device" is all of them)')
+    add("--exclude", action="append", default=[], metavar="PATTERN", help="skip files that match, as in .gitignore")
+    add("--no-respect-gitignore", action="store_true", help="also check files that git ignores")
+    add("--baseline", metavar="FILE", help="report only findings that are not in FILE")
+    add("--no-baseline", action="store_true", help="report everything, though the settings name a baseline")
+
+    add = parser.add_argument_group("what to do").add_mutually_exclusive_group().add_argument
+    add("--fix", action="store_true", help="repair the findings that have one sure cure")
+    add("--diff", action="store_true", help="print what --fix would change, and change nothing")
+    add("--write-baseline", metavar="FILE", help="record the current findings in FILE")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--format", "--output-format", choices=_FORMATS, default="text", help="(default: text)")
+    add("--color", choices=("auto", "always", "never"), default="auto", help="(default: in a terminal)")
+    add("--coverage", action="store_true", help="show where devices are unknown, and what to annotate")
+
+    add = parser.add_argument_group("how to run").add_argument
+    add("--config", metavar="FILE", help="take the settings from this TOML or INI file")
+    add("--python", metavar="PATH", help="the environment or interpreter that has the project's dependencies")
+    add("-j", "--jobs", type=_positive, metavar="N", help="processes to use (default: one a core, up to 8)")
+    add("--no-cache", action="store_true", help="neither read nor write the cache")
+    add("--cache-dir", metavar="DIR", help="(default: $TYPEDDEV_CACHE_DIR, or .typeddev_cache in the project)")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
+    return int(text)
 
 
 def main(args: argparse.Namespace) -> int:
-    gc.disable()
-    select = known_codes([c for each in args.select for c in each.split(",")], "--select")
-    ignore = known_codes([c for each in args.ignore for c in each.split(",")], "--ignore")
-    last = Override(None, select, ignore)
-    files = discovery.select(args.paths, lambda each: replace(each, overrides=(*each.overrides, last))).files
-    projects = {
-        each: Project(
-            each.import_roots(),
-            environment.installed_folders(each.root),
-            default_device_known=each.default_device_known,
-        )
-        for each in set(files.values())
-    }
-    outcome = Outcome(Library(files))
-    for path, settings in files.items():
-        if not path.endswith(".ipynb"):
-            outcome.add(path, projects[settings].check(path), settings)
+    if args.diff and args.format not in ("text", "concise"):
+        raise CommandError(f"--diff prints a patch, so it cannot be combined with --format {args.format}")
+    with batch.collector_paused():
+        survey = Survey(args)
+        for warning in survey.warnings():
+            _warn(f"typeddev: warning: {warning}")
+        outcome = survey.run()
+        if args.diff:
+            return _diff(survey, outcome)
+        if args.fix:
+            outcome = _fix(survey, outcome)
     for place, message in outcome.faults:
-        print(f"{place.file_and_line}: warning: {message}", file=sys.stderr)
-    print("\n".join(lines.render(outcome)))
+        _warn(f"{place.file_and_line}: warning: {message}")
+    if args.write_baseline:
+        return _write_baseline(os.path.abspath(args.write_baseline), survey.home.root, outcome)
+    _print(outcome, args)
     return outcome.status
+
+
+def _warn(line: str) -> None:
+    print(printable(line), file=sys.stderr)
+
+
+def _warn_unreadable(outcome: Outcome) -> None:
+    for place, message in outcome.unreadable:
+        _warn(f"{place.file_and_line}: error: {message}")
+
+
+def _fix(survey: Survey, outcome: Outcome) -> Outcome:
+    from typeddev._cli.fixing import files
+
+    fixed = 0
+    for scope, paths in survey.scopes.items():
+        changes, repaired = files.plan(scope, paths, outcome)
+        for change in changes:
+            files.write(change)
+        fixed += repaired
+    outcome = survey.run() if fixed else outcome
+    outcome.fixed = fixed
+    return outcome
+
+
+def _diff(survey: Survey, outcome: Outcome) -> int:
+    from typeddev._cli.fixing import files
+
+    plans = [files.plan(scope, paths, outcome) for scope, paths in survey.scopes.items()]
+    changes = [change for planned, _ in plans for change in planned]
+    for change in changes:
+        sys.stdout.buffer.writelines(files.diff(change))
+    sys.stdout.flush()
+    _warn_unreadable(outcome)
+    repaired = sum(number for _, number in plans)
+    _warn(f"Would fix {repaired} of {count(len(outcome.diagnostics), 'error')}, in {count(len(changes), 'file')}")
+    return 2 if outcome.unreadable else 1 if changes else 0
+
+
+def _write_baseline(file: str, root: str, outcome: Outcome) -> int:
+    found = [baseline.entry(each.finding, outcome.library[each.place.path], root) for each in outcome.diagnostics]
+    total = baseline.write(file, root, found, outcome.reports)
+    _warn_unreadable(outcome)
+    print(printable(f"Wrote {count(total, 'finding')} to {relative(file)}"), outcome.summary()[-1], sep="\n")
+    return 2 if outcome.unreadable else 0
+
+
+def _print(outcome: Outcome, args: argparse.Namespace) -> None:
+    if args.coverage and args.format != "json":
+        for line in coverage.render(outcome):
+            print(line, file=sys.stderr if args.format == "sarif" else sys.stdout)
+    terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    if args.format == "text" and (terminal or args.color == "always"):
+        from typeddev._cli.formats import snippets
+
+        snippets.show(outcome, color=args.color == "always" or (args.color == "auto" and not os.getenv("NO_COLOR")))
+        return
+    if args.format == "json":
+        from typeddev._cli.formats import json
+
+        rendered = json.render(outcome, coverage=args.coverage)
+    elif args.format == "sarif":
+        from typeddev._cli.formats import sarif
+
+        rendered = sarif.render(outcome)
+    elif args.format == "github":
+        from typeddev._cli.formats import github
+
+        rendered = github.render(outcome)
+    else:
+        rendered = lines.render(outcome, notes=args.format == "text")
+    for line in rendered:
+        print(line)

@@ -37,6 +37,18 @@ def settings_for(folder: str) -> Settings:
     return settings
 
 
+def home(paths: Sequence[str]) -> Settings:
+    """The settings of the run as a whole: the working directory's project if it holds all of `paths`, else theirs."""
+    folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in map(os.path.abspath, paths)]
+    try:
+        common = os.path.commonpath(folders)
+    except ValueError:  # on several drives
+        common = folders[0]
+    if common.startswith(os.path.join(os.getcwd(), "")) and _settings.is_root((here := settings_for(os.getcwd())).root):
+        return here
+    return settings_for(common)
+
+
 def select(paths: Sequence[str], adjust: Callable[[Settings], Settings], fixed: Settings | None = None) -> Selection:
     """Each file takes the nearest settings above it, or else `fixed`, as changed by `adjust`."""
     selection = Selection()

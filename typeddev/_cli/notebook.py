@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import json
 import re
 import textwrap
@@ -17,6 +16,7 @@ from typeddev._settings import decode
 MAX_BYTES = 500_000_000
 # The body of these cell magics is Python that runs in the notebook's namespace.
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "typeddev"})
+_MODULE_SUFFIX = "-ipynb.py"
 _ESCAPE = re.compile(r"\s*([%!?]|[\w.*]+\?{1,2}\s*$)")
 _CAPTURE = re.compile(r"(\s*[\w.,()\[\] ]+=\s*)(!|%[A-Za-z])")
 _TIMED = re.compile(r"\s*%time\s+(?=[^\s-])")
@@ -31,19 +31,17 @@ class Notebook:
     shifts: dict[int, int]  # for a line that lost a prefix or an indentation, by how many characters
 
 
-class CellError(UnreadableError):
-    def __init__(self, cell: int, line: int, message: str) -> None:
-        super().__init__(line, message)
-        self.cell = cell
-
-
 def is_notebook(path: str) -> bool:
     return path.endswith(".ipynb")
 
 
+def is_module_path(path: str) -> bool:
+    return path.endswith(_MODULE_SUFFIX)
+
+
 def module_path(path: str) -> str:
     """Where the checker is told that the notebook's code lies: beside it, under a name that no import can reach."""
-    return f"{path.removesuffix('.ipynb')}-ipynb.py" if is_notebook(path) else path
+    return path.removesuffix(".ipynb") + _MODULE_SUFFIX if is_notebook(path) else path
 
 
 def read(path: str) -> bytes:
@@ -63,7 +61,7 @@ def convert(data: bytes) -> Notebook:
     origins: list[tuple[int, int]] = []
     shifts: dict[int, int] = {}
     for number, written in cells(decode(data)):
-        for index, (line, shift) in enumerate(_python(number, written)):
+        for index, (line, shift) in enumerate(_python(written)):
             code.append(line)
             origins.append((number, index + 1))
             if shift:
@@ -85,14 +83,16 @@ def cells(text: str) -> list[tuple[int, list[str]]]:
     found = []
     for number, cell in enumerate(document["cells"], 1):
         if not isinstance(cell, dict) or cell.get("cell_type") not in ("code", "markdown", "raw", "heading"):
-            raise CellError(number, 1, 'The cell has no valid "cell_type"; open and save the notebook in Jupyter')
+            raise UnreadableError(1, f'Cell {number} has no valid "cell_type"; open and save the notebook in Jupyter')
         if cell["cell_type"] != "code" or _inner(cell, "metadata", "vscode", "languageId") not in (None, "python"):
             continue
         written = cell.get("source")
         if isinstance(written, list) and all(isinstance(part, str) for part in written):
             written = "".join(written)
         if not isinstance(written, str):
-            raise CellError(number, 1, 'The cell\'s "source" is not text; open and save the notebook in Jupyter')
+            raise UnreadableError(
+                1, f'Cell {number} has no text as its "source"; open and save the notebook in Jupyter'
+            )
         found.append((number, re.split(r"\r\n|\r|\n", written)))
     return found
 
@@ -129,7 +129,7 @@ def _language(metadata: object) -> str:
     return named.strip().lower() if isinstance(named, str) else ""
 
 
-def _python(number: int, written: list[str]) -> list[tuple[str, int]]:
+def _python(written: list[str]) -> list[tuple[str, int]]:
     """Each line as plain Python, with the number of characters that were cut from its start."""
     lines = list(written)
     for index, line in enumerate(lines):
@@ -149,11 +149,7 @@ def _python(number: int, written: list[str]) -> list[tuple[str, int]]:
         if index is None:
             index = next((each for each, line in enumerate(lines) if _is_magic(line)), None)
         if index is None:
-            try:
-                source.parse("\n".join(lines))
-            except UnreadableError as error:
-                raise CellError(number, *error.problem) from None
-            break
+            break  # a real syntax error, which the checker reports
         shifts[index] += _replace_magic(lines, index)
     return list(zip(lines, shifts, strict=True))
 
@@ -171,10 +167,7 @@ def _is_magic(line: str) -> bool:
 
 
 def _parses(line: str) -> bool:
-    try:
-        return isinstance(source.parse(line.strip()), ast.Module)
-    except UnreadableError:
-        return False
+    return _first_error([line.strip()]) is None
 
 
 def _replace_magic(lines: list[str], index: int) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from typeddev._checker.report import FileReport, Finding, Problem, Span
+from typeddev._cli.baseline import Baseline
 from typeddev._cli.display import count
 from typeddev._cli.document import Library, Place
 from typeddev._ignore_comments import IgnoreComments
@@ -39,20 +40,25 @@ class Outcome:
     faults: list[Notice] = field(default_factory=list)
     reveals: list[Notice] = field(default_factory=list)
     baselined: int = 0
-    fixed: int = 0
+    outdated: int = 0  # entries of the baseline that matched nothing
+    fixed: int | None = None  # None unless fixes were tried
 
-    def add(self, path: str, report: FileReport, settings: Settings) -> None:
+    def add(self, path: str, report: FileReport, settings: Settings, baseline: Baseline | None = None) -> None:
         if report.unreadable is not None:
-            self.unreadable.append(Notice(Place(path, report.unreadable.line), report.unreadable.message))
+            self.unreadable.append(Notice(self._line(path, report.unreadable), report.unreadable.message))
             return
         self.reports[path] = report
-        self.diagnostics += (self._diagnostic(finding) for finding in shown(path, report, settings, self.library))
+        for finding in _shown(path, report, settings, self.library):
+            if baseline and baseline.accepts(finding, self.library[path]):
+                self.baselined += 1
+            else:
+                self.diagnostics.append(self._diagnostic(finding))
         self.faults += (Notice(self._line(path, fault), fault.message) for fault in report.faults)
         for reveal in report.reveals:
             self.reveals.append(Notice(self.library.place(reveal.span), f'Revealed device type is "{reveal.text}"'))
 
     def _line(self, path: str, problem: Problem) -> Place:
-        return self.library.place(Span(path, problem.line, 0, problem.line, 0))
+        return self.library.place(Span(path, problem.line, 0, problem.line, 0))._replace(end_line=0, end_column=0)
 
     def _diagnostic(self, finding: Finding) -> Diagnostic:
         notes = []
@@ -74,19 +80,23 @@ class Outcome:
         return 2 if self.unreadable else 1 if self.diagnostics else 0
 
     def summary(self) -> list[str]:
-        lines = [f"Fixed {count(self.fixed, 'error')}"] if self.fixed else []
+        lines = [] if self.fixed is None else [f"Fixed {count(self.fixed, 'error')}"]
         files = count(len({each.place.path for each in self.diagnostics}), "file")
         found = f"Found {count(len(self.diagnostics), 'error')} in {files}" if self.diagnostics else "Found no errors"
         lines.append(found + (f", apart from {self.baselined} in the baseline" if self.baselined else ""))
-        if curable := sum(each.finding.cure is not None for each in self.diagnostics if not self.fixed):
+        if curable := sum(each.finding.cure is not None for each in self.diagnostics if self.fixed is None):
             lines[-1] += f" (--fix may repair {curable})"
+        if self.outdated:
+            lines.append(
+                f"The baseline has {count(self.outdated, 'finding')} no longer seen; --write-baseline drops them"
+            )
         if self.unreadable:
             lines.append(f"Could not check {count(len(self.unreadable), 'file')}")
         operations = count(self.operations, "tensor operation")
         return [*lines, f"Checked {self.checked} of {operations} in {count(len(self.reports), 'file')}"]
 
 
-def shown(path: str, report: FileReport, settings: Settings, library: Library) -> list[Finding]:
+def _shown(path: str, report: FileReport, settings: Settings, library: Library) -> list[Finding]:
     """The findings that neither the settings nor a comment silence."""
     findings = [finding for finding in report.findings if settings.shows(finding, path)]
     if not findings:

@@ -1,0 +1,34 @@
+"""Replace a file in one step, so that a crash or a full disk leaves the old one whole."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+
+
+def write(path: str, data: bytes, *, durable: bool = True) -> None:
+    """A link stays a link, and the file keeps its permissions. Raises `OSError`."""
+    target = os.path.realpath(path)
+    old = os.stat(target) if os.path.exists(target) else None
+    if old is not None and not stat.S_ISREG(old.st_mode):
+        raise OSError(errno.EINVAL, "Not a regular file")
+    # A rename needs only the folder's permission, and would override the file's.
+    if old is not None and not (old.st_mode & 0o222 and os.access(target, os.W_OK)):
+        raise OSError(errno.EACCES, "The file is read-only")
+    scratch = os.path.join(os.path.dirname(target), f".typeddev-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(scratch, "xb") as file:
+            if old is not None:
+                with contextlib.suppress(OSError, AttributeError):
+                    os.chown(scratch, old.st_uid, old.st_gid)
+                os.chmod(scratch, stat.S_IMODE(old.st_mode))
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(scratch, target)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(scratch)

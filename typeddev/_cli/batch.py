@@ -1,0 +1,136 @@
+"""Check many files: from the cache where it holds, and in several processes where that pays."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+
+from typeddev._checker.report import FileReport
+from typeddev._cli.cache import Cache
+from typeddev._cli.errors import CommandError
+from typeddev._cli.scope import Scope, check_file
+
+# Each worker parses the shared imports again, which only this much source of its own repays.
+_BYTES_PER_WORKER = 300_000
+_SHARES_PER_WORKER = 8
+_OBJECTS_PER_COLLECTION = 1_000_000
+# Parsed source takes some 30 times its size. Starting afresh after this much bounds the memory on any project.
+_BYTES_PER_PROJECT = 12_000_000
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, 8)
+
+
+def check(scope: Scope, paths: Sequence[str], *, jobs: int, cache_folder: str | None) -> Iterator[FileReport]:
+    """A report for each path, in any order. Neighbours in `paths` should share imports."""
+    cache = Cache(cache_folder, scope) if cache_folder else None
+    stale = []
+    for path in paths:
+        if cache and (report := cache.get(path)):
+            yield report
+        else:
+            stale.append(path)
+    try:
+        for report in _check_afresh(scope, stale, jobs) if stale else ():
+            if cache:
+                cache.put(report.path, report)
+            yield report
+    finally:  # an interrupted run keeps what it did
+        if cache:
+            cache.save()
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Syntax trees are many objects that stay alive, and the cyclic collector would scan them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class _Checker:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._project = scope.project()
+        self._bytes = 0
+
+    def check(self, path: str) -> FileReport:
+        if self._bytes > _BYTES_PER_PROJECT:
+            self._project, self._bytes = self._scope.project(), 0
+            gc.collect()
+        elif gc.get_count()[0] > _OBJECTS_PER_COLLECTION:
+            gc.collect(0)  # only what is new since the last time, so each tree is scanned once
+        self._bytes += _size(path)
+        return check_file(self._project, path)
+
+
+def _size(path: str) -> int:
+    try:
+        size = os.path.getsize(path)
+    except OSError:
+        return 0
+    return min(size, 50_000) if path.endswith(".ipynb") else size  # a large notebook is mostly outputs
+
+
+def _check_afresh(scope: Scope, paths: list[str], jobs: int) -> Iterator[FileReport]:
+    sizes = list(map(_size, paths))
+    workers = min(jobs, len(paths), sum(sizes) // _BYTES_PER_WORKER)
+    if workers < 2:
+        return map(_Checker(scope).check, paths)
+    shares: list[list[str]] = [[]]
+    filled, share = 0, sum(sizes) / (workers * _SHARES_PER_WORKER)
+    for path, size in zip(paths, sizes, strict=True):
+        if filled >= share:
+            shares.append([])
+            filled = 0
+        shares[-1].append(path)
+        filled += size
+    return _check_in_parallel(scope, shares, workers)
+
+
+def _check_in_parallel(scope: Scope, shares: list[list[str]], workers: int) -> Iterator[FileReport]:
+    import multiprocessing
+    import threading
+    from concurrent import futures
+
+    # A forked worker starts with the checker imported, but forking is safe only on Linux and without threads.
+    may_fork = sys.platform == "linux" and threading.active_count() == 1
+    alone = _Checker(scope)
+    try:
+        context = multiprocessing.get_context("fork" if may_fork else "spawn")
+        pool = futures.ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(scope,))
+        pending = [pool.submit(_check_share, share) for share in shares]
+    except (OSError, NotImplementedError):  # some sandboxes have no semaphores or no processes to spare
+        yield from (alone.check(path) for share in shares for path in share)
+        return
+    try:
+        for done in futures.as_completed(pending):
+            yield from done.result()
+    except futures.BrokenExecutor:
+        raise CommandError("A worker process died, perhaps for lack of memory; try again with --jobs 1") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+_worker: _Checker
+
+
+def _start_worker(scope: Scope) -> None:
+    global _worker
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it at once, with no traceback
+    gc.disable()
+    _worker = _Checker(scope)
+
+
+def _check_share(paths: list[str]) -> list[FileReport]:
+    return list(map(_worker.check, paths))

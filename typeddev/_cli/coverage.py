@@ -1,0 +1,36 @@
+"""`--coverage`: where devices are unknown, and which annotation would buy the most."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from typeddev._cli.display import count, printable, relative
+from typeddev._cli.outcome import Outcome
+
+_SOURCES_PER_FILE = 3
+_BEST = 5
+
+
+def render(outcome: Outcome) -> Iterator[str]:
+    """The files with the most unchecked operations come first."""
+    reports = [report for report in outcome.reports.values() if report.operations]
+    if not reports:
+        return
+    yield "Checked  Operations  File"
+    for report in sorted(reports, key=lambda each: each.checked - each.operations):
+        share = 100 * report.checked // report.operations
+        yield f"{share:>6}%  {f'{report.checked}/{report.operations}':>10}  {printable(relative(report.path))}"
+        for blind in report.blind[:_SOURCES_PER_FILE]:
+            place = outcome.library.place(blind.span).file_and_line
+            yield printable(f"{'':>23}{blind.operations} unchecked after {blind.subject} at {place}")
+    gains = Counter[tuple[str, str]]()
+    for report in reports:
+        for blind in report.blind:
+            gains[outcome.library.place(blind.span).file_and_line, blind.subject] += blind.operations
+    if gains:
+        yield ""
+        yield 'An annotation such as "Tensor[Dev]" would buy the most on:'
+        for (place, subject), operations in gains.most_common(_BEST):
+            yield printable(f"  {subject} at {place}: {count(operations, 'operation')}")
+    yield ""

@@ -1,0 +1,39 @@
+"""The digests of files, without reading those that have not been touched."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+
+from typeddev._checker import source
+from typeddev._cli import document
+
+# Clocks on some file systems tick this slowly, so a younger file could change again and keep its times.
+_SETTLED_NS = 2_000_000_000
+
+
+class Digests:
+    def __init__(self, known: dict[str, tuple[str, str]] | None = None) -> None:
+        self.known = known or {}  # path -> (its size and times, its digest)
+        self.learned = False
+
+    def of(self, path: str) -> str:
+        """As in `FileReport.dependencies`: "" when there is no file to read."""
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            return ""
+        if not stat.S_ISREG(status.st_mode):
+            return ""
+        signature = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        if path in self.known and self.known[path][0] == signature:
+            return self.known[path][1]
+        try:
+            digest = source.digest(document.read(path))
+        except source.UnreadableError:
+            return ""
+        if time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED_NS:
+            self.known[path] = (signature, digest)
+            self.learned = True
+        return digest

@@ -1,0 +1,69 @@
+"""`typeddev explain`: the page of an error code, generated from its declaration."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import textwrap
+
+from typeddev._codes import CODES, PARENT, Code
+from typeddev._settings import known_codes
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("code", nargs="?", metavar="CODE", help="such as device-mismatch; without it, list the codes")
+    parser.add_argument("--markdown", action="store_true", help="print Markdown; without CODE, every code's page")
+
+
+def main(args: argparse.Namespace) -> int:
+    name = (args.code or PARENT).strip("[]").lower()  # as pasted from the end of an error line
+    (name,) = known_codes([f"{PARENT}-{name}" if f"{PARENT}-{name}" in CODES else name], "the command")
+    if args.markdown:
+        print(manual() if name == PARENT else markdown(CODES[name]))
+    elif name == PARENT:
+        for code in CODES.values():
+            print(f"{code.name:<20}{'on' if code.default else 'opt-in':<8}{code.summary}")
+    elif sys.stdout.isatty():
+        from rich.console import Console
+        from rich.markdown import Markdown
+
+        Console().print(Markdown(markdown(CODES[name])))
+    else:
+        print(plain(CODES[name]))
+    return 0
+
+
+def _status(code: Code) -> str:
+    return "On by default." if code.default else f"Off by default: switch it on with `--select {code.name}`."
+
+
+def markdown(code: Code) -> str:
+    example, fixed = (f"```python\n{program}```" for program in (code.example, code.fixed))
+    parts = (f"## {code.name}", f"{code.summary}. {_status(code)}", code.what, code.why, example, code.fix, fixed)
+    return "\n\n".join(part if part.startswith("```") else _filled(part, 120) for part in parts)
+
+
+def plain(code: Code) -> str:
+    what, why, fix = (_filled(part, 100) for part in (code.what, code.why, code.fix))
+    example, fixed = (textwrap.indent(program.rstrip(), "    ") for program in (code.example, code.fixed))
+    return "\n\n".join((f"{code.name}: {code.summary}\n{_status(code)}", what, why, example, fix, fixed))
+
+
+def manual() -> str:
+    """docs/codes.md."""
+    head = [
+        "<!-- Generated from typeddev/_codes.py by `typeddev explain --markdown > docs/codes.md`. Do not edit. -->",
+        "# Error codes",
+        "",
+        f"`typeddev explain CODE` prints the same pages. The parent code `{PARENT}` stands for all of them.",
+        "[Settings](settings.md) shows how to switch a code on or off.",
+        "",
+        "| Code | Default | Reports |",
+        "|---|---|---|",
+    ]
+    rows = [f"| [{c.name}](#{c.name}) | {'on' if c.default else 'off'} | {c.summary} |" for c in CODES.values()]
+    return "\n\n".join(["\n".join(head + rows), *map(markdown, CODES.values())])
+
+
+def _filled(paragraph: str, width: int) -> str:
+    return textwrap.fill(paragraph, width, break_on_hyphens=False, break_long_words=False)

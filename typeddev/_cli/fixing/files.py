@@ -1,0 +1,72 @@
+"""Repair the findings of a check, on disk or as a diff."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from typeddev._checker.source import UnreadableError
+from typeddev._cli import atomic, document, notebook
+from typeddev._cli.display import printable, relative
+from typeddev._cli.errors import CommandError
+from typeddev._cli.fixing.repair import Repairer
+from typeddev._cli.outcome import Outcome
+from typeddev._cli.scope import Scope
+
+
+class Change(NamedTuple):
+    path: str
+    old: bytes
+    new: bytes
+
+
+def plan(scope: Scope, paths: Sequence[str], outcome: Outcome) -> tuple[list[Change], int]:
+    """The verified changes to `paths`, and the number of findings that they repair. No other file is edited."""
+    reports = {notebook.module_path(path): outcome.reports[path] for path in paths if path in outcome.reports}
+    wanted = [each.finding for each in outcome.diagnostics if each.finding.span.path in reports]
+    if not any(finding.cure for finding in wanted):
+        return [], 0
+    drafts, repaired = Repairer(scope.project(), outcome.library, reports, reports.__contains__).repair(wanted)
+    changes = {}
+    for draft in drafts.values():
+        path = draft.original.path
+        try:
+            old = document.read(path)
+            if document.Document.of_bytes(path, old).text != draft.original.text:
+                raise ValueError("it changed during the check")
+            changes[os.path.realpath(path)] = Change(path, old, draft.encode(old))  # once, however many links it has
+        except (ValueError, UnreadableError) as error:
+            cure = "nothing was changed; fix that file by hand, or leave it out with --exclude"
+            raise CommandError(f"Cannot fix {relative(path)} ({error}); {cure}") from None
+    return sorted(changes.values()), repaired
+
+
+def write(change: Change) -> None:
+    try:
+        if document.read(change.path) != change.old:
+            raise CommandError(f"{relative(change.path)} changed during the check, and was left alone; run again")
+        atomic.write(change.path, change.new)
+    except (OSError, UnreadableError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise CommandError(f"Cannot fix {relative(change.path)}, which is left as it was: {reason}") from None
+
+
+def diff(change: Change) -> Iterator[bytes]:
+    """In the file's own encoding and line ends, so that `git apply` takes it."""
+    name = relative(change.path).replace(os.sep, "/").lstrip("/")
+    old_name, new_name = (_quoted(f"{side}/{name}") for side in "ab")
+    old, new = ([line + b"\n" for line in data.split(b"\n")] for data in change[1:])
+    for lines in (old, new):
+        last = lines.pop()
+        lines += [last + b"\\ No newline at end of file\n"] if last != b"\n" else []
+    return difflib.diff_bytes(difflib.unified_diff, old, new, old_name, new_name)
+
+
+def _quoted(name: str) -> bytes:
+    """As git spells a name that is not plain."""
+    raw = os.fsencode(name)
+    if printable(name) == name and '"' not in name and "\\" not in name:
+        return raw + (b"\t" if b" " in raw else b"")
+    return b'"' + b"".join(b"%c" % c if 32 <= c < 127 and c not in b'"\\' else b"\\%03o" % c for c in raw) + b'"'

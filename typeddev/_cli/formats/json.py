@@ -1,0 +1,65 @@
+"""One JSON document. Within a version, keys are only ever added."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+
+from typeddev._checker.report import FileReport
+from typeddev._cli.display import relative
+from typeddev._cli.document import Place
+from typeddev._cli.outcome import Notice, Outcome
+
+_VERSION = 1
+
+
+def render(outcome: Outcome, *, coverage: bool = False) -> Iterator[str]:
+    document = {
+        "version": _VERSION,
+        "findings": [
+            {
+                **_place(place),
+                "code": finding.code,
+                "message": finding.message,
+                "scope": finding.scope,
+                "notes": [{"message": note.message, "place": note.place and _place(note.place)} for note in notes],
+                "fixable": finding.cure is not None,
+            }
+            for place, notes, finding in outcome.diagnostics
+        ],
+        "unreadable": list(map(_notice, outcome.unreadable)),
+        "warnings": list(map(_notice, outcome.faults)),
+        "reveals": list(map(_notice, outcome.reveals)),
+        "summary": {
+            "files": len(outcome.reports),
+            "operations": outcome.operations,
+            "checked": outcome.checked,
+            "baselined": outcome.baselined,
+            "fixed": outcome.fixed or 0,
+        },
+    }
+    if coverage:
+        document["coverage"] = [_coverage(outcome, report) for report in outcome.reports.values()]
+    yield json.dumps(document, indent=2)
+
+
+def _path(path: str) -> str:
+    return relative(path).replace(os.sep, "/")
+
+
+def _place(place: Place) -> dict[str, object]:
+    return {**place._asdict(), "path": _path(place.path)}
+
+
+def _notice(notice: Notice) -> dict[str, object]:
+    place, message = notice
+    return {"path": _path(place.path), "cell": place.cell, "line": place.line, "message": message}
+
+
+def _coverage(outcome: Outcome, report: FileReport) -> dict[str, object]:
+    unknown = [
+        {**_place(outcome.library.place(blind.span)), "subject": blind.subject, "operations": blind.operations}
+        for blind in report.blind
+    ]
+    return {"path": _path(report.path), "operations": report.operations, "checked": report.checked, "unknown": unknown}

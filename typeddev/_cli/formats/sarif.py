@@ -1,0 +1,82 @@
+"""SARIF 2.1.0, for code scanning."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import quote
+
+from typeddev._cli.display import relative
+from typeddev._cli.document import Place
+from typeddev._cli.explain import markdown, plain
+from typeddev._cli.outcome import Diagnostic, Outcome
+from typeddev._codes import CODES, Code
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_BASE = "%SRCROOT%"
+
+
+def render(outcome: Outcome) -> Iterator[str]:
+    notifications = [
+        {"level": level, "message": _message(message), "locations": [_location(place)]}
+        for level, notices in (("error", outcome.unreadable), ("warning", outcome.faults))
+        for place, message in notices
+    ]
+    driver = {"name": "typeddev", "version": metadata.version("typeddev"), "rules": list(map(_rule, CODES.values()))}
+    run = {
+        "tool": {"driver": driver},
+        "invocations": [{"executionSuccessful": not outcome.unreadable, "toolExecutionNotifications": notifications}],
+        "originalUriBaseIds": {_BASE: {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
+        "columnKind": "unicodeCodePoints",
+        "results": list(map(_result, outcome.diagnostics)),
+        "properties": {"operations": outcome.operations, "checked": outcome.checked},
+    }
+    yield json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _rule(code: Code) -> dict[str, object]:
+    return {
+        "id": code.name,
+        "shortDescription": {"text": code.summary},
+        "fullDescription": {"text": code.what},
+        "help": {"text": plain(code), "markdown": markdown(code)},
+        "defaultConfiguration": {"enabled": code.default, "level": "error"},
+    }
+
+
+def _result(diagnostic: Diagnostic) -> dict[str, object]:
+    place, notes, finding = diagnostic
+    start = "" if place.cell is None else f"Cell {place.cell}, line {place.line}: "
+    return {
+        "ruleId": finding.code,
+        "ruleIndex": list(CODES).index(finding.code),
+        "level": "error",
+        "message": _message("\n".join([start + finding.message, *(note.message for note in notes)])),
+        "locations": [_location(place)],
+        "relatedLocations": [
+            {"id": number, **_location(note.place), "message": _message(note.message)}
+            for number, note in enumerate(notes)
+            if note.place
+        ],
+    }
+
+
+def _message(text: str) -> dict[str, str]:
+    """In SARIF's plain text, braces make a placeholder and "[text](target)" makes a link."""
+    return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "\\](")}
+
+
+def _location(place: Place) -> dict[str, object]:
+    path = relative(place.path)
+    if os.path.isabs(path):
+        artifact = {"uri": Path(path).as_uri()}
+    else:
+        artifact = {"uri": quote(os.fsencode(path.replace(os.sep, "/"))), "uriBaseId": _BASE}
+    # A cell's lines are not the lines of the notebook's file.
+    region = {"startLine": max(place.line, 1) if place.cell is None else 1}
+    if place.cell is None and place.end_line:
+        region |= {"startColumn": place.column, "endLine": place.end_line, "endColumn": place.end_column}
+    return {"physicalLocation": {"artifactLocation": artifact, "region": region}}

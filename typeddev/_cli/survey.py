@@ -1,0 +1,98 @@
+"""The files that a command line names, under their settings, checked into an `Outcome`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from typeddev import _settings
+from typeddev._cli import batch, cache, discovery, progress
+from typeddev._cli.baseline import Baseline
+from typeddev._cli.document import Library, Place
+from typeddev._cli.errors import CommandError
+from typeddev._cli.outcome import Notice, Outcome
+from typeddev._cli.scope import Scope
+from typeddev._codes import CODES, PARENT
+from typeddev._settings import Override, Settings
+
+
+class Survey:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args = args
+        self._codes = Override(None, _codes(args.select, "--select"), _codes(args.ignore, "--ignore"))
+        self._exclude = _settings.known_patterns(args.exclude, "--exclude")
+        fixed = _named_settings(args.config) if args.config else None
+        self._selection = discovery.select(args.paths, self._adjust, fixed)
+        self.home = fixed or discovery.home(args.paths)
+        scopes = {settings: Scope.of(settings, args.python) for settings in set(self._selection.files.values())}
+        self.scopes: dict[Scope, list[str]] = {}
+        for path, settings in self._selection.files.items():
+            self.scopes.setdefault(scopes[settings], []).append(path)
+        if not (self.scopes or self._selection.excluded or self._selection.unlisted):
+            raise CommandError(f"There are no Python files or notebooks in {', '.join(args.paths)}")
+
+    def _adjust(self, settings: Settings) -> Settings:
+        """The command line has the last word."""
+        return replace(
+            settings,
+            overrides=(*settings.overrides, self._codes),
+            exclude=(*settings.exclude, *(_rebased(pattern, settings.root) for pattern in self._exclude)),
+            respect_gitignore=settings.respect_gitignore and not self._args.no_respect_gitignore,
+        )
+
+    def warnings(self) -> Iterator[str]:
+        if not self.scopes and self._selection.excluded:
+            yield "Every file is left out by the settings, --exclude or .gitignore"
+        selected = self._codes.select
+        settings = {self.home, *self._selection.files.values()}
+        ignores = any(layer.ignore for each in settings for layer in (Override(ignore=each.ignore), *each.overrides))
+        if selected and not ignores and all(name in CODES and CODES[name].default for name in selected):
+            yield f"--select adds to the default codes; to see only {', '.join(selected)}, add --ignore {PARENT}"
+
+    def run(self) -> Outcome:
+        args, files = self._args, self._selection.files
+        file = os.path.abspath(args.baseline) if args.baseline else self.home.baseline
+        accepted = Baseline(file, self.home.root) if file and not (args.no_baseline or args.write_baseline) else None
+        jobs, folder = args.jobs or batch.default_jobs(), self._cache_folder()
+        checking = (
+            report
+            for scope, paths in self.scopes.items()
+            for report in batch.check(scope, paths, jobs=jobs, cache_folder=folder)
+        )
+        reports = {report.path: report for report in progress.track(checking, len(files))}
+        outcome = Outcome(Library(files))
+        outcome.unreadable += (Notice(Place(path, 1), reason) for path, reason in self._selection.unlisted.items())
+        for path, settings in files.items():
+            outcome.add(path, reports[path], settings, accepted)
+        outcome.outdated = accepted.unused(outcome.reports) if accepted else 0
+        return outcome
+
+    def _cache_folder(self) -> str | None:
+        if self._args.no_cache:
+            return None
+        named = self._args.cache_dir or os.environ.get("TYPEDDEV_CACHE_DIR")
+        # Code that is no project, such as an installed package, is not written to.
+        root = self.home.root if _settings.is_root(self.home.root) else os.getcwd()
+        return os.path.abspath(named or os.path.join(root, cache.FOLDER))
+
+
+def _codes(options: list[str], where: str) -> tuple[str, ...]:
+    return _settings.known_codes([name for option in options for name in option.replace(",", " ").split()], where)
+
+
+def _named_settings(file: str) -> Settings:
+    settings = _settings.from_file(file)
+    if settings is None:
+        raise CommandError(f"{file} has no [{'tool.' * file.endswith('.toml')}typeddev] section; add one")
+    return settings
+
+
+def _rebased(pattern: str, root: str) -> str:
+    """A pattern with a folder in it is typed from the working directory, and matched from the settings' root."""
+    if "/" not in pattern.rstrip("/") or pattern.startswith(("**/", "!")):
+        return pattern
+    is_absolute = pattern.startswith(os.path.join(root, ""))
+    path = os.path.abspath(pattern if is_absolute else pattern.lstrip("/"))
+    return "/" + path.removeprefix(os.path.join(root, "")).replace(os.sep, "/")
