@@ -25,7 +25,7 @@ _INCOMPATIBLE_TYPES = frozenset(
         "typeddict-item",
     }
 )
-# The plugin erases `Tensor[X]`, so a device that is left in a message belongs to the strict tier or to a generic class.
+# The plugin erases device arguments, so one that is left in a message belongs to the strict tier.
 _NAMES_A_DEVICE = re.compile(r'\b(Tensor|Scalar|Device)\[|[\["][^"]*\b(Cpu|Cuda|Mps|Xpu|Meta|Dev)\b')
 _UNSOLVABLE = "Cannot infer "  # two arguments disagree about a type variable, of whatever name
 

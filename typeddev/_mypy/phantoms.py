@@ -1,73 +1,127 @@
-"""Keep the device parameters, which belong to the checker, out of the way of mypy's own inference."""
+"""Erase device arguments from mypy's types, so that they are the checker's business alone.
+
+Left in, they are type variables that mypy cannot solve ("Need type annotation"), and invariant arguments that make
+`block = block.cuda()` an error. The strict tier is left as it is: there, they are meant for mypy.
+"""
 
 from __future__ import annotations
 
-from mypy.nodes import TypeAlias, TypeInfo
-from mypy.plugin import AnalyzeTypeContext, FunctionContext, MethodContext
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import cast
+
+from mypy.nodes import COVARIANT, MypyFile, TypeAlias, TypeInfo
+from mypy.plugin import AnalyzeTypeContext, FunctionContext, Plugin
 from mypy.typeanal import TypeAnalyser
-from mypy.types import AnyType, Instance, Type, TypeOfAny, TypeVarType, UnboundType, UninhabitedType, get_proper_type
+from mypy.types import (
+    AnyType,
+    CallableType,
+    Instance,
+    Type,
+    TypeAliasType,
+    TypeOfAny,
+    TypeVarType,
+    UnboundType,
+    get_proper_type,
+)
 
+STRICT = "typeddev.strict"
 _TYPES = "typeddev._runtime.types"
-ALIASES = frozenset(f"{_TYPES}.{name}" for name in ("Tensor", "Scalar", "Device", "DeviceLike"))
-MOVES = (".to", ".cuda", ".cpu", ".xpu", ".to_empty")
+_PHANTOMS = frozenset(f"{_TYPES}.{name}" for name in ("Tensor", "Scalar", "Device", "DeviceLike"))
 _DEV = f"{_TYPES}.Dev"
-_MODULE = "torch.nn.modules.module.Module"
+_INIT = "typeddev._runtime.construction.init"
+_WITHOUT_DEVICES = ("builtins.", "typing.", "torch.", "numpy.", "_typeshed.")  # most names, and not worth a look-up
 
 
-def alias_callback(ctx: AnalyzeTypeContext) -> Type:
-    """`Tensor[X]` is plain `torch.Tensor`, and a type variable in X is `Any` wherever mypy cannot solve it."""
-    analyser = ctx.api
-    assert isinstance(analyser, TypeAnalyser)
-    for argument in ctx.type.args:
-        if isinstance(argument, UnboundType) and not argument.args:
-            symbol = analyser.lookup_qualified(argument.name, argument, suppress_errors=True)
-            variable = analyser.tvar_scope.get_binding(symbol) if symbol and symbol.fullname else None
-            # On this binding only. A default in the declaration would forbid `Generic[Dev, T]`.
-            if isinstance(variable, TypeVarType) and not variable.has_default():
-                variable.default = _any_device()
-    analyser.anal_array(ctx.type.args)  # for its errors, such as a name that is not defined
-    symbol = analyser.lookup_qualified(ctx.type.name, ctx.type)
-    if symbol is None or not isinstance(symbol.node, TypeAlias):
-        return _any_device()
-    return symbol.node.target
+class Eraser:
+    """A device parameter is that of a phantom such as `Tensor`, or one that a class or alias hands on to such."""
+
+    def __init__(self, plugin: Plugin) -> None:
+        self._lookup = plugin.lookup_fully_qualified
+        self.modules: dict[str, MypyFile] = {}
+        self._is_delegating = False
+
+    def type_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
+        if self._is_delegating:
+            self._is_delegating = False
+            return None
+        devices = self._device_parameters(fullname)
+        return partial(self._type_callback, devices) if any(devices) else None
+
+    def constructor_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
+        if fullname == _INIT:
+            return self._init_callback
+        devices = self._device_parameters(fullname)
+        return (lambda ctx: _erased(ctx.default_return_type, devices)) if any(devices) else None
+
+    def _init_callback(self, ctx: FunctionContext) -> Type:
+        """`td.init(Block, device=...)` returns a constructor that has no name to hook."""
+        constructor = get_proper_type(ctx.default_return_type)
+        if not isinstance(constructor, CallableType):
+            return constructor
+        built = get_proper_type(constructor.ret_type)
+        devices = self._device_parameters(built.type.fullname) if isinstance(built, Instance) else []
+        return constructor.copy_modified(ret_type=_erased(built, devices)) if any(devices) else constructor
+
+    def _type_callback(self, devices: Sequence[bool], ctx: AnalyzeTypeContext) -> Type:
+        analyser = cast("TypeAnalyser", ctx.api)
+        for argument, is_device in zip(ctx.type.args, devices, strict=False):
+            if is_device and isinstance(argument, UnboundType):
+                self._mark(argument, analyser)
+        # mypy's own analysis, with its errors. It asks for this hook again first, and must then get none.
+        self._is_delegating = True
+        try:
+            return _erased(analyser.visit_unbound_type_nonoptional(ctx.type, False), devices)
+        finally:
+            self._is_delegating = False
+
+    def _mark(self, argument: UnboundType, analyser: TypeAnalyser) -> None:
+        """Note that a parameter of the class or alias being defined is a device, by giving it the default `Any`.
+
+        That survives the cache, and solves it in every call. In the declaration, it would forbid `Generic[Dev, T]`.
+        """
+        symbol = analyser.lookup_qualified(argument.name, argument, suppress_errors=True)
+        variable = analyser.tvar_scope.get_binding(symbol) if symbol is not None and symbol.fullname else None
+        # The parameters of functions have negative ids.
+        if not isinstance(variable, TypeVarType) or variable.id.raw_id < 0 or variable.has_default():
+            return
+        if not self._is_strict(analyser.cur_mod_node.fullname):
+            variable.default = _any_device()
+            variable.variance = COVARIANT  # what mypy demands of a protocol's parameter that it sees no use of
+
+    def _device_parameters(self, fullname: str) -> list[bool]:
+        """For each type parameter of a class or alias, whether it is a device."""
+        if fullname in _PHANTOMS:
+            return [True]
+        symbol = None if fullname.startswith(_WITHOUT_DEVICES) else self._lookup(fullname)
+        node = symbol.node if symbol is not None else None
+        if isinstance(node, TypeAlias):
+            return [_is_marked(each) for each in node.alias_tvars]
+        if not isinstance(node, TypeInfo):
+            return []
+        return [
+            _is_marked(each) or (each.fullname == _DEV and not self._is_strict(node.module_name))
+            for each in node.defn.type_vars
+        ]
+
+    def _is_strict(self, module: str) -> bool:
+        symbols = self.modules[module].names.values() if module in self.modules else ()
+        names = (module, *(symbol.fullname or "" for symbol in symbols))
+        return any(f"{name}.".startswith(f"{STRICT}.") for name in names)
 
 
-def has_device_parameter(info: TypeInfo) -> bool:
-    return any(map(_is_device_variable, info.defn.type_vars))
+def _is_marked(variable: Type) -> bool:
+    default = get_proper_type(variable.default) if isinstance(variable, TypeVarType) else None
+    return isinstance(default, AnyType) and default.type_of_any == TypeOfAny.special_form
 
 
-def is_placed_module(info: TypeInfo) -> bool:
-    return info.has_base(_MODULE) and has_device_parameter(info)
-
-
-def constructor_callback(ctx: FunctionContext) -> Type:
-    """`Block()` needs no annotation, even if no `Tensor[Dev]` in the class says what `Dev` is."""
-    return _unplaced(ctx.default_return_type, solved_too=False)
-
-
-def move_callback(ctx: MethodContext) -> Type:
-    """`Block[Cpu]` is no longer that after `.cuda()`, although torch's methods return `Self`."""
-    return _unplaced(ctx.default_return_type, solved_too=True)
-
-
-def _unplaced(result: Type, *, solved_too: bool) -> Type:
-    instance = get_proper_type(result)
-    if not isinstance(instance, Instance) or len(instance.args) != len(instance.type.defn.type_vars):
-        return result
-    arguments = [
-        _any_device()
-        if _is_device_variable(variable) and (solved_too or isinstance(get_proper_type(argument), UninhabitedType))
-        else argument
-        for variable, argument in zip(instance.type.defn.type_vars, instance.args, strict=True)
-    ]
-    return instance.copy_modified(args=arguments)
-
-
-def _is_device_variable(variable: Type) -> bool:
-    if not isinstance(variable, TypeVarType):
-        return False
-    default = get_proper_type(variable.default)
-    return variable.fullname == _DEV or (isinstance(default, AnyType) and default.type_of_any == TypeOfAny.special_form)
+def _erased(analysed: Type, devices: Sequence[bool]) -> Type:
+    if isinstance(analysed, TypeAliasType) and analysed.alias is not None and analysed.alias.fullname in _PHANTOMS:
+        return analysed.alias.target if len(analysed.args) <= 1 else analysed
+    if not isinstance(analysed, Instance | TypeAliasType) or len(analysed.args) != len(devices):
+        return analysed
+    arguments = [_any_device() if is_device else each for each, is_device in zip(analysed.args, devices, strict=True)]
+    return analysed.copy_modified(args=arguments)
 
 
 def _any_device() -> AnyType:

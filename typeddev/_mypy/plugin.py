@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from mypy.nodes import MypyFile, TypeInfo
+from mypy.nodes import MypyFile
 from mypy.options import Options
 from mypy.plugin import AnalyzeTypeContext, FunctionContext, MethodContext, Plugin, ReportConfigContext
 from mypy.types import Type
@@ -27,6 +27,7 @@ class DevicePlugin(Plugin):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
+        self._eraser = phantoms.Eraser(self)
         self._settings = _read_settings(options.config_file)
         # Without the project's place, so that projects can share a cache folder, and a moved one keeps its own.
         valid = self._settings if isinstance(self._settings, _settings.Settings) else None
@@ -44,6 +45,7 @@ class DevicePlugin(Plugin):
 
     def set_modules(self, modules: dict[str, MypyFile]) -> None:
         super().set_modules(modules)
+        self._eraser.modules = modules
         self._driver  # noqa: B018  (in a worker of a parallel run, no other hook comes early enough)
 
     def report_config_data(self, ctx: ReportConfigContext) -> str | None:
@@ -58,21 +60,15 @@ class DevicePlugin(Plugin):
         return set()
 
     def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
-        return phantoms.alias_callback if fullname in phantoms.ALIASES else None
+        return self._eraser.type_hook(fullname)
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
-        info = self._class(fullname)
-        return phantoms.constructor_callback if info is not None and phantoms.has_device_parameter(info) else None
+        return self._eraser.constructor_hook(fullname)
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if fullname == markers.METHOD and isinstance(self._driver, Daemon):
             return self._driver.marker_callback
-        info = self._class(fullname.rpartition(".")[0]) if fullname.endswith(phantoms.MOVES) else None
-        return phantoms.move_callback if info is not None and phantoms.is_placed_module(info) else None
-
-    def _class(self, fullname: str) -> TypeInfo | None:
-        symbol = None if fullname.startswith(("builtins.", "torch.")) else self.lookup_fully_qualified(fullname)
-        return symbol.node if symbol is not None and isinstance(symbol.node, TypeInfo) else None
+        return None
 
 
 def _read_settings(config_file: str | None) -> _settings.Settings | _settings.SettingsError:
