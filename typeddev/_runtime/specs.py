@@ -59,10 +59,7 @@ def parse(argument: Any, lookup: Callable[[Any], Spec | None] = lambda _: None) 
     if isinstance(argument, ALIAS_TYPES):
         return parse(argument.__value__, lookup)
     if get_origin(argument) in UNIONS:
-        members = [parse(member, lookup) for member in get_args(argument)]
-        if ANYWHERE in members:
-            return ANYWHERE
-        return Spec(sum((m.places for m in members), ()), sum((m.variables for m in members), ()))
+        return union([parse(member, lookup) for member in get_args(argument)])
     kind = getattr(get_origin(argument) or argument, "_device_type", None)
     if not isinstance(kind, str):
         _refuse_device_string(argument)
@@ -72,6 +69,13 @@ def parse(argument: Any, lookup: Callable[[Any], Spec | None] = lambda _: None) 
             "a union of them, or a type variable such as Dev"
         )
     return Spec(tuple((kind, index) for index in _indices(kind, *get_args(argument))))
+
+
+def union(members: list[Spec]) -> Spec:
+    if ANYWHERE in members:
+        return ANYWHERE
+    places = dict.fromkeys(place for member in members for place in member.places)
+    return Spec(tuple(places), tuple(dict.fromkeys(found for member in members for found in member.variables)))
 
 
 def variable(declared: TypeVar) -> Variable:

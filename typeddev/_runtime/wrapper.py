@@ -1,0 +1,198 @@
+"""Generating the function that `@checked` returns.
+
+It is a plain function with the original's parameters, globals and closure, since TorchScript and fx read those.
+It starts with code that draws up the contract at the first call, when forward references and the function's
+class exist. That code then replaces itself with a version made for the contract.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import textwrap
+import threading
+import types
+from collections.abc import Callable, Generator
+from typing import Any
+
+import torch
+
+from typeddev._runtime.checks import module_device
+from typeddev._runtime.contract import ABSENT, Contract, kind_of
+from typeddev._runtime.dynamo import untraced
+from typeddev._runtime.errors import GENERATED
+from typeddev._runtime.scope import signature_of
+from typeddev._runtime.shortcut import Shortcut, shortcut
+from typeddev._runtime.violations import Bindings
+
+_PREPARING = threading.RLock()
+
+_PREPARE = "_td.prepare(_td.type({first}), _td.is_compiling())\n"
+_ENTER = "_td_bindings = _td.contract.enter({values})\n"
+_FAST = """\
+if {fast.arguments}:
+    _td_result = {call}
+    if {fast.result}:
+        return _td_result
+    return _td.contract.leave(_td_result, {fast.bindings})
+"""
+_BODIES = {
+    "function": "return _td.contract.leave({call}, _td_bindings)",
+    "coroutine": "return _td.contract.leave({call}, _td_bindings)",
+    "constructor": "{call}\n_td.contract.finish({first})",
+    "generator": "return (yield from _td.relay({call}, _td.contract, _td_bindings))",
+    # An async generator has no `yield from`, so this spells out what `_relay` does.
+    "async generator": """\
+_td_inner = {call}
+_td_step = _td_inner.asend(None)
+try:
+    while True:
+        try:
+            _td_item = await _td_step
+        except _td.StopAsyncIteration:
+            return
+        _td.contract.yielded(_td_item, _td_bindings)
+        try:
+            _td_sent = yield _td_item
+        except _td.GeneratorExit:
+            raise
+        except _td.BaseException as _td_error:
+            _td_step = _td_inner.athrow(_td_error)
+        else:
+            _td_step = _td_inner.asend(_td.contract.received(_td_sent, _td_bindings))
+finally:
+    await _td_inner.aclose()
+""",
+}
+
+
+class _State:
+    """What generated code calls `_td`. Builtins come from here too, as the user's names may hide them."""
+
+    contract: Contract
+    prepare: Callable[[type, bool], bool]
+
+    def __init__(self, function: Any, signature: inspect.Signature) -> None:
+        self.function = function
+        self.layout = [(name, parameter.kind.name) for name, parameter in signature.parameters.items()]
+        self.Tensor, self.module_device, self.relay = torch.Tensor, module_device, _relay
+        self.isinstance, self.type, self.tuple, self.len = isinstance, type, tuple, len
+        self.StopAsyncIteration, self.GeneratorExit, self.BaseException = (
+            StopAsyncIteration,
+            GeneratorExit,
+            BaseException,
+        )
+        self.is_compiling = torch.compiler.is_dynamo_compiling
+
+    def arrange(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """A call's arguments in the order of the signature. A call that does not fit is left to the function."""
+        values: list[Any] = []
+        rest = dict(kwargs)
+        for position, (name, kind) in enumerate(self.layout):
+            if kind.startswith("VAR"):
+                values.append(args[position:] if kind == "VAR_POSITIONAL" else rest)
+            elif kind != "KEYWORD_ONLY" and position < len(args):
+                values.append(args[position])
+            else:
+                values.append(ABSENT if kind == "POSITIONAL_ONLY" else rest.pop(name, ABSENT))
+        return tuple(values)
+
+
+def wrap(function: Any, draw_up: Callable[[type], tuple[Contract, Callable[[], None]]]) -> Any:
+    """`draw_up` takes the class of the first argument. It returns the contract, and how to warn of its gaps."""
+    signature, original = signature_of(function), inspect.unwrap(function)
+    state = _State(function, signature)
+    cells = dict(zip(original.__code__.co_freevars, original.__closure__ or (), strict=True))
+    cells["_td"] = types.CellType(state)
+    template = _Template(function, signature, tuple(cells))
+    code = template.compile(prepare=True)
+    closure = tuple(cells[name] for name in code.co_freevars)
+    wrapper = types.FunctionType(code, original.__globals__, function.__name__, None, closure)
+    if template.exact:
+        wrapper.__defaults__, wrapper.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+
+    @untraced
+    def prepare(first: type, compiling: bool) -> bool:
+        return _prepare(wrapper, state, template, lambda: draw_up(first), compiling)
+
+    state.prepare = prepare
+    return functools.update_wrapper(wrapper, function)
+
+
+def _prepare(wrapper: Any, state: _State, template: _Template, draw_up: Callable[[], Any], compiling: bool) -> bool:
+    warn = None
+    with _PREPARING:
+        if not hasattr(state, "contract"):
+            state.contract, warn = draw_up()
+        if not compiling:  # Dynamo guards on the code that it is tracing
+            plain = template.exact and template.kind in ("function", "coroutine")
+            fast = shortcut(state.contract, [name for name, _ in state.layout]) if plain else None
+            for name, value in fast.constants.items() if fast else ():
+                setattr(state, name, value)
+            wrapper.__code__ = template.compile(fast=fast, builds=state.contract.built is not None)
+    if warn is not None:
+        warn()
+    return True
+
+
+class _Template:
+    def __init__(self, function: Any, signature: inspect.Signature, free: tuple[str, ...]) -> None:
+        self.kind, self.free = kind_of(function), free
+        self.name, self.qualname = function.__name__, function.__qualname__
+        # Another decorator's wrapper may accept calls that the signature does not, so it gets them as they came.
+        self.exact = not hasattr(function, "__wrapped__") and not hasattr(function, "__signature__")
+        if self.exact:
+            bare = [p.replace(annotation=p.empty, default=p.empty) for p in signature.parameters.values()]
+            self.parameters = str(inspect.Signature(bare))
+            passed = ", ".join(f"{p.name}={p.name}" if p.kind is p.KEYWORD_ONLY else str(p) for p in bare)
+            self.values = f"({''.join(f'{p.name}, ' for p in bare)})"
+            self.first = bare[0].name if bare else "None"
+        else:
+            self.parameters, passed = "(*_td_args, **_td_kwargs)", "*_td_args, **_td_kwargs"
+            self.values, self.first = "_td.arrange(_td_args, _td_kwargs)", "(_td_args[0] if _td_args else None)"
+        self.call = f"{'await ' if self.kind == 'coroutine' else ''}_td.function({passed})"
+
+    def compile(self, *, prepare: bool = False, fast: Shortcut | None = None, builds: bool = False) -> types.CodeType:
+        constructor = builds or (prepare and self.name == "__init__")
+        body = (_PREPARE if prepare else _FAST if fast else "") + _ENTER
+        body += _BODIES["constructor" if constructor else self.kind]
+        body = body.format(first=self.first, values=self.values, call=self.call, fast=fast)
+        free = ", ".join(self.free)
+        source = (
+            f"def outer({free}):\n"
+            f"    {'async ' if self.kind in ('coroutine', 'async generator') else ''}def wrapper{self.parameters}:\n"
+            f"        if 0: {free}\n"
+            f"{textwrap.indent(body, ' ' * 8)}"
+        )
+        return _compiled(source, self.name, self.qualname)
+
+
+@functools.lru_cache(maxsize=4096)  # a nested function is decorated anew on each call of its parent
+def _compiled(source: str, name: str, qualname: str) -> types.CodeType:
+    code = compile(source, f"{GENERATED} check of {qualname}>", "exec", dont_inherit=True)
+    for _ in ("outer", "wrapper"):
+        code = next(constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return code.replace(co_name=name, co_qualname=qualname)
+
+
+def _relay(inner: Generator[Any, Any, Any], contract: Contract, bindings: Bindings) -> Generator[Any, Any, Any]:
+    """`yield from inner`, checking what passes either way."""
+    step: Callable[[Any], Any] = inner.send
+    value: Any = None
+    try:
+        while True:
+            try:
+                item = step(value)
+            except StopIteration as stop:
+                return contract.leave(stop.value, bindings)
+            contract.yielded(item, bindings)
+            try:
+                sent = yield item
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                step, value = inner.throw, error
+            else:
+                step, value = inner.send, contract.received(sent, bindings)
+    finally:
+        inner.close()
