@@ -1,0 +1,135 @@
+"""Pair each of torch's signatures with the rule that governs it, and fill in the types that torch leaves out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from conformance.stubs.signature import Parameter, Passing, Signature
+from conformance.stubs.spelling import union
+from typeddev._rules.model import Kind, Overload, Param, Role, Takes
+from typeddev._rules.notation import TENSOR_ROLES
+
+TENSOR = re.compile(r"(?<![\w.])Tensor\b(?!\[)")
+
+_TAKES = {
+    Takes.INT: "int",
+    Takes.INTS: "int | Sequence[int]",
+    Takes.FLOAT: "complex",
+    Takes.FLOATS: "Sequence[float]",
+    Takes.BOOL: "bool",
+    Takes.STR: "str",
+    Takes.DTYPE: "torch.dtype",
+}
+_KINDS = {Kind.TENSOR: "Tensor", Kind.TENSORS: "tuple[Tensor, ...]"}
+
+
+@dataclass(frozen=True)
+class Match:
+    signature: Signature
+    rule: Overload
+    params: dict[str, Param]  # by the signature's names, for the parameters that take tensors
+
+    def named(self, rule_name: str) -> str:
+        return next((name for name, param in self.params.items() if param.name == rule_name), "")
+
+
+def match(signatures: Sequence[Signature], rules: Sequence[Overload], is_method: bool = False) -> list[Match]:
+    """Where torch declares no signature, each rule gives one."""
+    if not signatures:
+        return [_match(_from_rule(rule, is_method), rule) for rule in rules]
+    # Torch's `__eq__` falls back on any object, which would let a tensor from any device in.
+    signatures = [s for s in signatures if s.parameters[-1:] != (Parameter("other", "object"),)]
+    return [_match(signature, max(rules, key=lambda rule: _fit(signature, rule))) for signature in signatures]
+
+
+def _match(signature: Signature, rule: Overload) -> Match:
+    pairs = _pairs(signature, rule)
+    parameters = tuple(_typed(parameter, pairs.get(parameter.name)) for parameter in signature.parameters)
+    params = {
+        parameter.name: _cautious(pairs.get(parameter.name) or Param(parameter.name, Role.SAME), rule)
+        for parameter in parameters
+        if TENSOR.search(parameter.annotation) or (parameter.name == "self" and "self" in pairs)
+    }
+    returns = signature.returns if signature.returns not in ("", "Any") else _results(rule)
+    return Match(Signature(parameters, returns), rule, params)
+
+
+def _cautious(param: Param, rule: Overload) -> Param:
+    """Where nothing was measured, the table errs towards silence. This tier errs towards refusing."""
+    is_followed = any(result.follows == param.name for result in rule.results)
+    if param.role is Role.FREE and not rule.measured and not is_followed:
+        return param._replace(role=Role.SAME)
+    return param
+
+
+def _pairs(signature: Signature, rule: Overload) -> dict[str, Param]:
+    """By name, or else by position: torch's stubs and its parser do not always agree on a name."""
+    by_name = {param.name: param for param in rule.params}
+    by_position = {
+        parameter.name: param
+        for parameter, param in zip(signature.parameters, rule.params, strict=False)
+        if parameter.passing is not Passing.KEYWORD and signature.get(param.name) is None
+    }
+    return {p.name: param for p in signature.parameters if (param := by_name.get(p.name) or by_position.get(p.name))}
+
+
+def _fit(signature: Signature, rule: Overload) -> int:
+    pairs = _pairs(signature, rule)
+    score = -3 * sum(not param.optional and param not in pairs.values() for param in rule.params)
+    for parameter in signature.parameters:
+        if (param := pairs.get(parameter.name)) is None:
+            score -= 0 if parameter.default else 3
+        elif parameter.annotation and bool(TENSOR.search(parameter.annotation)) != (param.role in TENSOR_ROLES):
+            score -= 4
+        else:
+            score += param.name == parameter.name
+    return score
+
+
+def _typed(parameter: Parameter, param: Param | None) -> Parameter:
+    if parameter.name == "self" and not parameter.annotation:
+        return parameter
+    annotation = parameter.annotation
+    # Torch's own Any stands on a free parameter, which may be data of any kind, as in `new_tensor`.
+    if not annotation or (annotation == "Any" and param and param.role is not Role.FREE):
+        annotation = _from_param(param) if param else "Any"
+        if annotation == "Any" and parameter.default in ("True", "False"):
+            annotation = "bool"
+    # Lists are invariant, so `list[Tensor]` would refuse a list of scalars or of parameters.
+    annotation = re.sub(
+        r"tuple\[(Tensor(?: \| None)?), \.\.\.\]|list\[(Tensor(?: \| None)?|int)\]", _sequence, annotation
+    )
+    return replace(parameter, annotation=union(annotation, *["None"] * (parameter.default == "None")))
+
+
+def _sequence(found: re.Match[str]) -> str:
+    return f"Sequence[{found[1] or found[2]}]"
+
+
+def _from_param(param: Param) -> str:
+    if param.role in TENSOR_ROLES:
+        if param.variadic:
+            return "Tensor"
+        return "Sequence[Tensor]" if param.many else "Tensor"
+    by_role = {Role.DEVICE: "torch.device", Role.GENERATOR: "torch.Generator"}
+    by_name = {"layout": "torch.layout", "memory_format": "torch.memory_format"}
+    return by_role.get(param.role) or _TAKES.get(param.takes) or by_name.get(param.name, "Any")
+
+
+def _from_rule(rule: Overload, is_method: bool) -> Signature:
+    parameters = [Parameter("self", "")] if is_method else []
+    for param in rule.params[is_method:]:
+        passing = Passing.VARIADIC if param.variadic else Passing.KEYWORD if param.keyword_only else Passing.EITHER
+        annotation = _from_param(param)
+        has_default = param.optional and not param.variadic
+        if has_default and param.takes is not Takes.BOOL:
+            annotation = union(annotation, "None")
+        parameters.append(Parameter(param.name, annotation, "..." * has_default, passing))
+    return Signature(tuple(parameters), "")
+
+
+def _results(rule: Overload) -> str:
+    types = [_KINDS.get(result.kind, "Any") for result in rule.results]
+    return types[0] if len(types) == 1 else f"tuple[{', '.join(types)}]"

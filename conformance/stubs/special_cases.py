@@ -1,0 +1,42 @@
+"""Signatures for the calls whose results depend on their arguments in ways that torch does not declare."""
+
+from __future__ import annotations
+
+from conformance.stubs.declared import parse
+from conformance.stubs.signature import Signature
+
+
+def _unique(first: str) -> list[str]:
+    off, on = "Literal[False] = False", "Literal[True]"
+    return [
+        f"({first}, return_inverse: {off}, return_counts: {off}, dim: int | None = None) -> Tensor",
+        f"({first}, *, return_inverse: {on}, return_counts: {off}, dim: int | None = None) -> tuple[Tensor, Tensor]",
+        f"({first}, *, return_inverse: {off}, return_counts: {on}, dim: int | None = None) -> tuple[Tensor, Tensor]",
+        f"({first}, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None)"
+        " -> tuple[Tensor, ...]",
+    ]
+
+
+_AT_LEAST = [
+    "(tensors: Tensor, /) -> Tensor",
+    "(tensors: Sequence[Tensor], /) -> tuple[Tensor, ...]",
+    "(*tensors: Tensor) -> tuple[Tensor, ...]",
+]
+_TEXTS = {
+    "Tensor.unique": _unique("self, sorted: bool = True"),
+    "Tensor.unique_consecutive": _unique("self"),
+    "Tensor.split": ["(self, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]"],
+    "torch.unique": _unique("input: Tensor, sorted: bool = True"),
+    "torch.unique_consecutive": _unique("input: Tensor"),
+    "torch.einsum": [
+        "(equation: str, /, *operands: Tensor) -> Tensor",
+        "(equation: str, operands: Sequence[Tensor], /) -> Tensor",
+    ],
+    "torch.meshgrid": [
+        "(*tensors: Tensor, indexing: str | None = None) -> tuple[Tensor, ...]",
+        "(tensors: Sequence[Tensor], /, *, indexing: str | None = None) -> tuple[Tensor, ...]",
+    ],
+    **{f"torch.atleast_{n}d": _AT_LEAST for n in (1, 2, 3)},
+}
+
+SIGNATURES: dict[str, list[Signature]] = {name: list(map(parse, texts)) for name, texts in _TEXTS.items()}

@@ -1,0 +1,5 @@
+"""The functions of `torch.linalg`, typed by device."""
+
+from typeddev.strict._lending import lend as _lend
+
+_lend(__name__)

@@ -1,0 +1,5 @@
+"""The functions of `torch.special`, typed by device."""
+
+from typeddev.strict._lending import lend as _lend
+
+_lend(__name__)
