@@ -48,6 +48,7 @@ def read_rules(lines: Iterable[str]) -> dict[str, Operation]:
     return rules
 
 
+@cache
 def catalogue() -> dict[str, Operation]:
     native = native_rules()
     written = read_rules((HERE / "signatures.txt").read_text().splitlines()) | pinned_rules()

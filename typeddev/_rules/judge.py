@@ -37,8 +37,10 @@ class Verdict(NamedTuple):
 
 def judge(call: Call, device: str | None = None, default: str = CPU) -> Verdict:
     """Judge a bound call. `device` is `call.device` resolved, if one was given; `default` is torch's default device."""
+    if device is None and default != CPU and call.overload.results[0].place is Place.DEFAULT:
+        device = default  # a default device fills in `device=`
     anchor = _anchor(call)
-    common = anchor.operand.device if anchor else device or _unanchored(call, default)
+    common = anchor.operand.device if anchor else device or _unanchored(call)
     if clash := _clash(call, anchor, common, device):
         return Verdict(clash, common)
     return Verdict(None, common, tuple(_place(result, call, common, device) for result in call.overload.results))
@@ -69,11 +71,9 @@ def _anchor(call: Call) -> Slot | None:
     return first
 
 
-def _unanchored(call: Call, default: str) -> str:
+def _unanchored(call: Call) -> str:
     """Where a call runs when no argument is bound to the common device."""
     result = call.overload.results[0]
-    if result.place is Place.DEFAULT:
-        return default
     followed = (slot for slot in call.slots if slot.param.name == result.follows or slot.param.role is Role.INDEX)
     return next((slot.operand.device for slot in followed), CPU)
 

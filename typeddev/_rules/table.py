@@ -39,7 +39,11 @@ def layer_names() -> KeysView[str]:
 @cache
 def _index(filename: str) -> dict[str, list[str]]:
     # `importlib.resources` alone takes longer to import than the whole table takes to load.
-    path = os.path.join(os.path.dirname(__file__), filename)
+    return read_entries(os.path.join(os.path.dirname(__file__), filename))
+
+
+def read_entries(path: str) -> dict[str, list[str]]:
+    """The lines of one of the table's files, by the name that they describe."""
     with open(path, encoding="utf-8") as file:
         header, *lines = file.read().splitlines()
     if header != FORMAT:

@@ -1,0 +1,72 @@
+"""Regenerate the rule table: conformance/oracle/python -m conformance.rules.regenerate [--check] [NAME...]"""
+
+import argparse
+import difflib
+import random
+import sys
+from pathlib import Path
+
+import torch
+
+from conformance.rules.catalogue import catalogue, listed, pinned_rules
+from conformance.rules.harvest import harvested
+from conformance.rules.layers import measure_layer
+from conformance.rules.session import MEASURED_TORCH, prepare
+from conformance.rules.surface import caller, public_layers
+from conformance.rules.sweep import measure
+from conformance.rules.trial import Subject
+from conformance.rules.workers import map_in_children
+from typeddev._rules import table
+from typeddev._rules.notation import format_layer, format_overload
+
+HEADER = [
+    table.FORMAT,
+    f"# Generated for torch {MEASURED_TORCH}x by conformance/rules/regenerate.py. Do not edit. notation.py has the syntax.",
+]
+
+
+def operation_lines(name: str) -> list[str]:
+    torch.manual_seed(0)
+    rule = catalogue()[name]
+    if name not in pinned_rules() and not listed("unswept", name):
+        rule = measure(Subject(rule, caller(name)), harvested(name))
+    return [format_overload(name, overload, rule.is_property) for overload in rule.overloads]
+
+
+def layer_lines(name: str) -> list[str]:
+    return [format_layer(measure_layer(name))]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help='only these entries, such as "torch.add" or "Linear"')
+    parser.add_argument("--check", action="store_true", help="write nothing, and exit with 1 if anything would change")
+    parser.add_argument("--sample", type=int, metavar="N", help="only N entries, drawn at random")
+    parser.add_argument("--seed", type=int, default=0, help="for --sample")
+    options = parser.parse_args()
+    prepare()
+    files = {"operations.txt": (list(catalogue()), operation_lines), "layers.txt": (list(public_layers()), layer_lines)}
+    known = [name for names, _ in files.values() for name in names]
+    if unknown := set(options.names) - set(known):
+        parser.error(f'no such entry: {", ".join(sorted(unknown))}. Names look like "torch.add", "Tensor.add", "Linear"')
+    chosen = set(options.names or known)
+    if options.sample is not None:
+        chosen = set(random.Random(options.seed).sample(sorted(chosen), min(max(options.sample, 0), len(chosen))))
+    changed = False
+    for filename, (names, lines_of) in files.items():
+        path = Path(table.__file__).with_name(filename)
+        due = [name for name in names if name in chosen]
+        entries = table.read_entries(str(path)) | dict(zip(due, map_in_children(lines_of, due), strict=True))
+        old, new = path.read_text().splitlines(), HEADER + [line for name in names for line in entries.get(name, ())]
+        changed |= old != new
+        if options.check:
+            for line in difflib.unified_diff(old, new, filename, "regenerated", n=0, lineterm=""):
+                print(line)
+        else:
+            path.write_text("\n".join([*new, ""]))
+    print(f"Regenerated {len(chosen)} of {len(known)} entries: {'the table differs' if changed else 'no change'}")
+    return int(changed and options.check)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
