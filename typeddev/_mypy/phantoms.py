@@ -30,6 +30,7 @@ _TYPES = "typeddev._runtime.types"
 _PHANTOMS = frozenset(f"{_TYPES}.{name}" for name in ("Tensor", "Scalar", "Device", "DeviceLike"))
 _DEV = f"{_TYPES}.Dev"
 _INIT = "typeddev._runtime.construction.init"
+_MARK = TypeOfAny.implementation_artifact  # a kind of `Any` that no declared default has
 _WITHOUT_DEVICES = ("builtins.", "typing.", "torch.", "numpy.", "_typeshed.")  # most names, and not worth a look-up
 
 
@@ -86,7 +87,7 @@ class Eraser:
         if not isinstance(variable, TypeVarType) or variable.id.raw_id < 0 or variable.has_default():
             return
         if not self._is_strict(analyser.cur_mod_node.fullname):
-            variable.default = _any_device()
+            variable.default = AnyType(_MARK)
             variable.variance = COVARIANT  # what mypy demands of a protocol's parameter that it sees no use of
 
     def _device_parameters(self, fullname: str) -> list[bool]:
@@ -112,7 +113,7 @@ class Eraser:
 
 def _is_marked(variable: Type) -> bool:
     default = get_proper_type(variable.default) if isinstance(variable, TypeVarType) else None
-    return isinstance(default, AnyType) and default.type_of_any == TypeOfAny.special_form
+    return isinstance(default, AnyType) and default.type_of_any == _MARK
 
 
 def _erased(analysed: Type, devices: Sequence[bool]) -> Type:
@@ -120,10 +121,6 @@ def _erased(analysed: Type, devices: Sequence[bool]) -> Type:
         return analysed.alias.target if len(analysed.args) <= 1 else analysed
     if not isinstance(analysed, Instance | TypeAliasType) or len(analysed.args) != len(devices):
         return analysed
-    arguments = [_any_device() if is_device else each for each, is_device in zip(analysed.args, devices, strict=True)]
+    unknown = AnyType(TypeOfAny.special_form)  # the kind that the `--disallow-any` flags pass over
+    arguments = [unknown if is_device else each for each, is_device in zip(analysed.args, devices, strict=True)]
     return analysed.copy_modified(args=arguments)
-
-
-def _any_device() -> AnyType:
-    # The kind of `Any` that the `--disallow-any` flags pass over.
-    return AnyType(TypeOfAny.special_form)
