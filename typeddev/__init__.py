@@ -17,10 +17,15 @@ __all__ = [
     "DeviceError",
     "DeviceLike",
     "DeviceWarning",
+    "GuardError",
+    "GuardWarning",
     "Meta",
     "Mps",
     "Scalar",
+    "SimulationError",
     "Tensor",
+    "Trace",
+    "UncheckedWarning",
     "Xpu",
     "arange",
     "as_tensor",
@@ -158,7 +163,16 @@ if TYPE_CHECKING:
     from typeddev._runtime.loading import load
     from typeddev._runtime.portable import move_like
     from typeddev._runtime.types import Cpu, Cuda, Dev, Device, DeviceLike, Meta, Mps, Scalar, Tensor, Xpu
-    from typeddev._simulator import guard, record, simulate
+    from typeddev._simulator import (
+        GuardError,
+        GuardWarning,
+        SimulationError,
+        Trace,
+        UncheckedWarning,
+        guard,
+        record,
+        simulate,
+    )
 else:
     # Every other public name is a factory.
     _HOMES = {
@@ -173,7 +187,16 @@ else:
         "_runtime.loading": ("load",),
         "_runtime.portable": ("move_like",),
         "_runtime.types": ("Cpu", "Cuda", "Dev", "Device", "DeviceLike", "Meta", "Mps", "Scalar", "Tensor", "Xpu"),
-        "_simulator": ("guard", "record", "simulate"),
+        "_simulator": (
+            "GuardError",
+            "GuardWarning",
+            "SimulationError",
+            "Trace",
+            "UncheckedWarning",
+            "guard",
+            "record",
+            "simulate",
+        ),
     }
 
     def __getattr__(name):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 
+from typeddev._runtime.dynamo import untraced
 from typeddev._runtime.errors import DeviceError
 
 Placement: TypeAlias = torch.device | str | int | torch.Tensor
@@ -59,8 +60,7 @@ def as_device(placement: object) -> torch.device:
     if isinstance(placement, int) and not isinstance(placement, bool):
         if placement < 0:
             raise ValueError(f'A device index cannot be negative, as {placement} is. For the host, use "cpu"')
-        accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
-        return torch.device("cuda" if accelerator is None else accelerator.type, placement)
+        return torch.device(_accelerator(), placement)
     kind = getattr(placement, "_device_type", None)
     if isinstance(kind, str):
         raise TypeError(f"{kind.title()} is a type, for annotations. The device itself is td.{kind}()")
@@ -74,12 +74,20 @@ def exact(placement: object) -> torch.device:
     device = as_device(placement)
     if device.type in ("cpu", "meta"):
         return torch.device(device.type)
-    if device.index is not None:
-        return device
-    backend = getattr(torch, device.type, None)
+    return device if device.index is not None else torch.device(device.type, _current_index(device.type))
+
+
+@untraced
+def _accelerator() -> str:
+    accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+    return "cuda" if accelerator is None else accelerator.type
+
+
+@untraced
+def _current_index(kind: str) -> int:
+    backend: Any = getattr(torch, kind, None)
     # Asking an idle backend would start it, and a process that has started CUDA cannot fork.
-    started = backend is not None and hasattr(backend, "is_initialized") and backend.is_initialized()
-    return torch.device(device.type, backend.current_device() if backend is not None and started else 0)
+    return int(backend.current_device()) if hasattr(backend, "is_initialized") and backend.is_initialized() else 0
 
 
 def require_present(device: torch.device) -> None:

@@ -11,6 +11,8 @@ from typing import Any, ForwardRef, Literal, TypeVar, Union, get_args, get_origi
 import torch
 import typing_extensions
 
+from typeddev._runtime.scope import Unresolved
+
 ALIAS_TYPES = (typing_extensions.TypeAliasType, getattr(typing, "TypeAliasType", typing_extensions.TypeAliasType))
 UNIONS = (Union, types.UnionType)
 
@@ -54,7 +56,7 @@ def parse(argument: Any, lookup: Callable[[Any], Spec | None] = lambda _: None) 
     if isinstance(argument, str | ForwardRef):
         _refuse_device_string(argument)
         return lookup(argument) or ANYWHERE
-    if argument is Any or argument is object:
+    if argument is Any or argument is object or argument is Unresolved:
         return ANYWHERE
     if isinstance(argument, ALIAS_TYPES):
         return parse(argument.__value__, lookup)
