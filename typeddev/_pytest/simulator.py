@@ -1,1 +1,113 @@
-"""`pytest --simulate-gpu`."""
+"""`pytest --simulate-gpu`, the markers `simulate_gpu` and `device_guard`, and the fixture `simulated_gpu`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+import typeddev
+
+if TYPE_CHECKING:
+    import torch
+
+    from typeddev._simulator.mismatches import Mismatches
+
+__tracebackhide__ = True
+
+_MISMATCHES = pytest.StashKey["Mismatches | None"]()
+_SIMULATION = pytest.StashKey[contextlib.ExitStack]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("typeddev")
+    group.addoption("--simulate-gpu", action="store_true", help="run the whole session on simulated CUDA GPUs")
+    group.addoption("--simulated-gpus", type=int, metavar="N", help="how many GPUs to simulate (default: 1)")
+    group.addoption(
+        "--simulate-keep-going",
+        action="store_true",
+        help="with --simulate-gpu: run each test to its end, then fail it with all of its device mismatches",
+    )
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # This early, because a conftest.py may ask whether there is a GPU, and libraries remember the answer.
+    _start(early_config, vars(early_config.known_args_namespace))
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "simulate_gpu(gpus=1): run this test on simulated GPUs")
+    config.addinivalue_line("markers", "device_guard(transfers=..., syncs=...): run this test under typeddev.guard")
+    _start(config, vars(config.option))  # for a plugin that was loaded late, or an option set by a conftest.py
+
+
+def _gpus(options: dict[str, object]) -> int:
+    asked = options.get("simulated_gpus")
+    return asked if isinstance(asked, int) else 1
+
+
+def _start(config: pytest.Config, options: dict[str, object]) -> None:
+    keep_going = bool(options.get("simulate_keep_going"))
+    if _MISMATCHES in config.stash or not (options.get("simulate_gpu") or keep_going):
+        return
+    try:
+        typeddev.simulate(_gpus(options))  # only to check that torch is there and the number is sound
+    except (ImportError, ValueError) as error:
+        raise pytest.UsageError(f"--simulate-gpu: {error}") from None
+    from typeddev._simulator import session
+
+    stack = contextlib.ExitStack()
+    config.add_cleanup(stack.close)
+    config.stash[_MISMATCHES] = mismatches = stack.enter_context(session.collecting(keep_going))
+    stack.enter_context(session.running(_gpus(options), mismatches))
+
+
+def pytest_report_header(config: pytest.Config) -> str | None:
+    gpus = _gpus(vars(config.option))
+    return f"typeddev: simulating {gpus} GPU{'s' * (gpus != 1)}" if _MISMATCHES in config.stash else None
+
+
+@contextlib.contextmanager
+def _failing_on_mismatches(config: pytest.Config) -> Iterator[None]:
+    mismatches = config.stash.get(_MISMATCHES, None)
+    if mismatches is None:
+        yield
+    else:
+        with mismatches.raised_afterwards():
+            yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
+    if marker := item.get_closest_marker("simulate_gpu"):
+        stack = item.stash[_SIMULATION] = contextlib.ExitStack()
+        defaults = {} if marker.args else {"gpus": _gpus(vars(item.config.option))}
+        stack.enter_context(typeddev.simulate(*marker.args, **{**defaults, **marker.kwargs}))
+    with _failing_on_mismatches(item.config):
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    marker = item.get_closest_marker("device_guard")
+    guard = typeddev.guard(*marker.args, **marker.kwargs) if marker else contextlib.nullcontext()
+    with _failing_on_mismatches(item.config), guard:
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None]:
+    with item.stash.get(_SIMULATION, None) or contextlib.nullcontext(), _failing_on_mismatches(item.config):
+        return (yield)
+
+
+@pytest.fixture
+def simulated_gpu(request: pytest.FixtureRequest) -> Iterator[torch.device]:
+    """The device "cuda:0" of a simulation that lasts for this test."""
+    is_running = _MISMATCHES in request.config.stash or _SIMULATION in request.node.stash
+    with contextlib.nullcontext() if is_running else typeddev.simulate(_gpus(vars(request.config.option))):
+        import torch
+
+        yield torch.device("cuda", 0)

@@ -1,0 +1,113 @@
+"""`typeddev run`: run a script or a module on simulated GPUs."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import importlib.util
+import os
+import runpy
+import sys
+import threading
+from pathlib import Path
+from types import TracebackType
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "typeddev run [--gpus N] [--keep-going] [--trace FILE] (SCRIPT | -m MODULE) [ARG ...]"
+    parser.add_argument("--gpus", type=int, metavar="N", help="how many GPUs (default: 1, or one per torchrun process)")
+    parser.add_argument("--keep-going", action="store_true", help="carry on after a mismatch, and list all at the end")
+    parser.add_argument("--trace", type=Path, metavar="FILE", help="record each operation, in a file for Perfetto")
+    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as python -m does")
+    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its arguments")
+
+
+def main(args: argparse.Namespace) -> int:
+    program = args.program[1:] if args.program[:1] == ["--"] else args.program
+    gpus = int(os.environ.get("LOCAL_WORLD_SIZE") or 1) if args.gpus is None else args.gpus
+    if not program:
+        return _fail('Name a script, as in "typeddev run train.py", or a module, as in "typeddev run -m pytest"')
+    if not args.is_module and not os.path.exists(program[0]):
+        return _fail(f'Cannot find the script "{program[0]}". To run a module, put "-m" before its name')
+    if args.trace and args.trace.suffix == ".py":
+        return _fail(f'"--trace" would overwrite "{args.trace}". Name a file for the trace, such as "trace.json"')
+    if importlib.util.find_spec("torch") is None:
+        return _fail('This command needs the "torch" extra: in a clone of typeddev, pip install ".[torch]"')
+
+    from typeddev._simulator import record, session
+    from typeddev._simulator.mismatches import summarise
+
+    try:
+        session.check_gpus(gpus)
+    except ValueError as error:
+        return _fail(str(error).replace('"gpus"', '"--gpus"'))
+    sys.path[0:1] = [os.getcwd() if args.is_module else os.path.dirname(os.path.realpath(program[0]))]
+    if args.is_module and not _has_package(program[0]):
+        return _fail(f'Cannot find the module "{program[0]}"')
+
+    with session.collecting(args.keep_going) as mismatches:
+        with session.running(gpus, mismatches, args.trace), contextlib.ExitStack() as stack:
+            try:
+                trace = stack.enter_context(record(session.trace_path(args.trace))) if args.trace else None
+            except OSError as error:
+                return _fail(f'Cannot write the trace "{args.trace}": {error.strerror}')
+            others = set(threading.enumerate())
+            status = _execute(program, args.is_module)
+            _wait_for_threads(others)
+        found = mismatches.take() if mismatches else []
+    sys.stdout.flush()
+    if trace is not None:
+        print(f"\n{trace.summary()}\nThe trace is in {trace.path}. Open it in Perfetto", file=sys.stderr)
+    if found:
+        print(f"\n{summarise(found)}", file=sys.stderr)
+    return status or int(bool(found))
+
+
+def _fail(message: str) -> int:
+    print(f"typeddev: error: {message}", file=sys.stderr)
+    return 2
+
+
+def _has_package(module: str) -> bool:
+    """Only the top name is looked up, since going further would import user code before the simulation starts."""
+    top = module.partition(".")[0]
+    return bool(top) and importlib.util.find_spec(top) is not None
+
+
+def _execute(program: list[str], is_module: bool) -> int:
+    sys.argv = list(program)
+    try:
+        if is_module:
+            runpy.run_module(program[0], run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(program[0], run_name="__main__")
+    except SystemExit as leaving:
+        if leaving.code is None or isinstance(leaving.code, int):
+            return leaving.code or 0
+        print(leaving.code, file=sys.stderr)
+        return 1
+    except BaseException as error:
+        error.__traceback__ = _without_our_frames(error.__traceback__)
+        sys.excepthook(type(error), error, error.__traceback__)
+        return 130 if isinstance(error, KeyboardInterrupt) else 1
+    return 0
+
+
+def _wait_for_threads(others: set[threading.Thread]) -> None:
+    """A program lasts as long as its threads do, and they still need the GPUs."""
+    if any(not thread.daemon for thread in set(threading.enumerate()) - others):
+        # Python's own way to wait, which first tells idle thread pools to finish.
+        threading._shutdown()  # type: ignore[attr-defined]
+
+
+def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
+    kept = []
+    while traceback is not None:
+        if not traceback.tb_frame.f_code.co_filename.startswith((_PACKAGE, "<frozen runpy>", runpy.__file__)):
+            kept.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(kept):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback

@@ -1,0 +1,120 @@
+"""Recognise the callables that torch hands to a mode: their names, their rules and their handlers."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from typing import Any
+
+import torch
+from torch.utils._device import _device_constructors
+
+from typeddev._rules import table
+from typeddev._rules.model import Operation, Place, Role
+from typeddev._simulator.handlers import attributes, data, foreach, general, gradients, indexing, moves
+from typeddev._simulator.op import Handler, Op
+
+_HANDLERS: dict[str, Handler] = {
+    **attributes.HANDLERS,
+    **data.HANDLERS,
+    **gradients.HANDLERS,
+    **indexing.HANDLERS,
+    **moves.HANDLERS,
+}
+
+_INERT = frozenset(
+    """
+    shape dtype ndim layout requires_grad requires_grad= requires_grad_ grad_fn is_leaf names is_sparse is_sparse_csr
+    is_quantized is_nested is_meta is_mkldnn is_mps is_xpu is_xla is_mtia is_ipu is_maia is_vulkan itemsize nbytes
+    output_nr retains_grad retain_grad _version _base _cdata _backward_hooks _backward_hooks= grad_dtype grad_dtype=
+    _post_accumulate_grad_hooks _post_accumulate_grad_hooks= size dim ndimension numel nelement stride storage_offset
+    element_size data_ptr is_contiguous is_floating_point is_complex is_signed is_conj is_neg is_inference is_same_size
+    is_coalesced has_names _is_view _nnz sparse_dim dense_dim __len__ __hash__ __dir__ result_type can_cast
+    promote_types _set_grad_enabled _has_compatible_shallow_copy_type _has_same_storage_numel _is_zerotensor
+    """.split()  # noqa: SIM905
+)
+_SILENT = frozenset({"untyped_storage", "_parse_to", "register_hook", "is_pinned", "get_device", "record_stream"})
+# These call the user's code, or read `.device` to decide what to do.
+_OPENED = frozenset({"triplet_margin_with_distance_loss", "multi_head_attention_forward", "lobpcg"})
+_OWN_NAMESPACES = frozenset(
+    {"aten", "prim", "prims", "profiler", "quantized", "c10d", "_c10d_functional", "_c10d_functional_autograd", "fsdp"}
+)
+
+ops: dict[Any, Op] = {}
+
+
+def learn(func: Any) -> Op:
+    name, base, is_property = _identify(func)
+    rule = _find_rule(name, base)
+    handler = _HANDLERS.get(name) or (foreach.run if base.startswith(("_foreach_", "_fused_", "_amp_")) else None)
+    is_python = inspect.isfunction(func)
+    is_whole = table.operation(name) is not None and not name.startswith("Tensor.") and base not in _OPENED
+    op = ops[func] = Op(
+        func,
+        name,
+        base,
+        rule,
+        handler or general.run,
+        is_inert=base in _INERT,
+        is_silent=is_property or base in _SILENT or func is torch.device,
+        is_python=is_python and handler is None,
+        is_opened=is_python and handler is None and not is_whole,
+        is_plain=rule is None or _is_plain(rule),
+        is_factory=func in _device_constructors(),
+        is_random=is_python or has_tag(base, torch.Tag.nondeterministic_seeded),
+        is_extension=name.startswith("torch.ops.") and name.split(".")[2] not in _OWN_NAMESPACES,
+    )
+    return op
+
+
+@functools.cache
+def has_tag(base: str, tag: torch.Tag) -> bool:
+    packet = None if base.startswith("__") else getattr(torch.ops.aten, base, None)
+    overloads = packet.overloads() if isinstance(packet, torch._ops.OpOverloadPacket) else ()
+    return any(tag in getattr(packet, overload).tags for overload in overloads)
+
+
+def _identify(func: Any) -> tuple[str, str, bool]:
+    """The public name, ATen's name, and whether it is a property."""
+    if isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+        return f"torch.ops.{func}", str(func).split(".")[1], False
+    base = getattr(func, "__name__", type(func).__name__)
+    if base in ("__get__", "__set__", "__delete__"):
+        descriptor = func.__self__
+        attribute = descriptor.fget.__name__ if isinstance(descriptor, property) else descriptor.__name__
+        base = attribute if base == "__get__" else f"{attribute}="
+        return f"Tensor.{base}", base, True
+    if getattr(func, "__qualname__", "").startswith(("Tensor.", "TensorBase.")):
+        return f"Tensor.{base}", base, False
+    module = getattr(func, "__module__", None) or "torch"
+    return _public_names().get(func) or f"{module}.{base}", base, False
+
+
+@functools.cache
+def _public_names() -> dict[Any, str]:
+    """`F.linear` calls itself `torch._C._nn.linear`, so functions are looked up by identity."""
+    names: dict[Any, str] = {}
+    for name in table.operation_names():
+        module, _, attribute = name.rpartition(".")
+        func = vars(sys.modules[module]).get(attribute) if module in sys.modules else None
+        if callable(func) and (func not in names or getattr(func, "__name__", "") == attribute):
+            names[func] = name
+    return names
+
+
+def _find_rule(name: str, base: str) -> Operation | None:
+    """Private spellings, such as `torch.ops.aten.add`, borrow the rule of the public one."""
+    candidates = [name]
+    if name.startswith(("torch.ops.aten.", "torch._C.")):
+        namespace, _, rest = base.partition("_")
+        candidates += [f"torch.{base}", f"Tensor.{base}", f"torch.nn.functional.{base}", f"torch.{namespace}.{rest}"]
+    return next(filter(None, map(table.operation, candidates)), None)
+
+
+def _is_plain(rule: Operation) -> bool:
+    return not any(
+        any(param.role is Role.CPU for param in overload.params)
+        or any(result.place in (Place.CPU, Place.DEFAULT) for result in overload.results)
+        for overload in rule.overloads
+    )

@@ -1,0 +1,119 @@
+"""Factories that take data, which may be a tensor, a NumPy array or nested lists, and may share its memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from typeddev._simulator import tags
+from typeddev._simulator.handlers import general, moves
+from typeddev._simulator.machine import machines, parse_device
+from typeddev._simulator.mismatches import report
+from typeddev._simulator.op import Args, Handler, Kwargs, Op, argument
+from typeddev._simulator.tags import CPU, attach, is_gpu, tag_of
+
+__tracebackhide__ = True
+
+
+def _asked(op: Op, kwargs: Kwargs) -> str | None:
+    asked = kwargs.get("device")
+    if asked is None:
+        asked = general.default_device(op)
+    return None if asked is None else machines[-1].resolve(asked)
+
+
+def _build(op: Op, args: Args, kwargs: Kwargs, data: Any, device: str) -> Any:
+    kwargs = {**kwargs, "device": CPU if is_gpu(device) else device}
+    is_pinned = general.take_pin_memory(kwargs, device)
+    if isinstance(data, Tensor):
+        tag_of(data)
+    result = op.func(*args, **kwargs)
+    if isinstance(data, Tensor):
+        is_leaf = result.is_leaf and result is not data
+        if tag_of(data).device != device and kwargs.get("copy") is False:
+            raise ValueError(f"can't alias tensor from device '{tag_of(data).device}' to '{device}'.")
+        result = moves.deliver(op.name, data, result, device)
+        if is_leaf and not result.is_leaf:
+            result = result.detach().requires_grad_()
+    else:
+        if is_gpu(device) and op.base in ("as_tensor", "asarray") and not isinstance(data, list | tuple):
+            result = result.detach().clone().requires_grad_(result.requires_grad)  # it may share an array's memory
+        history = tags.born(op.name)
+        attach(result, device, history.birth, history)
+    if is_pinned:
+        tag_of(result).pinned = True
+    return result
+
+
+def _from_data(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    data = args[0] if args else kwargs.get("data", kwargs.get("obj"))
+    if len(args) > 1 and op.base == "as_tensor":
+        args, kwargs = args[:1], {**kwargs, **dict(zip(("dtype", "device"), args[1:], strict=False))}
+    device = _asked(op, kwargs) or (tag_of(data).device if isinstance(data, Tensor) else general.fallback_device())
+    return _build(op, args, kwargs, data, device)
+
+
+def _new_tensor(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    return _build(op, args, kwargs, argument(args, kwargs, 1, "data"), _asked(op, kwargs) or tag_of(args[0]).device)
+
+
+def _sparse(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    """The parts are moved to the device asked for, or else to that of the values."""
+    values = argument(args, kwargs, 1 if op.base == "sparse_coo_tensor" else 2, "values")
+    device = _asked(op, kwargs) or (tag_of(values).device if isinstance(values, Tensor) else general.fallback_device())
+    if device != CPU and not is_gpu(device):
+        return op.func(*args, **kwargs)
+
+    def move(part: Any) -> Any:
+        return moves.deliver(op.name, part, part, device) if isinstance(part, Tensor) else part
+
+    kwargs = {name: move(part) for name, part in kwargs.items()}
+    return _build(op, tuple(map(move, args)), kwargs, None, device)
+
+
+def legacy_device(own: str, kwargs: Kwargs) -> str:
+    """Where a legacy constructor of a type on `own` builds, given its `device=`."""
+    if kwargs.get("device") is None:
+        return own
+    expected, passed = own.partition(":")[0], parse_device(kwargs["device"]).type
+    if passed != expected:
+        raise RuntimeError(f"legacy constructor expects device type: {expected} but device type: {passed} was passed")
+    return machines[-1].resolve(kwargs["device"])
+
+
+def check_legacy(action: str, args: Args, device: str) -> None:
+    """A legacy constructor aliases a tensor, and never moves it."""
+    for value in args:
+        if isinstance(value, Tensor) and value.dim() and is_gpu(found := tag_of(value).device) != is_gpu(device):
+            headline = f"expected TensorOptions(device={device.partition(':')[0]}) (got TensorOptions(device={found}))"
+            report(headline, action, [("data", value)], TypeError)
+
+
+def _new(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    own = tag_of(args[0]).device
+    device = legacy_device(own, kwargs)
+    check_legacy(op.name, args[1:], device)
+    result = op.func(*args, **{name: value for name, value in kwargs.items() if name != "device"})
+    if is_gpu(device) and len(args) == 2 and hasattr(args[1], "__array_interface__"):
+        result = result.clone()
+    history = tags.born(op.name)
+    attach(result, device, history.birth, history)
+    return result
+
+
+def _nested(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    members = args[0] if args else kwargs.get("data", ())
+    first = members[0] if members else None
+    device = _asked(op, kwargs) or (tag_of(first).device if isinstance(first, torch.Tensor) else CPU)
+    return _build(op, args, kwargs, None, device)
+
+
+HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(("torch.tensor", "torch.as_tensor", "torch.asarray"), _from_data),
+    **{f"torch.sparse_{layout}_tensor": _sparse for layout in ("coo", "compressed", "csr", "csc", "bsr", "bsc")},
+    "torch._C._nested.nested_tensor": _nested,
+    "Tensor.new_tensor": _new_tensor,
+    "Tensor.new": _new,
+}

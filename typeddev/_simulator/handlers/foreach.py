@@ -1,0 +1,53 @@
+"""`_foreach_*` and the fused optimizers, which apply an ordinary operation at each position of their lists."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+
+from typeddev._rules import table
+from typeddev._simulator import sites
+from typeddev._simulator.handlers import general
+from typeddev._simulator.mismatches import report
+from typeddev._simulator.op import Args, Kwargs, Op
+from typeddev._simulator.tags import CPU, attach, tag_of
+
+__tracebackhide__ = True
+
+
+def _is_tensor_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and isinstance(value[0], Tensor)
+
+
+def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    if not op.base.startswith("_foreach_"):
+        return general.run(op, args, kwargs)
+    values = (*args, *kwargs.values())
+    lists = [value for value in values if _is_tensor_list(value)]
+    single = next((value for value in values if isinstance(value, Tensor)), None)
+    columns = [[tag_of(tensor).device for tensor in tensors] for tensors in lists]
+    devices = columns[0] if columns else []
+    name = op.base.removeprefix("_foreach_")
+    if single is not None and name.startswith("addc"):
+        if tag_of(single).device != CPU:
+            report(
+                f"Expected scalars to be on CPU, got {tag_of(single).device} instead.", op.name, [("scalars", single)]
+            )
+    elif single is not None and name.startswith("mul") and (found := tag_of(single).device) != CPU:
+        if (other := next((device for device in devices if device != found), None)) is not None:
+            headline = f"scalar tensor expected to be on {other} but is on {found}"
+            report(headline, op.name, [("self", lists[0][devices.index(other)]), ("other", single)])
+    elif single is not None:
+        lists.append([single] * len(devices))
+        columns.append([tag_of(single).device] * len(devices))
+    if not name.startswith("copy") and any(column != devices for column in columns):
+        ordinary = replace(op, base=name, rule=table.operation(f"Tensor.{name}"))
+        devices = [general.check(ordinary, members, {}) for members in zip(*lists, strict=False)]
+    result = op.func(*args, **kwargs)
+    if not name.endswith("_") and lists:
+        made = sites.here(op.name)
+        for tensor, source, device in zip(result, lists[0], devices, strict=False):
+            attach(tensor, device, made, tag_of(source).history)
+    return result

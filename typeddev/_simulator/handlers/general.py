@@ -1,0 +1,204 @@
+"""Any operation that needs no handler of its own: ask the rule table, run it on the CPU, and tag the results."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _is_any_autocast_enabled, _len_torch_function_stack
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils._device import DeviceContext
+
+from typeddev._rules import judge
+from typeddev._rules.judge import Call, Operand, Verdict
+from typeddev._simulator import limits, sites, tags
+from typeddev._simulator.handlers import autocast, wording
+from typeddev._simulator.machine import machines
+from typeddev._simulator.mismatches import report
+from typeddev._simulator.op import Args, Kwargs, Op, named_tensors, tensors_in
+from typeddev._simulator.tags import CPU, GpuTag, History, Tag, attach, attach_all, context, is_gpu, tag_of
+
+__tracebackhide__ = True
+
+_SEQUENCES = (list, tuple)
+
+
+def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    """Nearly every call has all its operands on one device. That needs no verdict, and this is its fast path."""
+    lead: Tag | None = None
+    for value in (*args, *kwargs.values()) if kwargs else args:
+        if isinstance(value, Tensor):
+            tag = tag_of(value)
+            if lead is None:
+                lead = tag
+            elif tag.device != lead.device:
+                return _run_judged(op, args, kwargs)
+        elif isinstance(value, _SEQUENCES):
+            for member in tensors_in(value):
+                tag = tag_of(member)
+                if lead is None:
+                    lead = tag
+                elif tag.device != lead.device:
+                    return _run_judged(op, args, kwargs)
+    if lead is None or not op.is_plain or (kwargs and _has_placement(kwargs)):
+        return _run_judged(op, args, kwargs)
+    result = execute(op, args, kwargs, lead.device)
+    if type(result) is Tensor:
+        if result is not (args[0] if args else None):
+            attach(result, lead.device, sites.here(op.name), lead.history)
+        else:
+            attach(result, lead.device, None, lead.history)  # a sparse tensor may have new values
+    elif result is not None:
+        attach_all(result, lead.device, sites.here(op.name), lead.history)
+    return result
+
+
+def _has_placement(kwargs: Kwargs) -> bool:
+    get = kwargs.get
+    return get("device") is not None or get("generator") is not None or get("out") is not None or "pin_memory" in kwargs
+
+
+def execute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
+    """Compute on the CPU what `device` would."""
+    context.running = device
+    if device == CPU or not is_gpu(device):
+        return op.func(*args, **kwargs)
+    machine = machines[-1]
+    if machine.forked_after_use:
+        machine.gpu()
+    if op.is_extension:
+        return _run_extension(op, args, kwargs)
+    if machine.has_own_streams and op.is_random and (index := int(device[5:])) < machine.gpus:
+        with machine.generators[index].drawing():
+            return autocast.call(op, args, kwargs) if _is_any_autocast_enabled() else op.func(*args, **kwargs)
+    return autocast.call(op, args, kwargs) if _is_any_autocast_enabled() else op.func(*args, **kwargs)
+
+
+def _run_extension(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    try:
+        result = op.func(*args, **kwargs)
+    except NotImplementedError as error:
+        if "'CPU' backend" not in str(error):
+            raise
+        limits.refuse(f'The compiled extension "{op.name}", which has no CPU kernel,', "Test it on a real GPU")
+    limits.warn_unchecked(f'The extension "{op.name}"')
+    return result
+
+
+def describe(value: Any) -> Operand | None:
+    if isinstance(value, Tensor):
+        return Operand(tag_of(value).device, value.dim(), not (value.is_floating_point() or value.is_complex()))
+    if isinstance(value, torch._C.Generator):
+        return Operand(str(value.device), generator=True)
+    return None
+
+
+def default_device(op: Op) -> Any:
+    """What a factory uses in place of a missing `device=`, or None."""
+    if op.is_factory and _len_torch_function_stack():
+        for mode in reversed(_get_current_function_mode_stack()):
+            if isinstance(mode, DeviceContext):
+                return mode.device
+    return None
+
+
+def fallback_device() -> str:
+    machine = machines[-1]
+    return machine.gpu() if machine.default_type_is_cuda else CPU
+
+
+def _run_judged(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    kwargs = dict(kwargs)
+    asked = kwargs.get("device")
+    if asked is None:
+        asked = default_device(op)
+    device = None if asked is None else machines[-1].resolve(asked)
+    operands = named_tensors(args, kwargs)
+    generator = kwargs.get("generator")
+    verdict = None
+    if operands or generator is not None:
+        call = op.rule and judge.bind(op.rule, args, kwargs, describe)
+        verdict = _by_rule(op, call, device) if call else None
+    common = verdict.common if verdict else _by_default(op, operands, generator, device)
+    if op.is_factory and kwargs.get("out") is None:
+        common, verdict = fallback_device(), None  # its tensor arguments are only read as numbers
+    target = device or common
+    if is_gpu(device or ""):
+        kwargs["device"] = CPU
+    is_pinned = take_pin_memory(kwargs, target)
+
+    result = execute(op, args, kwargs, target)
+
+    lead = next((tag for _, tensor in operands if (tag := tag_of(tensor)).device == target), None)
+    history = tags.born(op.name) if lead is None or op.is_factory or device else lead.history
+    made = history.birth if lead is None or history is not lead.history else sites.here(op.name)
+    if verdict:
+        _place(result, verdict, made, history)
+    attach_all(result, target, made, history)
+    if is_pinned:
+        tag_of(result).pinned = True
+    for out in tensors_in(kwargs.get("out")):
+        rebook(out)
+    return result
+
+
+def take_pin_memory(kwargs: Kwargs, device: str) -> bool:
+    if not kwargs.get("pin_memory"):
+        return False
+    if device != CPU:
+        raise RuntimeError("Only dense CPU tensors can be pinned")
+    kwargs["pin_memory"] = False
+    return True
+
+
+def rebook(tensor: Tensor) -> None:
+    """Bring the memory figures up to date after a storage may have grown."""
+    tag = tag_of(tensor)
+    if isinstance(tag, GpuTag) and torch._C._has_storage(tensor):
+        tag.resized(tensor.untyped_storage().nbytes())
+
+
+def check(op: Op, args: Args, kwargs: Kwargs) -> str:
+    """Judge a call without running it, and say where it would run."""
+    call = op.rule and judge.bind(op.rule, args, kwargs, describe)
+    verdict = _by_rule(op, call, None) if call else None
+    return verdict.common if verdict else _by_default(op, named_tensors(args, kwargs), None, None)
+
+
+def _by_rule(op: Op, call: Call, device: str | None) -> Verdict | None:
+    if not all(slot.operand.device.startswith((CPU, "cuda")) for slot in call.slots):
+        return Verdict(None, CPU)  # "meta" is real, and torch is its judge
+    verdict = judge.judge(call, device, fallback_device())
+    if verdict.clash:
+        headline = wording.headline(op, call, verdict.clash)
+        report(headline, op.name, wording.operands(call), getattr(builtins, verdict.clash.error))
+    return verdict
+
+
+def _by_default(op: Op, operands: list[tuple[str, Tensor]], generator: Any, device: str | None) -> str:
+    """For what the table lacks: one device, with 0-dim CPU tensors excused, since a false alarm is the worse error."""
+    placed = [(tag_of(tensor).device, tensor.dim()) for _, tensor in operands]
+    if not placed or op.is_factory:
+        common = fallback_device()
+    elif all(where.startswith((CPU, "cuda")) for where, _ in placed):
+        common = next((where for where, _ in placed if where != CPU), CPU)
+        stray = next((where for where, rank in placed if where != common and (rank or where != CPU)), None)
+        if stray and device is None:
+            report(wording.two_devices(common, stray), op.name, operands)
+    else:
+        return CPU
+    if isinstance(generator, torch._C.Generator) and generator.device.type != (device or common).partition(":")[0]:
+        report(wording.wrong_generator(device or common, generator.device.type), op.name, [("generator", generator)])
+    return common
+
+
+def _place(result: Any, verdict: Verdict, made: sites.Site | None, history: History) -> None:
+    results = result if len(verdict.results) > 1 and isinstance(result, tuple) else (result,)
+    for value, place in zip(results, verdict.results, strict=False):
+        if isinstance(place, str):
+            attach_all(value, place, made, history)
+        elif place is not None and isinstance(value, _SEQUENCES):
+            for member, device in zip(value, place, strict=False):
+                attach_all(member, device, made, history)

@@ -1,0 +1,76 @@
+"""The simulated machine: its GPUs, each thread's current one, and how a `device` argument is read."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from typeddev._simulator.tags import CPU
+
+if TYPE_CHECKING:
+    from typeddev._simulator.mismatches import Mismatches
+    from typeddev._simulator.standins.generators import DefaultGenerator
+
+__tracebackhide__ = True
+
+
+class _Selection(threading.local):
+    index = 0
+
+
+class Machine:
+    def __init__(self, gpus: int, mismatches: Mismatches | None = None) -> None:
+        self.gpus = gpus
+        self.mismatches = mismatches  # collects errors in keep-going mode
+        self.selection = _Selection()
+        self.generators: tuple[DefaultGenerator, ...] = ()
+        self.has_own_streams = False  # whether any generator has ever left the CPU's random stream
+        self.default_type_is_cuda = False  # after `torch.set_default_tensor_type(torch.cuda.FloatTensor)`
+        self.used = False  # whether CUDA would be initialised by now
+        self.forked_after_use = False
+
+    def gpu(self, index: int | None = None) -> str:
+        if self.forked_after_use:
+            raise RuntimeError(
+                "Cannot re-initialize CUDA in forked subprocess. To use CUDA with multiprocessing, you must use the "
+                "'spawn' start method"
+            )
+        if index is None:
+            index = self.selection.index
+        elif not 0 <= index < self.gpus:
+            raise getattr(torch, "AcceleratorError", RuntimeError)(
+                f"CUDA error: invalid device ordinal\nThe code asks for cuda:{index}, but the number of simulated GPUs "
+                f"is {self.gpus}. Use simulate(gpus={index + 1}), typeddev run --gpus {index + 1} or "
+                f"pytest --simulated-gpus={index + 1}"
+            )
+        self.used = True
+        return f"cuda:{index}"
+
+    def resolve(self, device: Any) -> str:
+        """The name that a tensor on `device` reports, such as "cuda:0" for "cuda"."""
+        device = parse_device(device)
+        if device.type == "cuda":
+            return self.gpu(device.index)
+        return CPU if device.type == CPU else str(device)
+
+
+def parse_device(device: Any) -> torch.device:
+    if isinstance(device, torch.device):
+        return device
+    return torch.device("cuda", device) if hasattr(device, "__index__") else torch.device(device)
+
+
+# Innermost last. Simulation is a property of the process, as real GPUs are.
+machines: list[Machine] = []
+
+
+def _after_fork() -> None:
+    for machine in machines:
+        machine.forked_after_use = machine.used
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

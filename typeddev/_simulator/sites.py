@@ -1,0 +1,92 @@
+"""Places in the user's code: the nearest frame that is not torch's, typeddev's or the standard library's."""
+
+from __future__ import annotations
+
+import os
+import sys
+import sysconfig
+from types import CodeType, FrameType
+from typing import TypeAlias
+
+import torch
+
+# What ran, and the code object and bytecode offset that called it. Nearly every operation makes one and almost none
+# is ever shown, so it is a bare tuple, and its line is worked out only on demand.
+Site: TypeAlias = tuple[str, CodeType | None, int]
+
+_MACHINERY, _LIBRARY, _OWN = range(3)
+_MACHINERY_FOLDERS = tuple(
+    folder + os.sep for folder in (os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__)))
+)
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+
+
+class _Kinds(dict[str, int]):
+    def __missing__(self, path: str) -> int:
+        if path.startswith((*_MACHINERY_FOLDERS, "<frozen ")):
+            kind = _MACHINERY
+        elif "site-packages" in path or "dist-packages" in path:
+            kind = _LIBRARY
+        else:
+            kind = _MACHINERY if path.startswith(_STANDARD_LIBRARY) else _OWN
+        self[path] = kind
+        return kind
+
+
+_kinds = _Kinds()
+
+
+def here(action: str) -> Site:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        code = frame.f_code
+        if _kinds[code.co_filename]:
+            return action, code, frame.f_lasti
+        frame = frame.f_back
+    return action, None, 0
+
+
+def caller_of(site: Site) -> Site | None:
+    """If `site`, which is running now, is in an installed library: the user's own line that called into it."""
+    action, code, _ = site
+    if code is None or _kinds[code.co_filename] == _OWN:
+        return None
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if _kinds[frame.f_code.co_filename] == _OWN:
+            return action, frame.f_code, frame.f_lasti
+        frame = frame.f_back
+    return None
+
+
+def position(site: Site) -> tuple[str, int]:
+    """The file and the line."""
+    _, code, offset = site
+    if code is None:
+        return "<torch>", 0
+    return code.co_filename, next((line or 0 for start, end, line in code.co_lines() if start <= offset < end), 0)
+
+
+def shorten(path: str) -> str:
+    """Relative to the working directory, or to the folder of installed packages."""
+    for marker in ("site-packages", "dist-packages"):
+        if marker in path:
+            return path.rpartition(marker + os.sep)[2]
+    try:
+        return path.removeprefix(os.getcwd() + os.sep)
+    except FileNotFoundError:
+        return path
+
+
+def where(site: Site, caller: Site | None = None) -> str:
+    path, line = position(site)
+    text = f"{shorten(path)}:{line}" if line else "a thread of torch's own"
+    return f"{text} (called from {where(caller)})" if caller else text
+
+
+def stack_level() -> int:
+    """The `stacklevel` that makes the caller's warning point at the user's line."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back is not None and not _kinds[frame.f_code.co_filename]:
+        frame, level = frame.f_back, level + 1
+    return level

@@ -1,0 +1,82 @@
+"""Constructors that bypass modes: `torch.Tensor`, `torch.cuda.FloatTensor` and its kin, and `torch.from_numpy`."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from typeddev._simulator import tags
+from typeddev._simulator.handlers import data, general
+from typeddev._simulator.machine import machines
+from typeddev._simulator.patching import Patches
+from typeddev._simulator.standins.lookalike import lookalike
+from typeddev._simulator.tags import CPU, is_gpu
+from typeddev._simulator.watching import events
+
+__tracebackhide__ = True
+
+# By name, for every type that torch has: "torch.FloatTensor", "torch.cuda.sparse.LongTensor".
+_REAL: dict[str, Any] = {f"{kind.__module__}.{kind.__name__}": kind for kind in torch._tensor_classes}
+
+
+def _stamp(tensor: Tensor, device: str, action: str) -> Tensor:
+    with torch._C.DisableTorchFunction():
+        history = tags.born(action)
+        tags.attach(tensor, device, history.birth, history)
+    return tensor
+
+
+def _construct(name: str, *args: Any, **kwargs: Any) -> Any:
+    if not machines:
+        return _REAL[name](*args, **kwargs)
+    device = data.legacy_device(machines[-1].gpu() if ".cuda." in name else CPU, kwargs)
+    with torch._C.DisableTorchFunction():
+        data.check_legacy(name, args, device)
+        first = next((tags.tag_of(value).device for value in args if isinstance(value, Tensor)), CPU)
+    result = _REAL[name.replace(".cuda", "")](*args, **{k: v for k, v in kwargs.items() if k != "device"})
+    if is_gpu(device) and args and not isinstance(args[0], int | torch.Size | Tensor) and hasattr(args[0], "__len__"):
+        with torch._C.DisableTorchFunction():
+            result = result if torch.is_storage(args[0]) else result.clone()  # it may share an array's memory
+        events.publish_transfer(name, events.Transfer(CPU, device, result.nbytes))
+    return _stamp(result, first if is_gpu(first) and is_gpu(device) else device, name)
+
+
+def _is_instance(name: str, value: Any) -> bool:
+    return isinstance(value, Tensor) and Tensor.type(value) == name
+
+
+def _after_construction(tensor: Tensor, *args: Any, **kwargs: Any) -> None:
+    if machines:
+        _stamp(tensor, general.fallback_device(), "torch.Tensor")
+
+
+def _from_host(action: str, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return _stamp(original(*args, **kwargs), CPU, action)
+
+
+def _set_default_type(original: Callable[..., Any], kind: Any) -> Any:
+    name = f"{getattr(kind, '__module__', '')}.{getattr(kind, '__name__', '')}"
+    result = original(_REAL.get(name.replace(".cuda", ""), kind))
+    machines[-1].default_type_is_cuda = ".cuda." in name
+    return result
+
+
+@functools.cache
+def _standin(name: str) -> type:
+    return lookalike(_REAL[name], functools.partial(_construct, name), functools.partial(_is_instance, name))
+
+
+def install(patches: Patches) -> None:
+    for name, kind in _REAL.items():
+        if kind.__module__ in sys.modules and name.replace(".cuda", "") in _REAL:
+            patches.set(sys.modules[kind.__module__], kind.__name__, _standin(name))
+    patches.set(Tensor, "__init__", _after_construction)
+    for name in ("from_numpy", "frombuffer"):
+        patches.wrap(torch, name, functools.partial(_from_host, f"torch.{name}"))
+    patches.wrap(torch._C, "_set_default_tensor_type", _set_default_type)
+    patches.wrap(torch._C, "_get_default_device", lambda real: "cuda" if machines[-1].default_type_is_cuda else real())

@@ -1,0 +1,148 @@
+"""Streams and events. Work is done by the time a call returns, so they only keep the books."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Self
+
+import torch
+
+from typeddev._simulator.machine import machines, parse_device
+from typeddev._simulator.patching import Patches
+from typeddev._simulator.standins.lookalike import lookalike
+from typeddev._simulator.watching import events
+
+__tracebackhide__ = True
+
+_CUDA = 1  # in c10::DeviceType
+_numbers = itertools.count(1)
+
+
+class _Current(threading.local):
+    def __init__(self) -> None:
+        self.by_device: dict[int, int] = {}
+        self.outer: list[tuple[int, int]] = []  # for each open `with stream`: the device, and its own device's stream
+
+
+_current = _Current()
+
+
+class Event:
+    def __init__(
+        self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False, external: bool = False
+    ) -> None:
+        self._is_timed = enable_timing
+        self._time: float | None = None
+        self.device: torch.device | None = None
+
+    def record(self, stream: Any = None) -> None:
+        self._time = time.perf_counter()
+        self.device = (stream or torch.cuda.current_stream()).device
+
+    def wait(self, stream: Any = None) -> None:
+        pass
+
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        if self._time is not None:
+            events.publish_wait("Event.synchronize")
+
+    def elapsed_time(self, end_event: Event) -> float:
+        """Milliseconds of the CPU's time, which say nothing about a GPU's."""
+        if not (self._is_timed and end_event._is_timed):
+            raise ValueError("Both events must be created with argument 'enable_timing=True'.")
+        if self._time is None or end_event._time is None:
+            raise ValueError("Both events must be recorded before calculating elapsed time.")
+        return (end_event._time - self._time) * 1000
+
+
+class Stream(torch._C.Stream):
+    """It has the real base, since torch's argument parser wants that of `record_stream`."""
+
+    priority = 0
+
+    def __new__(cls, device: Any = None, priority: int = 0, **identity: int) -> Self:
+        if not identity:
+            index = int(machines[-1].resolve("cuda" if device is None else device)[5:])
+            identity = {"stream_id": next(_numbers), "device_index": index, "device_type": _CUDA}
+        stream: Self = super().__new__(cls, **identity)
+        stream.priority = priority
+        return stream
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    @property
+    def cuda_stream(self) -> int:
+        return self.stream_id
+
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        return 0, -3
+
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        events.publish_wait("Stream.synchronize")
+
+    def is_capturing(self) -> bool:
+        return False
+
+    def wait_event(self, event: Any) -> None:
+        pass
+
+    def wait_stream(self, stream: Any) -> None:
+        pass
+
+    def record_event(self, event: Any = None) -> Any:
+        event = event or Event()
+        event.record(self)
+        return event
+
+    def __enter__(self) -> Self:
+        _current.outer.append((machines[-1].selection.index, _current.by_device.get(self.device_index, 0)))
+        _select(self.stream_id, self.device_index)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        machines[-1].selection.index, _current.by_device[self.device_index] = _current.outer.pop()
+
+
+def _select(stream_id: int, device_index: int, device_type: int = _CUDA) -> None:
+    _current.by_device[device_index] = stream_id
+    machines[-1].selection.index = device_index
+
+
+def _current_stream(index: int) -> Stream:
+    return Stream(stream_id=_current.by_device.get(index, 0), device_index=index, device_type=_CUDA)
+
+
+def _for_any_device(original: type, on_gpu: Callable[..., Any], kind: type) -> type:
+    def build(device: Any = None, **kwargs: Any) -> Any:
+        if machines and (device is None or parse_device(device).type == "cuda"):
+            return on_gpu(device, **kwargs)
+        return original(**kwargs) if device is None else original(device, **kwargs)
+
+    return lookalike(original, build, lambda value: isinstance(value, original | kind))
+
+
+def install(patches: Patches) -> None:
+    for module in (torch.cuda, torch.cuda.streams):
+        patches.set(module, "Stream", Stream)
+        patches.set(module, "Event", Event)
+    patches.set(torch, "Stream", _for_any_device(torch._C.Stream, Stream, Stream))
+    patches.set(torch, "Event", _for_any_device(torch._C.Event, lambda device, **kwargs: Event(**kwargs), Event))
+    patches.set(torch._C, "_cuda_getCurrentStream", lambda index: (_current.by_device.get(index, 0), index, _CUDA))
+    patches.set(torch._C, "_cuda_getDefaultStream", lambda index: (0, index, _CUDA))
+    patches.set(torch._C, "_cuda_setStream", _select)
+    patches.set(torch._C, "_accelerator_getStream", _current_stream)
+    patches.set(torch._C, "_accelerator_setStream", lambda stream: _select(stream.stream_id, stream.device_index))
+    patches.set(torch.cuda.graphs, "_cuda_isCurrentStreamCapturing", lambda: False)
+    patches.set(torch.nn.parallel._functions, "_streams", None)
+    patches.callback(_current.by_device.clear)

@@ -1,0 +1,139 @@
+"""Every tensor is really on the CPU. A tag on its storage says where it pretends to be, and how it got there.
+
+Views, `detach()` and `param.data = ...` share or replace storages just as they do on a GPU, so they need no code here.
+Everything in this module expects the simulator's mode to be off, as it is inside a handler.
+"""
+
+from __future__ import annotations
+
+import threading
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._C import _functorch
+
+from typeddev._simulator import sites
+from typeddev._simulator.memory import Ledger, ledgers
+from typeddev._simulator.sites import Site
+
+CPU = "cpu"
+KEY = "_typeddev_tag"
+
+
+class History(NamedTuple):
+    """What decided a tensor's device. Results inherit it from the operand whose device they take."""
+
+    birth: Site | None = None
+    birth_caller: Site | None = None
+    move: Site | None = None
+    move_caller: Site | None = None
+    moved_from: str = ""
+
+
+UNSEEN = History()
+GRADIENT: Site = ("the backward pass", None, 0)  # in the place of `made`, for a `.grad`
+
+
+class Tag:
+    __slots__ = ("device", "history", "made", "pinned")
+
+    def __init__(self, device: str, made: Site | None, history: History) -> None:
+        self.device, self.made, self.history, self.pinned = device, made, history, False
+
+
+class GpuTag(Tag):
+    """It dies with its storage, which is when a GPU would free the memory."""
+
+    __slots__ = ("booked", "ledger")
+
+    def __init__(self, device: str, made: Site | None, history: History, nbytes: int) -> None:
+        self.device, self.made, self.history, self.pinned = device, made, history, False
+        self.ledger: Ledger = ledgers[device]
+        self.booked = self.ledger.add(nbytes)
+
+    def resized(self, nbytes: int) -> None:
+        self.ledger.current -= self.booked
+        self.booked = self.ledger.add(nbytes)
+
+    def __del__(self) -> None:
+        self.ledger.current -= self.booked
+
+
+class _Context(threading.local):
+    # Where a tensor with no tag is. In a backward pass, such tensors are gradients that C++ has just made.
+    ambient = CPU
+    # Where the operation in progress runs. Saved-tensor hooks see its results before the simulator does.
+    running = CPU
+
+
+context = _Context()
+
+
+def born(action: str) -> History:
+    site = sites.here(action)
+    return History(site, sites.caller_of(site))
+
+
+def moved(source: Tag, action: str) -> History:
+    site = sites.here(action)
+    return History(*source.history[:2], site, sites.caller_of(site), source.device)
+
+
+def tag_of(tensor: Tensor) -> Tag:
+    try:
+        tag: Tag = tensor.untyped_storage().__dict__[KEY]
+    except (KeyError, RuntimeError, ValueError):
+        return attach(tensor, context.ambient, None, UNSEEN)
+    return tag
+
+
+def attach(tensor: Tensor, device: str, made: Site | None, history: History) -> Tag:
+    """Tag a tensor, unless its storage has a tag already: then it is an alias, and stays where it is."""
+    holder = _holder(tensor)
+    tag: Tag | None = holder.__dict__.get(KEY)
+    if tag is None:
+        if not tensor.is_cpu:
+            tag = Tag(str(tensor.device), made, history)
+        elif device == CPU:
+            tag = Tag(CPU, made, history)
+        else:
+            tag = GpuTag(device, made, history, 0 if holder is tensor else holder.nbytes())
+        holder.__dict__[KEY] = tag
+    return tag
+
+
+def attach_all(result: Any, device: str, made: Site | None, history: History) -> None:
+    if isinstance(result, Tensor):
+        attach(result, device, made, history)
+    elif isinstance(result, list | tuple):
+        for member in result:
+            attach_all(member, device, made, history)
+
+
+def _holder(tensor: Tensor) -> Any:
+    """The object that carries the tag: the storage of the values, or failing that the tensor itself."""
+    if type(tensor) is not Tensor and hasattr(tensor, "__tensor_flatten__"):
+        inner = getattr(tensor, tensor.__tensor_flatten__()[0][0])
+        if isinstance(inner, Tensor):
+            return _holder(inner)
+    try:
+        return tensor.untyped_storage()
+    except (RuntimeError, ValueError):
+        if _functorch.is_functorch_wrapped_tensor(tensor):
+            return _holder(_functorch.get_unwrapped(tensor))
+        if tensor.is_sparse:
+            return _holder(tensor._values())
+        if tensor.layout in (torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc):
+            return _holder(tensor.detach().values())
+        return tensor
+
+
+def device_of(tensor: Tensor) -> str:
+    """For code that runs outside a handler."""
+    with torch._C.DisableTorchFunction():
+        return tag_of(tensor).device
+
+
+def is_gpu(device: str) -> bool:
+    return device.startswith("cuda")

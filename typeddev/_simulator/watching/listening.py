@@ -1,0 +1,50 @@
+"""Attach a listener to the calling thread for the length of a block."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from typeddev._simulator import mode
+from typeddev._simulator.machine import machines
+from typeddev._simulator.patching import Patches, Shared
+from typeddev._simulator.watching import events
+
+__tracebackhide__ = True
+
+
+def _watch_real_waits(patches: Patches) -> None:
+    """Explicit waits take no tensor, so no mode sees them. The simulator's stand-ins announce their own."""
+    if machines or not torch.accelerator.is_available():
+        return
+
+    def announcing(action: str) -> Callable[..., Any]:
+        def wait(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            events.publish_wait(action)
+            return original(*args, **kwargs)
+
+        return wait
+
+    patches.wrap(torch._C, "_cuda_synchronize", announcing("torch.cuda.synchronize"))
+    patches.wrap(torch._C, "_accelerator_synchronizeDevice", announcing("torch.accelerator.synchronize"))
+    patches.wrap(torch.cuda.Stream, "synchronize", announcing("Stream.synchronize"))
+    patches.wrap(torch.cuda.Event, "synchronize", announcing("Event.synchronize"))
+
+
+_real_waits = Shared(_watch_real_waits)
+
+
+@contextlib.contextmanager
+def listening(listener: events.Listener, is_first: bool = False) -> Iterator[None]:
+    listeners = events.this_thread.listeners
+    listeners.insert(0 if is_first else len(listeners), listener)
+    try:
+        with _real_waits, mode.intercepting():
+            yield
+    finally:
+        listener.is_open = False
+        if listener in listeners:  # not in a forked child
+            listeners.remove(listener)
