@@ -17,6 +17,7 @@ from typeddev._cli.scope import Scope, check_file
 # Each worker parses the shared imports again, which only this much source of its own repays.
 _BYTES_PER_WORKER = 300_000
 _SHARES_PER_WORKER = 8
+_PLATFORM = sys.platform
 _OBJECTS_PER_COLLECTION = 1_000_000
 # Parsed source takes some 30 times its size. Starting afresh after this much bounds the memory on any project.
 _BYTES_PER_PROJECT = 12_000_000
@@ -104,7 +105,7 @@ def _check_in_parallel(scope: Scope, shares: list[list[str]], workers: int) -> I
     from concurrent import futures
 
     # A forked worker starts with the checker imported, but forking is safe only on Linux and without threads.
-    may_fork = sys.platform == "linux" and threading.active_count() == 1
+    may_fork = _PLATFORM == "linux" and threading.active_count() == 1
     alone = _Checker(scope)
     try:
         context = multiprocessing.get_context("fork" if may_fork else "spawn")

@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from typeddev import __version__
 from typeddev._cli.display import printable
 from typeddev._cli.errors import CommandError
 from typeddev._settings import SettingsError
@@ -25,7 +26,7 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="typeddev", description="Find PyTorch's mixed-device errors without a GPU.")
-    parser.add_argument("-V", "--version", action="store_true", help="print the version")
+    parser.add_argument("-V", "--version", action="version", version=f"typeddev {__version__}")
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
     # Only the chosen subcommand is imported, which keeps a recheck quick.
     chosen = importlib.import_module(f"typeddev._cli.{words[0]}") if words and words[0] in _COMMANDS else None
@@ -35,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             chosen.add_arguments(command)
     args = parser.parse_args(words)
     if chosen is None:
-        return _without_command(parser, version=args.version)
+        parser.print_help(sys.stderr)
+        return 2
     if words[0] == "run":  # the script's streams and exceptions are its own
         return int(chosen.main(args))
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -53,13 +55,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return status
-
-
-def _without_command(parser: argparse.ArgumentParser, *, version: bool) -> int:
-    if version:
-        from importlib import metadata
-
-        print(f"typeddev {metadata.version('typeddev')}")
-        return 0
-    parser.print_help(sys.stderr)
-    return 2

@@ -6,6 +6,7 @@ import json
 import re
 import textwrap
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from typeddev._checker import source
@@ -90,9 +91,7 @@ def cells(text: str) -> list[tuple[int, list[str]]]:
         if isinstance(written, list) and all(isinstance(part, str) for part in written):
             written = "".join(written)
         if not isinstance(written, str):
-            raise UnreadableError(
-                1, f'Cell {number} has no text as its "source"; open and save the notebook in Jupyter'
-            )
+            raise UnreadableError(1, f'Cell {number} has no valid "source"; open and save the notebook in Jupyter')
         found.append((number, re.split(r"\r\n|\r|\n", written)))
     return found
 
@@ -145,12 +144,11 @@ def _python(written: list[str]) -> list[tuple[str, int]]:
     lines = dedented
     # Only a line that Python refuses is taken for a magic, so "%" and "!=" in strings and brackets stay as they are.
     while (failed := _first_error(lines)) is not None:
-        index = next((each for each in (failed, failed - 1) if each >= 0 and _is_magic(lines[each])), None)
-        if index is None:
-            index = next((each for each, line in enumerate(lines) if _is_magic(line)), None)
-        if index is None:
+        suspects = chain((failed, max(failed - 1, 0)), range(len(lines)))
+        magic = next((each for each in suspects if _is_magic(lines[each])), None)
+        if magic is None:
             break  # a real syntax error, which the checker reports
-        shifts[index] += _replace_magic(lines, index)
+        shifts[magic] += _replace_magic(lines, magic)
     return list(zip(lines, shifts, strict=True))
 
 

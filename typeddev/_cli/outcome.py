@@ -87,9 +87,7 @@ class Outcome:
         if curable := sum(each.finding.cure is not None for each in self.diagnostics if self.fixed is None):
             lines[-1] += f" (--fix may repair {curable})"
         if self.outdated:
-            lines.append(
-                f"The baseline has {count(self.outdated, 'finding')} no longer seen; --write-baseline drops them"
-            )
+            lines.append(f"No longer seen: {count(self.outdated, 'finding')} of the baseline; rewrite it to drop them")
         if self.unreadable:
             lines.append(f"Could not check {count(len(self.unreadable), 'file')}")
         operations = count(self.operations, "tensor operation")

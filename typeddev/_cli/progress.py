@@ -12,11 +12,10 @@ _PATIENCE_SECONDS = 0.5
 
 
 def track(items: Iterable[_T], total: int) -> Iterator[_T]:
-    remaining, done = iter(items), 0
+    remaining = iter(items)
     deadline = time.monotonic() + _PATIENCE_SECONDS if sys.stderr.isatty() else float("inf")
-    for item in remaining:
+    for done, item in enumerate(remaining, 1):
         yield item
-        done += 1
         if time.monotonic() > deadline and done < total:
             yield from _with_bar(remaining, done, total)
 

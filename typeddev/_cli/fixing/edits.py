@@ -6,6 +6,7 @@ import ast
 import io
 import tokenize
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from typeddev._checker import source
@@ -163,7 +164,7 @@ def _may_register(chain: list[ast.AST], name: str) -> bool:
     if any(isinstance(n, ast.Name) and n.id == name for each in earlier for n in ast.walk(each)):
         return False
     inside = chain[chain.index(function) :]
-    for parent, child in zip(inside, inside[1:], strict=False):
+    for parent, child in pairwise(inside):
         for block in (value for _, value in ast.iter_fields(parent) if isinstance(value, list) and child in value):
             earlier += block[: block.index(child)]
     if function.name != "__init__":

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
-from importlib import metadata
 from pathlib import Path
 from urllib.parse import quote
 
+from typeddev import __version__
 from typeddev._cli.display import relative
 from typeddev._cli.document import Place
 from typeddev._cli.explain import markdown, plain
@@ -25,7 +25,7 @@ def render(outcome: Outcome) -> Iterator[str]:
         for level, notices in (("error", outcome.unreadable), ("warning", outcome.faults))
         for place, message in notices
     ]
-    driver = {"name": "typeddev", "version": metadata.version("typeddev"), "rules": list(map(_rule, CODES.values()))}
+    driver = {"name": "typeddev", "version": __version__, "rules": list(map(_rule, CODES.values()))}
     run = {
         "tool": {"driver": driver},
         "invocations": [{"executionSuccessful": not outcome.unreadable, "toolExecutionNotifications": notifications}],

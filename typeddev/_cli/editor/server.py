@@ -1,0 +1,189 @@
+"""The language server: diagnostics, hovers, inlay hints and fixes. It leaves all else to the editor's type checker."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+from typing import Any
+
+from lsprotocol import types
+from pygls import uris
+from pygls.lsp.server import LanguageServer
+
+from typeddev import __version__, _settings
+from typeddev._checker import source
+from typeddev._checker.report import Cure
+from typeddev._cli.editor.protocol import Translator
+from typeddev._cli.editor.session import Session
+
+_FIX_ALL = "source.fixAll.typeddev"
+# Keystrokes that are already waiting are taken in before a check. Importers of the edited file wait for a pause.
+_TYPING_SECONDS = 0.005
+_PAUSE_SECONDS = 0.3
+_TITLES = {
+    "add-device": "Add device={}",
+    "keep-result": 'Assign the result to "{}"',
+    "cpu-first": "Call .cpu() first",
+    "register-buffer": 'Register "{}" as a buffer',
+}
+
+
+def serve(python: str | None) -> int:
+    # Full collections would scan every kept syntax tree, in the middle of a keystroke.
+    gc.set_threshold(50_000, 20, 100)
+    logging.getLogger("pygls").setLevel(logging.ERROR)
+    editor = _Editor(Session(python))
+    editor.server.start_io()
+    return 0
+
+
+class _Editor:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._uris: dict[str, str] = {}  # by path, as the client spells them
+        self._unpublished: set[str] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._trouble: str | None = None
+        self.server = LanguageServer("typeddev", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
+        actions = types.CodeActionOptions([types.CodeActionKind.QuickFix, _FIX_ALL])
+        self._on(types.INITIALIZED, self._watch_files)
+        self._on(types.TEXT_DOCUMENT_DID_OPEN, self._edited)
+        self._on(types.TEXT_DOCUMENT_DID_CHANGE, self._edited)
+        self._on(types.TEXT_DOCUMENT_DID_CLOSE, self._closed)
+        self._on(types.TEXT_DOCUMENT_DID_SAVE, self._disk_changed)
+        self._on(types.WORKSPACE_DID_CHANGE_WATCHED_FILES, self._disk_changed)
+        self._on(types.TEXT_DOCUMENT_HOVER, self._hover)
+        self._on(types.TEXT_DOCUMENT_INLAY_HINT, self._inlay_hints)
+        self._on(types.TEXT_DOCUMENT_CODE_ACTION, self._code_actions, actions)
+
+    def _on(self, method: str, handler: Any, options: object = None) -> None:
+        # pygls sets attributes on a handler, which a bound method does not allow.
+        self.server.feature(method, options)(lambda params: handler(params))
+
+    @property
+    def _translator(self) -> Translator:
+        def uri(path: str) -> str:
+            return self._uris.get(path) or uris.from_fs_path(path) or path
+
+        return Translator(self.server.workspace.position_codec, uri)
+
+    def _path(self, uri: str) -> str:
+        """A buffer that is no file is given a name in the workspace that no import can reach."""
+        if uri.startswith("file:") and (path := uris.to_fs_path(uri)):
+            return os.path.abspath(path)
+        name = f"unsaved-{source.digest(uri.encode(errors='replace'))}.py"
+        return os.path.join(self.server.workspace.root_path or os.getcwd(), name)
+
+    def _watch_files(self, _: object) -> None:
+        workspace = self.server.client_capabilities.workspace
+        if workspace and (watching := workspace.did_change_watched_files) and watching.dynamic_registration:
+            patterns = ("*.py", "*.pyi", "*baseline*", *_settings.FILE_NAMES)
+            watchers = [types.FileSystemWatcher(f"**/{pattern}") for pattern in patterns]
+            options = types.DidChangeWatchedFilesRegistrationOptions(watchers)
+            registration = types.Registration("typeddev-files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
+            self.server.client_register_capability(types.RegistrationParams([registration]))
+
+    def _edited(self, params: types.DidOpenTextDocumentParams | types.DidChangeTextDocumentParams) -> None:
+        uri = params.text_document.uri
+        path = self._path(uri)
+        self._uris[path] = uri
+        self._session.edit(path, self.server.workspace.get_text_document(uri).source)
+        self._schedule(path)
+
+    def _closed(self, params: types.DidCloseTextDocumentParams) -> None:
+        path = self._path(params.text_document.uri)
+        self._session.edit(path, None)
+        self._uris.pop(path, None)
+        self._unpublished.discard(path)
+        self.server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(params.text_document.uri, []))
+        self._schedule(None)
+
+    def _disk_changed(self, _: object) -> None:
+        self._session.refresh()
+        self._schedule(None)
+
+    def _schedule(self, urgent: str | None, delay: float = _TYPING_SECONDS) -> None:
+        self._unpublished |= self._session.stale
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(delay, self._publish_next, urgent)
+
+    def _publish_next(self, urgent: str | None) -> None:
+        """One file at a time, so that a keystroke never waits behind all the open files."""
+        if not self._unpublished:
+            return
+        path = urgent if urgent in self._unpublished else min(self._unpublished)
+        self._unpublished.discard(path)
+        try:
+            self._publish(path)
+        finally:
+            self._session.stale.discard(path)
+            self._schedule(None, _PAUSE_SECONDS if urgent else _TYPING_SECONDS)
+
+    def _publish(self, path: str) -> None:
+        translator, uri = self._translator, self._uris[path]
+        diagnostics = [translator.diagnostic(*each) for each in self._session.diagnostics(path)]
+        result = self._session.result(path)
+        diagnostics += translator.notices(result)
+        version = self.server.workspace.get_text_document(uri).version
+        self.server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, diagnostics, version))
+        if result.trouble and result.trouble != self._trouble:
+            self._trouble = result.trouble
+            message = f"typeddev goes on without it: {result.trouble}"
+            self.server.window_show_message(types.ShowMessageParams(types.MessageType.Error, message))
+
+    def _hover(self, params: types.HoverParams) -> types.Hover | None:
+        path = self._path(params.text_document.uri)
+        if not self._session.is_open(path):
+            return None
+        return self._translator.hover(self._session.result(path), params.position)
+
+    def _inlay_hints(self, params: types.InlayHintParams) -> list[types.InlayHint]:
+        path = self._path(params.text_document.uri)
+        if not self._session.is_open(path):
+            return []
+        return self._translator.inlay_hints(self._session.result(path), params.range)
+
+    def _code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
+        path = self._path(params.text_document.uri)
+        if not self._session.is_open(path):
+            return []
+        translator, result, only = self._translator, self._session.result(path), params.context.only
+        curable = [each for each in result.outcome.diagnostics if each.finding.cure]
+        actions = []
+        if not only or types.CodeActionKind.QuickFix in only:
+            for each in curable:
+                if each.place.line <= params.range.end.line + 1 and params.range.start.line < each.place.end_line:
+                    drafts = self._session.repair(path, [each.finding], elsewhere=True)
+                    if drafts and each.finding.cure:
+                        action = types.CodeAction(_title(each.finding.cure), types.CodeActionKind.QuickFix)
+                        action.diagnostics, action.is_preferred = [translator.diagnostic(each, result)], True
+                        action.edit = translator.edit(drafts, self._line_end)
+                        actions.append(action)
+        # Editors ask at every move of the cursor, so the whole file is repaired only where a fix is at hand anyway.
+        if any(f"{_FIX_ALL}.".startswith(f"{kind}.") for kind in _names(only)) or (
+            not only and actions and curable[1:]
+        ):
+            drafts = self._session.repair(path, [each.finding for each in curable], elsewhere=False)
+            if drafts:
+                edit = translator.edit(drafts, self._line_end)
+                actions.append(types.CodeAction("Fix all device errors that have a sure cure", _FIX_ALL, edit=edit))
+        return actions
+
+    def _line_end(self, path: str) -> str:
+        if path in self._uris:
+            return "\r\n" if "\r\n" in self.server.workspace.get_text_document(self._uris[path]).source else "\n"
+        with contextlib.suppress(source.UnreadableError):
+            return "\r\n" if b"\r\n" in source.read(path) else "\n"
+        return "\n"
+
+
+def _title(cure: Cure) -> str:
+    return _TITLES[cure.kind].format(cure.argument)
+
+
+def _names(kinds: Any) -> list[str]:
+    return [getattr(kind, "value", kind) for kind in kinds or ()]

@@ -1,0 +1,23 @@
+"""`typeddev lsp`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+
+from typeddev._cli import environment
+from typeddev._cli.errors import CommandError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--python", metavar="PATH", help="the environment that has the project's dependencies")
+    parser.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # many clients pass it unasked
+
+
+def main(args: argparse.Namespace) -> int:
+    if importlib.util.find_spec("pygls") is None or importlib.util.find_spec("pygls.lsp.server") is None:
+        raise CommandError('The language server needs the "lsp" extra: in a clone of typeddev, pip install ".[lsp]"')
+    environment.installed_folders(".", args.python)  # a wrong path is better refused now than at every keystroke
+    from typeddev._cli.editor.server import serve
+
+    return serve(args.python)
