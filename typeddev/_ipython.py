@@ -9,9 +9,7 @@ from typing import Any
 import typeddev
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_USAGE = (
-    'Write "%typeddev simulate [GPUS|off]" or "%typeddev checks on|off", or start a cell with "%%typeddev simulate"'
-)
+_USAGE = 'Write "%typeddev simulate [GPUS|off]" or "%typeddev checks on|off"; for one cell, "%%typeddev simulate"'
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -1,6 +1,6 @@
 """The examples in README.md and docs/ are true.
 
-- A `python` block is run, unless it has lines that end in `# error: ...`: then the checker must flag those and no others.
+- A `python` block is run, unless it has lines that end in `# error: ...`: the checker must flag just those.
 - `<!-- not run: reason -->` on the line above a block leaves it out.
 - `<!-- file: NAME -->` above a block saves it for the page's `console` blocks, whose `typeddev check` and `typeddev
   explain` commands are then run and compared. `UPDATE_DOCS=1 pytest tests/docs` rewrites their output.

@@ -96,7 +96,7 @@ class Session:
             target = cure.span.path
             if target not in reports and "site-packages" not in target.split(os.sep):
                 reports[target] = project.check(target)
-        repairer = Repairer(project, result.outcome.library, reports, reports.__contains__)
+        repairer = Repairer(project, result.outcome.library, reports)
         try:
             return repairer.repair(findings)[0]
         finally:

@@ -104,6 +104,5 @@ def _respell(spelled: str, changes: dict[int, list[str]], *, ascii_only: bool) -
     if isinstance(value, str):
         return json.dumps("".join(lines), ensure_ascii=ascii_only)
     opening, closing = spelled[: spelled.index('"')], spelled[spelled.rindex('"') + 1 :]
-    return (
-        opening + f",{opening[1:] or ' '}".join(json.dumps(each, ensure_ascii=ascii_only) for each in lines) + closing
-    )
+    items = (json.dumps(each, ensure_ascii=ascii_only) for each in lines)
+    return opening + f",{opening[1:] or ' '}".join(items) + closing

@@ -28,7 +28,7 @@ def plan(scope: Scope, paths: Sequence[str], outcome: Outcome) -> tuple[list[Cha
     wanted = [each.finding for each in outcome.diagnostics if each.finding.span.path in reports]
     if not any(finding.cure for finding in wanted):
         return [], 0
-    drafts, repaired = Repairer(scope.project(), outcome.library, reports, reports.__contains__).repair(wanted)
+    drafts, repaired = Repairer(scope.project(), outcome.library, reports).repair(wanted)
     changes = {}
     for draft in drafts.values():
         path = draft.original.path

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -24,24 +24,17 @@ _Key = tuple[object, ...]
 @dataclass(frozen=True)
 class _State:
     drafts: dict[str, Draft]
-    findings: dict[str, list[Finding]]  # of the files that were checked again
+    reports: dict[str, FileReport]  # of the files that were checked again
 
 
 class Repairer:
     """All paths are the checker's. The caller resets the overlays of `touched` when it is done."""
 
-    def __init__(
-        self,
-        project: Project,
-        library: Library,
-        reports: Mapping[str, FileReport],
-        may_edit: Callable[[str], bool],
-    ) -> None:
-        """`reports` are those of all the files that must not get worse."""
+    def __init__(self, project: Project, library: Library, reports: Mapping[str, FileReport]) -> None:
+        """`reports` are those of the files that may be edited, and must not get worse."""
         self._project = project
         self._library = library
         self._reports = reports
-        self._may_edit = may_edit
         self._overlaid: dict[str, Draft] = {}
         self.touched: set[str] = set()
 
@@ -55,20 +48,18 @@ class Repairer:
             for finding in wanted:
                 state = self._cure(state, self._key(start, finding), finding.span.path, watched) or state
             importers = [path for path, report in self._reports.items() if report.dependencies.keys() & state.drafts]
-            end = self._check(state, [*importers, *state.findings]) or start
-            harmed = {path for path in end.findings if self._keys(end, [path]) - self._keys(start, [path])}
+            end = self._check(state, [*importers, *state.reports]) or start
+            harmed = {path for path in end.reports if self._keys(end, [path]) - self._keys(start, [path])}
             if harmed <= watched:
                 break
             watched |= harmed
         if harmed:
             return {}, 0
-        gone = self._keys(start, end.findings) - self._keys(end, end.findings)
+        gone = self._keys(start, end.reports) - self._keys(end, end.reports)
         return end.drafts, (gone & Counter(self._key(start, finding) for finding in wanted)).total()
 
-    def _findings(self, state: _State, path: str) -> list[Finding]:
-        if path in state.findings:
-            return state.findings[path]
-        return self._reports[path].findings if path in self._reports else []
+    def _report(self, state: _State, path: str) -> FileReport:
+        return state.reports.get(path) or self._reports[path]
 
     def _key(self, state: _State, finding: Finding) -> _Key:
         """What tells a finding from the others, and stays the same while lines are edited and added."""
@@ -77,32 +68,37 @@ class Repairer:
         return path, line, finding.code, finding.message, finding.opt_in
 
     def _keys(self, state: _State, paths: Iterable[str]) -> Counter[_Key]:
-        return Counter(self._key(state, finding) for path in set(paths) for finding in self._findings(state, path))
+        return Counter(
+            self._key(state, finding) for path in set(paths) for finding in self._report(state, path).findings
+        )
 
     def _cure(self, before: _State, key: _Key, path: str, watched: set[str]) -> _State | None:
-        state: _State | None = before
+        state = before
         paths, owed = {path, *watched}, Counter([key])
         for _ in range(_LONGEST_CHAIN):
-            assert state is not None
-            found = (each for file in sorted(paths) for each in self._findings(state, file))
+            found = (each for file in sorted(paths) for each in self._report(state, file).findings)
             cure = next((each.cure for each in found if each.cure and self._key(state, each) in owed), None)
-            if cure is None or not self._may_edit(cure.span.path):
+            if cure is None or cure.span.path not in self._reports:
                 return None
             target = cure.span.path
             draft = state.drafts.get(target) or Draft.of(self._library[target])
             if not (changes := edits.spell(cure, Document.of_text(target, draft.text))):
                 return None
-            paths |= {target} & self._reports.keys()
-            state = self._check(_State({**state.drafts, target: draft.edited(changes)}, state.findings), paths)
-            if state is None:
+            paths.add(target)
+            edited = self._check(_State({**state.drafts, target: draft.edited(changes)}, state.reports), paths)
+            if edited is None:
                 return None
+            # A device that the checker cannot follow makes a finding go away too, without curing anything.
+            if cure.kind == "add-device" and self._report(edited, path).checked < self._report(state, path).checked:
+                return None
+            state = edited
             owed = self._keys(state, paths) - (self._keys(before, paths) - Counter([key]))
             if not owed:
                 return state
         return None
 
     def _check(self, state: _State, paths: Iterable[str]) -> _State | None:
-        """The state with fresh findings for `paths`; None if one of them can no longer be checked in full."""
+        """The state with fresh reports for `paths`; None if one of them can no longer be checked in full."""
         paths = set(paths)
         notebooks = {path for path in paths - self.touched if notebook.is_module_path(path)}
         for path in {*state.drafts, *self._overlaid, *notebooks}:
@@ -111,10 +107,10 @@ class Repairer:
                 self._project.overlay(path, draft.text if draft else self._library[path].text)
                 self.touched.add(path)
         self._overlaid = state.drafts
-        findings = dict(state.findings)
+        reports = dict(state.reports)
         for path in sorted(paths):
             report = self._project.check(path)
             if report.unreadable or len(report.faults) > len(self._reports[path].faults):
                 return None
-            findings[path] = report.findings
-        return _State(state.drafts, findings)
+            reports[path] = report
+        return _State(state.drafts, reports)
