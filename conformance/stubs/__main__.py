@@ -6,10 +6,10 @@ import sys
 from conformance.stubs.generate import COMMAND, TORCH_RELEASE, generate, installed_release, stale
 
 
-def main() -> int:
+def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog=COMMAND, description=__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing, and exit with 1 if a file is out of date")
-    check = parser.parse_args().check
+    check = parser.parse_args(argv).check
     if installed_release() != TORCH_RELEASE:
         print(
             f"The stubs come from torch {TORCH_RELEASE}, but {installed_release()} is installed. Install torch "

@@ -47,6 +47,17 @@ def method_signatures(cls: type, name: str) -> list[Signature]:
     return _definitions(Path(inspect.getfile(owner)), owner.__name__).get(name, [])
 
 
+def layer_source(cls: type) -> str:
+    """The source of a layer's class and its bases, up to `Module`. `inspect.getsource` parses a file for each call."""
+    texts = []
+    for base in cls.__mro__:
+        if issubclass(base, torch.nn.Module) and base is not torch.nn.Module:
+            path = Path(inspect.getfile(base))
+            node = _class(path, base.__name__)
+            texts += path.read_text(encoding="utf-8").splitlines()[node.lineno : node.end_lineno]
+    return "\n".join(texts)
+
+
 def parse(text: str) -> Signature:
     """Read a signature such as "(input: Tensor) -> Tensor"."""
     (node,) = ast.parse(f"def f{text}: ...").body
@@ -66,7 +77,7 @@ def _written(function: object) -> Signature | None:
         return None
     first_line = function.__code__.co_firstlineno
     for node in ast.walk(_tree(Path(function.__code__.co_filename))):
-        if isinstance(node, ast.FunctionDef) and first_line == [*node.decorator_list, node][0].lineno:
+        if isinstance(node, ast.FunctionDef) and first_line in (node.lineno, *(d.lineno for d in node.decorator_list)):
             return read(node)
     return None
 
@@ -87,11 +98,13 @@ def _tree(path: Path) -> ast.Module:
     return ast.parse(path.read_text(encoding="utf-8"))
 
 
+def _class(path: Path, name: str) -> ast.ClassDef:
+    return next(node for node in _tree(path).body if isinstance(node, ast.ClassDef) and node.name == name)
+
+
 @cache
 def _definitions(path: Path, scope: str) -> dict[str, list[Signature]]:
-    body = _tree(path).body
-    if scope:
-        body = next(node.body for node in body if isinstance(node, ast.ClassDef) and node.name == scope)
+    body = (_class(path, scope) if scope else _tree(path)).body
     plain: dict[str, list[Signature]] = {}
     overloaded = defaultdict(list)
     for node in body:

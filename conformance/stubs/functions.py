@@ -16,11 +16,13 @@ from conformance.stubs.tensors import result_shapes
 
 # What a program needs from torch beside tensors. None of it bears on a device's type.
 _PLAIN = (
-    *("Generator", "Size", "autocast", "compile", "dtype", "enable_grad", "finfo", "iinfo", "inference_mode"),
-    *("manual_seed", "no_grad", "optim", "save", "set_grad_enabled"),
+    *("Generator", "Size", "SymInt", "dtype", "finfo", "iinfo", "amp", "autograd", "jit", "optim"),
+    *("autocast", "compile", "enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"),
+    *("broadcast_shapes", "get_default_dtype", "is_tensor", "promote_types", "save", "set_default_dtype"),
     *("channels_last", "contiguous_format", "preserve_format", "e", "inf", "nan", "pi"),
     *("bool", "uint8", "int8", "int16", "int32", "int64", "short", "int", "long", "bfloat16", "half", "float"),
-    *("double", "float16", "float32", "float64", "cfloat", "cdouble", "complex64", "complex128"),
+    *("double", "float16", "float32", "float64", "float8_e4m3fn", "float8_e5m2", "cfloat", "cdouble"),
+    *("complex32", "complex64", "complex128"),
 )
 
 
@@ -53,7 +55,7 @@ def functions_stub(owner: str, exports: Iterable[str] = (), taken: Collection[st
 def package_stub(types: list[str], factories: list[str], submodules: Iterable[str]) -> list[str]:
     """The stub of `typeddev.strict`. A name means typeddev's where it has one, and otherwise torch's."""
     homes = dict.fromkeys(_PLAIN, "torch") | dict.fromkeys(typeddev.__all__, "typeddev")
-    retyped = template.defined(types) & {*typeddev.__all__, "device"}
+    retyped = template.defined(types) & {*typeddev.__all__, "device", "manual_seed"}
     homes |= dict.fromkeys(retyped, "typeddev.strict._types")
     homes |= dict.fromkeys(template.defined(factories), "typeddev.strict._factories")
     homes |= dict.fromkeys(submodules, "typeddev.strict")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -31,6 +30,8 @@ def _layer(rule: Layer) -> Iterator[str]:
     assert rule.forward is not None
     cls = getattr(torch.nn, rule.name)
     constructors = [_constructor(signature) for signature in declared.method_signatures(cls, "__init__")]
+    # Beside the real one, the recurrent layers declare an overload that takes anything, and so no device.
+    constructors = [signature for signature in constructors if signature.get("device")] or constructors
     matched = match([_without_self(s) for s in declared.method_signatures(cls, "forward")], [rule.forward])
     # Whatever device the input is on, a layer that holds no tensor follows it.
     following = [_with_self(_renamed(signature)) for each in matched for signature in place(each, FUNCTION)]
@@ -78,12 +79,14 @@ def _holding_nothing(signature: Signature) -> Signature:
 
 
 def _tensors(cls: type, rule: Layer) -> Iterator[str]:
-    bases = [base for base in cls.__mro__ if issubclass(base, torch.nn.Module) and base is not torch.nn.Module]
-    source = "\n".join(map(inspect.getsource, bases))
-    for name in rule.tensors:
+    source = declared.layer_source(cls)
+    for name in filter(source.__contains__, rule.tensors):  # the rest are made up as the layer is built
         is_buffer = re.search(rf'register_buffer\(\s*"{name}"', source)
         is_optional = is_buffer or re.search(rf"^    {name}: .*(None|Optional)", source, re.MULTILINE)
-        yield f"{name}: {'Tensor' if is_buffer else 'Parameter'}[{OWN}]{' | None' if is_optional else ''}"
+        tensor = f"{'Tensor' if is_buffer else 'Parameter'}[{OWN}]{' | None' if is_optional else ''}"
+        # To ty, what torch's `__init__` assigns would outrank a plain attribute.
+        yield from ("@property", f"def {name}(self) -> {tensor}: ...")
+        yield from (f"@{name}.setter", f"def {name}(self, value: {tensor}) -> None: ...")
 
 
 def _without_self(signature: Signature) -> Signature:

@@ -57,9 +57,14 @@ def _match(signature: Signature, rule: Overload) -> Match:
 
 
 def _cautious(param: Param, rule: Overload) -> Param:
-    """Where nothing was measured, the table errs towards silence. This tier errs towards refusing."""
+    """Where it cannot tell, the table errs towards silence, and this tier towards refusing.
+
+    That goes for what was not measured, for an unknown result, and for an optional tensor, which the measured call
+    may have ignored.
+    """
     is_followed = any(result.follows == param.name for result in rule.results)
-    if param.role is Role.FREE and not rule.measured and not is_followed:
+    is_doubtful = param.optional or not rule.measured or rule.results[0].kind is Kind.UNKNOWN
+    if param.role is Role.FREE and is_doubtful and not is_followed:
         return param._replace(role=Role.SAME)
     return param
 

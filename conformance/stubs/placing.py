@@ -101,17 +101,20 @@ def _excused(match: Match, signature: Signature) -> list[Signature]:
     CPU scalar with the union's first member, and solve `Dev` as Cpu.
     """
     bound = [p for p in match.signature.parameters if p.name in match.params and match.params[p.name].role in BOUND]
+    # Beside an excused operand, a number would leave the device open.
+    for parameter in signature.parameters:
+        if any(parameter.name == each.name for each in bound):
+            signature = signature.annotating(parameter.name, _tensors_only(parameter.annotation))
     return [
         signature.annotating(parameter.name, TENSOR.sub(excuse, _tensors_only(parameter.annotation)))
         for parameter in bound
         if (excuse := _excuse(match.params[parameter.name]))
-        and parameter.annotation
         and any(other is not parameter and not other.default for other in bound)
     ]
 
 
 def _tensors_only(annotation: str) -> str:
-    return union(*(member for member in split(annotation) if member == "None" or TENSOR.search(member)))
+    return union(*(member for member in split(annotation) if member == "None" or "Tensor" in member))
 
 
 def _destinations(
@@ -167,7 +170,7 @@ def _returns(match: Match, variables: Variables, devices: dict[str, str], target
         return f"{kind}[{device(result)}]" if device(result) else "torch.Tensor"
 
     results, returns = match.rule.results, match.signature.returns
-    if match.rule.in_place and variables.receiver_is_tensor and returns == "Tensor":
+    if match.rule.in_place and variables.receiver_is_tensor and returns == "Tensor" and devices.get("self") == OWN:
         return "Self"
     if fields := named_fields(match):
         if len({device(result) for result in results}) == 1 and device(results[0]):

@@ -26,8 +26,16 @@ _TEXTS = {
     "Tensor.unique": _unique("self, sorted: bool = True"),
     "Tensor.unique_consecutive": _unique("self"),
     "Tensor.split": ["(self, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]"],
+    "Tensor.set_": [
+        "(self, source: Tensor | Storage = ..., storage_offset: int = 0, size: _size = ..., stride: _size = ...)"
+        " -> Tensor"
+    ],
     "torch.unique": _unique("input: Tensor, sorted: bool = True"),
     "torch.unique_consecutive": _unique("input: Tensor"),
+    "torch.get_device": ["(input: Tensor) -> int"],
+    "torch.lu": ["(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]"],
+    "Tensor.lu": ["(self, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]"],
+    "Tensor.module_load": ["(self, other: Tensor, assign: Literal[False] = False) -> Tensor"],
     "torch.einsum": [
         "(equation: str, /, *operands: Tensor) -> Tensor",
         "(equation: str, operands: Sequence[Tensor], /) -> Tensor",

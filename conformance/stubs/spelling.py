@@ -11,7 +11,8 @@ _SIZES = "int | Sequence[int]"
 _NAMES = {
     **{f"_{name}": name for name in ("bool", "int", "float", "complex", "str")},
     **{prefix + name: f"torch.{name}" for prefix in ("", "_") for name in ("dtype", "layout", "qscheme", "device")},
-    **{name: f"torch.{name}" for name in ("memory_format", "Generator", "Size", "Stream", "SymInt", "UntypedStorage")},
+    **{name: f"torch.{name}" for name in ("memory_format", "Generator", "Size", "Stream", "SymInt")},
+    **{name: f"torch.{name}" for name in ("SymFloat", "TypedStorage", "UntypedStorage")},
     **{name: name for name in ("bool", "int", "float", "complex", "str", "object", "Any", "None", "Self", "Tensor")},
     **{name: name for name in ("tuple", "list", "dict", "Sequence", "Iterable", "Callable", "Literal")},
     "DType": "torch.dtype",
@@ -21,6 +22,7 @@ _NAMES = {
     "Module": "Module",
     "Number": "float",
     "PackedSequence": "PackedSequence",
+    "Storage": "torch.UntypedStorage | torch.TypedStorage",
     "Tuple": "tuple",
     "_ratio_2_t": "float | Sequence[float]",
     "_ratio_3_t": "float | Sequence[float]",
@@ -90,6 +92,7 @@ def _name(dotted: str) -> str:
         return "int | Sequence[int | None] | None"
     if re.fullmatch(r"_size_\w+_t", name):
         return _SIZES
-    if name not in _NAMES and isinstance(layer := getattr(torch.nn, name, None), type):
-        return f"torch.nn.{layer.__name__}"
+    layer = getattr(torch.nn, name, None)
+    if name not in _NAMES and isinstance(layer, type) and issubclass(layer, torch.nn.Module):
+        return f"torch.nn.{name}"
     return _NAMES.get(name, "Any")
