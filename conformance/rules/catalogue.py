@@ -24,9 +24,9 @@ def exceptions_file() -> dict[str, list[dict[str, Any]]]:
     return tomllib.loads((HERE / "exceptions.toml").read_text())
 
 
-def listed(section: str, name: str) -> bool:
-    """Whether a pattern in that section of the exceptions file matches the name."""
-    return any(re.fullmatch(entry["names"], name, re.VERBOSE) for entry in exceptions_file()[section])
+def listed(section: str, name: str) -> list[dict[str, Any]]:
+    """The entries in that section of the exceptions file whose pattern matches the name."""
+    return [entry for entry in exceptions_file()[section] if re.fullmatch(entry["names"], name, re.VERBOSE)]
 
 
 @cache

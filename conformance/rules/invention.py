@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from conformance.rules.sample import Sample
+from conformance.rules.sample import GENERATOR, Sample
 from typeddev._rules.model import Overload, Param, Role, Takes
 
 DTYPES = (torch.float32, torch.int64, torch.complex64, torch.bool)
@@ -34,7 +34,7 @@ def invented(overload: Overload, dtype: torch.dtype, length: int = 3) -> Iterato
 
 def variations(sample: Sample) -> Iterator[Sample]:
     """The same call with other ranks: each tensor 0-dim in turn, all 0-dim, and with a dimension more or fewer."""
-    tensors = [leaf for leaf in sample.leaves() if isinstance(leaf, torch.Tensor)]
+    tensors = [leaf for leaf in sample.leaves() if isinstance(leaf, torch.Tensor) and leaf.numel()]
     for group in [*([tensor] for tensor in tensors[:8]), tensors][: None if len(tensors) > 1 else 1]:
         yield _changed(sample, group, lambda tensor: tensor.flatten()[0].clone())
     for group in (tensors[:1], tensors)[: len(tensors)]:
@@ -57,6 +57,10 @@ def _changes_the_call(param: Param) -> bool:
 
 
 def _value(param: Param, dtype: torch.dtype, rank: int, length: int) -> Any:
+    if param.role is Role.GENERATOR:
+        return GENERATOR
+    if param.name == "out":
+        return torch.empty(0, dtype=dtype)
     if param.takes is Takes.TENSOR:
         tensors = [_tensor(param.name, dtype, (length,) * rank) for _ in range(2)]
         return tensors if param.many else tensors[0]

@@ -51,6 +51,7 @@ def layer_subject(name: str, forward: Overload | None = None) -> Subject:
     if forward is None:
         derived = annotated_overload(cls.forward)
         params = [param._replace(many=param.name == "hx" and "LSTM" in name) for param in derived.params[1:]]
+        params[0] = params[0]._replace(role=Role.SAME)
         forward = derived._replace(params=tuple(params), results=RESULTS.get(cls, derived.results))
     return Subject(Operation(name, (forward._replace(params=(RECEIVER, *forward.params)),)), nn.Module.__call__)
 
@@ -78,7 +79,7 @@ def _has_forward(cls: type[nn.Module]) -> bool:
 
 
 def _constructor(cls: type[nn.Module]) -> dict[str, inspect.Parameter]:
-    parameters = dict(inspect.signature(cls).parameters)
+    parameters = dict(list(inspect.signature(cls.__init__).parameters.items())[1:])
     if issubclass(cls, nn.RNNBase) and "args" in parameters:  # they pass *args on, after the mode
         parameters = dict(list(inspect.signature(nn.RNNBase).parameters.items())[1:])
         if cls is nn.RNN:

@@ -39,7 +39,9 @@ WAITING_TAGS = {"data_dependent_output", "dynamic_output_shape"}
 
 def native_rules() -> dict[str, tuple[Overload, ...]]:
     yaml = PACKAGED / "ATen/native"
-    functions = bindings.parse_native_yaml(str(yaml / "native_functions.yaml"), str(yaml / "tags.yaml")).native_functions
+    functions = bindings.parse_native_yaml(
+        str(yaml / "native_functions.yaml"), str(yaml / "tags.yaml")
+    ).native_functions
     functions = list(filter(bindings.should_generate_py_binding, functions))
     deprecated = str(PACKAGED / "autograd/deprecated.yaml")
     signatures = {method: bindings.load_signatures(functions, deprecated, method=method) for method in (True, False)}
@@ -49,7 +51,7 @@ def native_rules() -> dict[str, tuple[Overload, ...]]:
             member = str(base).removeprefix(namespace.removeprefix("torch.") + "_")
             # No call fits both a deprecated signature and a current one, so the current ones may come first.
             groups = sorted(bindings.group_overloads(pairs), key=lambda group: group.signature.deprecated)
-            overloads = [_overload(group) for group in groups]
+            overloads = [form for group in groups for form in _forms(_overload(group))]
             if member.removesuffix("_") in NUMBERS_AS_TENSORS:
                 overloads += [variant for overload in overloads for variant in _with_numbers(overload)]
             rules[f"{namespace}.{member}"] = tuple(dict.fromkeys(overloads))
@@ -105,6 +107,20 @@ def _result(value: Any, place: Place, rank: Rank, named: bool) -> Result:
         return Result(Kind.TENSORS if value.type.is_list_like() else Kind.TENSOR, place, rank=rank, name=name)
     is_number = str(value.type) in ("int", "SymInt", "float", "bool", "SymBool", "Scalar")
     return Result(Kind.NUMBER if is_number else Kind.OTHER, name=name)
+
+
+def _forms(overload: Overload) -> Iterator[Overload]:
+    """A factory with `out=` makes nothing, and so needs a rule of its own. torch only compares `device=` with it."""
+    roles = {param.name: param.role for param in overload.params}
+    if "out" not in roles or roles.get("device") is not Role.DEVICE:
+        yield overload
+        return
+    (result,) = overload.results
+    params = tuple(param for param in overload.params if param.name != "out")
+    yield overload._replace(params=params, results=(result._replace(place=Place.DEFAULT),))
+    changes: dict[str, dict[str, Any]] = {"out": {"optional": False, "role": Role.SAME}, "device": {"role": Role.OTHER}}
+    params = tuple(param._replace(**changes.get(param.name, {})) for param in overload.params)
+    yield overload._replace(params=params, results=(result._replace(place=Place.COMMON),))
 
 
 def _with_numbers(overload: Overload) -> Iterator[Overload]:

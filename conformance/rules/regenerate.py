@@ -48,7 +48,9 @@ def main() -> int:
     files = {"operations.txt": (list(catalogue()), operation_lines), "layers.txt": (list(public_layers()), layer_lines)}
     known = [name for names, _ in files.values() for name in names]
     if unknown := set(options.names) - set(known):
-        parser.error(f'no such entry: {", ".join(sorted(unknown))}. Names look like "torch.add", "Tensor.add", "Linear"')
+        parser.error(
+            f'no such entry: {", ".join(sorted(unknown))}. Names look like "torch.add", "Tensor.add", "Linear"'
+        )
     chosen = set(options.names or known)
     if options.sample is not None:
         chosen = set(random.Random(options.seed).sample(sorted(chosen), min(max(options.sample, 0), len(chosen))))

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from conformance.rules.catalogue import listed
 from conformance.rules.trial import Trial, devices_in
 from typeddev._rules.model import Kind, Overload, Rank, Result, Takes
 
@@ -30,6 +31,20 @@ def fit_ranks(overload: Overload, trials: Sequence[Trial]) -> Overload:
             result = result._replace(rank=rank, never_scalar=never_scalar)
         results.append(result)
     return overload._replace(results=tuple(results))
+
+
+def is_usual(name: str, trial: Trial) -> bool:
+    """Whether the call's tensors have the dimensions that the exceptions file presumes."""
+    least = {key: rank for entry in listed("presumed", name) for key, rank in entry["least-ranks"].items()}
+    return all(slot.operand.rank >= least.get(slot.param.name, 0) for slot in trial.call.slots)
+
+
+def ranks_hold(trial: Trial) -> bool:
+    return all(
+        rank_holds(result.rank, trial, actual) and (actual > 0 or not result.never_scalar)
+        for result, part in zip(trial.call.overload.results, trial.parts, strict=True)
+        for actual in _ranks(part)
+    )
 
 
 def rank_holds(rule: Rank, trial: Trial, actual: int) -> bool:

@@ -1,9 +1,10 @@
 """Choose the roles that explain a set of trials: no false alarm first, then the fewest misses, then the strictest."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from conformance.rules.trial import CPU, Trial, devices_in, disagreement
+from conformance.rules.trial import CPU, SECOND_GPU, Trial, devices_in, disagreement
 from typeddev._rules.judge import judge
 from typeddev._rules.model import Kind, Overload, Param, Place, Result, Role, Takes
 
@@ -37,7 +38,10 @@ def fit_roles(overload: Overload, trials: Sequence[Trial]) -> Overload:
     accepted = [trial for trial in trials if not trial.error]
     errors = Counter(trial.error for trial in trials if trial.error)
     overload = overload._replace(error=errors.most_common(1)[0][0] if errors else overload.error)
-    never_on_gpu = all(slot.operand.device == CPU for trial in accepted for slot in trial.call.slots)
+    on_gpu = [
+        trial for trial in trials if any(s.operand.device != CPU for s in trial.call.slots if s.param.name in tensors)
+    ]
+    never_on_gpu = bool(on_gpu) and all(trial.error for trial in on_gpu)
     for name in tensors:
         overload = _with_role(overload, name, Role.CPU if never_on_gpu else Role.SAME, False)
     best = cost(overload, trials)
@@ -59,8 +63,15 @@ def _neighbours(overload: Overload, tensors: list[str]) -> Iterator[Overload]:
         for name in reversed(tensors):
             yield _with_role(overload, name, role, pulls)
     yield overload._replace(one_scalar=not overload.one_scalar)
-    for role, pulls in CHOICES:  # some roles pay only together, as with `where`
-        together = overload
+    for param in overload.params:
+        if param.role is Role.GENERATOR:  # a few operations take one and never use it
+            yield overload._replace(
+                params=tuple(p._replace(role=Role.OTHER) if p is param else p for p in overload.params)
+            )
+    for (role, pulls), leader in itertools.product(
+        CHOICES, ["", *tensors[1:]]
+    ):  # some pay only together, as in `where`
+        together = overload._replace(leader=leader)
         for name in tensors:
             together = together if name == "out" else _with_role(together, name, role, pulls)
         yield together
@@ -80,12 +91,18 @@ def _fit_place(overload: Overload, position: int, accepted: Sequence[Trial]) -> 
     tensors = [param for param in overload.params if param.takes is Takes.TENSOR and param.name != "out"]
     places = [(Place.ARGUMENT, param.name) for param in tensors] + [(Place.CPU, ""), (Place.DEFAULT, "")]
     # The common device means something only if an argument is bound to it.
-    if any(param.role not in (Role.FREE, Role.CPU) for param in tensors):
+    bound = [p for p in overload.params if p.takes is Takes.TENSOR and p.role not in (Role.FREE, Role.CPU)]
+    if any(param.name != "out" or not param.optional for param in bound):
         places.insert(0, (Place.COMMON, ""))
-    for place, follows in places:
+    if result.place is Place.DEFAULT:
+        places.insert(0, (Place.DEFAULT, ""))
+    places += [(Place.ARGUMENT, param.name) for param in overload.params if param.name == "out"]
+    # A place that is wrong only for a scalar on a second GPU is worth more than no place.
+    on_one_gpu = [trial for trial in accepted if all(slot.operand.device != SECOND_GPU for slot in trial.call.slots)]
+    for trials, (place, follows) in itertools.product((accepted, on_one_gpu), places):
         candidate = result._replace(place=place, follows=follows)
         rule = overload._replace(results=(candidate,))
-        if all(_lands(under(rule, trial), trial.parts[position]) for trial in accepted):
+        if all(_lands(under(rule, trial), trial.parts[position]) for trial in trials):
             return candidate
     return Result(Kind.UNKNOWN, name=result.name)
 

@@ -7,15 +7,19 @@ import torch
 
 from conformance.rules.catalogue import listed
 from conformance.rules.invention import DTYPES, invented, variations
-from conformance.rules.results import fit_ranks, observed_results
-from conformance.rules.roles import cost, fit_roles, under
+from conformance.rules.results import fit_ranks, is_usual, observed_results
+from conformance.rules.fitting import fit
+from conformance.rules.roles import under
 from conformance.rules.sample import DEVICE, GENERATOR, Sample, most_varied
 from conformance.rules.trial import CPU, DEVICES, GPU, SECOND_GPU, Subject, Trial, devices_in, run
+from conformance.rules.written import written
 from typeddev._rules.model import Kind, Operation, Overload, Result, Role, Takes
 
 SWEPT = 14  # samples for each overload
 EXHAUSTIVE = 4  # arguments, up to which every placement is tried
 INVENTABLE = 6  # required parameters; with more, a guess is unlikely to be valid and may crash torch
+
+PLACING = ("device", "generator", "pin_memory", "requires_grad")
 
 Valid = list[tuple[Sample, Trial]]
 
@@ -28,8 +32,10 @@ def measure(subject: Subject, given: Sequence[Sample]) -> Operation:
         if valid and is_undeclared:
             rule = rule._replace(results=observed_results([trial for _, trial in valid]))
         if valid:
-            rule = fit_ranks(rule, [under(rule, trial) for _, trial in valid])
-        overloads += _fit(rule, sweep(subject, overload, valid))
+            usual = [under(rule, trial) for _, trial in valid if is_usual(subject.operation.name, trial)]
+            rule = fit_ranks(rule, usual)
+        trials = [under(rule, trial) for trial in sweep(subject, overload, valid)]
+        overloads += [_with_known_waits(subject.operation.name, fitted) for fitted in fit(rule, trials)]
     return subject.operation._replace(overloads=tuple(overloads))
 
 
@@ -43,7 +49,9 @@ def valid_samples(subject: Subject, given: Sequence[Sample], length: int = 3) ->
             valid[trial.call.overload].append((sample, trial))
         return len(trials)
 
-    keep(given)
+    # A device that a sample names would stay put while the other arguments move.
+    keep(Sample(args, {key: value for key, value in kwargs.items() if key not in PLACING}) for args, kwargs in given)
+    keep(written(subject.operation.name, length))
     if listed("unvaried", subject.operation.name):
         return valid
     is_layer = "." not in subject.operation.name
@@ -82,7 +90,7 @@ def sweep(subject: Subject, overload: Overload, valid: Valid) -> list[Trial]:
         # A sample tells nothing if the CPU refuses it, or if it trips over the oracle's empty kernels.
         if run(subject, sample) and run(subject, sample, [GPU] * count):
             outcomes = [run(subject, sample, placement) for placement in placements(count)]
-            if Role.DEVICE in takes or not count:
+            if (Role.DEVICE in takes or not count) and "generator" not in sample.kwargs:
                 outcomes += [run(subject, sample, [device] * count, default=SECOND_GPU) for device in (CPU, GPU)]
             trials += [trial for trial in outcomes if trial and trial.call.overload == overload]
     return trials
@@ -100,44 +108,9 @@ def placements(count: int) -> Iterator[tuple[str, ...]]:
             yield (rest,) * position + (moved,) + (rest,) * (count - position - 1)
 
 
-def _fit(rule: Overload, trials: list[Trial]) -> list[Overload]:
-    if not trials:
-        return [rule]
-    rule = _with_waits(rule, trials)._replace(measured=True)
-    trials = _distinct(trials)
-    whole = fit_roles(rule, trials)
-    with_out = [trial for trial in trials if trial.call.arguments.get("out") is not None]
-    without = [trial for trial in trials if trial.call.arguments.get("out") is None]
-    if not with_out or not any(cost(whole, trials)) or not rule.params[-1].keyword_only:
-        return [whole]
-    # An `out=` form has its own kernel, and with it its own checks.
-    plain = fit_roles(rule, without)
-    writing = fit_roles(rule, with_out)
-    if tuple(map(sum, zip(cost(plain, without), cost(writing, with_out), strict=True))) >= cost(whole, trials):
-        return [whole]
-    required = tuple(param._replace(optional=False) if param.name == "out" else param for param in writing.params)
-    return [plain._replace(params=tuple(p for p in plain.params if p.name != "out")), writing._replace(params=required)]
-
-
-def _distinct(trials: list[Trial]) -> list[Trial]:
-    def essence(trial: Trial) -> object:
-        slots = tuple((slot.param.name, slot.operand.device, slot.operand.rank > 0) for slot in trial.call.slots)
-        return slots, trial.call.device, trial.default, trial.error, devices_in(trial.result)
-
-    return list({essence(trial): trial for trial in trials}.values())
-
-
-def _with_waits(rule: Overload, trials: list[Trial]) -> Overload:
-    def is_on_gpu(trial: Trial) -> bool:
-        devices = {slot.operand.device for slot in trial.call.slots} | ({trial.call.device} - {None})
-        reads_number = any(slot.param.role is Role.NUMBER for slot in trial.call.slots)
-        return devices == {GPU} and not trial.error and not reads_number
-
-    runs = list(filter(is_on_gpu, trials))
-    if not any(trial.waited for trial in runs) or all(trial.waited for trial in runs):
-        return rule._replace(waits=any(trial.waited for trial in runs))
-    for param in rule.params:
-        values = [(trial.call.arguments.get(param.name), trial.waited) for trial in runs]
-        if param.takes is Takes.INT and all(waited == (value is None or value < 0) for value, waited in values):
-            return rule._replace(waits=False, waits_without=param.name)
-    return rule._replace(waits=False)
+def _with_known_waits(name: str, rule: Overload) -> Overload:
+    tensors = {param.name for param in rule.params if param.takes is Takes.TENSOR}
+    for entry in listed("waiting", name):
+        if "tensor" not in entry or entry["tensor"] in tensors:
+            return rule._replace(waits="without" not in entry, waits_without=entry.get("without", ""))
+    return rule

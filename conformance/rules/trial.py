@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from conformance.rules.catalogue import listed
 from conformance.rules.sample import DEVICE, GENERATOR, Sample, describe
 from typeddev._rules.binding import Call, bind
 from typeddev._rules.judge import judge
@@ -17,6 +18,7 @@ from typeddev._rules.model import Kind, Operation
 
 CPU, GPU, SECOND_GPU = DEVICES = "cpu", "cuda:0", "cuda:1"
 ABOUT_DEVICES = re.compile(r"device|cuda|cpu|same type|INTERNAL ASSERT", re.IGNORECASE)
+ABOUT_THE_CPU = re.compile(r"\bcpu\b", re.IGNORECASE)
 # The oracle's own limits, and dtypes that a kernel lacks.
 ABOUT_OTHER_THINGS = re.compile(r"ORACLE|allocate|out of memory|not implemented for '|cusolver error|cuFFT|CUFFT")
 
@@ -51,9 +53,12 @@ def run(subject: Subject, sample: Sample, placement: Sequence[str] | None = None
         with torch.device(default) if default != CPU else contextlib.nullcontext():
             result = subject.function(*args, **kwargs)
     except Exception as error:
-        if placement and ABOUT_DEVICES.search(str(error)) and not ABOUT_OTHER_THINGS.search(str(error)):
+        if placement and _is_verdict(error, is_mixed=len({*placement}) > 1):
             return Trial(call, default, type(error).__name__, None, False)
-        return None
+        if not placement or not _is_blind(subject.operation.name):
+            return None
+    if placement and _is_blind(subject.operation.name):
+        return Trial(call, default, "", (None,) * len(call.overload.results), False)
     return None if result is NotImplemented else Trial(call, default, "", result, _syncs().value > syncs)
 
 
@@ -75,6 +80,19 @@ def disagreement(trial: Trial) -> str:
         if rule.kind is not Kind.UNKNOWN and actual != expected and not set(actual) <= {expected}:
             return "wrong result"
     return ""
+
+
+@cache
+def _is_blind(name: str) -> bool:
+    """Whether only refusals count: any other outcome is taken as acceptance, with an unseen result."""
+    return bool(listed("blind", name))
+
+
+def _is_verdict(error: Exception, is_mixed: bool) -> bool:
+    """Whether torch refused the devices, as opposed to tripping over what an empty kernel left."""
+    if ABOUT_OTHER_THINGS.search(str(error)):
+        return False
+    return bool((ABOUT_DEVICES if is_mixed else ABOUT_THE_CPU).search(str(error)))
 
 
 def _placed(leaf: Any, device: str) -> Any:

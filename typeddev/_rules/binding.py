@@ -84,9 +84,10 @@ def name_arguments(overload: Overload, args: Sequence[Any], kwargs: Mapping[str,
         names = {param.name for param in overload.params}
         for keyword, value in kwargs.items():
             name = keyword if keyword in names else KEYWORD_ALIASES.get(keyword, "")
-            if name not in names or name in arguments:
+            if name in names and name not in arguments:
+                arguments[name] = value
+            elif value is not None:  # `out=None` is as good as no `out`
                 return None
-            arguments[name] = value
     return arguments if all(param.optional or param.name in arguments for param in overload.params) else None
 
 

@@ -58,7 +58,8 @@ def waits(call: Call) -> bool:
 def _anchor(call: Call) -> Slot | None:
     """The argument that sets the common device: the first that is bound to it and off the CPU, else the first bound."""
     first = None
-    for slot in call.slots:
+    leader = call.overload.leader
+    for slot in sorted(call.slots, key=lambda slot: slot.param.name != leader) if leader else call.slots:
         role = slot.param.role
         if role is Role.ANY_SCALAR:
             is_bound = slot.operand.rank > 0 or slot.param.pulls
@@ -89,8 +90,6 @@ def _clash(call: Call, anchor: Slot | None, common: str, device: str | None) -> 
         elif role is Role.GENERATOR:
             if actual.partition(":")[0] != (device or common).partition(":")[0]:
                 return Clash(slot, device or common, None if device else anchor, "RuntimeError")
-        elif slot.param.name == "out" and role is Role.SAME and device not in (None, actual):
-            return Clash(slot, device or common, None, error)
         elif actual == common:
             continue
         elif role is Role.CPU_SCALAR and actual == CPU and rank == 0 and may_excuse:

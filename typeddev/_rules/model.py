@@ -97,6 +97,7 @@ class Overload(NamedTuple):
     error: str = "RuntimeError"  # what torch raises when the devices do not fit
     one_scalar: bool = False  # excuses at most one CPU scalar in a call
     waits_without: str = ""  # the host waits unless this argument is given, such as "num_classes"
+    leader: str = ""  # the parameter that is asked first for the common device, if that is not the first one
 
 
 class Operation(NamedTuple):

@@ -21,7 +21,7 @@ _WORDS: dict[str, tuple[Role, Takes]] = {
 }
 _SPELLINGS = {meaning: word for word, meaning in _WORDS.items()}
 _SWITCHES = {"in-place": "in_place", "waits": "waits", "one-scalar": "one_scalar", "measured": "measured"}
-_SETTINGS = {"raises": "error", "waits-without": "waits_without"}
+_SETTINGS = {"raises": "error", "waits-without": "waits_without", "leader": "leader"}
 _LAYER_LISTS = ("init", "tensors", "switches", "holds")
 
 
