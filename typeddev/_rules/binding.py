@@ -73,7 +73,7 @@ def name_arguments(overload: Overload, args: Sequence[Any], kwargs: Mapping[str,
             break
         if param.variadic:
             rest = args[position:]
-            arguments[param.name] = tuple(rest[0] if len(rest) == 1 and isinstance(rest[0], list | tuple) else rest)
+            arguments[param.name] = tuple(rest[0] if len(rest) == 1 and _is_sequence(rest[0]) else rest)
             position = len(args)
         else:
             arguments[param.name] = args[position]
@@ -95,7 +95,7 @@ def _fits(param: Param, value: Any, describe: Describe) -> bool:
     takes = param.takes
     if value is None or takes is Takes.ANY:
         return True
-    is_sequence = isinstance(value, list | tuple)
+    is_sequence = _is_sequence(value)
     if takes is Takes.TENSOR:
         if param.many:
             return is_sequence and all(member is None or describe(member) for member in value)
@@ -113,6 +113,10 @@ def _fits(param: Param, value: Any, describe: Describe) -> bool:
     return _is_number(value, describe, integral=takes is not Takes.FLOAT)
 
 
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and not isinstance(value, Operand)
+
+
 def _is_number(value: Any, describe: Describe, integral: bool) -> bool:
     if isinstance(value, Number):
         return not integral or (isinstance(value, Integral) and not isinstance(value, bool))
@@ -121,7 +125,7 @@ def _is_number(value: Any, describe: Describe, integral: bool) -> bool:
 
 
 def _collect(param: Param, value: Any, describe: Describe, slots: list[Slot]) -> None:
-    if isinstance(value, list | tuple):
+    if _is_sequence(value):
         for member in value:
             _collect(param, member, describe, slots)
     elif (operand := describe(value)) is not None:
