@@ -48,7 +48,22 @@ def _layer(rule: Layer) -> Iterator[str]:
         device, members = OWN, [*_tensors(cls, rule), *define("__init__", [*empty, *constructors])]
         calls = [*(signature.annotating("self", bare) for signature in following), *holding]
     yield f"class {rule.name}(Module[{device}], torch.nn.{rule.name}):"
-    yield from template.indented([*members, *define("forward", calls), *define("__call__", calls)])
+    yield from template.indented([*members, *define("forward", calls), *define("__call__", calls), *_makers(cls)])
+
+
+def _makers(cls: type) -> Iterator[str]:
+    """The methods of the class itself that make a layer or a tensor."""
+    if hasattr(cls, "from_pretrained"):
+        (signature,) = declared.method_signatures(cls, "from_pretrained")
+        yield "@classmethod"
+        signature = _constructor(_without_self(signature)).annotating("embeddings", f"Tensor[{OTHER}]")
+        yield from define("from_pretrained", [_with_self(signature.returning(f"{cls.__name__}[{OTHER}]"), "cls")])
+    if hasattr(cls, "generate_square_subsequent_mask"):
+        (signature,) = declared.method_signatures(cls, "generate_square_subsequent_mask")
+        yield "@staticmethod"
+        yield from define(
+            "generate_square_subsequent_mask", [_renamed(_constructor(signature).returning(f"Tensor[{OWN}]"))]
+        )
 
 
 def _constructor(signature: Signature) -> Signature:
@@ -93,9 +108,9 @@ def _without_self(signature: Signature) -> Signature:
     return replace(signature, parameters=signature.parameters[1:])
 
 
-def _with_self(signature: Signature) -> Signature:
+def _with_self(signature: Signature, name: str = "self") -> Signature:
     first = min([Passing.EITHER, *(parameter.passing for parameter in signature.parameters)])
-    return replace(signature, parameters=(Parameter("self", "", passing=first), *signature.parameters))
+    return replace(signature, parameters=(Parameter(name, "", passing=first), *signature.parameters))
 
 
 def _renamed(signature: Signature) -> Signature:

@@ -37,6 +37,8 @@ class Match:
 
 def match(signatures: Sequence[Signature], rules: Sequence[Overload], is_method: bool = False) -> list[Match]:
     """Where torch declares no signature, each rule gives one."""
+    bound = {param.name for rule in rules for param in rule.params if param.role is Role.SAME}
+    rules = [rule._replace(params=tuple(_cautious(param, rule, bound) for param in rule.params)) for rule in rules]
     if not signatures:
         return [_match(_from_rule(rule, is_method), rule) for rule in rules]
     # Torch's `__eq__` falls back on any object, which would let a tensor from any device in.
@@ -48,25 +50,25 @@ def _match(signature: Signature, rule: Overload) -> Match:
     pairs = _pairs(signature, rule)
     parameters = tuple(_typed(parameter, pairs.get(parameter.name)) for parameter in signature.parameters)
     params = {
-        parameter.name: _cautious(pairs.get(parameter.name) or Param(parameter.name, Role.SAME), rule)
+        parameter.name: pairs.get(parameter.name) or Param(parameter.name, Role.SAME)
         for parameter in parameters
         if TENSOR.search(parameter.annotation) or (parameter.name == "self" and "self" in pairs)
     }
-    returns = signature.returns if signature.returns not in ("", "Any") else _results(rule)
+    # Torch declares `split_copy` and its kin only in the `out=` form, which returns nothing.
+    is_declared = signature.returns not in ("", "Any") and (signature.returns != "None" or not signature.get("out"))
+    returns = signature.returns if is_declared else _results(rule)
     return Match(Signature(parameters, returns), rule, params)
 
 
-def _cautious(param: Param, rule: Overload) -> Param:
+def _cautious(param: Param, rule: Overload, bound: set[str]) -> Param:
     """Where it cannot tell, the table errs towards silence, and this tier towards refusing.
 
-    That goes for what was not measured, for an unknown result, and for an optional tensor, which the measured call
-    may have ignored.
+    So a tensor is not free here if that was not measured, if the measured call may have ignored it, or if another
+    overload binds it.
     """
+    is_doubtful = not rule.measured or rule.results[0].kind is Kind.UNKNOWN or param.optional or param.name in bound
     is_followed = any(result.follows == param.name for result in rule.results)
-    is_doubtful = param.optional or not rule.measured or rule.results[0].kind is Kind.UNKNOWN
-    if param.role is Role.FREE and is_doubtful and not is_followed:
-        return param._replace(role=Role.SAME)
-    return param
+    return param._replace(role=Role.SAME) if param.role is Role.FREE and is_doubtful and not is_followed else param
 
 
 def _pairs(signature: Signature, rule: Overload) -> dict[str, Param]:
@@ -89,7 +91,10 @@ def _fit(signature: Signature, rule: Overload) -> int:
         elif parameter.annotation and bool(TENSOR.search(parameter.annotation)) != (param.role in TENSOR_ROLES):
             score -= 4
         else:
-            score += param.name == parameter.name
+            # A rule that needs `out=` does not speak for the call without it.
+            score += (
+                -1 if parameter.default and not param.optional and param.keyword_only else param.name == parameter.name
+            )
     return score
 
 
@@ -97,8 +102,8 @@ def _typed(parameter: Parameter, param: Param | None) -> Parameter:
     if parameter.name == "self" and not parameter.annotation:
         return parameter
     annotation = parameter.annotation
-    # Torch's own Any stands on a free parameter, which may be data of any kind, as in `new_tensor`.
-    if not annotation or (annotation == "Any" and param and param.role is not Role.FREE):
+    # The `data` of `new_tensor` may be of any kind.
+    if not annotation or (annotation == "Any" and param and parameter.name != "data"):
         annotation = _from_param(param) if param else "Any"
         if annotation == "Any" and parameter.default in ("True", "False"):
             annotation = "bool"

@@ -58,7 +58,11 @@ assert_type(nn.Sequential(nn.ReLU(), nn.Linear(3, 3, device=cuda()), Square(), m
 assert_type(nn.MultiheadAttention(3, 1, device=cuda())(gpu, gpu, gpu)[0], Tensor[Cuda])
 assert_type(nn.LSTM(3, 3, device=cpu())(host)[1][0], Tensor[Cpu])
 encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(3, 1, device=cuda()), 1, enable_nested_tensor=False)
-assert_type(encoder(gpu), Tensor[Cuda])
+assert_type(encoder(gpu, nn.Transformer.generate_square_subsequent_mask(3, device=cuda())), Tensor[Cuda])
+assert_type(nn.Embedding.from_pretrained(gpu)(gpu.long()), Tensor[Cuda])
+
+# The type that is expected of a result must not be taken for the type of `forward`.
+gpu = model(gpu)
 
 model(gpu).sum().backward()
 for parameter in model.parameters():
