@@ -200,6 +200,8 @@ else:
     }
 
     def __getattr__(name):
+        if name.startswith("_annotation_"):  # from an fx graph that another process pickled
+            return __getattr__(name.split("_")[2])
         if name not in __all__ and name != "range":
             raise AttributeError(f"module 'typeddev' has no attribute {name!r}")
         home = next((module for module, names in _HOMES.items() if name in names), "_runtime.factories")

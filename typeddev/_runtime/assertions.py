@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from typeddev._runtime import specs
+from typeddev._runtime import scripted, specs
 from typeddev._runtime.checks import MAPPINGS, SEQUENCES
 from typeddev._runtime.devices import exact
 from typeddev._runtime.dynamo import untraced
@@ -46,6 +46,8 @@ def assert_same_device(*values: object) -> None:
     __tracebackhide__ = True
     first = None
     for position, value in enumerate(values, 1):
+        if value is None:
+            continue
         for where, device in _devices("assert_same_device", value, (f"argument {position}", "")):
             if first is None:
                 first = (where, device)
@@ -97,5 +99,9 @@ def _collect(value: Any, where: Where, found: list[tuple[Where, torch.device]]) 
         for name in type(value).__dataclass_fields__:
             _collect(getattr(value, name, None), (*where, f".{name}"), found)
     else:
-        return value is None or isinstance(value, torch.fx.Proxy)
+        return isinstance(value, torch.fx.Proxy)
     return True
+
+
+assert_device.__prepare_scriptable__ = lambda: scripted.assert_device  # type: ignore[attr-defined]
+assert_same_device.__prepare_scriptable__ = lambda: scripted.assert_same_device  # type: ignore[attr-defined]

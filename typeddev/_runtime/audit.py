@@ -65,14 +65,15 @@ class _Walk:
         self._modules = {id(module) for module in root.modules()}
         # `.to()` changes a parameter in place, so other references to it follow. It replaces a buffer.
         self._parameters = {id(parameter) for parameter in root.parameters()}
+        self._parameters |= {id(vars(module).get(name)) for module in root.modules() for name in _recomputed(module)}
+        self._parameters.discard(id(None))
         self._buffers = {id(buffer): name for name, buffer in root.named_buffers()}
         self._seen: dict[int, object] = {}
 
     def attributes(self, module: nn.Module, prefix: str) -> None:
-        skipped = {*_REGISTRIES, *_recomputed(module)}
         copied = _copied_attributes(module)
         for name, value in list(vars(module).items()):
-            if name in skipped or (callable(value) and name not in copied):
+            if name in _REGISTRIES or (callable(value) and name not in copied):
                 continue
             if isinstance(value, torch.Tensor):
                 self._tensor(value, f"{prefix}{name}", f'Use self.register_buffer("{name}", ..., persistent=False)')

@@ -54,6 +54,7 @@ def baked_devices(graph: object) -> list[BakedDevice]:
 def _baked(steps: list[Step]) -> Iterator[tuple[Step, torch.device, tuple[str, int] | None]]:
     following: set[Hashable] = set()  # values whose device comes from the inputs or the weights
     fixed: dict[Hashable, set[int]] = {}  # for other values, the steps that fixed their device, harmlessly so far
+    scalars: set[Hashable] = set()  # 0-dim constants on the host, which mix with any device
     harmful: set[int] = set()
     places = [step.place for step in steps]
     for index, step in enumerate(steps):
@@ -62,9 +63,13 @@ def _baked(steps: list[Step]) -> Iterator[tuple[Step, torch.device, tuple[str, i
         for origin in origins:
             places[origin] = places[origin] or step.place  # a stored tensor has no line but that of its first use
         if step.constant is not None:
-            origins = set() if step.constant.ndim == 0 and step.constant.device.type == "cpu" else {index}
+            if step.constant.ndim == 0 and step.constant.device.type == "cpu":
+                scalars.update(step.outputs)
+            else:
+                origins = {index}
         elif step.named is not None:
-            origins = set() if step.scalar else {index}
+            scalar = step.scalar or (step.operation in _MOVES and step.inputs[0] in scalars)
+            origins = set() if scalar else {index}
             if follows or step.named.type != "cpu":
                 harmful.add(index)
         elif step.operation == "type_as" and step.inputs[-1] in following:

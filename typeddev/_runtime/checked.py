@@ -99,7 +99,7 @@ def _function(function: Any, owner: type | None, quiet: bool) -> Any:
 
 def _at_first_call(
     function: Any, scope: Scope, owner: type | None, quiet: bool, first: type
-) -> tuple[Contract, Callable[[], None]]:
+) -> tuple[Contract, list[str]]:
     if owner is None:
         name = function.__qualname__.rpartition(".")[0]
         bases = (cls for cls in first.__mro__ if (cls.__module__, cls.__qualname__) == (function.__module__, name))
@@ -109,12 +109,10 @@ def _at_first_call(
         scope.see(owner)
     planner = Planner()
     contract = draw_up(function, scope, owner, quiet, planner)
-
-    def warn_of_gaps() -> None:
-        for cause, annotation in planner.problems.items():
-            warn(f'{contract.name}(): cannot resolve the annotation "{annotation}": {cause}. The rest is still checked')
-
-    return contract, warn_of_gaps
+    return contract, [
+        f'{contract.name}(): cannot resolve the annotation "{annotation}": {cause}. The rest is still checked'
+        for cause, annotation in planner.problems.items()
+    ]
 
 
 def _warn_if_under_dataclass(cls: type) -> None:

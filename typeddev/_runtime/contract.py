@@ -142,7 +142,7 @@ def _bind_class_variables(contract: Contract, owner: Any, context: Context, plan
     shared = [p for p in parameters if hasattr(p, "__constraints__") and specs.variable(p).key in used]
     check: Check | None = None
     if shared and issubclass(owner, nn.Module):
-        own = parameters[0] if len(parameters) == 1 else own_variable(owner)
+        own = shared[0] if len(parameters) == 1 else own_variable(owner)
         check = checks.ModuleOn(specs.parse(own), owner) if own in shared else None
         where = ("the module itself", "")
     elif shared:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import torch
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
@@ -15,3 +17,8 @@ def untraced(function: _F) -> _F:
     """
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
+
+
+def keep_whole(function: Callable[..., Any]) -> Callable[[], bool]:
+    """Call the result under Dynamo, before it meets `function`, to have that recorded as one step and not traced."""
+    return untraced(lambda: torch.compiler.allow_in_graph(function) is not None)  # type: ignore[no-untyped-call]

@@ -47,7 +47,8 @@ def read(graph: Any) -> list[list[Step]]:
     if isinstance(graph, torch._C.ScriptFunction | torch._C.ScriptMethod | torch._C.Graph):
         return [_script_steps(getattr(graph, "inlined_graph", graph))]
     raise TypeError(
-        f'td.baked_devices() takes the result of torch.jit.trace, torch.jit.script or torch.export.export, not "{type(graph).__name__}"'
+        "td.baked_devices() takes the result of torch.jit.trace, torch.jit.script or torch.export.export, "
+        f'not "{type(graph).__name__}"'
     )
 
 

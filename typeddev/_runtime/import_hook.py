@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
 import inspect
 import sys
 from collections.abc import Iterable, Sequence
 from importlib import machinery
-from types import CodeType, ModuleType
+from types import CellType, CodeType, ModuleType
 from typing import Any, Self
 
 from typeddev._runtime.checked import instrument, instrument_members, within_descriptor
@@ -172,10 +171,25 @@ def _afterwards(target: Any, owner: type | None) -> Any:
     if not inspect.isfunction(target):
         return within_descriptor(target, functools.partial(_afterwards, owner=owner))
     inner = getattr(target, "__wrapped__", None)
-    if inner is None or any(name in target.__code__.co_filename for name in ("jaxtyping", "beartype")):
+    from_checker = any(name in target.__code__.co_filename for name in ("jaxtyping", "beartype"))
+    if inner is None or (from_checker and any(held is inner for held in _functions_held_by(target))):
         return instrument(target, owner=owner)
-    for cell in target.__closure__ or ():
-        with contextlib.suppress(ValueError):  # an empty cell
-            if cell.cell_contents is inner:
+    # A decorator of the user's, whose wrapper the other hook may have wrapped in turn.
+    for layer in (target, *(_functions_held_by(target) if from_checker else ())):
+        for cell in layer.__closure__ or ():
+            if _content(cell) is inner:
                 cell.cell_contents = _afterwards(inner, owner)
+                return target
     return target
+
+
+def _functions_held_by(function: Any) -> list[Any]:
+    held = [*map(_content, function.__closure__ or ()), *(function.__kwdefaults__ or {}).values()]
+    return [value for value in held if inspect.isfunction(value)]
+
+
+def _content(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None

@@ -34,7 +34,7 @@ class Phantom(type):
         super().__init__(name, bases, namespace)
         if "_bare" not in namespace:
             cls._form, cls._argument, cls._spec, cls._bare, cls._subscripted = name, Any, specs.ANYWHERE, cls, {}
-        if not issubclass(cls, torch.Tensor):
+        if not cls._is_tensor():
             _teach_torchscript(cls)
 
     def __getitem__(cls, argument: Any) -> Phantom:
@@ -46,10 +46,11 @@ class Phantom(type):
             spec = specs.parse(argument, _named_device)
         name = f"{cls._form}[{_spelling(argument)}]"
         namespace = {"__module__": "typeddev", "_bare": cls, "_argument": argument, "_spec": spec}
+        namespace["__reduce__"] = classmethod(_alias)
         return cls._subscripted.setdefault(argument, type(cls)(name, (cls,), namespace))
 
     def __instancecheck__(cls, value: object) -> bool:
-        device = cls.device_of(value)
+        device = cls._device_of(value)
         if device is None or (cls._form == "Scalar" and isinstance(value, torch.Tensor) and value.ndim != 0):
             return False
         spec = cls._spec
@@ -58,15 +59,18 @@ class Phantom(type):
         return any(_fits_variable(device, variable) for variable in spec.variables)
 
     def __call__(cls, *args: object, **kwargs: object) -> NoReturn:
-        fix = "td.tensor(data, device=...)" if issubclass(cls, torch.Tensor) else "td.cpu() or td.cuda(0)"
+        fix = "td.tensor(data, device=...)" if cls._is_tensor() else "td.cpu() or td.cuda(0)"
         raise TypeError(f'"{cls.__name__}" is only an annotation. Make a value with {fix}')
 
     def __repr__(cls) -> str:
         return f"typeddev.{cls.__name__}"
 
-    def device_of(cls, value: object) -> torch.device | None:
+    def _is_tensor(cls) -> bool:
+        return torch.Tensor in cls.__mro__
+
+    def _device_of(cls, value: object) -> torch.device | None:
         """Where a value of this form is, or None for a value of another kind."""
-        if issubclass(cls, torch.Tensor):
+        if cls._is_tensor():
             return value.device if isinstance(value, torch.Tensor) else None
         if isinstance(value, torch.device) or (cls._form == "DeviceLike" and isinstance(value, str | int)):
             try:
@@ -106,6 +110,13 @@ def _teach_torchscript(cls: Phantom) -> None:
     """`torch.device` cannot be subclassed, so name it as the compiled form of this class."""
     compiled = getattr(torch.jit._state, "_script_classes", {})
     compiled[cls] = torch._C.DeviceObjType.get()
+
+
+def _alias(cls: Phantom) -> str:
+    """An importable name. A pickled fx graph imports each annotation, and asks `__reduce__` what it is called."""
+    name = f"_annotation_{cls._form}_{id(cls)}"
+    setattr(sys.modules["typeddev"], name, cls)
+    return name
 
 
 def _reduce(cls: Phantom) -> Any:

@@ -123,7 +123,7 @@ class Planner:
             return checks.Entries(keys, values) if keys or values else None
         if issubclass(origin, nn.Module):
             return self._module(origin, arguments, context)
-        if is_record(origin) or (arguments and issubclass(origin, Generic)):  # type: ignore[arg-type]
+        if is_record(origin) or (arguments and issubclass(origin, Generic)):
             return self._record(origin, arguments, context)
         return None
 

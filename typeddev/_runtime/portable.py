@@ -7,14 +7,18 @@ and `out=` without one, so while a graph is being recorded, everything here is m
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-_FILLED = ("zeros", "ones", "empty", "full", "empty_strided")  # `Tensor.new_NAME` exists
-_WITH_OUT = ("arange", "range", "linspace", "logspace", "eye", "fftfreq", "rfftfreq")
-_WITH_OUT += ("rand", "randn", "randint", "randperm", "normal")  # type: ignore[assignment]
+from typeddev._runtime.dynamo import keep_whole
+
+_T = TypeVar("_T")
+
+_FILLED = ("zeros", "ones", "empty", "empty_strided")  # `Tensor.new_NAME` exists
+_RANDOM = ("rand", "randn", "randint", "randperm", "normal")
+_WITH_OUT = ("arange", "range", "linspace", "logspace", "eye", "fftfreq", "rfftfreq", *_RANDOM)
 _FROM_DATA = ("tensor", "as_tensor", "asarray", "scalar_tensor", "from_numpy", "from_dlpack", "frombuffer", "from_file")
 _INDICES = ("randint", "randperm", "tril_indices", "triu_indices")
 # Python has no `out=` for these, but their operators do. For each: its overload and parameters.
@@ -56,7 +60,7 @@ def create(name: str, make: Callable[..., Tensor], reference: Tensor, args: Any,
     if "out" in options:
         return make(*args, **options)
     base = name.removesuffix("_like")
-    known = base in (*_FILLED, *_WITH_OUT, *_FROM_DATA, *_OPERATORS, "empty_permuted")
+    known = base in (*_FILLED, *_WITH_OUT, *_FROM_DATA, *_OPERATORS, "full", "empty_permuted")
     if not known or options.pop("layout", torch.strided) != torch.strided or options.pop("pin_memory", False):
         return make(*args, device=reference.device, **kwargs)  # sparse, nested, quantized or pinned
     requires_grad, memory_format = options.pop("requires_grad", False), options.pop("memory_format", None)
@@ -66,31 +70,51 @@ def create(name: str, make: Callable[..., Tensor], reference: Tensor, args: Any,
         result = _from_data(base, make, reference, args, options)
     else:
         dtype = options.pop("dtype", None) or _default_dtype(base, args, options)
-        result = _fresh(base, make if base == name else getattr(torch, base), reference, args, options, dtype)
+        if torch.compiler.is_dynamo_compiling():
+            _keep_fresh_whole()  # Dynamo refuses an `out` that has yet to be resized
+        result = _fresh(base, reference, args, options, dtype)
     if memory_format not in (None, torch.preserve_format):
         result = result.contiguous(memory_format=memory_format)
     return result.requires_grad_() if requires_grad else result
 
 
-def _fresh(name: str, make: Any, reference: Tensor, args: Any, options: dict[str, Any], dtype: torch.dtype) -> Any:
+def _fresh(name: str, reference: Tensor, args: Any, options: dict[str, Any], dtype: torch.dtype) -> Any:
+    if name == "full":
+        size, value = [*args] + [options[key] for key in ("size", "fill_value") if key in options]
+        return _full(reference, size, value, dtype)
+    # For these two, `out=` would fix a size that export is to keep open.
+    if name == "randn":
+        generator = options.pop("generator", None)
+        return reference.new_empty(*args, **options, dtype=dtype).normal_(generator=generator)
+    if name == "randperm" and isinstance(count := args[0] if args else options["n"], torch.SymInt):
+        keys = reference.new_empty(count, dtype=torch.int64).random_(generator=options.get("generator"))
+        return keys.argsort().type_as(reference.new_empty(0, dtype=dtype))
     if name in _FILLED:
         return getattr(reference, f"new_{name}")(*args, **options, dtype=dtype)
     if name == "empty_permuted":
-        size, order = (*args, *(options[key] for key in ("size", "physical_layout") if key in options))
+        size, order = [*args] + [options[key] for key in ("size", "physical_layout") if key in options]
         back = [list(order).index(dim) for dim in range(len(order))]
         return reference.new_empty([size[dim] for dim in order], dtype=dtype).permute(back)
     out = reference.new_empty(0, dtype=dtype)
     if name in _WITH_OUT:
-        return make(*args, **options, out=out)
+        return getattr(torch.fft if name.endswith("fftfreq") else torch, name)(*args, **options, out=out)
     overload, parameters = _OPERATORS[name]
     values = list({**parameters, **dict(zip(parameters, args, strict=False)), **options}.values())
-    sizes = {f"size{index}": value for index, value in enumerate(values) if isinstance(value, Tensor)}
-    if not sizes:
-        return getattr(getattr(torch.ops.aten, name), overload)(*values, out=out)
-    # Under `jit.trace` a size is a tensor, which `torch.ops` would freeze into a number and a script keeps.
-    passed = ", ".join(f"int(size{i})" if isinstance(v, Tensor) else repr(v) for i, v in enumerate(values))
-    source = f"def make(out, {', '.join(sizes)}):\n    return torch.{name}({passed}, out=out)\n"
-    return torch.jit.CompilationUnit(source).make(out, *sizes.values())
+    operator = getattr(getattr(torch.ops.aten, name), overload)
+    if not any(isinstance(value, Tensor) for value in values):
+        return operator(*values, out=out)
+    # Under `jit.trace` a size is a tensor, which `torch.ops` freezes into a number. Wire it back in.
+    tracer: Any = torch._C
+    sizes = {index: tracer._get_value_trace(value) for index, value in enumerate(values) if isinstance(value, Tensor)}
+    result = operator(*_unrecorded(lambda: [int(v) if isinstance(v, Tensor) else v for v in values]), out=out)
+    node = tracer._get_value_trace(result).node()
+    for index, size in sizes.items():
+        conversion = tracer._get_tracing_state().graph().create("aten::Int", [size], 1).insertBefore(node)
+        node.replaceInput(index, conversion.output().setType(tracer.IntType.get()))
+    return result
+
+
+_keep_fresh_whole = keep_whole(_fresh)
 
 
 def _like(name: str, args: Any, options: dict[str, Any]) -> tuple[Any, ...]:
@@ -100,6 +124,11 @@ def _like(name: str, args: Any, options: dict[str, Any]) -> tuple[Any, ...]:
     if name == "randint":
         return (*rest, *(options.pop(key) for key in ("low", "high") if key in options), model.shape)
     return (model.shape, *rest)
+
+
+def _full(reference: Tensor, size: Any, value: Any, dtype: torch.dtype) -> Tensor:
+    # TorchScript cannot run a traced `new_full` whose value is a bool.
+    return reference.new_full(size, int(value) if isinstance(value, bool) else value, dtype=dtype)
 
 
 def _default_dtype(name: str, args: Any, options: dict[str, Any]) -> torch.dtype:
@@ -123,9 +152,9 @@ def _dtype_of(numbers: list[Any]) -> torch.dtype:
 
 def _from_data(name: str, make: Any, reference: Tensor, args: Any, options: dict[str, Any]) -> Tensor:
     data = args[0] if args else next(options[key] for key in options if key not in ("dtype", "copy"))
-    dtype = args[1] if name == "as_tensor" and len(args) > 1 else options.get("dtype")
+    dtype = options.get("dtype")
     if name == "scalar_tensor":
-        return reference.new_full((), data, dtype=dtype or torch.get_default_dtype())
+        return _full(reference, (), data, dtype or torch.get_default_dtype())
     if isinstance(data, Tensor):
         moved = data.type_as(reference.new_empty(0, dtype=dtype or data.dtype))
         return moved.detach().clone() if name == "tensor" else moved.clone() if options.get("copy") else moved
@@ -147,10 +176,10 @@ def _stacked(data: Any, reference: Tensor, dtype: torch.dtype) -> Tensor:
         return torch.stack([_stacked(item, reference, dtype) for item in data])
     if isinstance(data, Tensor):
         return data.detach().reshape(()).type_as(reference.new_empty(0, dtype=dtype))
-    return reference.new_full((), data, dtype=dtype)
+    return _full(reference, (), data, dtype)
 
 
-def _unrecorded(make: Callable[[], Tensor]) -> Tensor:
+def _unrecorded(make: Callable[[], _T]) -> _T:
     """Hide a constant's making from `jit.trace`, which would record a move to "cpu"."""
     if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         return make()

@@ -12,6 +12,7 @@ import inspect
 import textwrap
 import threading
 import types
+import weakref
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -20,27 +21,31 @@ import torch
 from typeddev._runtime.checks import module_device
 from typeddev._runtime.contract import ABSENT, Contract, kind_of
 from typeddev._runtime.dynamo import untraced
-from typeddev._runtime.errors import GENERATED
+from typeddev._runtime.errors import GENERATED, warn
 from typeddev._runtime.scope import signature_of
 from typeddev._runtime.shortcut import Shortcut, shortcut
 from typeddev._runtime.violations import Bindings
 
 _PREPARING = threading.RLock()
+_PUBLISHED = types.SimpleNamespace()  # Dynamo reaches contracts through this global: see Note [State as a class]
 
 _PREPARE = "_td.prepare(_td.type({first}), _td.is_compiling())\n"
-_ENTER = "_td_bindings = _td.contract.enter({values})\n"
+# fx passes `*args` and `**kwargs` as one proxy each, to a copy of the code that takes everything by position.
+_FLAT = "if _td.isinstance({variadic}, _td.Proxy):\n    return _td.call_flat(_td.function, {flat})\n"
 _FAST = """\
 if {fast.arguments}:
     _td_result = {call}
     if {fast.result}:
         return _td_result
-    return _td.contract.leave(_td_result, {fast.bindings})
+    return _td.contract().leave(_td_result, {fast.bindings})
 """
+_ENTER = "_td_bindings = _td.contract().enter({values})\n"
+_RETURN = "_td_result = {call}\nreturn _td.contract().leave(_td_result, _td_bindings)"
 _BODIES = {
-    "function": "return _td.contract.leave({call}, _td_bindings)",
-    "coroutine": "return _td.contract.leave({call}, _td_bindings)",
-    "constructor": "{call}\n_td.contract.finish({first})",
-    "generator": "return (yield from _td.relay({call}, _td.contract, _td_bindings))",
+    "function": _RETURN,
+    "coroutine": _RETURN,
+    "constructor": "_td_result = {call}\n_td.contract().finish({first})\nreturn _td_result",
+    "generator": "return (yield from _td.relay({call}, _td.contract(), _td_bindings))",
     # An async generator has no `yield from`, so this spells out what `_relay` does.
     "async generator": """\
 _td_inner = {call}
@@ -51,7 +56,7 @@ try:
             _td_item = await _td_step
         except _td.StopAsyncIteration:
             return
-        _td.contract.yielded(_td_item, _td_bindings)
+        _td.contract().yielded(_td_item, _td_bindings)
         try:
             _td_sent = yield _td_item
         except _td.GeneratorExit:
@@ -59,53 +64,24 @@ try:
         except _td.BaseException as _td_error:
             _td_step = _td_inner.athrow(_td_error)
         else:
-            _td_step = _td_inner.asend(_td.contract.received(_td_sent, _td_bindings))
+            _td_step = _td_inner.asend(_td.contract().received(_td_sent, _td_bindings))
 finally:
     await _td_inner.aclose()
 """,
 }
 
 
-class _State:
-    """What generated code calls `_td`. Builtins come from here too, as the user's names may hide them."""
-
-    contract: Contract
-    prepare: Callable[[type, bool], bool]
-
-    def __init__(self, function: Any, signature: inspect.Signature) -> None:
-        self.function = function
-        self.layout = [(name, parameter.kind.name) for name, parameter in signature.parameters.items()]
-        self.Tensor, self.module_device, self.relay = torch.Tensor, module_device, _relay
-        self.isinstance, self.type, self.tuple, self.len = isinstance, type, tuple, len
-        self.StopAsyncIteration, self.GeneratorExit, self.BaseException = (
-            StopAsyncIteration,
-            GeneratorExit,
-            BaseException,
-        )
-        self.is_compiling = torch.compiler.is_dynamo_compiling
-
-    def arrange(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """A call's arguments in the order of the signature. A call that does not fit is left to the function."""
-        values: list[Any] = []
-        rest = dict(kwargs)
-        for position, (name, kind) in enumerate(self.layout):
-            if kind.startswith("VAR"):
-                values.append(args[position:] if kind == "VAR_POSITIONAL" else rest)
-            elif kind != "KEYWORD_ONLY" and position < len(args):
-                values.append(args[position])
-            else:
-                values.append(ABSENT if kind == "POSITIONAL_ONLY" else rest.pop(name, ABSENT))
-        return tuple(values)
-
-
-def wrap(function: Any, draw_up: Callable[[type], tuple[Contract, Callable[[], None]]]) -> Any:
-    """`draw_up` takes the class of the first argument. It returns the contract, and how to warn of its gaps."""
+def wrap(function: Any, draw_up: Callable[[type], tuple[Contract, list[str]]]) -> Any:
+    """`draw_up` takes the class of the first argument. It returns the contract, and warnings about its gaps."""
     signature, original = signature_of(function), inspect.unwrap(function)
-    state = _State(function, signature)
+    layout = tuple((name, parameter.kind.name) for name, parameter in signature.parameters.items())
+    # Note [State as a class]. Generated code knows this as `_td`. Where Dynamo cannot tell how it reached a function,
+    # as with a dataclass's `__init__`, the closure may hold classes and functions but no other objects.
+    state: Any = type("State", (), {**_SHARED, "function": function, "layout": layout, "drawn": None})
     cells = dict(zip(original.__code__.co_freevars, original.__closure__ or (), strict=True))
     cells["_td"] = types.CellType(state)
     template = _Template(function, signature, tuple(cells))
-    code = template.compile(prepare=True)
+    code = template.compile()
     closure = tuple(cells[name] for name in code.co_freevars)
     wrapper = types.FunctionType(code, original.__globals__, function.__name__, None, closure)
     if template.exact:
@@ -113,26 +89,45 @@ def wrap(function: Any, draw_up: Callable[[type], tuple[Contract, Callable[[], N
 
     @untraced
     def prepare(first: type, compiling: bool) -> bool:
-        return _prepare(wrapper, state, template, lambda: draw_up(first), compiling)
+        for gap in _prepare(wrapper, state, template, lambda: draw_up(first), compiling):
+            warn(gap)
+        return True
 
-    state.prepare = prepare
+    @untraced
+    def publish() -> str:
+        return _publish(state)
+
+    def contract() -> Any:
+        return _published(publish()) if state.is_compiling() else state.drawn
+
+    state.prepare, state.contract = prepare, contract
     return functools.update_wrapper(wrapper, function)
 
 
-def _prepare(wrapper: Any, state: _State, template: _Template, draw_up: Callable[[], Any], compiling: bool) -> bool:
-    warn = None
+def _publish(state: Any) -> str:
+    name = f"contract{id(state)}"
+    if not hasattr(_PUBLISHED, name):
+        setattr(_PUBLISHED, name, state.drawn)
+        weakref.finalize(state, delattr, _PUBLISHED, name)
+    return name
+
+
+def _published(name: str) -> Any:
+    return getattr(_PUBLISHED, name)
+
+
+def _prepare(wrapper: Any, state: Any, template: _Template, draw_up: Callable[[], Any], compiling: bool) -> list[str]:
+    gaps: list[str] = []
     with _PREPARING:
-        if not hasattr(state, "contract"):
-            state.contract, warn = draw_up()
+        if state.drawn is None:
+            state.drawn, gaps = draw_up()
         if not compiling:  # Dynamo guards on the code that it is tracing
             plain = template.exact and template.kind in ("function", "coroutine")
-            fast = shortcut(state.contract, [name for name, _ in state.layout]) if plain else None
+            fast = shortcut(state.drawn, [name for name, _ in state.layout]) if plain else None
             for name, value in fast.constants.items() if fast else ():
                 setattr(state, name, value)
-            wrapper.__code__ = template.compile(fast=fast, builds=state.contract.built is not None)
-    if warn is not None:
-        warn()
-    return True
+            wrapper.__code__ = template.compile(state.drawn, fast)
+    return gaps
 
 
 class _Template:
@@ -141,22 +136,28 @@ class _Template:
         self.name, self.qualname = function.__name__, function.__qualname__
         # Another decorator's wrapper may accept calls that the signature does not, so it gets them as they came.
         self.exact = not hasattr(function, "__wrapped__") and not hasattr(function, "__signature__")
+        self.prologue = ""
         if self.exact:
             bare = [p.replace(annotation=p.empty, default=p.empty) for p in signature.parameters.values()]
             self.parameters = str(inspect.Signature(bare))
             passed = ", ".join(f"{p.name}={p.name}" if p.kind is p.KEYWORD_ONLY else str(p) for p in bare)
             self.values = f"({''.join(f'{p.name}, ' for p in bare)})"
             self.first = bare[0].name if bare else "None"
+            variadic = [p.name for p in bare if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+            if variadic and self.kind == "function":
+                flat = ", ".join(function.__code__.co_varnames[: len(bare)])
+                self.prologue = _FLAT.format(variadic=variadic[0], flat=flat)
         else:
             self.parameters, passed = "(*_td_args, **_td_kwargs)", "*_td_args, **_td_kwargs"
-            self.values, self.first = "_td.arrange(_td_args, _td_kwargs)", "(_td_args[0] if _td_args else None)"
+            self.values = "_td.arrange(_td.layout, _td_args, _td_kwargs)"
+            self.first = "(_td_args[0] if _td_args else None)"
         self.call = f"{'await ' if self.kind == 'coroutine' else ''}_td.function({passed})"
 
-    def compile(self, *, prepare: bool = False, fast: Shortcut | None = None, builds: bool = False) -> types.CodeType:
-        constructor = builds or (prepare and self.name == "__init__")
-        body = (_PREPARE if prepare else _FAST if fast else "") + _ENTER
-        body += _BODIES["constructor" if constructor else self.kind]
-        body = body.format(first=self.first, values=self.values, call=self.call, fast=fast)
+    def compile(self, contract: Contract | None = None, fast: Shortcut | None = None) -> types.CodeType:
+        builds = self.name == "__init__" if contract is None else contract.built is not None
+        body = (_PREPARE if contract is None else _FAST if fast else "") + _ENTER
+        body += _BODIES["constructor" if builds else self.kind]
+        body = self.prologue + body.format(first=self.first, values=self.values, call=self.call, fast=fast)
         free = ", ".join(self.free)
         source = (
             f"def outer({free}):\n"
@@ -196,3 +197,38 @@ def _relay(inner: Generator[Any, Any, Any], contract: Contract, bindings: Bindin
                 step, value = inner.send, contract.received(sent, bindings)
     finally:
         inner.close()
+
+
+def _arrange(layout: tuple[tuple[str, str], ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """A call's arguments in the order of the signature. A call that does not fit is left to the function."""
+    values: list[Any] = []
+    rest = dict(kwargs)
+    for position, (name, kind) in enumerate(layout):
+        if kind.startswith("VAR"):
+            values.append(args[position:] if kind == "VAR_POSITIONAL" else rest)
+        elif kind != "KEYWORD_ONLY" and position < len(args):
+            values.append(args[position])
+        else:
+            values.append(ABSENT if kind == "POSITIONAL_ONLY" else rest.pop(name, ABSENT))
+    return tuple(values)
+
+
+def _call_flat(function: Any, *values: Any) -> Any:
+    flags = function.__code__.co_flags & ~(inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    code = function.__code__.replace(co_argcount=len(values), co_kwonlyargcount=0, co_flags=flags)
+    return types.FunctionType(code, function.__globals__, closure=function.__closure__)(*values)
+
+
+# Builtins are here too, as the user's globals and parameters may hide them.
+_SHARED = {
+    **{
+        used.__name__: used for used in (isinstance, type, tuple, len, StopAsyncIteration, GeneratorExit, BaseException)
+    },
+    "Tensor": torch.Tensor,
+    "Proxy": torch.fx.Proxy,
+    "is_compiling": torch.compiler.is_dynamo_compiling,
+    "module_device": module_device,
+    "relay": _relay,
+    "arrange": _arrange,
+    "call_flat": _call_flat,
+}

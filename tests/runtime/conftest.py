@@ -1,0 +1,23 @@
+"""These tests need no GPU: "meta" serves as the second device, and the oracle stands in where indices matter."""
+
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _checks_on(monkeypatch):
+    monkeypatch.delenv("TYPEDDEV_CHECKS", raising=False)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Run a program in a fresh interpreter, and return what it printed."""
+
+    def run(source):
+        done = subprocess.run([sys.executable, "-c", source], cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run

@@ -1,0 +1,115 @@
+import argparse
+import io
+import pickle
+import sys
+
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch import nn
+
+import typeddev as td
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+x = torch.ones(2)
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(2, 2)
+
+    def forward(self, x):
+        return self.layer(x).double() + torch.arange(2, device=x.device)
+
+
+net = Net()
+STATES = {
+    "zip": lambda path: torch.save(net.state_dict(), path),
+    "legacy": lambda path: torch.save(net.state_dict(), path, _use_new_zipfile_serialization=False),
+    "safetensors": lambda path: save_file(net.state_dict(), path),
+}
+PROGRAMS = {
+    "torchscript": lambda path: torch.jit.save(torch.jit.trace(net, x), path),
+    "exported": lambda path: torch.export.save(torch.export.export(net, (x,)), path),
+}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    # One suffix for all: the kind is told from the contents.
+    paths = {kind: tmp_path_factory.mktemp(kind) / "model.pt2" for kind in STATES | PROGRAMS}
+    for kind, save in (STATES | PROGRAMS).items():
+        save(paths[kind])
+    return paths
+
+
+@pytest.mark.parametrize("kind", STATES)
+def test_state_dicts(kind, files):
+    for source in (files[kind], str(files[kind]), io.BytesIO(files[kind].read_bytes())):
+        torch.testing.assert_close(dict(td.load(source, device="cpu")), dict(net.state_dict()))
+    assert all(tensor.is_meta for tensor in td.load(files[kind], device=x.to("meta")).values())
+
+
+def test_mmap(files):
+    torch.testing.assert_close(td.load(files["zip"], device="cpu", mmap=True), net.state_dict())
+
+
+@pytest.mark.parametrize("kind", PROGRAMS)
+def test_programs_run_on_the_device_with_their_baked_devices_moved(kind, files):
+    def run(device):
+        program = td.load(files[kind], device=device)
+        assert [finding.device for finding in td.baked_devices(program)] == [device]
+        return (program.module() if kind == "exported" else program)(x.to(device))
+
+    torch.testing.assert_close(run(td.cpu()), net(x))
+    assert run(td.meta()).is_meta
+
+
+def test_objects_are_refused_unless_trusted(tmp_path):
+    torch.save({"args": argparse.Namespace(lr=1)}, tmp_path / "run.pt")
+    with pytest.raises(pickle.UnpicklingError, match=r'holds "argparse\.Namespace".*weights_only=False'):
+        td.load(tmp_path / "run.pt", device="cpu")
+    assert td.load(tmp_path / "run.pt", device="cpu", weights_only=False)["args"].lr == 1
+
+
+def test_objects_in_an_exported_program_are_refused_too(tmp_path):
+    program = torch.export.export(net, (x,))
+    program._example_inputs = ((argparse.Namespace(),), {})
+    torch.export.save(program, tmp_path / "net.pt2")
+    with pytest.raises(pickle.UnpicklingError, match=r"argparse\.Namespace"):
+        td.load(tmp_path / "net.pt2", device="cpu")
+
+
+@pytest.mark.parametrize("kind", STATES | PROGRAMS)
+def test_a_truncated_file_is_named(kind, files, tmp_path):
+    data = files[kind].read_bytes()
+    (tmp_path / "cut.pt").write_bytes(data[: len(data) // 2])
+    with pytest.raises(ValueError, match=r'Cannot load ".*cut\.pt": it is .*corrupt'):
+        td.load(tmp_path / "cut.pt", device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "it is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"\n<!DOCTYPE html>", "a web page"),
+        (b"some notes", "was not written by torch.save"),
+    ],
+)
+def test_a_file_of_another_kind_is_named(content, cause):
+    with pytest.raises(ValueError, match=cause):
+        td.load(io.BytesIO(content), device="cpu")
+
+
+def test_a_missing_file_device_or_package_is_named(files, monkeypatch):
+    with pytest.raises(FileNotFoundError, match=r"nowhere\.pt"):
+        td.load("nowhere.pt", device="cpu")
+    with pytest.raises(td.DeviceError, match='"cuda:99" is absent'):
+        td.load(files["zip"], device="cuda:99")
+    with pytest.raises(TypeError, match="binary file"):
+        td.load(io.StringIO("text"), device="cpu")
+    monkeypatch.setitem(sys.modules, "safetensors", None)
+    with pytest.raises(ModuleNotFoundError, match=r'pip install "safetensors'):
+        td.load(files["safetensors"], device="cpu")

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+import typeddev as td
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_two_gpus_and_programs_saved_from_one(oracle, tmp_path):
+    done = oracle(Path(__file__).parent / "programs/two_gpus.py", tmp_path)
+    assert done.returncode == 0, done.stderr
+    # This process may have no CUDA at all.
+    for name in ("Detector", "BakedDetector"):
+        traced, exported = (td.load(tmp_path / f"{name}.{suffix}", device="cpu") for suffix in ("pt", "pt2"))
+        image = torch.ones(1, 3, 4, 6)
+        assert traced(image).shape == exported.module()(image).shape == (1, 24, 4)
+
+
+def test_checks_hold_under_the_simulator():
+    @td.checked
+    def pair(a: td.Tensor[td.Dev], device: td.DeviceLike[td.Dev]) -> td.Tensor[td.Cuda]:
+        return a
+
+    with td.simulate(gpus=2):
+        second = td.init(torch.nn.Linear, device=1)(2, 2)(td.ones(2, device="cuda:1"))
+        assert isinstance(second, td.Tensor[td.Cuda])
+        assert td.move_like(torch.ones(1), second).device == td.cuda(1)
+        with torch.cuda.device(1):
+            pair(second, "cuda")
+        with pytest.raises(td.DeviceError, match='"cuda:0", but Dev is "cuda:1"'):
+            pair(second, "cuda")

@@ -1,0 +1,38 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import typeddev as td
+
+
+def test_every_public_name_loads():
+    assert [name for name in [*td.__all__, "range"] if getattr(td, name, None) is None] == []
+    assert set(td.__all__) < set(dir(td))
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="zeroes"):
+        _ = td.zeroes
+
+
+def test_the_version_is_the_projects():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert td.__version__ == project["version"]
+
+
+def test_importing_the_package_and_its_pytest_plugin_imports_no_torch(python):
+    assert python("import sys, typeddev, typeddev._pytest.checks; print('torch' in sys.modules)") == "False\n"
+
+
+def test_without_torch_the_extra_is_named(python):
+    printed = python("""
+import sys
+sys.modules["torch"] = None
+try:
+    from typeddev import Tensor
+except ImportError as error:
+    print(error)
+""")
+    assert "typeddev.Tensor needs PyTorch" in printed
+    assert '".[torch]"' in printed
