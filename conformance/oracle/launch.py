@@ -43,7 +43,7 @@ def is_verdict(error: Exception) -> bool:
     return bool(re.search("device|cuda|cpu", str(error), re.IGNORECASE))
 
 
-class Values(TorchDispatchMode):
+class Values(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """Let the CUDA kernel accept or refuse each call, then fill in its results from the CPU kernel."""
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -4,7 +4,6 @@ No call here helped to make the table. The samples are the third that the sweep 
 sizes, and the placements are drawn at random, as is the current GPU.
 """
 
-import argparse
 import random
 import sys
 from collections import Counter
@@ -18,7 +17,7 @@ from conformance.rules.harvest import harvested
 from conformance.rules.layers import layer_samples, layer_subject
 from conformance.rules.results import is_usual, ranks_hold
 from conformance.rules.sample import Sample
-from conformance.rules.session import prepare
+from conformance.rules.session import choose, command_line, prepare
 from conformance.rules.surface import caller
 from conformance.rules.sweep import extended, valid_samples
 from conformance.rules.trial import CPU, DEVICES, GPU, Subject, Trial, disagreement, run
@@ -67,7 +66,7 @@ def _subject(name: str) -> tuple[Subject, list[Sample]]:
 
 
 def _placement(rng: random.Random, count: int) -> tuple[str, ...]:
-    """Nearly any uniform draw of many devices is refused, so half the draws stray from one device only here and there."""
+    """A uniform draw of many devices is nearly always refused, so half the draws keep most arguments together."""
     home, straying = rng.choice(DEVICES), rng.choice((1, 1 / max(count, 1)))
     return tuple(rng.choice(DEVICES) if rng.random() < straying else home for _ in range(count))
 
@@ -78,18 +77,14 @@ def _describe(trial: Trial) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--sample", type=int, metavar="N", help="only N operations and layers, drawn at random")
+    parser = command_line(__doc__)
     parser.add_argument("--calls", type=int, default=40, help="draws for each of them (default: %(default)s)")
     options = parser.parse_args()
     prepare()
     names = [name for name in table.operation_names() if name not in pinned_rules() and not listed("unswept", name)]
     names += [name for name in table.layer_names() if (layer := table.layer(name)) and layer.forward]
-    if options.sample is not None:
-        names = random.Random(options.seed).sample(names, min(max(options.sample, 1), len(names)))
     job = partial(draw_cases, seed=options.seed, calls=options.calls)
-    cases = [case for drawn in map_in_children(job, names) for case in drawn]
+    cases = [case for drawn in map_in_children(job, choose(parser, options, names)) for case in drawn]
     wrong = [case for case in cases if case.fault]
     for case, count in Counter(case for case in cases if case.fault or case.wrong_rank).items():
         print(f"{case.fault or 'wrong rank'}: {case.name}{case.call}" + f", {count} times" * (count > 1))

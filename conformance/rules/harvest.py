@@ -60,7 +60,7 @@ class Recorder(TorchFunctionMode):
         self.keep(getattr(func, "__name__", ""), Sample(tuple(args), kwargs))
         if inspect.isfunction(func) and func.__module__ in ("torch.nn.functional", "torch.functional"):
             with self:
-                return redispatch_function(func, types, args, kwargs)
+                return redispatch_function(func, types, args, kwargs)  # type: ignore[no-untyped-call]
         return func(*args, **kwargs)
 
     def keep(self, name: str, sample: Sample) -> None:
@@ -102,7 +102,7 @@ def _operator_inputs(info: Any) -> Iterator[Any]:
 
 
 def _module_inputs(info: Any) -> Iterator[tuple[torch.nn.Module, Any]]:
-    if getattr(torch.nn, info.module_cls.__name__, None) is not info.module_cls or info.is_lazy:
+    if info.is_lazy or info.module_cls not in vars(torch.nn).values():
         return
     for training in (True, False) if info.train_and_eval_differ else (True,):
         _seed()

@@ -10,7 +10,8 @@ from conformance.rules.sample import GENERATOR, Sample
 from typeddev._rules.model import Overload, Param, Role, Takes
 
 DTYPES = (torch.float32, torch.int64, torch.complex64, torch.bool)
-INDICES = {"index", "indices", "sorter", "permutation", "repeats", "lengths"}
+INDICES = {"index", "indices", "sorter", "permutation"}
+COUNTS = {"repeats", "lengths"}
 MASKS = {"mask", "condition"}
 WORDS = {"reduce": "amax", "rounding_mode": "floor", "equation": "...,...", "nonlinearity": "relu", "format_spec": ""}
 DIMS = {"dim", "dim0", "dim1", "dim2", "axis", "axis0", "axis1", "dims", "dimension", "source", "destination"}
@@ -53,6 +54,8 @@ def _is_spread(param: Param) -> bool:
 def _changes_the_call(param: Param) -> bool:
     if param.name in ("pin_memory", "requires_grad", "non_blocking"):
         return False
+    if param.name == "reduction":
+        return param.takes is Takes.INT
     return param.takes in (Takes.TENSOR, Takes.BOOL) or param.name in (*DIMS, "get_infos", "num_classes", "output_size")
 
 
@@ -79,8 +82,10 @@ def _value(param: Param, dtype: torch.dtype, rank: int, length: int) -> Any:
 
 
 def _tensor(name: str, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
-    if name in MASKS or name in INDICES or not (dtype.is_floating_point or dtype.is_complex):
-        return torch.ones(shape, dtype=torch.bool if name in MASKS else torch.int64 if name in INDICES else dtype)
+    if name in INDICES:
+        return torch.zeros(shape, dtype=torch.int64)
+    if name in MASKS or name in COUNTS or not (dtype.is_floating_point or dtype.is_complex):
+        return torch.ones(shape, dtype=torch.bool if name in MASKS else torch.int64 if name in COUNTS else dtype)
     # Within (0, 1), and positive definite when square.
     values = torch.linspace(0.1, 0.12, math.prod(shape)).reshape(shape)
     return (values + 0.5 * torch.eye(shape[0]) if len(shape) > 1 else values).to(dtype)

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -89,7 +89,7 @@ def _constructor(cls: type[nn.Module]) -> dict[str, inspect.Parameter]:
 
 
 def _required(cls: type[nn.Module]) -> dict[str, Any]:
-    special = {
+    special: dict[str, Callable[[], Any]] = {
         "encoder_layer": lambda: nn.TransformerEncoderLayer(2, 2, 2),
         "decoder_layer": lambda: nn.TransformerDecoderLayer(2, 2, 2),
         "cutoffs": lambda: [1],

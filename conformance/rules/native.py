@@ -49,13 +49,23 @@ def native_rules() -> dict[str, tuple[Overload, ...]]:
     for namespace, belongs in NAMESPACES.items():
         for base, pairs in bindings.group_filter_overloads(signatures[namespace == "Tensor"], belongs).items():
             member = str(base).removeprefix(namespace.removeprefix("torch.") + "_")
-            # No call fits both a deprecated signature and a current one, so the current ones may come first.
-            groups = sorted(bindings.group_overloads(pairs), key=lambda group: group.signature.deprecated)
+            groups = sorted(bindings.group_overloads(pairs), key=_lateness)
             overloads = [form for group in groups for form in _forms(_overload(group))]
             if member.removesuffix("_") in NUMBERS_AS_TENSORS:
                 overloads += [variant for overload in overloads for variant in _with_numbers(overload)]
             rules[f"{namespace}.{member}"] = tuple(dict.fromkeys(overloads))
     return rules
+
+
+def _lateness(group: Any) -> tuple[bool, bool]:
+    """Departures from torch's order that change no call's overload.
+
+    No call fits both a deprecated signature and a current one. `Takes.INTS` accepts a bare integer, which torch refuses
+    for an `int[]` of no fixed length, so the overload that really takes the integer must come first.
+    """
+    arguments = group.signature.input_args
+    needs_list = len(arguments) > 1 and any(str(argument.type).lower().endswith("int[]") for argument in arguments)
+    return group.signature.deprecated, needs_list
 
 
 def _overload(group: Any) -> Overload:

@@ -1,8 +1,6 @@
 """Regenerate the rule table: conformance/oracle/python -m conformance.rules.regenerate [--check] [NAME...]"""
 
-import argparse
 import difflib
-import random
 import sys
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import torch
 from conformance.rules.catalogue import catalogue, listed, pinned_rules
 from conformance.rules.harvest import harvested
 from conformance.rules.layers import measure_layer
-from conformance.rules.session import MEASURED_TORCH, prepare
+from conformance.rules.session import MEASURED_TORCH, choose, command_line, prepare
 from conformance.rules.surface import caller, public_layers
 from conformance.rules.sweep import measure
 from conformance.rules.trial import Subject
@@ -21,7 +19,8 @@ from typeddev._rules.notation import format_layer, format_overload
 
 HEADER = [
     table.FORMAT,
-    f"# Generated for torch {MEASURED_TORCH}x by conformance/rules/regenerate.py. Do not edit. notation.py has the syntax.",
+    f"# Do not edit: conformance/rules/regenerate.py makes this from torch {MEASURED_TORCH}x.",
+    "# notation.py describes the syntax.",
 ]
 
 
@@ -38,22 +37,13 @@ def layer_lines(name: str) -> list[str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help='only these entries, such as "torch.add" or "Linear"')
+    parser = command_line(__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing, and exit with 1 if anything would change")
-    parser.add_argument("--sample", type=int, metavar="N", help="only N entries, drawn at random")
-    parser.add_argument("--seed", type=int, default=0, help="for --sample")
     options = parser.parse_args()
     prepare()
     files = {"operations.txt": (list(catalogue()), operation_lines), "layers.txt": (list(public_layers()), layer_lines)}
     known = [name for names, _ in files.values() for name in names]
-    if unknown := set(options.names) - set(known):
-        parser.error(
-            f'no such entry: {", ".join(sorted(unknown))}. Names look like "torch.add", "Tensor.add", "Linear"'
-        )
-    chosen = set(options.names or known)
-    if options.sample is not None:
-        chosen = set(random.Random(options.seed).sample(sorted(chosen), min(max(options.sample, 0), len(chosen))))
+    chosen = set(choose(parser, options, known))
     changed = False
     for filename, (names, lines_of) in files.items():
         path = Path(table.__file__).with_name(filename)

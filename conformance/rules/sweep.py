@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import torch
 
 from conformance.rules.catalogue import listed
+from conformance.rules.fitting import fit
 from conformance.rules.invention import DTYPES, invented, variations
 from conformance.rules.results import fit_ranks, is_usual, observed_results
-from conformance.rules.fitting import fit
 from conformance.rules.roles import under
 from conformance.rules.sample import DEVICE, GENERATOR, Sample, most_varied
 from conformance.rules.trial import CPU, DEVICES, GPU, SECOND_GPU, Subject, Trial, devices_in, run

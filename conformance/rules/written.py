@@ -35,7 +35,11 @@ def _operations(n: int) -> Iterator[tuple[str, Sample]]:
     yield "repeat_interleave", _call(counts, output_size=n)
     yield "scatter scatter_", _call(matrix, 0, counts[None], 1.0, reduce="add")
     yield "scatter scatter_", _call(matrix, 0, counts[None], matrix, reduce="add")
-    yield "tensor_split", _call(matrix, 2)
+    yield "grouped_mm", _call(torch.rand(n, 4, 4), torch.rand(n, 4, 4))
+    yield "istft", _call(torch.rand(n, 3, 5, dtype=torch.complex64), 4, window=torch.ones(4))
+    for dims, pooled in ((2, image), (3, torch.rand(n, 2, 4, 4, 4))):
+        names = f"fractional_max_pool{dims}d fractional_max_pool{dims}d_with_indices"
+        yield names, _call(pooled, 2, output_size=2, _random_samples=torch.rand(n, 2, dims))
     yield "unsafe_split_with_sizes", _call(matrix, [1, n - 1])
     yield "view_as_complex view_as_complex_copy", _call(torch.rand(n, 2))
     yield "view_as_complex view_as_complex_copy", _call(torch.rand(2))

@@ -35,7 +35,7 @@ def parse_overload(line: str) -> Overload:
         key, _, value = note.partition("=")
         if note != "derived":
             change = {_SETTINGS[key]: value} if value else {_SWITCHES[key]: True}
-            overload = overload._replace(**change)  # type: ignore[arg-type]
+            overload = overload._replace(**change)
     return overload
 
 

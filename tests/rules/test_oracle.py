@@ -1,0 +1,50 @@
+"""The table and the probes against CUDA PyTorch. These run only where the oracle is set up."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from conformance.probes import NEED_VALUES
+
+ROOT = Path(__file__).resolve().parents[2]
+# One of each kind of rule, which a random sample might lack.
+VARIED = "torch.add Tensor.where torch.clamp_min torch.randn torch.linalg.solve Tensor.index_put_ LSTM BatchNorm1d"
+
+
+def passed(process):
+    assert process.returncode == 0, process.stdout + process.stderr
+    return process.stdout
+
+
+@pytest.fixture
+def altered(tmp_path):
+    """A copy of the project whose table wrongly lets `mm` take a matrix from anywhere."""
+    for folder in ("typeddev", "conformance"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    path = tmp_path / "typeddev/_rules/operations.txt"
+    path.write_text(path.read_text().replace("torch.mm(input: same, mat2: same", "torch.mm(input: same, mat2: free"))
+    return tmp_path
+
+
+def test_the_probes_hold(oracle):
+    passed(oracle("-m", "conformance.probes", cwd=ROOT))
+    passed(oracle("-m", "conformance.probes", *NEED_VALUES, values=True, cwd=ROOT))
+
+
+def test_regenerating_a_sample_changes_nothing(oracle):
+    process = oracle("-m", "conformance.rules.regenerate", "--check", "--sample=120", *VARIED.split(), cwd=ROOT)
+    assert "no change" in passed(process)
+
+
+def test_random_calls_agree_with_the_table(oracle):
+    passed(oracle("-m", "conformance.rules.differential", "--sample=200", cwd=ROOT))
+
+
+def test_a_wrong_rule_fails_both_checks(oracle, altered):
+    regenerated = oracle("-m", "conformance.rules.regenerate", "--check", "torch.mm", cwd=altered)
+    assert regenerated.returncode == 1
+    assert "+torch.mm(input: same, mat2: same" in regenerated.stdout
+    compared = oracle("-m", "conformance.rules.differential", "torch.mm", cwd=altered)
+    assert compared.returncode == 1
+    assert "miss: torch.mm(" in compared.stdout
