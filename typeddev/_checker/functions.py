@@ -1,0 +1,178 @@
+"""Calls of functions in the checked code: hold them to their annotations, and follow the body if that is worth it."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING
+
+from typeddev._checker import branches, contracts, devices, joins, opaques, placement
+from typeddev._checker.facts import Facts
+from typeddev._checker.run import Exit, Frame
+from typeddev._checker.values import (
+    NONE,
+    UNKNOWN,
+    Args,
+    Bound,
+    Device,
+    Dict,
+    Function,
+    Instance,
+    Located,
+    Opaque,
+    Scope,
+    Seq,
+    Tensor,
+    Value,
+    plain,
+)
+
+if TYPE_CHECKING:
+    from typeddev._checker.run import Run
+
+
+def call(run: Run, function: Function, args: Args, receiver: Value | None = None, follow: bool = True) -> Value:
+    facts = run.check.facts(function)
+    if not facts.is_transparent:
+        return _skip(run, function, facts, args, receiver)
+    given = bind(function, facts, args, receiver)
+    promised = None
+    if facts.has_contract:
+        variables = contracts.check_call(run, function, facts, given, args.node, receiver)
+        if variables is None:
+            return UNKNOWN
+        promised = contracts.result(run, function, facts, variables, args.node)
+    if follow and _is_worth_following(run, function, facts, given):
+        result = _follow(run, function, facts, given, args, receiver)
+    else:
+        result = _skip(run, function, facts, args, receiver)
+    return promised or result
+
+
+def bind(function: Function, facts: Facts, args: Args, receiver: Value | None) -> dict[str, Value]:
+    """The arguments that were given, by parameter."""
+    values = [receiver, *args.values] if receiver else args.values
+    given = {parameter.arg: value for parameter, value in zip(facts.positional, values, strict=False)}
+    arguments = function.node.args
+    if arguments.vararg:
+        rest = tuple(values[len(facts.positional) :])
+        given[arguments.vararg.arg] = Seq((*rest, *(args.more or ())), args.more is None, "tuple")
+    surplus: dict[object, Value] = {}
+    if args.keywords:
+        names = {parameter.arg for parameter in facts.named}
+        for name, value in args.keywords.items():
+            if name in names:
+                given[name] = value
+            else:
+                surplus[name] = value
+    if arguments.kwarg:
+        given[arguments.kwarg.arg] = Dict(surplus, (UNKNOWN,) if args.more_keywords else ())
+    return given
+
+
+def _is_worth_following(run: Run, function: Function, facts: Facts, given: dict[str, Value]) -> bool:
+    frame: Frame | None = run.frame
+    if run.fuel <= 0 or run.frame.depth >= run.max_depth or function.scope.unit.is_installed or facts.is_stub:
+        return False
+    entered = 0
+    while frame:
+        entered += frame.function is not None and frame.function.node is function.node
+        frame = frame.parent
+    if entered > run.deep:  # a model's parts may be of one class, so a program gets a second turn
+        return False
+    return run.deep or facts.places or any(_is_live(value) for value in given.values())
+
+
+def _is_live(value: Value, depth: int = 0) -> bool:
+    value = plain(value)
+    if isinstance(value, Opaque):
+        return value.is_tensor or devices.may_be_gpu(value.where)
+    if isinstance(value, Seq):
+        return depth < 2 and any(_is_live(member, depth + 1) for member in value.items.members)
+    if isinstance(value, Dict):
+        return depth < 2 and any(_is_live(member, depth + 1) for member in value.entries.known.values())
+    return isinstance(value, Tensor | Instance | Device | Function | Bound)
+
+
+def _follow(
+    run: Run, function: Function, facts: Facts, given: dict[str, Value], args: Args, receiver: Value | None
+) -> Value:
+    heap, caller = run.heap, run.frame
+    scope = Scope(function.scope.unit, function.scope)
+    run.frame = frame = Frame(scope, function, caller, args.node, heap.mark())
+    frame.receiver = receiver or (given.get(facts.positional[0].arg) if function.owner and facts.positional else None)
+    run.fuel -= 1
+    try:
+        for parameter in facts.named:
+            name = parameter.arg
+            if name not in given:
+                is_open = args.more_keywords or args.more is not None
+                default = facts.defaults.get(name)
+                given[name] = Opaque(name) if is_open or default is None else run.eval(default)
+            elif name in facts.specs:
+                given[name] = contracts.refine(run, given[name], facts.specs[name], parameter)
+        scope.names.update(given)
+        body = function.node.body
+        result = leave(run, run.block(body)) if isinstance(body, list) else run.eval(body)
+    finally:
+        run.frame = caller
+    if frame.yields or facts.is_generator:
+        return Seq(joins.union(frame.yields) or (UNKNOWN,), False, "")
+    return result
+
+
+def leave(run: Run, falls_off: bool) -> Value:
+    """Join the ways out of the present function, and give its result."""
+    frame, heap = run.frame, run.heap
+    exits = frame.exits
+    if falls_off:
+        if not exits:
+            return NONE
+        exits.append(Exit(heap.changes(frame.mark, but=frame.scope.names), frame.guard, NONE))
+    variables = dict(frame.scope.names)  # a closure may still need them
+    heap.undo(frame.mark)
+    for name, value in variables.items():
+        if frame.scope.names.get(name) is not value:
+            heap.write(frame.scope.names, name, value)
+    if not exits:
+        return UNKNOWN
+    guard = branches.deciding(exits, frame.parent.guard if frame.parent else None) if len(exits) > 1 else None
+    joins.merge(heap, [exit_.changes for exit_ in exits], guard)
+    result = exits[0].value
+    for exit_ in exits[1:]:
+        result = joins.join(result, exit_.value, guard)
+    return result
+
+
+def _skip(run: Run, function: Function, facts: Facts, args: Args, receiver: Value | None) -> Value:
+    """The body is not followed, so whatever it may have changed is unknown."""
+    is_harmless = facts.is_transparent and facts.is_stub
+    if not is_harmless:
+        for value in args.all():
+            placement.escape(run, value)
+        if isinstance(receiver, Instance):
+            placement.after_unseen_method(run, receiver, function, facts.changes_arguments)
+        if "global " in facts.text or "nonlocal " in facts.text or (run.deep and facts.changes_arguments):
+            _escape_outer_variables(run, function)
+    result = presumed(run, function, facts, args.node)
+    if isinstance(result, Opaque) and isinstance(receiver, Instance) and receiver.is_module:
+        opaques.follow(result, args, None)
+    return result
+
+
+def _escape_outer_variables(run: Run, function: Function) -> None:
+    used = {node.id for node in ast.walk(function.node) if isinstance(node, ast.Name)}
+    declared = {n for s in ast.walk(function.node) if isinstance(s, ast.Global | ast.Nonlocal) for n in s.names}
+    scope: Scope | None = function.scope
+    while scope:
+        for name in used & scope.names.keys():
+            placement.escape(run, scope.names[name])
+            if name in declared:
+                run.heap.write(scope.names, name, UNKNOWN)
+        scope = scope.parent
+
+
+def presumed(run: Run, function: Function, facts: Facts, node: Located) -> Value:
+    spec = facts.specs.get("return") if facts.is_transparent else None
+    if spec and spec.example and not spec.is_contract:
+        return spec.example
+    return opaques.fresh(run, node, f"{function.name}()", f'result of "{function.name}"')

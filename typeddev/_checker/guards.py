@@ -1,0 +1,45 @@
+"""The tests that the present flow stands under, and when they excuse a mix of devices."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import NamedTuple
+
+_CPU_OR_GPU = re.compile(r"cuda|gpu|cpu|accelerator|(?<![a-z])host", re.IGNORECASE)
+_PLACEMENT = re.compile(_CPU_OR_GPU.pattern + r"|device|mps|xpu|xla|[nth]pu(?![a-z])|meta|offload", re.IGNORECASE)
+
+
+class Guard(NamedTuple):
+    test: ast.expr
+    reads_device: bool  # its value tells whether some tensor is on the CPU
+    serial: int  # origins with a greater number arose under it
+    outer: Guard | None
+
+    @property
+    def is_about_placement(self) -> bool:
+        return self.reads_device or any(_PLACEMENT.search(word) for word in _words(self.test, texts=True))
+
+
+def excuses(guard: Guard | None, causes: list[ast.AST]) -> bool:
+    """Whether a branch that was taken may rule out the placement: it tests devices, or shares a name with a cause."""
+    linked = {word for cause in causes for word in _words(cause)} - {"self", "args", "len", "isinstance", "torch"}
+    while guard:
+        if guard.reads_device:
+            return True
+        if any(word in linked or _CPU_OR_GPU.search(word) for word in _words(guard.test, texts=True)):
+            return True
+        guard = guard.outer
+    return False
+
+
+def _words(test: ast.AST, texts: bool = False) -> list[str]:
+    words = []
+    for node in ast.walk(test):
+        if isinstance(node, ast.Name):
+            words.append(node.id)
+        elif isinstance(node, ast.Attribute):
+            words.append(node.attr)
+        elif texts and isinstance(node, ast.Constant) and isinstance(node.value, str):
+            words.append(node.value)
+    return words

@@ -1,0 +1,153 @@
+"""One parsed file, and the facts about it that need no interpreter."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from typeddev._checker.report import Span
+from typeddev._checker.values import Located
+
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_SETS_DEFAULT = re.compile(r"set_default_(?:device|tensor_type)\(")
+_DEVICE_CONTEXT = re.compile(r"\bwith\b[^:\n]*device")
+_CALLED = re.compile(r"(\w+)(?:\(|, device)")
+
+
+class Imported(NamedTuple):
+    module: str
+    level: int
+    member: str  # empty for `import module`
+
+
+Binding: TypeAlias = Imported | ast.stmt
+
+
+class Unit:
+    def __init__(self, path: str, text: str, tree: ast.Module, digest: str) -> None:
+        self.path = path
+        self.text = text
+        self.tree = tree
+        self.digest = digest
+        self.is_installed = False
+
+    def span(self, node: Located) -> Span:
+        return Span(self.path, node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def source(self, node: ast.expr | ast.stmt) -> str:
+        """The whole lines that a node stands on."""
+        return "\n".join(self._lines[node.lineno - 1 : node.end_lineno])
+
+    @cached_property
+    def bindings(self) -> dict[str, list[Binding]]:
+        """What binds each global name. Star imports are under "*"."""
+        found: dict[str, list[Binding]] = {}
+        for statement in statements(self.tree.body):
+            for name, binding in bound_by(statement):
+                found.setdefault(name, []).append(binding)
+        if "global " in self.text:
+            for statement in statements(self.tree.body, deep=True):
+                for name in statement.names if isinstance(statement, ast.Global) else ():
+                    found.setdefault(name, []).append(statement)
+        return found
+
+    @cached_property
+    def foreign_stores(self) -> frozenset[str]:
+        """Attributes that this file assigns on anything but `self`."""
+        stored = (target for statement in statements(self.tree.body, deep=True) for target in targets(statement))
+        return frozenset(target.attr for target in stored if isinstance(target, ast.Attribute) and not on_self(target))
+
+    @cached_property
+    def type_parameters(self) -> frozenset[str]:
+        """The names declared in square brackets, as Python 3.12 allows."""
+        if not re.search(r"\b(def|class|type) \w+\[", self.text):
+            return frozenset()
+        everything = statements(self.tree.body, deep=True)
+        return frozenset(parameter.name for s in everything for parameter in getattr(s, "type_params", ()))
+
+    @cached_property
+    def sets_default_device(self) -> bool:
+        return bool(_SETS_DEFAULT.search(self.text))
+
+    @cached_property
+    def called_under_device(self) -> frozenset[str]:
+        """The names that are called, directly or not, inside a `with` block that may set the default device."""
+        if not _DEVICE_CONTEXT.search(self.text):
+            return frozenset()
+        everything = list(statements(self.tree.body, deep=True))
+        pending = [self.source(s) for s in everything if isinstance(s, ast.With) and _may_set_device(s)]
+        called: set[str] = set()
+        while pending:
+            new = set(_CALLED.findall(pending.pop())) - called - {"__init__"}
+            called |= new
+            for definition in everything:
+                if isinstance(definition, DEFINITIONS) and definition.name in new:
+                    parts = definition.body if isinstance(definition, ast.ClassDef) else [definition]
+                    pending += [self.source(part) for part in parts]
+        return frozenset(called)
+
+
+def _may_set_device(statement: ast.With) -> bool:
+    texts = (ast.unparse(item.context_expr) for item in statement.items)
+    return any(re.fullmatch(r"(?!torch\.cuda)[\w.]*device(\(.*\))?", text) and "meta" not in text for text in texts)
+
+
+def statements(body: Sequence[ast.stmt], deep: bool = False) -> Iterator[ast.stmt]:
+    """In source order, through compound statements; if `deep`, through definitions too."""
+    pending = list(reversed(body))
+    while pending:
+        statement = pending.pop()
+        yield statement
+        if isinstance(statement, ast.Match):
+            pending += reversed([inner for case in statement.cases for inner in case.body])
+        elif hasattr(statement, "body") and (deep or not isinstance(statement, DEFINITIONS)):
+            handled = [inner for handler in getattr(statement, "handlers", ()) for inner in handler.body]
+            after = [*getattr(statement, "orelse", ()), *getattr(statement, "finalbody", ())]
+            pending += reversed([*statement.body, *handled, *after])
+
+
+def targets(statement: ast.stmt) -> list[ast.expr]:
+    """What a statement assigns to, with tuples flattened."""
+    if isinstance(statement, ast.Assign):
+        pending = list(statement.targets)
+    elif isinstance(statement, ast.AugAssign | ast.For) or (isinstance(statement, ast.AnnAssign) and statement.value):
+        pending = [statement.target]
+    elif isinstance(statement, ast.With):
+        pending = [item.optional_vars for item in statement.items if item.optional_vars]
+    else:
+        return []
+    found = []
+    while pending:
+        target = pending.pop()
+        if isinstance(target, ast.Tuple | ast.List):
+            pending += target.elts
+        else:
+            found.append(target.value if isinstance(target, ast.Starred) else target)
+    return found
+
+
+def bound_by(statement: ast.stmt) -> list[tuple[str, Binding]]:
+    if isinstance(statement, DEFINITIONS):
+        return [(statement.name, statement)]
+    if isinstance(statement, ast.Import):
+        modules = [
+            (alias.asname, alias.name if alias.asname else alias.name.split(".")[0]) for alias in statement.names
+        ]
+        return [(name or module, Imported(module, 0, "")) for name, module in modules]
+    if isinstance(statement, ast.ImportFrom):
+        module, level = statement.module or "", statement.level
+        return [(alias.asname or alias.name, Imported(module, level, alias.name)) for alias in statement.names]
+    if type(statement).__name__ == "TypeAlias":  # the `type` statement of Python 3.12
+        return [(vars(statement)["name"].id, statement)]
+    return [(target.id, statement) for target in targets(statement) if isinstance(target, ast.Name)]
+
+
+def on_self(target: ast.Attribute) -> bool:
+    return isinstance(target.value, ast.Name) and target.value.id == "self"
