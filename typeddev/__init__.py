@@ -96,7 +96,7 @@ __all__ = [
 
 
 def load_ipython_extension(ipython: object) -> None:
-    """Check each notebook cell before it runs. IPython calls this on `%load_ext typeddev`."""
+    """Switch on runtime checks for later cells, and add the `%typeddev` magic. `%load_ext typeddev` calls this."""
     # Imported by name, so that a user's type checker does not read our whole checker.
     _importlib.import_module("typeddev._ipython").load_ipython_extension(ipython)
 

@@ -25,9 +25,9 @@ class _Checks:
     """IPython passes each cell's tree to `visit`."""
 
     def visit(self, cell: ast.Module) -> ast.Module:
-        from typeddev._runtime.import_hook import _decorated
+        from typeddev._runtime.import_hook import decorated
 
-        return _decorated(cell) if any(isinstance(node, _DEFINITIONS) for node in ast.walk(cell)) else cell
+        return decorated(cell) if any(isinstance(node, _DEFINITIONS) for node in ast.walk(cell)) else cell
 
 
 class _Extension:

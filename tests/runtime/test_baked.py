@@ -83,5 +83,5 @@ def test_the_branches_of_an_exported_program_are_read():
 
 
 def test_a_module_that_was_not_recorded_is_refused():
-    with pytest.raises(TypeError, match='torch.export.export, not "Linear"'):
+    with pytest.raises(TypeError, match=r'torch\.export\.export, not "Linear"'):
         td.baked_devices(nn.Linear(1, 1))

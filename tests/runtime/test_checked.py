@@ -260,7 +260,7 @@ def test_named_tuples():
         label: "Tensor[Cpu]" = cpu
 
     assert Pair(meta).label is cpu
-    with pytest.raises(DeviceError, match='Pair.*"label"'):
+    with pytest.raises(DeviceError, match=r'Pair.*"label"'):
         Pair(meta, meta)
 
 

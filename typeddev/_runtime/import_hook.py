@@ -112,10 +112,11 @@ class _DecoratingLoader(machinery.SourceFileLoader):
     def get_code(self, fullname: str | None) -> CodeType:
         # No bytecode is read or written, so checked and unchecked runs cannot leak into each other.
         tree = ast.parse(self.get_data(self.path), self.path)
-        return compile(_decorated(tree), self.path, "exec", dont_inherit=True)
+        return compile(decorated(tree), self.path, "exec", dont_inherit=True)
 
 
-def _decorated(tree: ast.Module) -> ast.Module:
+def decorated(tree: ast.Module) -> ast.Module:
+    """The tree, changed in place so that each function and class is checked. Line numbers stay as they are."""
     pending: list[ast.AST] = [tree]
     while pending:
         node = pending.pop()
@@ -164,7 +165,7 @@ class _AfterLoader:
 
 
 def _afterwards(target: Any, owner: type | None) -> Any:
-    """Instrument a finished definition at the place among its decorators that `_decorated` would choose."""
+    """Instrument a finished definition at the place among its decorators that `decorated` would choose."""
     if isinstance(target, type):
         instrument_members(target, functools.partial(_afterwards, owner=target))
         return target

@@ -84,8 +84,7 @@ def _fresh(name: str, reference: Tensor, args: Any, options: dict[str, Any], dty
         return _full(reference, size, value, dtype)
     # For these two, `out=` would fix a size that export is to keep open.
     if name == "randn":
-        generator = options.pop("generator", None)
-        return reference.new_empty(*args, **options, dtype=dtype).normal_(generator=generator)
+        return reference.new_empty(*args or [options["size"]], dtype=dtype).normal_(generator=options.get("generator"))
     if name == "randperm" and isinstance(count := args[0] if args else options["n"], torch.SymInt):
         keys = reference.new_empty(count, dtype=torch.int64).random_(generator=options.get("generator"))
         return keys.argsort().type_as(reference.new_empty(0, dtype=dtype))

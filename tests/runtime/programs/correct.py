@@ -28,7 +28,7 @@ def causal_mask(n: int, device: DeviceLike[Dev]) -> Tensor[Dev]:
 
 def move(x: Tensor[Dev], device: Device[Other]) -> Tensor[Other]:
     x = x.to(device)
-    return x
+    return x.relu()
 
 
 def upload(x: Tensor[Cpu | Mps], gain: Scalar[Cpu]) -> Tensor[Cuda[Literal[1]]]:
