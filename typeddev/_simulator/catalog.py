@@ -12,6 +12,7 @@ from torch.utils._device import _device_constructors
 
 from typeddev._rules import table
 from typeddev._rules.model import Operation, Place, Role
+from typeddev._simulator import kernels
 from typeddev._simulator.handlers import attributes, data, foreach, general, gradients, indexing, moves
 from typeddev._simulator.op import Handler, Op
 
@@ -88,18 +89,18 @@ def _identify(func: Any) -> tuple[str, str, bool]:
     if getattr(func, "__qualname__", "").startswith(("Tensor.", "TensorBase.")):
         return f"Tensor.{base}", base, False
     module = getattr(func, "__module__", None) or "torch"
-    return _public_names().get(func) or f"{module}.{base}", base, False
+    return _public_names().get(id(func)) or f"{module}.{base}", base, False
 
 
 @functools.cache
-def _public_names() -> dict[Any, str]:
+def _public_names() -> dict[int, str]:
     """`F.linear` calls itself `torch._C._nn.linear`, so functions are looked up by identity."""
-    names: dict[Any, str] = {}
+    names: dict[int, str] = {}
     for name in table.operation_names():
         module, _, attribute = name.rpartition(".")
         func = vars(sys.modules[module]).get(attribute) if module in sys.modules else None
-        if callable(func) and (func not in names or getattr(func, "__name__", "") == attribute):
-            names[func] = name
+        if callable(func) and (id(func) not in names or getattr(func, "__name__", "") == attribute):
+            names[id(func)] = name
     return names
 
 
@@ -109,7 +110,7 @@ def _find_rule(name: str, base: str) -> Operation | None:
     if name.startswith(("torch.ops.aten.", "torch._C.")):
         namespace, _, rest = base.partition("_")
         candidates += [f"torch.{base}", f"Tensor.{base}", f"torch.nn.functional.{base}", f"torch.{namespace}.{rest}"]
-    return next(filter(None, map(table.operation, candidates)), None)
+    return next(filter(None, map(table.operation, candidates)), kernels.RULES.get(base))
 
 
 def _is_plain(rule: Operation) -> bool:

@@ -70,10 +70,15 @@ def execute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
         machine.gpu()
     if op.is_extension:
         return _run_extension(op, args, kwargs)
-    if machine.has_own_streams and op.is_random and (index := int(device[5:])) < machine.gpus:
-        with machine.generators[index].drawing():
-            return autocast.call(op, args, kwargs) if _is_any_autocast_enabled() else op.func(*args, **kwargs)
-    return autocast.call(op, args, kwargs) if _is_any_autocast_enabled() else op.func(*args, **kwargs)
+    try:
+        if machine.has_own_streams and op.is_random and (index := int(device[5:])) < machine.gpus:
+            with machine.generators[index].drawing():
+                return autocast.call(op, args, kwargs)
+        return autocast.call(op, args, kwargs) if _is_any_autocast_enabled() else op.func(*args, **kwargs)
+    except RuntimeError as error:
+        if not autocast.lacks_half_kernel(op, args, error):
+            raise
+    return autocast.call_widened(op, args, kwargs)
 
 
 def _run_extension(op: Op, args: Args, kwargs: Kwargs) -> Any:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from typeddev._simulator import sites
-from typeddev._simulator.handlers import gradients, wording
+from typeddev._simulator.handlers import general, gradients, wording
 from typeddev._simulator.mismatches import report
 from typeddev._simulator.op import Args, Handler, Kwargs, Op, argument, tensors_in
 from typeddev._simulator.tags import CPU, attach, context, is_gpu, tag_of
@@ -119,8 +119,7 @@ def _index_put(op: Op, args: Args, kwargs: Kwargs) -> Any:
         is_fill = is_masked_fill(tag.device, [is_mask(index) for index in indices], devices, found == CPU)
         if accumulate or value.numel() != 1 or not is_fill:
             _report_value(op, tensor, value, accumulate)
-    context.running = tag.device
-    result = op.func(*args, **kwargs)
+    result = general.execute(op, args, kwargs, tag.device)
     attach(result, tag.device, sites.here(op.name), tag.history)
     return result
 

@@ -17,17 +17,20 @@ _RECURRENT = (
 
 # By ATen's name, or by that and the parameter at fault.
 _PARTICULAR = {
-    "masked_fill mask": "expected self and mask to be on the same device, but got mask on {mask} and self on {first}",
-    "masked_fill input": "expected self and mask to be on the same device, but got mask on {mask} and self on {first}",
-    "masked_fill self": "expected self and mask to be on the same device, but got mask on {mask} and self on {first}",
-    "masked_fill value": "masked_fill_: Expected inputs to be on same device",
+    "masked_fill": "expected self and mask to be on the same device, but got mask on {mask} and self on {first}",
     "searchsorted sorter": "torch.searchsorted(): sorter and boundary tensors should have same device type",
     "quantile": "quantile() q tensor must be on the same device as the input tensor",
     "nanquantile": "nanquantile() q tensor must be on the same device as the input tensor",
     "inner": "Expected tensor to have {first_type} DeviceType, but got tensor with {odd_type} DeviceType",
     "take_along_dim": "Expected tensor to have {first} Device, but got tensor with {odd} Device",
     "scaled_dot_product_attention": "Expected query, key, and value to have the same device type",
-    "meshgrid": "meshgrid expects all tensors to have the same device",
+    "scaled_dot_product_attention attn_mask": f"{_SAME_DEVICE}, but got attn_bias is on {{actual}}",
+    **dict.fromkeys(("meshgrid", "cartesian_prod"), "meshgrid expects all tensors to have the same device"),
+    "cholesky_solve": "Expected b and A to be on the same device, but found b on {first} and A on {odd} instead.",
+    "stft": "stft input and window must be on the same device but got self on {first} and window on {odd}",
+    "istft": "istft input and window must be on the same device but got self on {first} and window on {odd}",
+    "gradient": "gradient expected each tensor to be on the same device, but got devices {first} and {odd}!",
+    "linalg_multi_dot": "multi_dot(): all tensors must be on the same device",
     "block_diag": "torch.block_diag: input tensors must all be on the same device",
     "tensor_split": "tensor_split expected tensor_indices_or_sections to be on cpu, but it's on {actual}",
     "_pack_padded_sequence": "'lengths' argument should be a 1D CPU int64 tensor, but got 1D {actual} Long tensor",
@@ -68,6 +71,10 @@ def headline(op: Op, call: Call, clash: Clash) -> str:
     first = bound[0].operand.device
     odd = next((slot for slot in bound if slot.operand.device != first), clash.slot)
     base = op.base.removesuffix("_")
+    if base == "masked_fill" and len(bound) == 3 and first == "cpu":
+        return "masked_fill_: Expected inputs to be on same device"
+    if base == "addcmul" and param is bound[0].param and actual == "cpu" and not clash.slot.operand.rank:
+        return "CPU Scalar support for self argument is not supported when calling addcmul on CUDA tensors."
     if template := _PARTICULAR.get(f"{base} {param.name}") or _PARTICULAR.get(base):
         return template.format(
             **{slot.param.name: slot.operand.device for slot in bound},
@@ -86,8 +93,10 @@ def headline(op: Op, call: Call, clash: Clash) -> str:
         f"{_SAME_DEVICE}, but got {odd.param.name} is on {odd.operand.device}, different from other tensors on {first}"
     )
     if base.startswith("conv") and first.partition(":")[0] != odd.operand.device.partition(":")[0]:
-        text += f"\nWith cuDNN: Input type ({_type(bound[0].value, first)}) and {odd.param.name} type "
-        text += f"({_type(odd.value, odd.operand.device)}) should be the same"
+        # Torch says one or the other, depending on the backend that it picks.
+        types = f"Input type ({_type(bound[0].value, first)}) and {odd.param.name} type "
+        types += f"({_type(odd.value, odd.operand.device)}) should be the same"
+        return f"{types}\n{text}" if first == "cpu" else f"{text}\n{types}"
     return text
 
 

@@ -40,7 +40,7 @@ def _device(storage: UntypedStorage) -> Any:
 
 def _tagged(storage: UntypedStorage, device: str) -> UntypedStorage:
     if KEY not in storage.__dict__ and _Base.device.__get__(storage).type == CPU:
-        history = tags.born("a storage")
+        history = tags.born("torch.UntypedStorage")
         about = device, history.birth, history
         storage.__dict__[KEY] = GpuTag(*about, storage.nbytes()) if is_gpu(device) else Tag(*about)
     return storage

@@ -59,7 +59,7 @@ def observe(op: Op, args: Args, kwargs: Kwargs, result: Any, start: int) -> Even
     with torch._C.DisableTorchFunction():
         inputs = tuple(map(_device, tensors_in((args, [*kwargs.values()]))))
         outputs = tuple(map(_device, tensors_in(result))) if op.base != "tolist" else ()
-        if any(map(_is_accelerator, (*inputs, *outputs))):
+        if any(map(_is_accelerator, (*inputs, *outputs))) or op.base in _HIDE_TENSORS:
             _KINDS.get(op.base, _by_rule)(effects, op, args, kwargs, result)
         event = Event(sites.here(op.name), start, end, inputs, outputs, tuple(effects.transfers), effects.waits)
         if effects.transfers and _KINDS.get(op.base) is _move and result.requires_grad:
@@ -183,13 +183,19 @@ def _by_rule(effects: _Effects, op: Op, args: Args, kwargs: Kwargs, result: Any)
         elif op.base.removesuffix("_") in _READ_THEIR_VALUE and param.name == "value":
             effects.read(value)
             reads_value = True
-        elif param.role is Role.ANY_SCALAR and op.base != "where" and operand.device == CPU:
-            continue  # passed to the kernel as a number
+        elif param.role is Role.ANY_SCALAR and op.base != "where" and operand.device != common:
+            effects.read(value)  # and passed to the kernel as a number
         elif param.role in (Role.ANY_SCALAR, Role.FREE, Role.INDEX):
             effects.move(value, common)
     effects.waits |= _is_accelerator(common) and judge.waits(call) and not reads_value
 
 
+def _equal(effects: _Effects, op: Op, args: Args, kwargs: Kwargs, result: Any) -> None:
+    one, other = tensors_in((args, [*kwargs.values()]))
+    effects.waits = one is not other and one.shape == other.shape and one.numel() > 0
+
+
+_HIDE_TENSORS = ("__getitem__", "__setitem__")  # in slices
 _READ_THEIR_VALUE = frozenset({"masked_fill", "index_fill"})
 _KINDS: dict[str, Callable[[_Effects, Op, Args, Kwargs, Any], None]] = {
     **dict.fromkeys(("to", "cuda", "cpu", "xpu", "type", "type_as", "_to_copy"), _move),
@@ -201,6 +207,7 @@ _KINDS: dict[str, Callable[[_Effects, Op, Args, Kwargs, Any], None]] = {
     **dict.fromkeys(("expand_as", "view_as", "reshape_as", "resize_as_", "is_set_to", "broadcast_tensors"), _nothing),
     **dict.fromkeys(("atleast_1d", "atleast_2d", "atleast_3d", "backward", "grad"), _nothing),
     "copy_": _copy,
+    "equal": _equal,
     "__getitem__": _getitem,
     "__setitem__": _setitem,
 }

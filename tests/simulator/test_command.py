@@ -1,0 +1,91 @@
+"""`typeddev run`."""
+
+import socket
+
+import pytest
+
+import typeddev as td
+from typeddev._cli.main import main
+
+RUN = ("-m", "typeddev", "run")
+
+
+def test_a_script_gets_its_arguments_and_gives_its_status(python):
+    source = """
+        import sys, threading, time, torch
+        print(sys.argv, __name__, torch.cuda.device_count())
+        threading.Thread(target=lambda: (time.sleep(0.2), print(torch.ones(1).cuda().device))).start()
+        sys.exit(7)
+    """
+    done = python(*RUN, "--gpus", "3", "main.py", "--gpus", "-m", source=source)
+    assert (done.stdout.splitlines(), done.returncode) == (["['main.py', '--gpus', '-m'] __main__ 3", "cuda:0"], 7)
+
+
+def test_a_mismatch_in_a_module_has_a_traceback_of_the_users_code_only(python, tmp_path):
+    done = python(*RUN, "--trace", "t.json", "-m", "main", source="import torch\ntorch.ones(2).cuda() + torch.ones(2)")
+    assert done.returncode == 1
+    assert done.stderr.count('File "') == 1
+    assert "RuntimeError: Expected all tensors to be on the same device" in done.stderr
+    assert "1 transfer of 8 bytes" in done.stderr
+    assert len(list(td.Trace.load(tmp_path / "t.json"))) == 3
+
+
+def test_keep_going(python):
+    source = "import torch\nx = torch.ones(2).cuda()\nx + torch.ones(2)\nx.numpy()\nprint('finished')"
+    done = python(*RUN, "--keep-going", "main.py", source=source)
+    assert (done.stdout, done.returncode) == ("finished\n", 1)
+    assert "Found 2 distinct device mismatches" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "Name a script"),
+        (["absent.py"], 'Cannot find the script "absent.py"'),
+        (["-m", "absent_module.x"], 'Cannot find the module "absent_module.x"'),
+        (["--gpus", "0", __file__], '"--gpus" must be from 1'),
+        (["--trace", "train.py", __file__], "would overwrite"),
+        (["--trace", "absent/t.json", __file__], "Cannot write the trace"),
+    ],
+)
+def test_bad_arguments(arguments, words, capsys, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    assert main(["run", *arguments]) == 2
+    assert words in capsys.readouterr().err
+
+
+def test_torchrun(python):
+    source = """
+        import os, pytest, torch, torch.distributed as dist
+
+        rank = int(os.environ["LOCAL_RANK"])
+        torch.cuda.set_device(rank)
+        dist.init_process_group("nccl", device_id=torch.device("cuda", rank))
+        assert dist.get_backend() == "nccl"
+
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1).cuda(), device_ids=[rank])
+        model(torch.full((1, 1), rank + 1.0)).sum().backward()
+        assert model.module.weight.grad.tolist() == [[1.5]]
+
+        x = torch.full((2,), rank + 1.0, device="cuda")
+        dist.all_reduce(x, dist.ReduceOp.AVG)
+        both, part = x.new_empty(4), x.new_empty(1)
+        dist.all_gather_into_tensor(both, x)
+        dist.reduce_scatter_tensor(part, x)
+        assert (both.tolist(), part.tolist()) == ([1.5] * 4, [3])
+        names = [None, None]
+        dist.all_gather_object(names, str(x.device))
+        assert names == ["cuda:0", "cuda:1"]
+
+        with pytest.raises(RuntimeError, match="No backend type associated with device type cpu"):
+            dist.all_reduce(torch.ones(1))
+        dist.all_reduce(torch.ones(1), group=dist.new_group(backend="gloo"))
+        dist.barrier()
+        dist.destroy_process_group()
+        os.write(1, b"done\\n")
+    """
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    launcher = f"-m torch.distributed.run --nproc-per-node=2 --master-addr=127.0.0.1 --master-port={port}".split()
+    done = python(*launcher, *RUN, "main.py", source=source)
+    assert (done.stdout, done.returncode) == ("done\ndone\n", 0), done.stderr

@@ -1,0 +1,155 @@
+"""`torch.cuda` and `torch.accelerator`, and what is refused."""
+
+import copy
+import gc
+import sys
+
+import pytest
+import torch
+
+import typeddev as td
+
+pytestmark = pytest.mark.usefixtures("gpus")
+
+
+def test_the_machine():
+    assert torch.cuda.is_available() and torch.accelerator.is_available() and torch.cuda.is_bf16_supported()
+    assert torch.accelerator.current_accelerator() == torch.device("cuda")
+    assert torch.cuda.device_count() == torch.accelerator.device_count() == 2
+    assert torch.get_device_module() is torch.cuda
+    assert "simulated" in torch.cuda.get_device_name(1)
+
+
+def test_the_current_device():
+    with torch.cuda.device("cuda:1"):
+        assert torch.accelerator.current_device_index() == torch.ones(1).cuda().get_device() == 1
+    assert torch.cuda.current_device() == 0
+    with pytest.raises(RuntimeError, match=r"(?s)invalid device ordinal.*--gpus 3"):
+        torch.cuda.set_device(2)
+
+
+def test_streams_and_events():
+    stream, (start, end) = torch.cuda.Stream(1), (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    stream.wait_stream(torch.cuda.current_stream())
+    start.record()
+    for context in (torch.cuda.stream(stream), stream):
+        with context:
+            assert torch.cuda.current_stream() == torch.accelerator.current_stream() == stream
+            torch.ones(1, device="cuda").record_stream(stream)
+        assert torch.cuda.current_stream(1) == torch.cuda.default_stream(1) != stream
+        assert torch.cuda.current_device() == 0
+    end.record(stream)
+    end.synchronize()
+    assert start.elapsed_time(end) > 0
+    assert isinstance(torch.Stream("cuda"), torch.Stream)
+    assert torch.Stream().record_event(torch.Event()).query()
+    with pytest.raises(ValueError, match="enable_timing"):
+        stream.record_event().elapsed_time(end)
+
+
+def test_memory_figures_follow_the_live_tensors():
+    gc.collect()
+    torch.cuda.reset_peak_memory_stats(1)
+    before = torch.cuda.memory_allocated(1)
+    x = torch.ones(1024, device="cuda:1")
+    view, y = x[1:], x + 1
+    del x, y
+    assert torch.cuda.memory_allocated(1) - before == torch.accelerator.memory_allocated(1) - before == 4096
+    assert torch.cuda.max_memory_allocated(1) - before == 8192
+    free, total = torch.cuda.mem_get_info(1)
+    assert total - free == before + 4096
+    assert "Allocated memory" in torch.cuda.memory_summary()
+    del view
+    assert torch.cuda.memory_allocated(1) == before
+
+
+def test_seeding_a_gpu_repeats_its_draws_and_leaves_the_cpu_alone():
+    torch.manual_seed(0)
+    state, draws = torch.get_rng_state(), []
+    for _ in range(2):
+        torch.cuda.manual_seed(1)
+        draws.append(torch.nn.functional.dropout(torch.rand(8, device="cuda")))
+    assert torch.equal(*draws)
+    assert torch.equal(state, torch.get_rng_state())
+    assert torch.cuda.initial_seed() == 1
+
+
+def test_a_gpus_random_state_can_be_restored():
+    torch.manual_seed(0)
+    state = torch.cuda.get_rng_state()
+    first = torch.rand(4, device="cuda")
+    torch.cuda.set_rng_state(state)
+    assert torch.equal(first, torch.rand(4, device="cuda"))
+
+
+def test_gpu_noise_does_not_repeat_cpu_data():
+    torch.manual_seed(0)
+    torch.cuda.manual_seed_all(0)
+    assert not torch.equal(torch.randn(4).cuda(), torch.randn(4, device="cuda"))
+
+
+def test_generators():
+    generator = torch.Generator("cuda").manual_seed(3)
+    twin = copy.deepcopy(generator)
+    assert isinstance(twin, torch.Generator) and isinstance(torch.default_generator, torch.Generator)
+    assert torch.equal(*(torch.rand(2, device="cuda:1", generator=each) for each in (generator, twin)))
+    with pytest.raises(RuntimeError, match="Expected a 'cpu' device type for generator but found 'cuda'"):
+        torch.nn.init.normal_(torch.ones(2), generator=generator)
+
+
+def test_sync_debug_mode():
+    x = torch.ones(2, device="cuda")
+    torch.cuda.set_sync_debug_mode("error")
+    with pytest.raises(RuntimeError, match="called a synchronizing CUDA operation"):
+        x.sum().item()
+    torch.cuda.set_sync_debug_mode("default")
+    assert x.sum().item() == 2
+
+
+@pytest.mark.parametrize("compiler", [torch.compile, torch.jit.script])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_compiled_code_runs_eagerly_and_is_checked(compiler):
+    def shift(x):
+        return x + torch.ones(2)
+
+    with pytest.raises(RuntimeError, match="same device"):
+        compiler(shift)(torch.ones(2, device="cuda"))
+
+
+def test_torchscript_that_exists_only_compiled_is_flagged_as_unchecked():
+    double = torch.jit.CompilationUnit("def double(x):\n    return x * 2").double
+    with pytest.warns(td.UncheckedWarning, match="has not been checked"):
+        assert double(torch.ones(1, device="cuda")).is_cuda
+
+
+def test_cuda_graphs_and_raw_pointers_are_refused():
+    with pytest.raises(td.SimulationError, match="A CUDA graph cannot be simulated"):
+        torch.cuda.CUDAGraph()
+    with pytest.raises(td.SimulationError, match="Handing GPU memory to another library"):
+        torch.ones(1, device="cuda").__dlpack__()
+
+
+def test_extensions_are_refused_or_flagged():
+    with torch.library._scoped_library("simulated_test", "DEF") as library:
+        for name, backend in (("gpu_only", "CUDA"), ("portable", "CPU")):
+            library.define(f"{name}(Tensor x) -> Tensor")
+            library.impl(name, torch.clone, backend)
+        with pytest.raises(td.SimulationError, match=r"simulated_test\.gpu_only.*cannot be simulated"):
+            torch.ops.simulated_test.gpu_only(torch.ones(1, device="cuda"))
+        with pytest.warns(td.UncheckedWarning, match="simulated_test.portable"):
+            assert torch.ops.simulated_test.portable(torch.ones(1, device="cuda")).is_cuda
+
+
+@pytest.mark.skipif("triton" in sys.modules, reason="the stand-in for Triton must be the one imported")
+def test_a_triton_launch_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "triton/runtime").mkdir(parents=True)
+    (tmp_path / "triton/runtime/jit.py").write_text("class KernelInterface:\n    def __getitem__(self, grid): ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        from triton.runtime.jit import KernelInterface
+
+        with pytest.raises(td.SimulationError, match="A Triton kernel cannot be simulated"):
+            KernelInterface()[(1,)]
+    finally:
+        for name in ("triton", "triton.runtime", "triton.runtime.jit"):
+            sys.modules.pop(name, None)
