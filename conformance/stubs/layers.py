@@ -48,7 +48,9 @@ def _layer(rule: Layer) -> Iterator[str]:
         device, members = OWN, [*_tensors(cls, rule), *define("__init__", [*empty, *constructors])]
         calls = [*(signature.annotating("self", bare) for signature in following), *holding]
     yield f"class {rule.name}(Module[{device}], torch.nn.{rule.name}):"
-    yield from template.indented([*members, *define("forward", calls), *define("__call__", calls), *_makers(cls)])
+    # `Module` gives a call the signature of `forward`, but a ParamSpec cannot carry overloads.
+    members += define("__call__", calls) if len(calls) > 1 else []
+    yield from template.indented([*members, *define("forward", calls), *_makers(cls)])
 
 
 def _makers(cls: type) -> Iterator[str]:

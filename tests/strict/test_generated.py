@@ -1,6 +1,7 @@
 """The committed stubs are what the generator writes, and name only what exists."""
 
 import ast
+import functools
 import importlib
 import inspect
 
@@ -19,6 +20,7 @@ on_the_stubs_release = pytest.mark.skipif(
 )
 
 
+@functools.cache
 def body(file):
     return ast.parse((generate.PACKAGE / file).read_text()).body
 

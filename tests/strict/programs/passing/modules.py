@@ -62,7 +62,8 @@ assert_type(encoder(gpu, nn.Transformer.generate_square_subsequent_mask(3, devic
 assert_type(nn.Embedding.from_pretrained(gpu)(gpu.long()), Tensor[Cuda])
 
 # The type that is expected of a result must not be taken for the type of `forward`.
-gpu = model(gpu)
+hidden = gpu
+hidden = model(hidden)
 
 model(gpu).sum().backward()
 for parameter in model.parameters():
