@@ -25,7 +25,7 @@ def cured(kind, argument, marked):
         ("«f()»", "f(device=d)"),
         ("é = «f((3))».t()", "é = f((3), device=d).t()"),
         ("«f(3,)»", "f(3, device=d,)"),
-        ("«f(*shape, **kw)»", "f(*shape, **kw, device=d)"),
+        ("«f(*shape)»", "f(*shape, device=d)"),
         ("«f(3, device=None)»", "f(3, device=d)"),
         ("«f(3, device='cpu')»", None),
         ("«f(\n    3  # ) three\n)»", "f(\n    3, device=d  # ) three\n)"),
@@ -38,7 +38,7 @@ def test_add_device(before, after):
 
 
 def test_keep_result():
-    assert cured("keep-result", "self.x", "if a: «self.x.to(d)»  # move") == "if a: self.x = self.x.to(d)  # move"
+    assert cured("keep-result", "x", "if a: «x.to(d)»  # move") == "if a: x = x.to(d)  # move"
 
 
 @pytest.mark.parametrize(
@@ -85,3 +85,71 @@ def test_register_buffer(before, after):
 )
 def test_a_name_that_is_a_plain_attribute_already_cannot_become_a_buffer(head):
     assert cured("register-buffer", "w", in_class("«self.w = f()»", head)) is None
+
+
+@pytest.mark.parametrize(
+    ("is_made", "program"),
+    [
+        (False, "«f(3, generator=g)»"),
+        (False, "«f(3, pin_memory=True)»"),
+        (False, "«f(3, **options)»"),
+        (False, "def g(x=None): «f(3)»"),
+        (False, "def g(x: Tensor | float): «f(3)»"),
+        (False, "def g(x):\n  t = «f(3)»\n  if x is not None: t += x.sum()"),
+        (False, "def g(x):\n  n = x.shape if torch.is_tensor(x) else 1\n  «f(n)»"),
+        (False, "def g(x, y): return x * y + «f(3)»"),
+        (True, "def g(x: torch.Tensor, y): return x * y + «f(3)»"),
+        (True, "def g(x: Float[Tensor[Dev], 'n'], y): return x * y + «f(3)»"),
+        (True, "def g(x, y): return x * y + «f(x.shape)»"),
+        (True, "def forward(self, x, y): return x * y + «f(3)»"),
+        (True, "def g(x, n): return x + «f(n)»"),
+        (True, "def g(x=None):\n  if x is not None:\n    n = x.size(0)\n    «f(n)»"),
+    ],
+)
+def test_a_device_is_added_only_where_that_cannot_raise(is_made, program):
+    assert (cured("add-device", "x.device", program) is not None) == is_made
+
+
+@pytest.mark.parametrize(
+    ("is_made", "program"),
+    [
+        (False, "def g(): «x.to(d)»; return x"),
+        (True, "def g():\n  global x\n  «x.to(d)»"),
+        (False, "def g(x): «x.to(d)»"),
+        (True, "def g(x): «x.pin_memory().to(d)»; return x"),
+        (False, "«x.sum().cpu()»"),
+        (False, "for x in xs: «x.to(d)»\nf(x)"),
+        (True, "for x in xs: «x.to(d)»; f(x)"),
+        (False, "x = f(requires_grad=True)\n«x.to(d)»"),
+        (False, "«batch[0].to(d)»"),
+        (True, "«batch['x'].to(d)»"),
+        (True, "for key in batch: «batch[key].to(d)»"),
+        (False, "for key in range(2): «batch[key].to(d)»"),
+        (False, "«record.x.to(d)»"),
+        (False, in_class("«self.x.to(d)»")),
+        (True, in_class("self.x = f()\n«self.x.to(d)»")),
+    ],
+)
+def test_a_result_is_kept_only_where_that_works_and_moves_what_was_meant(is_made, program):
+    assert (cured("keep-result", "x", program) is not None) == is_made
+
+
+@pytest.mark.parametrize(
+    ("is_made", "body"),
+    [
+        (False, "«self.w = given»"),
+        (False, "«self.w = given.scale * 2»"),
+        (True, "«self.w = tensor * given»"),
+        (True, "«self.w = torch.Tensor(given) if given else None»"),
+        (False, "«self.w = f() if given else 1.0»"),
+        (False, "w = 1.0\nif given: w = f()\n«self.w = w»"),
+        (True, "w = f()\nw = w.t()\n«self.w = w[None]»"),
+        (False, "«self.w = f()»\nif given: self.w = nn.Linear(1, 1)"),
+        (True, "«self.w = f()»\nself.w += 1\nself.w = self.w * 2"),
+        (False, "«self.w = f(requires_grad=True)»"),
+        (False, "def make():\n  return f() if given else nn.Linear(1, 1)\n«self.w = make()»"),
+    ],
+)
+def test_an_attribute_becomes_a_buffer_only_if_it_always_holds_a_tensor(is_made, body):
+    program = in_class(body, "def __init__(self, given, tensor: torch.Tensor):")
+    assert (cured("register-buffer", "w", program) is not None) == is_made

@@ -54,7 +54,7 @@ def test_the_repaired_program_runs_on_a_simulated_gpu(project):
     import typeddev
 
     with typeddev.simulate():
-        with pytest.raises(RuntimeError, match="same device"):
+        with pytest.raises((RuntimeError, TypeError), match="cuda:0"):
             runpy.run_path(str(project.write("before.py", ALL_FOUR)))
         assert runpy.run_path(str(project.write("after.py", REPAIRED)))["net"].state_dict() == {}
 

@@ -6,12 +6,12 @@ import ast
 import io
 import tokenize
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 from typeddev._checker import source
 from typeddev._checker.report import Cure
 from typeddev._cli.document import Document
+from typeddev._cli.fixing import hazards
 
 Position = tuple[int, int]  # a line from 1, and characters from 0
 _LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.ENDMARKER)
@@ -36,13 +36,13 @@ def spell(cure: Cure, document: Document) -> list[Edit]:
         if not chain:
             return []
         if cure.kind == "add-device":
-            return _add_device(code, chain[-1], cure.argument)
+            return [] if hazards.of_adding_device(chain, cure.argument) else _add_device(code, chain[-1], cure.argument)
         if cure.kind == "keep-result":
-            return [_insert(code.start(chain[-1]), f"{cure.argument} = ")]
+            return [] if hazards.of_keeping_result(chain) else [_insert(code.start(chain[-1]), f"{cure.argument} = ")]
         if cure.kind == "cpu-first":
             return _cpu_first(code, chain[-1], chain[-2])
         return _register_buffer(code, chain, cure.argument)
-    except (source.UnreadableError, tokenize.TokenError, SyntaxError):
+    except (source.UnreadableError, tokenize.TokenError, SyntaxError, RecursionError):
         return []
 
 
@@ -132,7 +132,9 @@ def _register_buffer(code: _Code, chain: list[ast.AST], name: str) -> list[Edit]
         target = statement.target
     else:
         return []
-    if not (isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name) and _may_register(chain, name)):
+    if not (isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name)):
+        return []
+    if hazards.of_registering(chain, target):
         return []
     text = code.document.text
     quote = "'" if text.count("'") > text.count('"') - 3 * text.count('"""') else '"'
@@ -148,31 +150,3 @@ def _register_buffer(code: _Code, chain: list[ast.AST], name: str) -> list[Edit]
         opening = ("\n" + indentation if start == len(indentation) else "; ") + opening
         start = len(code.document.line(line)[: equals[1] - 1].rstrip())
     return [Edit(line, start, end, opening), _insert(code.end(statement), ", persistent=False)")]
-
-
-def _may_register(chain: list[ast.AST], name: str) -> bool:
-    """`register_buffer` raises before `Module.__init__`, and when a plain attribute has the name already."""
-    function = next((node for node in reversed(chain) if isinstance(node, ast.FunctionDef)), None)
-    owner = next((node for node in reversed(chain) if isinstance(node, ast.ClassDef)), None)
-    if function is None or owner is None or name.startswith("__"):  # a private name is mangled; a string is not
-        return False
-    statement, line = chain[-1], _extent(chain[-1])[0]
-    if any(isinstance(n, ast.Attribute) and n.attr == "__init__" and n.lineno > line for n in ast.walk(function)):
-        return False
-    # What may have run before: the class body, and the earlier statements of each block around this one.
-    earlier: list[ast.AST] = [n for n in owner.body if isinstance(n, ast.Assign) or getattr(n, "value", None)]
-    if any(isinstance(n, ast.Name) and n.id == name for each in earlier for n in ast.walk(each)):
-        return False
-    inside = chain[chain.index(function) :]
-    for parent, child in pairwise(inside):
-        for block in (value for _, value in ast.iter_fields(parent) if isinstance(value, list) and child in value):
-            earlier += block[: block.index(child)]
-    if function.name != "__init__":
-        earlier += owner.body
-    own = set(ast.walk(statement))
-    return not any(
-        isinstance(node, ast.Attribute) and node.attr == name and isinstance(node.ctx, ast.Store) and node not in own
-        for each in earlier
-        if not (isinstance(each, ast.AnnAssign) and each.value is None)
-        for node in ast.walk(each)
-    )
