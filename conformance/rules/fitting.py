@@ -1,10 +1,10 @@
 """Turn the trials of one overload into its rule, or into two rules if one argument changes what it demands."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from conformance.rules.roles import Cost, cost, fit_roles
 from conformance.rules.trial import GPU, Trial, devices_in
-from typeddev._rules.model import Overload, Param, Role, Takes
+from typeddev._rules.model import Kind, Overload, Param, Role, Takes
 
 
 def fit(rule: Overload, trials: list[Trial]) -> list[Overload]:
@@ -14,9 +14,13 @@ def fit(rule: Overload, trials: list[Trial]) -> list[Overload]:
     everything = _distinct(trials)
     whole = fit_roles(rule, everything)
     options = [(cost(whole, everything), [whole])]
-    if any(options[0][0]):
+    if any(options[0][0]) or _unplaced(whole) > _unplaced(rule):
         options += _splits(rule, whole, trials)
-    return min(options, key=lambda option: option[0])[1]
+    return min(options, key=lambda option: (option[0], _unplaced(option[1][0])))[1]
+
+
+def _unplaced(rule: Overload) -> int:
+    return sum(result.kind is Kind.UNKNOWN for result in rule.results)
 
 
 def _splits(rule: Overload, whole: Overload, trials: list[Trial]) -> Iterator[tuple[Cost, list[Overload]]]:
@@ -31,10 +35,22 @@ def _splits(rule: Overload, whole: Overload, trials: list[Trial]) -> Iterator[tu
                 full = full._replace(
                     params=tuple(p._replace(optional=False) if p.name == "out" else p for p in full.params)
                 )
+            elif not _outlines(filter(_works_across_devices, given), param) <= _outlines(absent, param):
+                continue  # the calls without it may look stricter only because none had these 0-dim tensors
             first, second = cost(plain, absent), cost(full, given)
             # A laxer path is worth a rule of its own only if the rule without it is exact.
             if not any(first) and plain != whole:
                 yield second, [plain._replace(params=_without(plain.params, param)), full]
+
+
+def _works_across_devices(trial: Trial) -> bool:
+    return not trial.error and len({slot.operand.device for slot in trial.call.slots}) > 1
+
+
+def _outlines(trials: Iterable[Trial], ignored: Param) -> set[frozenset[str]]:
+    """Which arguments are 0-dim in each trial."""
+    scalars = ({slot.param.name for slot in trial.call.slots if not slot.operand.rank} for trial in trials)
+    return {frozenset(names - {ignored.name}) for names in scalars}
 
 
 def _without(params: tuple[Param, ...], dropped: Param) -> tuple[Param, ...]:
