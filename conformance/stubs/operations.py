@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from conformance.stubs import declared
+from conformance.stubs.corrections import corrected
 from conformance.stubs.matching import TENSOR, Match, match
 from conformance.stubs.special_cases import SIGNATURES
 from typeddev._rules import table
@@ -30,6 +31,7 @@ def matches(owner: str) -> dict[str, list[Match]]:
     for name, operation in operations(owner):
         if not operation.is_property:
             signatures = SIGNATURES.get(operation.name) or declared.function_signatures(owner, name)
+            signatures = [corrected(operation.name, signature) for signature in signatures]
             matched = match(signatures, operation.overloads, is_method=owner == "Tensor")
             if any(map(_involves_devices, matched)):
                 found[name] = matched

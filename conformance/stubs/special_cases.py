@@ -36,6 +36,7 @@ _TEXTS = {
     "torch.lu": ["(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]"],
     "Tensor.lu": ["(self, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]"],
     "Tensor.module_load": ["(self, other: Tensor, assign: Literal[False] = False) -> Tensor"],
+    "Tensor.apply_": ["(self, callable: Callable, /) -> Tensor"],
     "torch.einsum": [
         "(equation: str, /, *operands: Tensor) -> Tensor",
         "(equation: str, operands: Sequence[Tensor], /) -> Tensor",
@@ -44,6 +45,14 @@ _TEXTS = {
         "(*tensors: Tensor, indexing: str | None = None) -> tuple[Tensor, ...]",
         "(tensors: Sequence[Tensor], /, *, indexing: str | None = None) -> tuple[Tensor, ...]",
     ],
+    # A number in the first place is `self` to the parser, and a tensor there is `input`.
+    **{
+        f"torch.special.{name}": [
+            "(input: Tensor, other: Tensor | complex, *, out: Tensor | None = None) -> Tensor",
+            "(input: complex, /, other: Tensor, *, out: Tensor | None = None) -> Tensor",
+        ]
+        for name in ("xlog1py", "xlogy", "zeta")
+    },
     **{f"torch.atleast_{n}d": _AT_LEAST for n in (1, 2, 3)},
 }
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from conformance.stubs import template
 from conformance.stubs.matching import TENSOR, Match
 from conformance.stubs.operations import matches, operations
-from conformance.stubs.placing import BOUND, METHOD, OTHER, OWN, named_fields, place, result_class
+from conformance.stubs.placing import METHOD, OTHER, OWN, named_fields, place, result_class
 from conformance.stubs.signature import Signature, define, unshadow
 from typeddev._rules.model import Kind, Place, Rank, Result, Role
 
@@ -66,7 +66,7 @@ def _on_scalar(matched: list[Match]) -> Iterator[Signature]:
             if not _keeps_rank(each):
                 rest.append(signature)
                 continue
-            operands = [name for name, param in each.params.items() if name != "self" and param.role in BOUND]
+            operands = [name for name, param in each.params.items() if name != "self" and param.role is not Role.NUMBER]
             operands = operands if each.rule.results[0].rank is Rank.BROADCAST else []
             forms = [signature]
             if len(operands) == 1 and "self" in each.params and each.params["self"].role is Role.CPU_SCALAR:
@@ -86,7 +86,8 @@ def _from_the_cpu(signature: Signature, operand: str, match: Match) -> Signature
 def _as_scalar(signature: Signature, operands: list[str]) -> Signature:
     for parameter in signature.parameters:
         if parameter.name in operands:
-            signature = signature.annotating(parameter.name, re.sub(r"\bTensor\[", "Scalar[", parameter.annotation))
+            annotation = parameter.annotation.replace("torch.Tensor", "Tensor[Any]")
+            signature = signature.annotating(parameter.name, re.sub(r"\bTensor\[", "Scalar[", annotation))
     return signature.returning(re.sub(r"^Tensor\[", "Scalar[", signature.returns))
 
 

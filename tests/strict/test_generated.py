@@ -1,12 +1,14 @@
 """The committed stubs are what the generator writes, and name only what exists."""
 
 import ast
+import contextlib
 import functools
 import importlib
 import inspect
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 from conformance.stubs import __main__ as command
 from conformance.stubs import declared, generate
@@ -113,3 +115,93 @@ def test_no_method_or_operator_falls_back_on_torchs_plain_tensor():
         if any(TENSOR.search(str(signature)) for signature in declared.function_signatures("Tensor", name))
     }
     assert plain == set()
+
+
+class Parsed(Exception):
+    pass
+
+
+class StopOnceParsed(TorchFunctionMode):
+    def __torch_function__(self, *args, **kwargs):
+        raise Parsed
+
+
+def example(annotation, tensor):
+    """A value of this type. KeyError if there is no telling."""
+    match annotation:
+        case ast.BinOp(left, _, right):
+            return example(right if ast.unparse(right).startswith("Sequence[") else left, tensor)
+        case ast.Constant(value):
+            return value
+        case ast.Subscript(ast.Name(generic), inner):
+            items = inner.elts if isinstance(inner, ast.Tuple) else [inner]
+            if generic == "Literal":
+                return example(items[0], tensor)
+            if generic in ("tuple", "list", "Sequence"):
+                return tuple(example(item, tensor) for item in items if ast.unparse(item) != "...")
+            return {"Tensor": tensor, "Scalar": tensor.sum(), "Device": tensor.device, "Callable": print}[generic]
+    plain = {"int": 1, "float": 1.0, "complex": 1.0, "bool": False, "str": "", "Tensor": tensor, "dtype": tensor.dtype}
+    plain |= {"layout": tensor.layout, "memory_format": torch.contiguous_format, "Generator": torch.default_generator}
+    return plain[ast.unparse(annotation).rpartition(".")[2]]
+
+
+def calls(file, tensor, cls=None, *, everything):
+    """Each overload, with arguments for it: by keyword where it allows that, and `everything` or the required ones."""
+    for node in body(file) if cls is None else next(n.body for n in body(file) if getattr(n, "name", "") == cls):
+        if not isinstance(node, ast.FunctionDef) or "property" in map(ast.unparse, node.decorator_list):
+            continue
+        given = node.args
+        ordered = [*given.posonlyargs, *given.args]
+        optional = ordered[len(ordered) - len(given.defaults) :]
+        optional += [each for each, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default]
+        left_out = [*ordered[: bool(cls)], *([] if everything else optional)]
+        unnamed = [*ordered, given.vararg] if given.vararg else given.posonlyargs
+        named = [each for each in (*ordered, *given.kwonlyargs) if each not in (*unnamed, *left_out)]
+        with contextlib.suppress(KeyError):
+            args = [example(each.annotation, tensor) for each in unnamed if each not in left_out]
+            yield node, args, {each.arg: example(each.annotation, tensor) for each in named}
+
+
+@on_the_stubs_release
+@pytest.mark.filterwarnings("ignore")
+def test_torch_takes_every_declared_parameter():
+    tensor = torch.ones(2, 2, dtype=torch.uint8)
+    owners = {"__init__.pyi": torch, "nn/functional.pyi": torch.nn.functional, "_types.pyi": tensor}
+    owners |= {f"{name}.pyi": getattr(torch, name) for name in ("linalg", "fft", "special")}
+    parsed, refused = 0, []
+    for file, owner in owners.items():
+        for node, args, kwargs in calls(file, tensor, "Tensor" if owner is tensor else None, everything=True):
+            try:
+                with StopOnceParsed():
+                    getattr(owner, node.name)(*args, **kwargs)
+            except Parsed:
+                parsed += 1
+            except TypeError as error:
+                refused.append(f"{node.name}({ast.unparse(node.args)}): {error}")
+            except RuntimeError:  # the few that bypass the mode dislike the values
+                pass
+    assert refused == []
+    assert parsed > 1500
+
+
+@on_the_stubs_release
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("file", "cls", "owner"),
+    [
+        ("__init__.pyi", None, torch),
+        ("nn/functional.pyi", None, torch.nn.functional),
+        ("_types.pyi", "Tensor", torch.full((2, 2), 0.5)),
+        ("_types.pyi", "Scalar", torch.tensor(0.5)),
+    ],
+    ids=["torch", "functional", "Tensor", "Scalar"],
+)
+def test_what_is_declared_a_scalar_has_no_dimensions(file, cls, owner):
+    """Else it would be excused from another device, where torch does not excuse it."""
+    ranks = []
+    for node, args, kwargs in calls(file, torch.full((2, 2), 0.5), cls, everything=False):
+        if ast.unparse(node.returns).startswith("Scalar["):
+            with contextlib.suppress(Exception):  # the values do not suit it
+                ranks.append((node.name, getattr(owner, node.name)(*args, **kwargs).ndim))
+    assert len(ranks) >= 10
+    assert [name for name, rank in ranks if rank] == []

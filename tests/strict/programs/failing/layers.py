@@ -18,7 +18,7 @@ host = ts.ones(3, 3, device=cpu())
 
 Scaled(cuda())(host)  # error
 Scaled(cuda())(gpu) + host  # error
-Scaled(cuda())(gpu, exponent=2)  # error
+Scaled(cuda())(gpu, exponent=2)  # error, not for its devices
 Scaled(cuda()).gain + host  # error
 nn.Linear(3, 3, device=cuda())(host)  # error
 nn.Linear(3, 3, device=cpu()).weight + gpu  # error
@@ -32,3 +32,4 @@ nn.CrossEntropyLoss(weight=host[0])(gpu, gpu)  # error
 nn.Sequential(nn.Linear(3, 3, device=cuda()), nn.ReLU())(host)  # error
 nn.Sequential(nn.Linear(3, 3, device=cuda()), nn.Linear(3, 3, device=cpu()))(gpu)  # error
 nn.ModuleList([Scaled(cuda())])[0](host)  # error
+nn.ModuleDict({"head": Scaled(cuda())}).head(host)  # error

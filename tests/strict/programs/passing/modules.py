@@ -61,6 +61,13 @@ encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(3, 1, device=cuda()),
 assert_type(encoder(gpu, nn.Transformer.generate_square_subsequent_mask(3, device=cuda())), Tensor[Cuda])
 assert_type(nn.Embedding.from_pretrained(gpu)(gpu.long()), Tensor[Cuda])
 
+# A container's members say where it is.
+assert_type(model.heads.main(gpu), Tensor[Cuda])
+assert_type(next(model.heads.parameters()), nn.Parameter[Cuda])
+assert_type(next(nn.ModuleList([model]).to(ts.float32).buffers()), Tensor[Cuda])
+assert_type(next(nn.ModuleList([torch.nn.Linear(3, 3)]).parameters()), torch.nn.Parameter)
+assert_type(nn.ParameterDict({"gain": model.gain}).gain, nn.Parameter[Cuda])
+
 # The type that is expected of a result must not be taken for the type of `forward`.
 hidden = gpu
 hidden = model(hidden)

@@ -67,6 +67,9 @@ loss = F.cross_entropy(gpu, gpu_index)
 loss = loss / 4 + gpu.mean()
 assert loss.ndim == 0
 
+spectrum = ts.fft.fft(host)
+spectrum.real = host
+
 # Indexing
 on_gpu(gpu[0], gpu[1:, None, ...], gpu[gpu_index], gpu[host_index], gpu[host > 0], gpu[[0, 1]], gpu[:, gpu_index])
 on_host(host[gpu_index.max()], host[np.arange(2)])

@@ -20,7 +20,7 @@ ts.relu(plain)  # error
 
 ts.ones(3, device="cpu")  # error
 ts.ones(3, device=torch.device("cpu"))  # error
-host.to(torch.device("cpu"))  # error
+moved = host.to(torch.device("cpu"))  # error
 host.type("torch.FloatTensor")  # error
 on_host(ts.ones(3, device=ts.device("cpu")))  # error
 
@@ -28,3 +28,6 @@ nn.Linear(3, 3)  # error
 nn.Linear(3, 3, device=cpu()).to(cuda())  # error
 nn.Linear(3, 3, device=cpu()).cuda()  # error
 nn.Linear(3, 3, device=cuda()).cpu()  # error
+nn.Linear(3, 3, device=cpu()).type("torch.cuda.FloatTensor")  # error
+nn.ModuleList([nn.Linear(3, 3, device=cpu())]).to(cuda())  # error
+nn.ModuleDict({"head": nn.Linear(3, 3, device=cpu())}).cuda()  # error

@@ -1,0 +1,35 @@
+"""`typeddev check` reads strict code: the same suite, with no type checker."""
+
+from pathlib import Path
+
+import pytest
+
+from typeddev._checker.project import Project
+
+PROGRAMS = Path(__file__).with_name("programs")
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples/strict_transformer.py"
+
+
+def flagged(path):
+    report = Project().check(str(path))
+    assert (report.unreadable, report.faults) == (None, [])
+    return {finding.span.line for finding in report.findings if not finding.opt_in}
+
+
+def marked(path):
+    return {number: line for number, line in enumerate(path.read_text().splitlines(), start=1) if "# error" in line}
+
+
+@pytest.mark.parametrize("path", [*sorted(PROGRAMS.glob("passing/*.py")), EXAMPLE], ids=lambda path: path.stem)
+def test_correct_programs_raise_no_alarm(path):
+    assert flagged(path) == set()
+
+
+@pytest.mark.parametrize("path", sorted(PROGRAMS.glob("failing/*.py")), ids=lambda path: path.stem)
+def test_it_finds_the_device_faults_of_failing_programs(path):
+    assert flagged(path) == {number for number, line in marked(path).items() if "not for its devices" not in line}
+
+
+@pytest.mark.parametrize("path", sorted(PROGRAMS.glob("refused/*.py")), ids=lambda path: path.stem)
+def test_it_refuses_nothing_that_the_types_allow(path):
+    assert flagged(path) <= marked(path).keys()
