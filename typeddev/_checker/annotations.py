@@ -81,7 +81,7 @@ def _substitute(spec: Spec, given: dict[str, Spec]) -> Spec:
 
 def _holding(kind: str, parts: list[Spec], cls: Class | None = None) -> Spec:
     is_contract = any(
-        part.is_contract or (kind == "instance" and isinstance(part.where, Fixed | Declared)) for part in parts
+        part.is_contract or (kind == "instance" and isinstance(part.where, (Fixed, Declared))) for part in parts
     )
     return Spec(kind, tuple(parts), cls=cls, is_contract=is_contract)
 
@@ -95,7 +95,7 @@ class _Reader:
     def read(self, node: ast.expr, depth: int) -> Spec:
         if depth > MAX_DEPTH:
             return ANY
-        if isinstance(node, ast.Name | ast.Attribute):
+        if isinstance(node, (ast.Name, ast.Attribute)):
             return self._named(node, depth)
         if isinstance(node, ast.Subscript):
             return self._subscripted(node, depth + 1)
@@ -204,7 +204,7 @@ class _Reader:
         if spec.kind == "place":
             return spec.where
         named = self.check.resolve(argument, self.scope)
-        is_unknown = named is UNKNOWN and not isinstance(argument, ast.Constant | ast.Call)
+        is_unknown = named is UNKNOWN and not isinstance(argument, (ast.Constant, ast.Call))
         is_foreign = isinstance(named, Ref) and "." in named.name and not named.name.startswith(("torch.", "typeddev."))
         if spec is not ANY or not (is_unknown or is_foreign):
             self._refuse(f'"{ast.unparse(argument).strip(chr(39))}" is not a device type: {_ADVICE}')
@@ -217,7 +217,7 @@ class _Reader:
             numbers = [index.value for index in indices if isinstance(index, ast.Constant) and type(index.value) is int]
             if len(numbers) == len(indices):
                 return devices.fixed(*(f"{kind}:{number}" for number in numbers))
-        if isinstance(literal, ast.Constant | ast.Subscript):
+        if isinstance(literal, (ast.Constant, ast.Subscript)):
             self._refuse(f'A GPU\'s index is written as a literal type, such as "{kind.title()}[Literal[0]]"')
         return devices.fixed(kind)
 

@@ -80,7 +80,7 @@ def load(run: Run, owner: Value, name: str, node: Located) -> Value:
         return (owner if is_gpu else NUMBER) if name == "index" else Method(owner, name)
     if isinstance(owner, Seq) and name in owner.fields:
         return owner.items.members[owner.fields.index(name)]
-    if isinstance(owner, Seq | Dict | Const | Shape):
+    if isinstance(owner, (Seq, Dict, Const, Shape)):
         return Method(owner, name)
     if isinstance(owner, Class):
         return _of_class(run, owner, None, name, node) or (Method(owner, name) if name == "apply" else UNKNOWN)
@@ -146,7 +146,7 @@ def _of_class(
     if found is None:
         return None
     home, statement = found
-    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
+    if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
         function = Function(statement, home.scope, home)
         binding = run.check.facts(function).binding if statement.decorator_list else ""
         if binding == "class":
@@ -163,9 +163,9 @@ def _of_class(
     if name not in home.constants:
         home.constants[name] = UNKNOWN
         is_fixed = not cls.storers(name) and name not in home.scope.unit.foreign_stores
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value and is_fixed and not cls.is_record:
+        if isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value and is_fixed and not cls.is_record:
             value = names.settled(name, run.check.quietly(statement.value, home.scope))
-            home.constants[name] = UNKNOWN if isinstance(value, Function | Const) else value
+            home.constants[name] = UNKNOWN if isinstance(value, (Function, Const)) else value
     value = home.constants[name]
     return None if value is UNKNOWN and instance else value
 
@@ -182,7 +182,7 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
             modules.store(run, holder, name, value, statement)
         else:
             run.heap.write(holder.attrs, name, value)
-    elif isinstance(holder, Parameter | Tensor):
+    elif isinstance(holder, (Parameter, Tensor)):
         _store_on_tensor(run, holder, name, value, node)
     elif isinstance(holder, Opaque) and name != "data":
         run.heap.write(holder.parts, name, value)

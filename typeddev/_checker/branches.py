@@ -11,7 +11,7 @@ from typeddev._checker.classes import Class
 from typeddev._checker.devices import Symbol
 from typeddev._checker.dispatch import handles
 from typeddev._checker.guards import Guard
-from typeddev._checker.heap import Changes
+from typeddev._checker.heap import Changes, Mark
 from typeddev._checker.values import (
     ARRAY,
     DEVICE_TEST,
@@ -44,7 +44,7 @@ def truth(value: Value) -> bool | None:
         return bool(value.items.members) if value.items.exact else None
     if isinstance(value, Dict):
         return None if value.entries.rest or value.entries.known else False
-    if isinstance(value, Function | Class) or (
+    if isinstance(value, (Function, Class)) or (
         isinstance(value, Instance) and value.cls and not value.cls.find("__len__")
     ):
         return True
@@ -76,11 +76,11 @@ def narrow(run: Run, test: ast.expr, outcome: bool) -> None:
     elif (
         isinstance(test, ast.Compare)
         and isinstance(test.left, ast.Name)
-        and isinstance(test.ops[0], ast.Is | ast.IsNot)
+        and isinstance(test.ops[0], (ast.Is, ast.IsNot))
     ):
         value = run.frame.scope.names.get(test.left.id)
         other = test.comparators[0]
-        if isinstance(value, Maybe | Opaque) and isinstance(other, ast.Constant) and other.value is None:
+        if isinstance(value, (Maybe, Opaque)) and isinstance(other, ast.Constant) and other.value is None:
             if isinstance(test.ops[0], ast.Is) == outcome:
                 variables.bind(run, test.left.id, NONE)
             elif isinstance(value, Maybe):
@@ -93,7 +93,7 @@ def _narrow_type(run: Run, test: ast.Call, name: str, outcome: bool) -> None:
     value = run.frame.scope.names.get(name)
     value = value.value if isinstance(value, Maybe) else value
     called = test.func.attr if isinstance(test.func, ast.Attribute) else getattr(test.func, "id", "")
-    if not isinstance(value, Opaque | Tensor) or called not in ("isinstance", "is_tensor"):
+    if not isinstance(value, (Opaque, Tensor)) or called not in ("isinstance", "is_tensor"):
         return
     kind = run.eval(test.args[1]) if len(test.args) > 1 else Ref("torch.Tensor")
     names = [getattr(member, "name", "") for member in (kind.items.members if isinstance(kind, Seq) else (kind,))]
@@ -125,7 +125,7 @@ def fork(run: Run, test: ast.expr, value: Value, then: Callable[[], bool], other
     narrow(run, test, False)
     second = otherwise()
     if first and second:
-        joins.merge(heap, [changes, heap.take(mark)], under)
+        joins.merge(heap, mark, [changes, heap.take(mark)], under)
         frame.guard = under.outer
     elif first:
         heap.undo(mark)
@@ -191,9 +191,8 @@ def _boolean(run: Run, node: ast.BoolOp) -> Value:
     return joins.either(results)
 
 
-def _alternatives(run: Run, bodies: Sequence[Callable[[], bool]], reached: list[Changes]) -> bool:
+def _alternatives(run: Run, mark: Mark, bodies: Sequence[Callable[[], bool]], reached: list[Changes]) -> bool:
     heap, outer = run.heap, run.frame.guard
-    mark = heap.mark()
     for body in bodies:
         is_reached = body()
         changes = heap.take(mark)
@@ -201,7 +200,7 @@ def _alternatives(run: Run, bodies: Sequence[Callable[[], bool]], reached: list[
         if is_reached:
             reached.append(changes)
     if reached:
-        joins.merge(heap, reached, None)
+        joins.merge(heap, mark, reached, None)
     return bool(reached)
 
 
@@ -221,14 +220,16 @@ def _try(run: Run, node: ast.Try) -> bool:
 
     def handle(handler: ast.ExceptHandler) -> Callable[[], bool]:
         def follow() -> bool:
-            joins.merge(heap, [attempted, {}], None)
+            joins.merge(heap, mark, [attempted, {}], None)
             if handler.name:
                 variables.bind(run, handler.name, UNKNOWN)
             return run.block(handler.body)
 
         return follow
 
-    is_reached = _alternatives(run, [handle(handler) for handler in node.handlers], [completed] if is_reached else [])
+    is_reached = _alternatives(
+        run, mark, [handle(handler) for handler in node.handlers], [completed] if is_reached else []
+    )
     if not is_reached:
         heap.redo(completed)
     return run.block(node.finalbody) and is_reached
@@ -239,7 +240,7 @@ def _catches_all(handler: ast.ExceptHandler) -> bool:
 
 
 def _has_loop(body: list[ast.stmt]) -> bool:
-    return any(isinstance(statement, ast.For | ast.While) for statement in body)
+    return any(isinstance(statement, (ast.For, ast.While)) for statement in body)
 
 
 @handles(ast.Match)
@@ -260,7 +261,9 @@ def _match(run: Run, node: ast.Match) -> bool:
     last = node.cases[-1]
     is_total = isinstance(last.pattern, ast.MatchAs) and last.pattern.pattern is None and last.guard is None
     chosen = _constant_case(node, subject)
-    return run.block(chosen.body) if chosen else _alternatives(run, [*map(case, node.cases)], [] if is_total else [{}])
+    if chosen:
+        return run.block(chosen.body)
+    return _alternatives(run, run.heap.mark(), [*map(case, node.cases)], [] if is_total else [{}])
 
 
 def _constant_case(node: ast.Match, subject: Value) -> ast.match_case | None:

@@ -300,7 +300,7 @@ def _is_a(value: Value, kind: Value) -> bool | None:
     name = "torch.Tensor" if name == "typeddev.Tensor" else name
     layer = library.layer_name(name)
     is_closed = name in _SIMPLE_TYPES or bool(layer)
-    if isinstance(value, Tensor | Parameter):
+    if isinstance(value, (Tensor, Parameter)):
         return name == "torch.Tensor" if is_closed or name.startswith("typing.") else None
     if isinstance(value, Instance) and LOST not in value.attrs and PEERS not in value.attrs:
         if isinstance(kind, Class):
@@ -320,4 +320,4 @@ def _is_a(value: Value, kind: Value) -> bool | None:
         return name == "numpy.ndarray"
     if isinstance(value, Const) and is_closed:
         return name == type(value.value).__name__ or (name == "int" and isinstance(value.value, bool))
-    return False if isinstance(value, Number | Seq | Device) and name in ("torch.Tensor", "numpy.ndarray") else None
+    return False if isinstance(value, (Number, Seq, Device)) and name in ("torch.Tensor", "numpy.ndarray") else None

@@ -68,7 +68,7 @@ class Check:
         self, scope: Scope, function: Function | None, deep: bool, place: ast.stmt | None = None
     ) -> Iterator[Run]:
         run = (Run if self.hints is None else hints.HintingRun)(self, scope, function, deep)
-        node = function.node if function else place
+        start, node = run.heap.mark(), function.node if function else place
         with self.guarded(run, node, getattr(node, "name", "<module>")):
             yield run
         self.faults += faults.settle(run.faults)
@@ -76,7 +76,7 @@ class Check:
             blocking = [w for w in wheres if w is None or (isinstance(w, Symbol) and not devices.may_be_gpu(w))]
             if not blocking or operation not in self._operations:
                 self._operations[operation] = (blocking[0] or False) if blocking else True
-        run.heap.undo(0)  # which also breaks the cycles between objects, so that they are freed at once
+        run.heap.undo(start)  # which also breaks the cycles between objects, so that they are freed at once
 
     @contextmanager
     def guarded(self, run: Run, node: ast.AST | None, name: str) -> Iterator[None]:

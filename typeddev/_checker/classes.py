@@ -7,7 +7,7 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from typeddev._checker import library, units
+from typeddev._checker import library, outlines
 from typeddev._checker.devices import Declared
 from typeddev._checker.values import Function, Ref, Scope, Value
 
@@ -27,6 +27,7 @@ class Class(Value):
         self.node = node
         self.scope = scope
         self.name = node.name
+        self.outline = outlines.of_class(scope.unit, node)
         self._check = check
         self._is_resolving = False
         self.constants: dict[str, Value] = {}
@@ -92,31 +93,18 @@ class Class(Value):
     def derives_from(self, suffix: str) -> bool:
         return any(base.endswith(suffix) for base in self.library_bases)
 
-    @cached_property
-    def members(self) -> dict[str, ast.stmt]:
-        found: dict[str, ast.stmt] = {}
-        for statement in units.statements(self.node.body):
-            if isinstance(statement, ast.FunctionDef) and any(
-                isinstance(decorator, ast.Attribute) and decorator.attr in ("setter", "deleter")
-                for decorator in statement.decorator_list
-            ):
-                found[f"{statement.name}.setter"] = statement
-            else:
-                found.update((name, statement) for name, _ in units.bound_by(statement))
-        return found
-
     def find(self, name: str, after: Class | None = None) -> tuple[Class, ast.stmt] | None:
         order = self.mro
         if after is not None:
             order = order[order.index(after) + 1 :] if after in order else []
         for cls in order:
-            if name in cls.members:
-                return cls, cls.members[name]
+            if name in cls.outline.members:
+                return cls, cls.outline.members[name]
         return None
 
     def method(self, name: str, after: Class | None = None) -> Function | None:
         found = self.find(name, after)
-        if found and isinstance(found[1], ast.FunctionDef | ast.AsyncFunctionDef):
+        if found and isinstance(found[1], (ast.FunctionDef, ast.AsyncFunctionDef)):
             return Function(found[1], found[0].scope, found[0])
         return None
 
@@ -138,24 +126,16 @@ class Class(Value):
         return (is_dataclass or self.derives_from("NamedTuple")) and self.find("__init__") is None
 
     @cached_property
-    def _own_stores(self) -> dict[str, set[str]]:
+    def _stores(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
-        for name, member in self.members.items():
-            for statement in units.statements(getattr(member, "body", ()), deep=True):
-                for target in units.targets(statement):
-                    while isinstance(target, ast.Subscript):
-                        target = target.value
-                    if isinstance(target, ast.Attribute) and units.on_self(target):
-                        found.setdefault(target.attr, set()).add(name)
-            if name != "__init__" and re.search(r"setattr\(|__dict__", self.scope.unit.source(member)):
-                found.setdefault("*", set()).add(name)
+        for cls in self.mro:
+            for attribute, methods in cls.outline.stores.items():
+                found[attribute] = found.get(attribute, set()) | methods
         return found
 
     def storers(self, attribute: str) -> set[str]:
         """The methods that may assign an attribute of `self`, or an item of it."""
-        return {name for cls in self.mro for key in (attribute, "*") for name in cls._own_stores.get(key, ())}
+        return {*self._stores.get(attribute, ()), *self._stores.get("*", ())}
 
-    @cached_property
-    def text_after_init(self) -> str:
-        """The source of its members other than the constructor."""
-        return "\n".join(self.scope.unit.source(member) for name, member in self.members.items() if name != "__init__")
+    def later_storers(self, attribute: str) -> set[str]:
+        return self.storers(attribute) - {"__init__"}

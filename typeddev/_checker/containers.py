@@ -248,4 +248,4 @@ def _view(mapping: Dict, name: str) -> Items:
 
 
 def is_numeric(value: Value) -> bool:
-    return isinstance(value, Number) or (isinstance(value, Const) and isinstance(value.value, int | float))
+    return isinstance(value, Number) or (isinstance(value, Const) and isinstance(value.value, (int, float)))

@@ -142,7 +142,7 @@ def conforms(run: Run, value: Value, spec: Spec, bound: Variables, node: Located
         return tensor is None or _is_on(run, tensor, spec.where, bound, node, subject)
     if kind == "device":
         origin = value.origin if isinstance(value, Tensor) else None
-        is_named = isinstance(value, Device | Const | Number | Opaque | Tensor)
+        is_named = isinstance(value, (Device, Const, Number, Opaque, Tensor))
         return not is_named or _is_on(run, Tensor(places.named(value), 1, origin), spec.where, bound, node, subject)
     if kind == "optional":
         pairs = [(value, spec.parts[0])]
@@ -172,7 +172,7 @@ def _callable_conforms(run: Run, function: Function, spec: Spec, bound: Variable
     facts = run.check.facts(function)
     own: dict[str, Tensor] = {}
     expected = dict(bound) if bound is not None else None
-    for parameter, part in zip(facts.positional, spec.parts[:-1], strict=False):
+    for parameter, part in zip(facts.outline.positional, spec.parts[:-1], strict=False):
         given = assume(run, part, parameter.arg, node, expected)
         wanted = facts.specs.get(parameter.arg, annotations.ANY)
         if not conforms(run, given, wanted, own, node, f"What {subject[:1].lower()}{subject[1:]} is called with"):
@@ -259,7 +259,7 @@ def check_result(run: Run, node: Located, value: Value) -> None:
     function = run.frame.function
     facts = run.check.facts(function) if function else None
     spec = facts.specs.get("return") if facts else None
-    if function and facts and spec and spec.is_contract and facts.is_generator == isinstance(node, ast.Yield):
+    if function and facts and spec and spec.is_contract and facts.outline.is_generator == isinstance(node, ast.Yield):
         conforms(run, value, spec, None, node, f'The result of "{function.name}"')
 
 
@@ -283,7 +283,7 @@ def promised(run: Run, spec: Spec, name: str, node: Located, value: Value, is_ke
     held = plain(value)
     is_vague = held is UNKNOWN or isinstance(held, Opaque)
     is_vague = is_vague or (
-        isinstance(held, Tensor | Device) and (held.where is None or isinstance(held.where, Symbol))
+        isinstance(held, (Tensor, Device)) and (held.where is None or isinstance(held.where, Symbol))
     )
     is_empty = isinstance(held, Seq) and not held.items.members
     if is_kept and not is_vague and not is_empty:
@@ -339,7 +339,7 @@ def fill_record(run: Run, instance: Instance, args: Args) -> None:
             run.heap.write(instance.attrs, name, given[name])
         elif run.deep and statement.value and args.more is None and not args.more_keywords:
             default = run.check.quietly(statement.value, owner.scope)
-            if isinstance(default, Const | Device):
+            if isinstance(default, (Const, Device)):
                 run.heap.write(instance.attrs, name, default)
     _remember(run, instance, bound)
 

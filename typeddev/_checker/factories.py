@@ -70,7 +70,7 @@ def _legacy(run: Run, name: str, args: Args) -> Value:
     where = CUDA if ".cuda." in name else CPU
     if args.keywords or (name == "torch.Tensor" and run.state["default"] is not UNKNOWN and not _has_default(run)):
         return Tensor(None, 1)
-    rank = len(args.values) if isinstance(data, Const | Number) and args.values else ranks.of_data(data).rank
+    rank = len(args.values) if isinstance(data, (Const, Number)) and args.values else ranks.of_data(data).rank
     origin = run.origin(args.node, "is made at {place} by a legacy constructor", is_default=where is CPU)
     made = Tensor(where, max(rank, 1), origin, lone=ranks.of_data(data).lone or ranks.of_sizes(args.values).lone)
     if isinstance(data, Tensor) and data.rank and meeting.clash(run, args.node, f'"{name}"', made, data):
@@ -104,7 +104,7 @@ def _load(run: Run, name: str, args: Args) -> Value:
             faults.report(run, args.node, _codes.REQUIRED, '"torch.load" is called without a device', [note])
         return opaques.fresh(run, args.node, "loaded", 'result of "torch.load"')
     location = plain(location or Const("cpu"))
-    where = places.named(location) if isinstance(location, Const | Device | Opaque) and location is not NONE else None
+    where = places.named(location) if isinstance(location, (Const, Device, Opaque)) and location is not NONE else None
     return Opaque("loaded", where, run.origin(args.node, "is loaded at {place}")) if where else UNKNOWN
 
 

@@ -1,4 +1,4 @@
-"""What is known of a function without following its body."""
+"""What a function's decorators and annotations say, which may depend on other files."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from typeddev._checker import annotations
+from typeddev._checker import annotations, outlines
 from typeddev._checker.annotations import ANY, Spec
 from typeddev._checker.values import Function, Ref
 
@@ -26,23 +26,13 @@ _TRANSPARENT = re.compile(
     r"|functools\.(wraps|lru_cache|cache)|abc\.abstractmethod|typing\.(override|final|no_type_check)"
     r"|typeddev\.(checked|guard)|jaxtyping\.jaxtyped|(beartype\.)+beartype|typeguard\.typechecked|pytest\.mark\..*"
 )
-_PLACES = re.compile(r"torch\.|\btd\.|\bnn\.|\.to\(|cuda|\.cpu\(|\.numpy\(|device|Loader|setattr|np\.")
-_CHANGES = re.compile(
-    r"\.to\(|\.cuda\(|\.cpu\(|setattr|\.data\b|\] *=|\.\w+ *=[^=]|\.(append|extend|update|pop|insert)\("
-)
 
 
 class Facts:
     def __init__(self, function: Function, check: Check) -> None:
         node = self._node = function.node
         self._scope, self._check = function.scope, check
-        arguments = node.args
-        self.positional = [*arguments.posonlyargs, *arguments.args]
-        self.named = [*self.positional, *arguments.kwonlyargs]
-        self.defaults = dict(
-            zip(reversed([a.arg for a in self.positional]), reversed(arguments.defaults), strict=False)
-        )
-        self.defaults.update((a.arg, d) for a, d in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if d)
+        self.outline = outlines.of_function(function.scope.unit, node)
         self.binding = ""
         self.is_transparent = True
         for decorator in getattr(node, "decorator_list", ()):
@@ -55,7 +45,7 @@ class Facts:
     def specs(self) -> dict[str, Spec]:
         """Of the annotated parameters, and of "return"."""
         arguments = self._node.args
-        everything = [*self.named, *filter(None, (arguments.vararg, arguments.kwarg))]
+        everything = [*self.outline.named, *filter(None, (arguments.vararg, arguments.kwarg))]
         nodes = {a.arg: a.annotation for a in everything} | {"return": getattr(self._node, "returns", None)}
         parsed = {name: annotations.parse(self._check, node, self._scope) for name, node in nodes.items() if node}
         return {name: spec for name, spec in parsed.items() if spec is not ANY}
@@ -63,31 +53,3 @@ class Facts:
     @cached_property
     def has_contract(self) -> bool:
         return any(spec.is_contract for spec in self.specs.values())
-
-    @cached_property
-    def text(self) -> str:
-        return self._scope.unit.source(self._node)
-
-    @cached_property
-    def places(self) -> bool:
-        """Whether it may make or place a tensor by itself."""
-        return bool(_PLACES.search(self.text))
-
-    @cached_property
-    def changes_arguments(self) -> bool:
-        return bool(_CHANGES.search(self.text))
-
-    @cached_property
-    def is_generator(self) -> bool:
-        return bool(re.search(r"^[^#\n]*\byield\b", self.text, re.MULTILINE)) and any(
-            isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(self._node)
-        )
-
-    @cached_property
-    def is_stub(self) -> bool:
-        """Whether its body says nothing, as that of an abstract method or a protocol."""
-        body = self._node.body
-        return isinstance(body, list) and all(
-            isinstance(s, ast.Pass | ast.Raise) or (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
-            for s in body
-        )

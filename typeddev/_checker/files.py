@@ -25,11 +25,11 @@ class Files:
         self._listings.clear()
 
     def exists(self, path: str) -> bool:
-        folder, name = os.path.split(path)
+        folder, _, name = path.rpartition(os.sep)
         listing = self._listings.get(folder)
         if listing is None:
             try:
-                listing = frozenset(os.listdir(folder))
+                listing = frozenset(os.listdir(folder + os.sep))
             except OSError:
                 listing = frozenset()
             self._listings[folder] = listing

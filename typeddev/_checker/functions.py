@@ -34,6 +34,8 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
     facts = run.check.facts(function)
     if not facts.is_transparent:
         return _skip(run, function, facts, args, receiver)
+    if args.node is run.dropped and facts.outline.only_validates and not facts.has_contract:
+        return NONE
     given = bind(function, facts, args, receiver)
     promised = None
     if facts.has_contract:
@@ -51,16 +53,15 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
 def bind(function: Function, facts: Facts, args: Args, receiver: Value | None) -> dict[str, Value]:
     """The arguments that were given, by parameter."""
     values = [receiver, *args.values] if receiver else args.values
-    given = {parameter.arg: value for parameter, value in zip(facts.positional, values, strict=False)}
+    given = {parameter.arg: value for parameter, value in zip(facts.outline.positional, values, strict=False)}
     arguments = function.node.args
     if arguments.vararg:
-        rest = tuple(values[len(facts.positional) :])
+        rest = tuple(values[len(facts.outline.positional) :])
         given[arguments.vararg.arg] = Seq((*rest, *(args.more or ())), args.more is None, "tuple")
     surplus: dict[object, Value] = {}
     if args.keywords:
-        names = {parameter.arg for parameter in facts.named}
         for name, value in args.keywords.items():
-            if name in names:
+            if name in facts.outline.names:
                 given[name] = value
             else:
                 surplus[name] = value
@@ -71,7 +72,7 @@ def bind(function: Function, facts: Facts, args: Args, receiver: Value | None) -
 
 def _is_worth_following(run: Run, function: Function, facts: Facts, given: dict[str, Value]) -> bool:
     frame: Frame | None = run.frame
-    if run.fuel <= 0 or run.frame.depth >= run.max_depth or function.scope.unit.is_installed or facts.is_stub:
+    if run.fuel <= 0 or run.frame.depth >= run.max_depth or function.scope.unit.is_installed or facts.outline.is_stub:
         return False
     entered = 0
     while frame:
@@ -79,7 +80,7 @@ def _is_worth_following(run: Run, function: Function, facts: Facts, given: dict[
         frame = frame.parent
     if entered > run.deep:  # a model's parts may be of one class, so a program gets a second turn
         return False
-    return run.deep or facts.places or any(_is_live(value) for value in given.values())
+    return run.deep or facts.outline.places or any(_is_live(value) for value in given.values())
 
 
 def _is_live(value: Value, depth: int = 0) -> bool:
@@ -90,7 +91,7 @@ def _is_live(value: Value, depth: int = 0) -> bool:
         return depth < 2 and any(_is_live(member, depth + 1) for member in value.items.members)
     if isinstance(value, Dict):
         return depth < 2 and any(_is_live(member, depth + 1) for member in value.entries.known.values())
-    return isinstance(value, Tensor | Instance | Device | Function | Bound)
+    return isinstance(value, (Tensor, Instance, Device, Function, Bound))
 
 
 def _follow(
@@ -99,14 +100,16 @@ def _follow(
     heap, caller = run.heap, run.frame
     scope = Scope(function.scope.unit, function.scope)
     run.frame = frame = Frame(scope, function, caller, args.node, heap.mark())
-    frame.receiver = receiver or (given.get(facts.positional[0].arg) if function.owner and facts.positional else None)
+    frame.receiver = receiver or (
+        given.get(facts.outline.positional[0].arg) if function.owner and facts.outline.positional else None
+    )
     run.fuel -= 1
     try:
-        for parameter in facts.named:
+        for parameter in facts.outline.named:
             name = parameter.arg
             if name not in given:
                 is_open = args.more_keywords or args.more is not None
-                default = facts.defaults.get(name)
+                default = facts.outline.defaults.get(name)
                 given[name] = Opaque(name) if is_open or default is None else run.eval(default)
             elif name in facts.specs:
                 given[name] = contracts.refine(run, given[name], facts.specs[name], parameter)
@@ -115,7 +118,7 @@ def _follow(
         result = leave(run, run.block(body)) if isinstance(body, list) else run.eval(body)
     finally:
         run.frame = caller
-    if frame.yields or facts.is_generator:
+    if frame.yields or facts.outline.is_generator:
         return Seq(joins.union(frame.yields) or (UNKNOWN,), False, "")
     return result
 
@@ -136,7 +139,7 @@ def leave(run: Run, falls_off: bool) -> Value:
     if not exits:
         return UNKNOWN
     guard = branches.deciding(exits, frame.parent.guard if frame.parent else None) if len(exits) > 1 else None
-    joins.merge(heap, [exit_.changes for exit_ in exits], guard)
+    joins.merge(heap, frame.mark, [exit_.changes for exit_ in exits], guard)
     result = exits[0].value
     for exit_ in exits[1:]:
         result = joins.join(result, exit_.value, guard)
@@ -145,13 +148,13 @@ def leave(run: Run, falls_off: bool) -> Value:
 
 def _skip(run: Run, function: Function, facts: Facts, args: Args, receiver: Value | None) -> Value:
     """The body is not followed, so whatever it may have changed is unknown."""
-    is_harmless = facts.is_transparent and facts.is_stub
+    is_harmless = facts.is_transparent and facts.outline.is_stub
     if not is_harmless:
         for value in args.all():
             placement.escape(run, value)
         if isinstance(receiver, Instance):
-            placement.after_unseen_method(run, receiver, function, facts.changes_arguments)
-        if "global " in facts.text or "nonlocal " in facts.text or (run.deep and facts.changes_arguments):
+            placement.after_unseen_method(run, receiver, function, facts.outline)
+        if facts.outline.has_outer_names or (run.deep and facts.outline.changes_arguments):
             _escape_outer_variables(run, function)
     result = presumed(run, function, facts, args.node)
     if isinstance(result, Opaque) and isinstance(receiver, Instance) and receiver.is_module:
@@ -161,7 +164,7 @@ def _skip(run: Run, function: Function, facts: Facts, args: Args, receiver: Valu
 
 def _escape_outer_variables(run: Run, function: Function) -> None:
     used = {node.id for node in ast.walk(function.node) if isinstance(node, ast.Name)}
-    declared = {n for s in ast.walk(function.node) if isinstance(s, ast.Global | ast.Nonlocal) for n in s.names}
+    declared = {n for s in ast.walk(function.node) if isinstance(s, (ast.Global, ast.Nonlocal)) for n in s.names}
     scope: Scope | None = function.scope
     while scope:
         for name in used & scope.names.keys():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 _CPU_OR_GPU = re.compile(r"cuda|gpu|cpu|accelerator|(?<![a-z])host", re.IGNORECASE)
@@ -18,7 +19,7 @@ class Guard(NamedTuple):
 
     @property
     def is_about_placement(self) -> bool:
-        return self.reads_device or any(_PLACEMENT.search(word) for word in _words(self.test, texts=True))
+        return self.reads_device or _mentions_placement(self.test)
 
 
 def excuses(guard: Guard | None, causes: list[ast.AST]) -> bool:
@@ -31,6 +32,11 @@ def excuses(guard: Guard | None, causes: list[ast.AST]) -> bool:
             return True
         guard = guard.outer
     return False
+
+
+@lru_cache(maxsize=4096)
+def _mentions_placement(test: ast.expr) -> bool:
+    return bool(_PLACEMENT.search(" ".join(_words(test, texts=True))))
 
 
 def _words(test: ast.AST, texts: bool = False) -> list[str]:

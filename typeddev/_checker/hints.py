@@ -26,6 +26,6 @@ def spell(value: Value, even_unknown: bool = False) -> str | None:
 class HintingRun(Run):
     def eval(self, node: ast.expr) -> Value:
         value = super().eval(node)
-        if isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript):
+        if isinstance(node, (ast.Name, ast.Attribute, ast.Call, ast.Subscript)):
             self.check.hint(self, node, value)
         return value

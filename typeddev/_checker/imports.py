@@ -23,12 +23,18 @@ class Imports:
         self._files = files
         self._roots = roots
         self._installed = installed
+        self._modules: dict[tuple[str, bool, str, int], Namespace | Ref] = {}
+        self._found: dict[tuple[str, str, bool], Namespace | None] = {}
         self._units: dict[str, Unit | None] = {}
 
     def keep(self, unit: Unit) -> None:
         self._units[unit.path] = unit
 
     def module(self, importer: Unit, dotted: str, level: int) -> Namespace | Ref:
+        key = (importer.folder, importer.is_installed, dotted, level)
+        return self._modules.get(key) or self._modules.setdefault(key, self._seek(importer, dotted, level))
+
+    def _seek(self, importer: Unit, dotted: str, level: int) -> Namespace | Ref:
         parts = dotted.split(".") if dotted else []
         found: Namespace | None
         if level:
@@ -78,7 +84,7 @@ class Imports:
         return unit
 
     def _top(self, importer: Unit, name: str) -> Namespace | None:
-        beside = top = os.path.dirname(importer.path)
+        beside = top = importer.folder
         while self._files.exists(os.path.join(top, "__init__.py")) and os.path.dirname(top) != top:
             top = os.path.dirname(top)
         own = [] if importer.is_installed else list(dict.fromkeys([top, beside, *self._roots]))
@@ -91,7 +97,12 @@ class Imports:
         return bare
 
     def _inside(self, folder: str, name: str, dotted: str, is_installed: bool) -> Namespace | None:
-        base = os.path.join(folder, name)
+        key = (folder, dotted, is_installed)
+        if key not in self._found:
+            self._found[key] = self._at(os.path.join(folder, name), dotted, is_installed)
+        return self._found[key]
+
+    def _at(self, base: str, dotted: str, is_installed: bool) -> Namespace | None:
         package = self._package(dotted, base, is_installed)
         if package.path:
             return package

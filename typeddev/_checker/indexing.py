@@ -30,7 +30,7 @@ def read(run: Run, node: ast.Subscript, tensor: Tensor, index: Value) -> Value:
             kept += 1
         elif part is NONE:
             added += 1
-        elif isinstance(part, Const | Number):
+        elif isinstance(part, (Const, Number)):
             dropped += not (isinstance(part, Const) and part.value is Ellipsis)
         else:
             dropped += 1

@@ -13,7 +13,7 @@ from functools import reduce
 from typeddev._checker import devices
 from typeddev._checker.devices import CPU, Fixed, Symbol, Where
 from typeddev._checker.guards import Guard
-from typeddev._checker.heap import ABSENT, Changes, Heap
+from typeddev._checker.heap import ABSENT, Changes, Heap, Mark
 from typeddev._checker.values import (
     DEVICE_TEST,
     HOME,
@@ -47,8 +47,8 @@ MAX_MEMBERS = 6
 MAX_DEPTH = 4
 
 
-def merge(heap: Heap, outcomes: Sequence[Changes], guard: Guard | None) -> None:
-    """Write the join of several flows that each started from the present state."""
+def merge(heap: Heap, mark: Mark, outcomes: Sequence[Changes], guard: Guard | None) -> None:
+    """Write the join of several flows that each started at `mark`, which is the present state."""
     if len(outcomes) == 1:
         heap.redo(outcomes[0])
         return
@@ -57,7 +57,10 @@ def merge(heap: Heap, outcomes: Sequence[Changes], guard: Guard | None) -> None:
         before = cell.get(key, ABSENT)
         result = ABSENT
         for outcome in outcomes:
-            value = outcome[place][2] if place in outcome else before
+            if place in outcome:
+                value = outcome[place][2]
+            else:
+                value = before if before is not ABSENT and heap.exists_in(outcome, cell, mark) else ABSENT
             if value is not ABSENT and value is not result:
                 result = value if result is ABSENT else join(result, value, guard)
         heap.write(cell, key, result)
@@ -91,7 +94,7 @@ def join(a: Value, b: Value, guard: Guard | None = None, depth: int = 0) -> Valu
         return _join_objects(a, b)
     if isinstance(a, Parameter) and isinstance(b, Parameter):
         return Parameter(_join_tensors(a.tensor, b.tensor, guard))
-    if isinstance(a, Tensor | Parameter) or isinstance(b, Tensor | Parameter):
+    if isinstance(a, (Tensor, Parameter)) or isinstance(b, (Tensor, Parameter)):
         return _join_with_tensor(a, b, guard)
     if isinstance(a, Opaque) and isinstance(b, Opaque):
         joined = _join_tensors(Tensor(a.where, 0, a.origin), Tensor(b.where, 0, b.origin), guard)
@@ -114,9 +117,9 @@ def union(members: Sequence[Value]) -> tuple[Value, ...]:
 
 
 def _likeness(value: Value) -> object:
-    if isinstance(value, Tensor | Device):
+    if isinstance(value, (Tensor, Device)):
         return type(value), value.where
-    if isinstance(value, Const | Number):
+    if isinstance(value, (Const, Number)):
         return Const
     return value
 
@@ -134,7 +137,7 @@ def _join_objects(a: Value, b: Value) -> Value:
         a, b = b, a
     assert isinstance(a, Instance)
     if not isinstance(b, Instance):
-        return UNKNOWN if a.is_module and isinstance(b, Tensor | Parameter) else _lose(a, b)
+        return UNKNOWN if a.is_module and isinstance(b, (Tensor, Parameter)) else _lose(a, b)
     if a.is_module != b.is_module:
         return _lose(a, b)
     if a.is_module:
@@ -162,11 +165,11 @@ def _home(module: Instance) -> Where:
 
 def _devices_in(instance: Instance) -> set[Where]:
     held = (plain(value) for value in instance.attrs.values())
-    return {value.where for value in held if isinstance(value, Tensor | Device)}
+    return {value.where for value in held if isinstance(value, (Tensor, Device))}
 
 
 def _join_with_tensor(a: Value, b: Value, guard: Guard | None) -> Value:
-    if not isinstance(a, Tensor | Parameter):
+    if not isinstance(a, (Tensor, Parameter)):
         a, b = b, a
     first, second = as_tensor(a), as_tensor(b)
     assert first
@@ -174,7 +177,7 @@ def _join_with_tensor(a: Value, b: Value, guard: Guard | None) -> Value:
         return _join_tensors(first, second, guard)
     if isinstance(a, Parameter):
         return a
-    return first.ranked(0) if isinstance(b, Const | Number) else UNKNOWN
+    return first.ranked(0) if isinstance(b, (Const, Number)) else UNKNOWN
 
 
 def _join_tensors(a: Tensor, b: Tensor, guard: Guard | None) -> Tensor:

@@ -103,7 +103,7 @@ def _sample(run: Run, dataset: Value, node: Located) -> Value:
         return calls.call(run, attributes.load(run, dataset, "__getitem__", node), Args(node, [NUMBER]))
     if isinstance(dataset, Instance) and FROM_FILES in dataset.attrs:
         return UNKNOWN
-    is_plain = isinstance(dataset, Seq | Tensor) or (isinstance(dataset, Instance) and dataset.kind != "DataLoader")
+    is_plain = isinstance(dataset, (Seq, Tensor)) or (isinstance(dataset, Instance) and dataset.kind != "DataLoader")
     return containers.any_member(containers.iterate(run, dataset, node).members) if is_plain else UNKNOWN
 
 
@@ -119,4 +119,4 @@ def _collated(sample: Value, origin: Origin | None, is_host: bool, depth: int) -
     if isinstance(sample, Dict) and depth < 4:
         known = {key: _collated(member, origin, is_host, depth + 1) for key, member in sample.entries.known.items()}
         return Dict(known, (UNKNOWN,) * bool(sample.entries.rest))
-    return Opaque("batch", CPU, origin) if is_host and not isinstance(sample, Const | Instance) else UNKNOWN
+    return Opaque("batch", CPU, origin) if is_host and not isinstance(sample, (Const, Instance)) else UNKNOWN

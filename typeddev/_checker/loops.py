@@ -10,7 +10,7 @@ from typeddev._checker import branches, containers, joins, variables
 from typeddev._checker.devices import Symbol
 from typeddev._checker.dispatch import handles
 from typeddev._checker.guards import Guard
-from typeddev._checker.heap import ABSENT
+from typeddev._checker.heap import Mark
 from typeddev._checker.run import Exit, Loop
 from typeddev._checker.values import (
     NONE,
@@ -116,25 +116,19 @@ def _repeat(run: Run, node: ast.For | ast.While, items: Items, enter: Callable[[
     return _leave(run, start, breaks, outer_guard)
 
 
-def _leave(run: Run, mark: int, exits: Sequence[Exit], base: Guard | None) -> bool:
+def _leave(run: Run, mark: Mark, exits: Sequence[Exit], base: Guard | None) -> bool:
     run.heap.undo(mark)
     run.frame.guard = base
     if exits:
-        joins.merge(run.heap, [exit_.changes for exit_ in exits], branches.deciding(exits, base))
+        joins.merge(run.heap, mark, [exit_.changes for exit_ in exits], branches.deciding(exits, base))
     return bool(exits)
 
 
-def _first_writes(run: Run, mark: int) -> list[tuple[dict[object, Value], object, Value]]:
-    """Each place that existed at `mark` and was written since, with the value that it had then."""
-    first = {(id(cell), key): (cell, key, old) for cell, key, old in reversed(run.heap.trail[mark:])}
-    return [write for write in first.values() if write[2] is not ABSENT]
-
-
-def _next_turn_differs(run: Run, mark: int, used_constants: bool) -> bool:
-    for cell, key, old in _first_writes(run, mark):
+def _next_turn_differs(run: Run, mark: Mark, used_constants: bool) -> bool:
+    for cell, key, old in run.heap.first_writes(mark):
         before, after = plain(old), plain(cell[key])
-        if isinstance(before, Tensor | Device):
-            is_placed = isinstance(after, Tensor | Device | Opaque) and after.where is not None
+        if isinstance(before, (Tensor, Device)):
+            is_placed = isinstance(after, (Tensor, Device, Opaque)) and after.where is not None
             if is_placed and after.where is not before.where and not isinstance(before.where, Symbol):
                 return True
         elif isinstance(before, Const) and before is not after and (used_constants or isinstance(after, Tensor)):
@@ -142,9 +136,9 @@ def _next_turn_differs(run: Run, mark: int, used_constants: bool) -> bool:
     return False
 
 
-def generalise(run: Run, mark: int) -> None:
+def generalise(run: Run, mark: Mark) -> None:
     """Forget how many turns there were."""
-    for cell, key, old in _first_writes(run, mark):
+    for cell, key, old in run.heap.first_writes(mark):
         new = cell[key]
         if isinstance(new, Items) and isinstance(old, Items) and len(new.members) != len(old.members):
             run.heap.write(cell, key, Items(joins.union(new.members), False))

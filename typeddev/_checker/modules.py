@@ -55,9 +55,13 @@ def is_buffer(module: Instance, name: object) -> bool:
     return ("buffer", name) in module.attrs
 
 
+def _present(value: Value) -> Value:
+    return value.value if isinstance(value, Maybe) else value
+
+
 def store(run: Run, module: Instance, name: str, value: Value, statement: ast.stmt | None) -> None:
     attrs, write = module.attrs, run.heap.write
-    held = value.value if isinstance(value, Maybe) else value
+    held = _present(value)
     members = attrs.get(MEMBERS)
     if isinstance(held, Parameter) and held.is_buffer:
         write(attrs, ("buffer", name), TRUE)
@@ -69,7 +73,7 @@ def store(run: Run, module: Instance, name: str, value: Value, statement: ast.st
         value = Maybe(tagged) if isinstance(value, Maybe) else tagged
     elif isinstance(members, Dict) and isinstance(held, Instance) and held.is_module:
         containers.put(run, members, Const(name), held)
-    elif isinstance(members, Seq) and module.kind == "Sequential" and isinstance(held, Instance | Opaque):
+    elif isinstance(members, Seq) and module.kind == "Sequential" and isinstance(held, (Instance, Opaque)):
         items = members.items
         position = int(name) if name.isdigit() and items.exact else len(items.members)
         if name.isdigit() or name not in attrs:
@@ -81,7 +85,7 @@ def store(run: Run, module: Instance, name: str, value: Value, statement: ast.st
 def store_unnamed(run: Run, module: Instance, value: Value) -> None:
     """An attribute is set, or something is registered, under a name that is not known."""
     held = plain(value) if not isinstance(value, Parameter) else value
-    if isinstance(held, Parameter | Instance):
+    if isinstance(held, (Parameter, Instance)):
         members = module.attrs.get(MEMBERS) if module.kind == "Sequential" else module.attrs.get(UNNAMED)
         if not isinstance(members, Seq):
             members = Seq((), False)
@@ -122,10 +126,10 @@ def attribute(run: Run, module: Instance, name: str) -> Value | None:
 def registered(module: Instance) -> Iterator[tuple[object, Value]]:
     """Its parameters, buffers and submodules, and what may be one."""
     for name, value in list(module.attrs.items()):
-        held = value.value if isinstance(value, Maybe) else value
+        held = _present(value)
         if name in (MEMBERS, UNNAMED):
             if isinstance(held, Dict):
-                yield from held.entries.known.items()
+                yield from ((key, _present(member)) for key, member in held.entries.known.items())
                 yield from ((None, member) for member in held.entries.rest)
             elif isinstance(held, Seq):
                 is_exact = held.items.exact
@@ -226,7 +230,11 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
             placement.move(run, module, Tensor(None))
     elif name == "apply":
         function = getattr(args.get(0), "function", args.get(0))
-        if not isinstance(function, Function) or ".to(" in (text := run.check.facts(function).text) or "cuda" in text:
+        if (
+            not isinstance(function, Function)
+            or ".to(" in (text := run.check.facts(function).outline.text)
+            or "cuda" in text
+        ):
             placement.escape(run, module)
         return module
     elif name in _KEEPING.split():
@@ -258,7 +266,7 @@ def _listing(run: Run, module: Instance, method: str) -> Value:
     pairs: list[tuple[object, Value]]
     is_exact = False
     if what == "children" and is_built:
-        pairs = [(n, v) for n, v in registered(module) if isinstance(v, Instance | Opaque)]
+        pairs = [(n, v) for n, v in registered(module) if isinstance(v, (Instance, Opaque))]
         pairs = list({id(value): (name, value) for name, value in pairs}.values())
         is_exact = all(isinstance(name, str) for name, _ in pairs) and not (module.cls and module.cls.has_unknown_base)
     elif what in ("parameters", "buffers"):

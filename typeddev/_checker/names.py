@@ -103,17 +103,17 @@ class Names:
 
     def _bound(self, unit: Unit, name: str, bindings: list[Binding]) -> Value:
         first, last = bindings[0], bindings[-1]
-        if isinstance(first, Imported) and not isinstance(last, ast.FunctionDef | ast.ClassDef):
+        if isinstance(first, Imported) and not isinstance(last, (ast.FunctionDef, ast.ClassDef)):
             return self.imported(unit, first)  # later bindings are fallbacks for a failed import
         if unit.is_installed and "typeddev" not in unit.text:
             return UNKNOWN
-        if isinstance(last, ast.FunctionDef | ast.AsyncFunctionDef):
+        if isinstance(last, (ast.FunctionDef, ast.AsyncFunctionDef)):
             return Function(last, self.scope(unit))
         if isinstance(last, ast.ClassDef):
             return Class(last, self.scope(unit), self._check)
         if isinstance(first, ast.AnnAssign) and (promised := self._check.global_promise(unit, name, first)):
             return promised if len(bindings) == 1 else Opaque(name)
-        if len(bindings) > 1 or not isinstance(last, ast.Assign | ast.AnnAssign) or last.value is None:
+        if len(bindings) > 1 or not isinstance(last, (ast.Assign, ast.AnnAssign)) or last.value is None:
             return Opaque(name)
         is_unpacked = isinstance(last, ast.Assign) and not all(isinstance(t, ast.Name) for t in last.targets)
         if is_unpacked or isinstance(last.value, _COLLECTIONS):
@@ -124,13 +124,13 @@ class Names:
 def settled(name: str, value: Value) -> Value:
     """What can be relied on, at any later time, of a global or a class attribute that is assigned once."""
     held = plain(value)
-    if isinstance(held, Instance | Dict) or (isinstance(held, Seq) and held.kind != "tuple"):
+    if isinstance(held, (Instance, Dict)) or (isinstance(held, Seq) and held.kind != "tuple"):
         return Opaque(name)
     where = held.where if isinstance(held, Device) else None
     if isinstance(held, Const):
         if isinstance(held.value, bool):
             return NUMBER  # a switch: both of its branches deserve checking
-        if not isinstance(held.value, str | int | float):
+        if not isinstance(held.value, (str, int, float)):
             return Opaque(name)
         where = devices.parse(str(held.value))
     if where is CPU and not re.search("cpu|host", name, re.IGNORECASE):

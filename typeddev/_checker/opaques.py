@@ -171,7 +171,7 @@ def follow(result: Opaque, args: Args, home: devices.Where) -> None:
     symbol = result.where
     assert isinstance(symbol, Symbol)
     first = plain(args.values[0]) if args.values else next((plain(v) for v in args.keywords.values()), None)
-    where = first.where if isinstance(first, Tensor | Opaque) and not devices.may_be_gpu(home) else home
+    where = first.where if isinstance(first, (Tensor, Opaque)) and not devices.may_be_gpu(home) else home
     if isinstance(where, Symbol):
         symbol.parent, symbol.cause = where, where.cause
     elif where is not CPU:

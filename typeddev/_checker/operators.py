@@ -72,13 +72,13 @@ def _binary(run: Run, node: ast.BinOp) -> Value:
 def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_place: bool = False) -> Value:
     a, b = plain(left), plain(right)
     symbol, method, fold = _OPERATORS[type(op)]
-    if isinstance(a, Const | Number) and isinstance(b, Const | Number):
+    if isinstance(a, (Const, Number)) and isinstance(b, (Const, Number)):
         return _of_constants(a, b, fold)
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         return _of_tensors(run, node, symbol, method, a, b, in_place)
     if isinstance(a, Instance) and a.cls and a.cls.find(f"__{method}__"):
         return calls.call(run, attributes.load(run, a, f"__{method}__", node), Args(node, [b]))
-    if isinstance(a, Seq | Shape | Dict | Instance) or isinstance(b, Seq | Shape):
+    if isinstance(a, (Seq, Shape, Dict, Instance)) or isinstance(b, (Seq, Shape)):
         return containers.combine(run, symbol, a, b, in_place)
     if named := expressions.gpu_name(a, b):
         return named
@@ -106,7 +106,7 @@ def _of_constants(a: Const | Number, b: Const | Number, fold: Callable[[Any, Any
 def _of_tensors(run: Run, node: Located, symbol: str, method: str, a: Value, b: Value, in_place: bool) -> Value:
     tensor, other = (a, b) if isinstance(a, Tensor) else (b, a)
     assert isinstance(tensor, Tensor)
-    if isinstance(other, Const | Number):
+    if isinstance(other, (Const, Number)):
         return tensor
     what = f'"{symbol}="' if in_place else f'"{symbol}"'
     if other is ARRAY:
@@ -139,7 +139,7 @@ def _of_opaques(run: Run, node: Located, symbol: str, a: Value, b: Value) -> Val
         return TEXT
     if other is ARRAY and opaque.is_proven:
         meeting.need_cpu(run, node, f'"{symbol}" with a NumPy array', Tensor(opaque.where, 1, opaque.origin))
-    return _derived(opaque) if isinstance(other, Const | Number) or opaque.is_tensor else UNKNOWN
+    return _derived(opaque) if isinstance(other, (Const, Number)) or opaque.is_tensor else UNKNOWN
 
 
 def _derived(value: Opaque) -> Value:
@@ -154,8 +154,10 @@ def _unary(run: Run, node: ast.UnaryOp) -> Value:
         return Const(not decided) if decided is not None else DEVICE_TEST if value is DEVICE_TEST else NUMBER
     value = plain(value)
     if isinstance(value, Const):
-        return Const(-value.value) if isinstance(node.op, ast.USub) and isinstance(value.value, int | float) else NUMBER
-    return value if isinstance(value, Tensor | Opaque | Marker) else NUMBER if isinstance(value, Number) else UNKNOWN
+        return (
+            Const(-value.value) if isinstance(node.op, ast.USub) and isinstance(value.value, (int, float)) else NUMBER
+        )
+    return value if isinstance(value, (Tensor, Opaque, Marker)) else NUMBER if isinstance(value, Number) else UNKNOWN
 
 
 @handles(ast.Compare)
@@ -164,9 +166,9 @@ def _compare(run: Run, node: ast.Compare) -> Value:
     results = []
     for op, comparator in zip(node.ops, node.comparators, strict=True):
         right = run.eval(comparator)
-        if isinstance(op, ast.Is | ast.IsNot):
+        if isinstance(op, (ast.Is, ast.IsNot)):
             results.append(_negated(_identical(left, right), isinstance(op, ast.IsNot)))
-        elif isinstance(op, ast.In | ast.NotIn):
+        elif isinstance(op, (ast.In, ast.NotIn)):
             results.append(_negated(_contains(run, node, plain(right), plain(left)), isinstance(op, ast.NotIn)))
         else:
             results.append(_ordered(run, node, op, left, right))
@@ -182,8 +184,8 @@ def _identical(a: Value, b: Value) -> Value:
     if isinstance(a, Const) and isinstance(b, Const):
         return Const(type(a.value) is type(b.value) and a.value == b.value)
     other = b if a is NONE else a if b is NONE else None
-    is_unsure = other is None or isinstance(other, Maybe | Opaque | Marker | Ref | Number)
-    is_unsure = is_unsure or (isinstance(other, Tensor | Device) and other.where is None)
+    is_unsure = other is None or isinstance(other, (Maybe, Opaque, Marker, Ref, Number))
+    is_unsure = is_unsure or (isinstance(other, (Tensor, Device)) and other.where is None)
     return NUMBER if is_unsure else Const(False)
 
 
@@ -212,7 +214,7 @@ def _ordered(run: Run, node: ast.Compare, op: ast.cmpop, left: Value, right: Val
     if isinstance(a, Device) or isinstance(b, Device):
         return (
             _negated(_same_device(a, b), isinstance(op, ast.NotEq))
-            if isinstance(op, ast.Eq | ast.NotEq)
+            if isinstance(op, (ast.Eq, ast.NotEq))
             else DEVICE_TEST
         )
     if isinstance(left, Maybe) and isinstance(a, Const):

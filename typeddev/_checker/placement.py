@@ -34,6 +34,7 @@ from typeddev._checker.values import (
 )
 
 if TYPE_CHECKING:
+    from typeddev._checker.outlines import FunctionOutline
     from typeddev._checker.run import Run
 
 MAX_DEPTH = 40
@@ -73,7 +74,7 @@ def move(run: Run, module: Instance, target: Tensor) -> None:
         for name, value in modules.registered(part):
             if isinstance(value, Parameter):
                 write(value.cell, 0, value.tensor.at(target.where, target.origin))
-            elif modules.is_buffer(part, name) and isinstance(value, Tensor | Opaque):
+            elif modules.is_buffer(part, name) and isinstance(value, (Tensor, Opaque)):
                 moved = Tensor(target.where, value.rank if isinstance(value, Tensor) else 0, target.origin, True)
                 write(attrs, name, Maybe(moved) if isinstance(attrs[name], Maybe) else moved)
     seen: set[object] = set(parts)
@@ -85,7 +86,7 @@ def move(run: Run, module: Instance, target: Tensor) -> None:
             if isinstance(name, str) and name.isidentifier():
                 if isinstance(value, Opaque) and not value.is_proven and not isinstance(value.where, Symbol):
                     write(part.attrs, name, Opaque(value.name))  # it may be a module, and then it moved
-                elif not isinstance(value, Tensor | Parameter):
+                elif not isinstance(value, (Tensor, Parameter)):
                     _rewrite(run, value, lambda tensor, name=name: _left_in(name, tensor), seen)  # type: ignore[misc]
 
 
@@ -102,7 +103,7 @@ def _rewrite(run: Run, value: Value, change: Callable[[Tensor], Value], seen: se
     if isinstance(value, Maybe):
         inner = _rewrite(run, value.value, change, seen, depth)
         return value if inner is value.value else Maybe(inner)
-    if not isinstance(value, Parameter | Seq | Dict | Instance) or value in seen or depth > MAX_DEPTH:
+    if not isinstance(value, (Parameter, Seq, Dict, Instance)) or value in seen or depth > MAX_DEPTH:
         return value
     seen.add(value)
     write = run.heap.write
@@ -136,13 +137,13 @@ def escape(run: Run, value: Value) -> None:
     """Code that is not followed may have moved whatever this holds, and added to it."""
     if isinstance(value, Maybe):
         value = value.value
-    if isinstance(value, Bound | Method):
+    if isinstance(value, (Bound, Method)):
         value = value.receiver
     if isinstance(value, Opaque):
         if value.where is CPU and not value.is_proven:
             run.heap.write(value.parts, opaques.SHUFFLED, UNKNOWN)
         return
-    if not isinstance(value, Instance | Seq | Dict):
+    if not isinstance(value, (Instance, Seq, Dict)):
         return
     seen: set[object] = set()
     _rewrite(run, value, _unsure, seen)
@@ -173,24 +174,17 @@ def forget_plain_attributes(run: Run, module: Instance) -> None:
                 run.heap.write(module.attrs, name, changed)
 
 
-def after_unseen_method(run: Run, receiver: Instance, method: Function, changes: bool) -> None:
+def after_unseen_method(run: Run, receiver: Instance, method: Function, outline: FunctionOutline) -> None:
     """A method of the checked code ran on it, and was not followed."""
     cls = receiver.cls
-    if cls is None or (UNBUILT in receiver.attrs and not changes):
+    if cls is None or (UNBUILT in receiver.attrs and not outline.changes_arguments):
         return
-    is_whole = method.name == "__init__" or (
-        changes and re.search(r"\.to\(|\.cuda\(|\.cpu\(", run.check.facts(method).text)
-    )
-    if is_whole:
+    if method.name == "__init__" or outline.moves:
         escape(run, receiver)
     for name, value in list(receiver.attrs.items()):
-        is_plain = isinstance(name, str) and not isinstance(value, Instance | Parameter | Opaque)
-        if (
-            is_plain
-            and name.isidentifier()
-            and cls.storers(name) - {"__init__"}
-            and not modules.is_buffer(receiver, name)
-        ):
+        if isinstance(value, (Instance, Parameter, Opaque)) or not (isinstance(name, str) and name.isidentifier()):
+            continue
+        if cls.later_storers(name) and not modules.is_buffer(receiver, name):
             run.heap.write(receiver.attrs, name, Opaque(f"self.{name}"))
 
 

@@ -77,7 +77,7 @@ def _reduced(tensor: Tensor, given: Mapping[str, list[Value]]) -> Tensor:
         return Tensor(None, tensor.rank, loose=tensor.loose, lone=not dims)
     if len(dims) == 1 and isinstance(dims[0], Seq) and dims[0].items.exact:
         dims = list(dims[0].items.members)
-    if not dims or any(dim is NONE or not isinstance(dim, Const | Number) for dim in dims):
+    if not dims or any(dim is NONE or not isinstance(dim, (Const, Number)) for dim in dims):
         return Tensor(None)
     rank = max(tensor.rank - len(dims), int(tensor.loose and tensor.rank > 0 and len(dims) == 1))
     return Tensor(None, rank, loose=tensor.loose and len(dims) == 1)

@@ -50,7 +50,7 @@ def check_file(check: Check) -> None:
 
 def _check_definition(check: Check, node: ast.stmt, scope: Scope) -> None:
     nested: list[tuple[ast.stmt, Scope]] = []
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+    if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
         function = Function(node, scope)
         text = scope.unit.source(node)
         with check.running(scope, function, deep=bool(_PICKS_DEVICE.search(text))) as run:
@@ -75,9 +75,9 @@ def _unsettle(scope: Scope) -> None:
     """An inner function runs at some later time, when the variables around it may have changed."""
     for name, value in scope.names.items():
         held = plain(value)
-        if isinstance(held, Tensor | Device) and held.where is CPU:
+        if isinstance(held, (Tensor, Device)) and held.where is CPU:
             scope.names[name] = UNKNOWN
-        elif isinstance(held, Const | Seq | Dict | Instance):
+        elif isinstance(held, (Const, Seq, Dict, Instance)):
             scope.names[name] = Opaque(name)
 
 
@@ -97,13 +97,14 @@ def enter(run: Run, function: Function, receiver: Value | None) -> None:
     takes_batches = owner is not None and (owner.is_module or owner.derives_from("autograd.Function"))
     takes_batches = takes_batches and bool(_TAKES_BATCHES.fullmatch(function.name))
     skipped = int(
-        receiver is not None or (takes_batches and bool(facts.positional) and facts.positional[0].arg == "ctx")
+        receiver is not None
+        or (takes_batches and bool(facts.outline.positional) and facts.outline.positional[0].arg == "ctx")
     )
-    for position, parameter in enumerate(facts.named):
-        name, default = parameter.arg, facts.defaults.get(parameter.arg)
-        if receiver and not position and facts.positional:
+    for position, parameter in enumerate(facts.outline.named):
+        name, default = parameter.arg, facts.outline.defaults.get(parameter.arg)
+        if receiver and not position and facts.outline.positional:
             scope.names[name] = receiver
-        elif name not in facts.specs and isinstance(default, ast.Constant) and isinstance(default.value, int | float):
+        elif name not in facts.specs and isinstance(default, ast.Constant) and isinstance(default.value, (int, float)):
             scope.names[name] = NUMBER
         else:
             value = scope.names[name] = contracts.assume(run, facts.specs.get(name, ANY), name, parameter, None)
@@ -126,10 +127,10 @@ def enter(run: Run, function: Function, receiver: Value | None) -> None:
 
 def _mark_input(value: Value, is_first: bool) -> None:
     held = plain(value)
-    if isinstance(held, Seq | Dict):
+    if isinstance(held, (Seq, Dict)):
         for member in held.items.members if isinstance(held, Seq) else held.entries.rest:
             _mark_input(member, is_first=False)
-    elif isinstance(held, Tensor | Opaque) and isinstance(held.where, Symbol):
+    elif isinstance(held, (Tensor, Opaque)) and isinstance(held.where, Symbol):
         held.where.hot, held.where.is_side_input = True, not is_first
         if is_first:
             meeting.heat(held.where)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from typeddev._checker import dispatch
 from typeddev._checker.devices import CPU, Where
 from typeddev._checker.guards import Guard
-from typeddev._checker.heap import Changes, Heap
+from typeddev._checker.heap import Changes, Heap, Mark
 from typeddev._checker.values import Cell, Device, Function, Located, Origin, Scope, Value
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ class Exit(NamedTuple):
 
 
 class Loop(NamedTuple):
-    start: int
-    turn: int
+    start: Mark
+    turn: Mark
     breaks: list[Exit]
     continues: list[Exit]
 
@@ -42,7 +42,7 @@ class Frame:
     __slots__ = ("call", "depth", "exits", "function", "guard", "loop", "mark", "parent", "receiver", "scope", "yields")
 
     def __init__(
-        self, scope: Scope, function: Function | None, parent: Frame | None, call: Located | None, mark: int
+        self, scope: Scope, function: Function | None, parent: Frame | None, call: Located | None, mark: Mark
     ) -> None:
         self.scope = scope
         self.function = function
@@ -61,7 +61,7 @@ class Run:
     def __init__(self, check: Check, scope: Scope, function: Function | None = None, deep: bool = False) -> None:
         self.check = check
         self.heap = Heap()
-        self.frame = Frame(scope, function, None, None, 0)
+        self.frame = Frame(scope, function, None, None, self.heap.mark())
         self.deep = deep
         self.fuel, self.max_depth = (DEEP_FUEL, DEEP_CALLS) if deep else (SHALLOW_FUEL, SHALLOW_CALLS)
         self.serial = 0

@@ -69,7 +69,7 @@ def sort(value: Value) -> str:
         members = [plain(member) for member in value.items.members]
         if any(isinstance(member, Tensor) for member in members):
             return "L"
-        return "l" if members and all(isinstance(member, Const | Number) for member in members) else "q"
+        return "l" if members and all(isinstance(member, (Const, Number)) for member in members) else "q"
     if isinstance(value, Shape):
         return "l"
     return "?" if value is UNKNOWN else "d" if value is DTYPE else "s" if value is TEXT else "o"

@@ -119,7 +119,7 @@ def _with(run: Run, node: ast.With) -> bool:
                 run.device_contexts.append(value)
             elif isinstance(value, Opaque) and "device" in value.name.lower() and "cuda." not in value.name:
                 run.device_contexts.append(Device(None))
-            if isinstance(context, ast.Call) and isinstance(context.func, ast.Attribute | ast.Name):
+            if isinstance(context, ast.Call) and isinstance(context.func, (ast.Attribute, ast.Name)):
                 called = context.func.attr if isinstance(context.func, ast.Attribute) else context.func.id
                 expects_error = expects_error or bool(_EXPECTS_ERROR.search(called))
             if item.optional_vars:

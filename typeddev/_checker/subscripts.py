@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 @handles(ast.Subscript)
 def _subscript(run: Run, node: ast.Subscript) -> Value:
     container = run.eval(node.value)
-    if isinstance(container, Class | Ref) and (isinstance(container, Class) or container.name.startswith("t")):
+    if isinstance(container, (Class, Ref)) and (isinstance(container, Class) or container.name.startswith("t")):
         return container if container.name != "typeddev.Cuda" else UNKNOWN  # a generic with its arguments
     return load(run, node, container, run.eval(node.slice))
 
@@ -145,7 +145,7 @@ def store_in_container(run: Run, container: Value, index: Value, value: Value) -
         if isinstance(container, Opaque):
             name = ("key", key) if isinstance(key, str) else opaques.SHUFFLED
             run.heap.write(container.parts, name, value)
-        if not isinstance(plain(value), Seq | Dict | Number):
+        if not isinstance(plain(value), (Seq, Dict, Number)):
             placement.escape(run, value)
 
 

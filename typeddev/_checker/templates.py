@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from typing import TYPE_CHECKING
 
 from typeddev._checker import contracts, functions, layers, modules, placement, roots, units
@@ -36,7 +35,7 @@ def check_class(run: Run, cls: Class) -> None:
         run.check.spec(cls.fields[name][1].annotation, cls.fields[name][0].scope)  # reports an invalid one
     definitions = units.statements(cls.node.body)
     methods = [
-        Function(s, cls.scope, cls) for s in definitions if isinstance(s, ast.FunctionDef | ast.AsyncFunctionDef)
+        Function(s, cls.scope, cls) for s in definitions if isinstance(s, (ast.FunctionDef, ast.AsyncFunctionDef))
     ]
     if not methods:
         return
@@ -105,7 +104,7 @@ def _age(run: Run, instance: Instance, cls: Class) -> dict[str, list[tuple[str, 
             continue
         changers = _changers(cls, name, held)
         if changers or isinstance(held, Const) or held is UNKNOWN or (isinstance(held, Device) and held.where is CPU):
-            is_number = isinstance(held, Const) and isinstance(held.value, int | float) and not changers
+            is_number = isinstance(held, Const) and isinstance(held.value, (int, float)) and not changers
             vague = Opaque(f"self.{name}")
             vague.owner = instance
             run.heap.write(instance.attrs, name, NUMBER if is_number else vague)
@@ -117,19 +116,12 @@ def _age(run: Run, instance: Instance, cls: Class) -> dict[str, list[tuple[str, 
 def _changers(cls: Class, name: str, value: Value) -> set[str]:
     """The methods that may change an attribute after construction; "?" for code outside the class."""
     if value is NUMBER:
-        return {"?"} if cls.storers(name) - {"__init__"} else set()
+        return {"?"} if cls.later_storers(name) else set()
     unit = cls.scope.unit
     changers = {method for method in cls.storers(name) if not _only_initialises(cls, method)}
-    if name in unit.foreign_stores:
+    is_altered = isinstance(value, (Seq, Dict, Instance)) and any(name in c.outline.altered for c in cls.mro)
+    if is_altered or name in unit.foreign_stores:
         changers.add("?")
-    if isinstance(value, Seq | Dict | Instance):
-        grows = re.compile(rf"self\.{name}\b(\[.*\])?\.(append|extend|update|insert|pop|setdefault|add|to|cuda)\(")
-        loops = re.compile(rf"\bin [\w(]*\w\.{name}\b.*:\s*\n(.*\n){{0,2}}.*\.(to|cuda)\(")
-        for ancestor in cls.mro:
-            if f"self.{name}" in ancestor.text_after_init and (
-                grows.search(ancestor.text_after_init) or loops.search(unit.text)
-            ):
-                changers.add("?")
     return changers
 
 
@@ -141,7 +133,7 @@ def _only_initialises(cls: Class, method: str) -> bool:
     if function is None or init is None or f"self.{method}(" not in init.scope.unit.source(init.node):
         return False
     arguments = function.node.args
-    is_called_later = any(f"self.{method}(" in ancestor.text_after_init for ancestor in cls.mro)
+    is_called_later = any(f"self.{method}(" in ancestor.outline.text_after_init for ancestor in cls.mro)
     has_arguments = len(arguments.args) > 1 or arguments.kwonlyargs or arguments.vararg or arguments.kwarg
     reads_device = "device" in function.scope.unit.source(function.node)
     return not (has_arguments or reads_device) or (method.startswith("_") and not is_called_later)

@@ -135,7 +135,7 @@ def destination(run: Run, where: Where, name: str, args: Args) -> Tensor | None:
                 return None
             if not _NAMES_DEVICE.search(last_name) and not devices.may_be_gpu(first.where):
                 return Tensor(None)
-        target = places.named(first) if isinstance(first, Tensor | Opaque | Device | Const | Number) else None
+        target = places.named(first) if isinstance(first, (Tensor, Opaque, Device, Const, Number)) else None
         if isinstance(first, Tensor):
             opaques.note_device_read(run, target)
     places.note_hard_coding(run, args.node, target)
@@ -180,10 +180,10 @@ def _note_dropped_move(run: Run, tensor: Tensor, name: str, args: Args) -> None:
         return
     while isinstance(receiver, ast.Call) and isinstance(receiver.func, ast.Attribute):
         receiver = receiver.func.value
-    if not isinstance(receiver, ast.Name | ast.Attribute | ast.Subscript) or isinstance(run.eval(receiver), Ref):
+    if not isinstance(receiver, (ast.Name, ast.Attribute, ast.Subscript)) or isinstance(run.eval(receiver), Ref):
         return
     text = ast.unparse(receiver)
-    is_tensor = isinstance(run.eval(receiver), Tensor | Opaque)
+    is_tensor = isinstance(run.eval(receiver), (Tensor, Opaque))
     cure = Cure("keep-result", run.frame.scope.unit.span(args.node), text) if is_tensor else None
     notes = [Note("A tensor never moves in place"), Note(f'Write "{text} = {ast.unparse(args.node)}"')]
     message = f'The result of ".{name}()" is dropped, so "{text}" stays where it is'

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -13,7 +15,8 @@ from typeddev._checker.values import Located
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _SETS_DEFAULT = re.compile(r"set_default_(?:device|tensor_type)\(")
-_DEVICE_CONTEXT = re.compile(r"\bwith\b[^:\n]*device")
+_DEVICE_CONTEXT = re.compile(r"with [^:\n]*device")
+_HAS_TYPE_PARAMETERS = re.compile(r"(?:def|class|type) \w+\[")
 _CALLED = re.compile(r"(\w+)(?:\(|, device)")
 
 
@@ -29,10 +32,12 @@ Binding: TypeAlias = Imported | ast.stmt
 class Unit:
     def __init__(self, path: str, text: str, tree: ast.Module, digest: str) -> None:
         self.path = path
+        self.folder = os.path.dirname(path)
         self.text = text
         self.tree = tree
         self.digest = digest
         self.is_installed = False
+        self.outlines: dict[ast.AST, object] = {}
 
     def span(self, node: Located) -> Span:
         return Span(self.path, node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
@@ -41,9 +46,9 @@ class Unit:
     def _lines(self) -> list[str]:
         return self.text.split("\n")
 
-    def source(self, node: ast.expr | ast.stmt) -> str:
-        """The whole lines that a node stands on."""
-        return "\n".join(self._lines[node.lineno - 1 : node.end_lineno])
+    def source(self, node: ast.expr | ast.stmt, last: ast.stmt | None = None) -> str:
+        """The whole lines that a node stands on, or that lead from it to `last`."""
+        return "\n".join(self._lines[node.lineno - 1 : (last or node).end_lineno])
 
     @cached_property
     def bindings(self) -> dict[str, list[Binding]]:
@@ -67,7 +72,7 @@ class Unit:
     @cached_property
     def type_parameters(self) -> frozenset[str]:
         """The names declared in square brackets, as Python 3.12 allows."""
-        if not re.search(r"\b(def|class|type) \w+\[", self.text):
+        if sys.version_info < (3, 12) or not _HAS_TYPE_PARAMETERS.search(self.text):
             return frozenset()
         everything = statements(self.tree.body, deep=True)
         return frozenset(parameter.name for s in everything for parameter in getattr(s, "type_params", ()))
@@ -117,7 +122,7 @@ def targets(statement: ast.stmt) -> list[ast.expr]:
     """What a statement assigns to, with tuples flattened."""
     if isinstance(statement, ast.Assign):
         pending = list(statement.targets)
-    elif isinstance(statement, ast.AugAssign | ast.For) or (isinstance(statement, ast.AnnAssign) and statement.value):
+    elif isinstance(statement, (ast.AugAssign, ast.For)) or (isinstance(statement, ast.AnnAssign) and statement.value):
         pending = [statement.target]
     elif isinstance(statement, ast.With):
         pending = [item.optional_vars for item in statement.items if item.optional_vars]
@@ -126,7 +131,7 @@ def targets(statement: ast.stmt) -> list[ast.expr]:
     found = []
     while pending:
         target = pending.pop()
-        if isinstance(target, ast.Tuple | ast.List):
+        if isinstance(target, (ast.Tuple, ast.List)):
             pending += target.elts
         else:
             found.append(target.value if isinstance(target, ast.Starred) else target)

@@ -16,6 +16,26 @@ FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Located: TypeAlias = ast.expr | ast.stmt | ast.arg
 
 
+class Clock:
+    now = 0  # how many objects were made so far
+
+
+clock = Clock()
+
+
+class Contents(dict[Any, Any]):
+    """An object's cell. It knows when it was made, since an object from one branch does not exist in the other."""
+
+    __slots__ = ("born",)
+    born: int
+
+
+def _new(initial: Cell) -> Cell:
+    contents = Contents(initial)
+    contents.born = clock.now = clock.now + 1
+    return contents
+
+
 class Value:
     __slots__ = ()
 
@@ -145,7 +165,7 @@ class Parameter(Value):
     __slots__ = ("cell", "is_buffer")
 
     def __init__(self, tensor: Tensor, is_buffer: bool = False) -> None:
-        self.cell: Cell = {0: tensor}
+        self.cell = _new({0: tensor})
         self.is_buffer = is_buffer  # an `nn.Buffer` that has not been assigned yet
 
     @property
@@ -172,7 +192,8 @@ class Seq(Value):
     def __init__(
         self, members: tuple[Value, ...], exact: bool = True, kind: str = "list", fields: tuple[str, ...] = ()
     ) -> None:
-        self.cell: Cell = {0: Items(members, exact)}
+        cell = {0: Items(members, exact)}
+        self.cell: Cell = cell if kind == "tuple" else _new(cell)
         self.kind = kind  # "list", "tuple", or "" if not known
         self.fields = fields
 
@@ -196,7 +217,7 @@ class Dict(Value):
     __slots__ = ("cell",)
 
     def __init__(self, known: dict[object, Value], rest: tuple[Value, ...] = ()) -> None:
-        self.cell: Cell = {0: Entries(known, rest)}
+        self.cell = _new({0: Entries(known, rest)})
 
     @property
     def entries(self) -> Entries:
@@ -222,7 +243,7 @@ class Instance(Value):
         self.cls = cls
         self.kind = kind  # the library class: "Linear", "DataLoader"
         self.is_module = is_module
-        self.attrs: Cell = {}
+        self.attrs = _new({})
 
 
 class Scope:

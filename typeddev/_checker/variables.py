@@ -51,7 +51,7 @@ def assign(run: Run, target: ast.expr, value: Value, statement: ast.stmt | None 
         attributes.store(run, run.eval(target.value), target.attr, value, target, statement)
     elif isinstance(target, ast.Subscript):
         subscripts.store(run, target, run.eval(target.value), run.eval(target.slice), value)
-    elif isinstance(target, ast.Tuple | ast.List):
+    elif isinstance(target, (ast.Tuple, ast.List)):
         for element, member in zip(target.elts, _unpack(run, value, target), strict=True):
             assign(run, element.value if isinstance(element, ast.Starred) else element, member)
 
