@@ -141,6 +141,14 @@ def test_a_fault_of_our_own_is_a_warning_with_its_place(project, monkeypatch):
         assert (status, err) == (0, "a.py:6: warning: Skipped\n")
 
 
+def test_a_crash_does_not_pass_for_findings(project, monkeypatch):
+    monkeypatch.setattr(Project, "check", None)
+    project.write("a.py", project.fixed)
+    status, _, err = project.check()
+    assert status == 2
+    assert err.endswith("please report it\n")
+
+
 def test_no_command_prints_the_help(project):
     status, _, err = project.run()
     assert status == 2

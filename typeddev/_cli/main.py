@@ -25,6 +25,30 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["run"]:  # the script's streams and exceptions are its own
+        return _dispatch(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = _dispatch(words)
+        sys.stdout.flush()
+    except (CommandError, SettingsError) as error:
+        print(f"typeddev: error: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:  # Python's own status, 1, would pass for findings
+        sys.excepthook(type(error), error, error.__traceback__)
+        print("typeddev: error: A fault in typeddev stopped the run; please report it", file=sys.stderr)
+        return 2
+    return status
+
+
+def _dispatch(words: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="typeddev", description="Find PyTorch's mixed-device errors without a GPU.")
     parser.add_argument("-V", "--version", action="version", version=f"typeddev {__version__}")
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
@@ -38,20 +62,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     if chosen is None:
         parser.print_help(sys.stderr)
         return 2
-    if words[0] == "run":  # the script's streams and exceptions are its own
-        return int(chosen.main(args))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        status = int(chosen.main(args))
-        sys.stdout.flush()
-    except (CommandError, SettingsError) as error:
-        print(f"typeddev: error: {printable(str(error))}", file=sys.stderr)
-        return 2
-    except BrokenPipeError:
-        # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except KeyboardInterrupt:
-        return 130
-    return status
+    return int(chosen.main(args))
