@@ -80,15 +80,20 @@ def test_another_release_of_torch_writes_nothing(monkeypatch, capsys):
     assert "but 2.6 is installed" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_every_name_that_a_module_offers_is_declared(name):
+    module = importlib.import_module(name)
+    stub = body(f"{module.__file__}i")
+    assert {each for each in declarations(stub) if not each.startswith("_")} == set(NAMES[name])
+    assert [each for each in NAMES[name] if hasattr(module, each)] == dir(module)
+    assert [each for each in ast.literal_eval(stub[-1].value) if hasattr(module, each)] == module.__all__
+
+
 @on_the_stubs_release
 @pytest.mark.parametrize("name", NAMES)
 def test_every_declared_name_exists(name):
     module = importlib.import_module(name)
-    stub = body(f"{module.__file__}i")
-    public = {each for each in declarations(stub) if not each.startswith("_")}
-    assert public == set(dir(module))
-    assert [each for each in public if not hasattr(module, each)] == []
-    assert ast.literal_eval(stub[-1].value) == module.__all__
+    assert [each for each in NAMES[name] if not hasattr(module, each)] == []
 
 
 @on_the_stubs_release
@@ -184,7 +189,6 @@ def test_torch_takes_every_declared_parameter():
     assert parsed > 1500
 
 
-@on_the_stubs_release
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("file", "cls", "owner"),
