@@ -185,6 +185,28 @@ def test_what_an_override_moves_is_not_reported_and_the_module_is_untouched():
     assert found(module) == {"scale": "tensor"}
 
 
+def test_what_an_override_makes_anew_is_not_reported():
+    class Sampler(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.law, self.forgotten = self.make("cpu"), self.make("cpu")
+            self.weight, self.lazy = nn.Parameter(torch.ones(1)), nn.LazyLinear(1)
+            scale = torch.ones(1)
+            self.scaled = lambda x: x * scale
+
+        def make(self, device):
+            return torch.distributions.Normal(torch.zeros(1, device=device), 1.0, validate_args=False)
+
+        def _apply(self, fn):
+            self.law = self.make(fn(torch.zeros(())).device)
+            self.weight.data = torch.zeros(1)
+            return self
+
+    sampler = Sampler()
+    assert found(sampler) == {"forgotten": "distribution", "scaled": "closure"}
+    assert sampler.law.loc.is_cpu and sampler.weight.item() == 1
+
+
 def test_an_override_of_to_counts_only_at_the_root():
     class Root(nn.Module):
         def to(self, device):

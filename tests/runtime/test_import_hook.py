@@ -99,11 +99,16 @@ def test_a_package_is_checked_and_its_neighbour_is_not(package):
     assert traceback.extract_tb(caught.tb)[-1].line == "raise KeyError"
 
 
-def test_bytecode_does_not_leak_either_way(package):
-    for hooked in (True, False, True):
+def test_bytecode_is_kept_apart_and_follows_an_edit(package, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "pycache_prefix", None)
+    for hooked in (True, False, True, False):
         with td.install_import_hook([package]) if hooked else contextlib.nullcontext():
             assert hasattr(importlib.import_module(f"{package}.model").first, "__wrapped__") == hooked
         forget(package)
+    assert len(list(tmp_path.glob(f"{package}/__pycache__/model.*.pyc"))) == 2
+    (tmp_path / package / "model.py").write_text(f"{SOURCE}edited = True\n")
+    with td.install_import_hook(package):
+        assert importlib.import_module(f"{package}.model").edited
 
 
 @pytest.mark.parametrize("ours_first", [True, False])

@@ -69,6 +69,19 @@ def test_a_checked_model_gives_the_same_result(tool):
     torch.testing.assert_close(TOOLS[tool](model)(x), expected)
 
 
+def test_a_custom_operator_reads_the_plain_types():
+    @torch.library.custom_op("typeddev_tests::total", mutates_args=())
+    @td.checked
+    def total(parts: list[Tensor[Dev]], bias: Tensor[Cpu] | None, device: Device[Dev]) -> Tensor[Dev]:
+        return parts[0] + parts[1]
+
+    schema = torch.ops.typeddev_tests.total.default._schema
+    assert str(schema).endswith("(Tensor[] parts, Tensor? bias, Device device) -> Tensor")
+    torch.testing.assert_close(total([x, x], None, td.cpu()), x * 2)
+    with pytest.raises(DeviceError):
+        total([x, x], None, td.meta())
+
+
 def test_assertions_still_fail_when_scripted():
     @torch.jit.script
     def same(a: Tensor[Dev], b: Tensor[Dev], host: DeviceLike[Cpu]):
@@ -127,7 +140,7 @@ def test_richer_signatures_compile_without_a_break():
         return batch.tokens * named["a"] + pair.label + sum(rows(batch.tokens))
 
     def step(x):
-        td.assert_device(x, Cpu | td.Cuda)
+        td.assert_device(x, Cpu | td.Cuda if torch.__version__ >= "2.13" else Cpu)  # older Dynamo cannot make a union
         return td.assert_device(mix(Batch(x), {"a": x, "b": 1.0}, Pair(x), "cpu"), Cpu) + td.zeros(3, device=x)
 
     torch.testing.assert_close(compiled(step)(x), step(x))

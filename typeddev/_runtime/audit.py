@@ -46,16 +46,20 @@ def audit(module: nn.Module) -> list[LeftBehind]:
     if not isinstance(module, nn.Module):
         built = "Build it first" if isinstance(module, type) else "Pass the module itself"
         raise TypeError(f'td.audit() takes an nn.Module object, not "{type(module).__name__}". {built}')
-    walk = _Walk(module)
-    for prefix, child in module.named_modules():
-        walk.attributes(child, f"{prefix}." if prefix else "")
-    return [*_split(module), *_not_moved_by_overrides(module, walk.found)]
+    return [*_split(module), *(suspect.finding for suspect in _not_moved_by_overrides(module, _suspects(module)))]
 
 
 @dataclass
 class _Suspect:
     finding: LeftBehind
     tensors: list[torch.Tensor]  # the finding is void if all of these turn out to be moved
+
+
+def _suspects(root: nn.Module) -> list[_Suspect]:
+    walk = _Walk(root)
+    for prefix, module in root.named_modules():
+        walk.attributes(module, f"{prefix}." if prefix else "")
+    return walk.found
 
 
 class _Walk:
@@ -220,34 +224,41 @@ def _split(module: nn.Module) -> Iterator[LeftBehind]:
 
 
 class _Moves(TorchFunctionMode):
-    """Notes which tensors are asked to move, and moves none."""
+    """Notes which tensors are asked to move. That shows even when they are on the target already."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.asked: set[int] = set()
+        self.asked: list[torch.Tensor] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.Tensor.to:
-            self.asked.add(id(args[0]))
-            return args[0]
+            self.asked.append(args[0])
         return func(*args, **(kwargs or {}))
 
 
-def _not_moved_by_overrides(root: nn.Module, suspects: list[_Suspect]) -> list[LeftBehind]:
-    """A class may move its plain attributes itself. Find out by moving a copy that shares every tensor."""
+def _not_moved_by_overrides(root: nn.Module, suspects: list[_Suspect]) -> list[_Suspect]:
+    """A class may move its plain attributes itself, or make them anew. Find out by moving a copy to meta."""
     overriding = [name for name, module in root.named_modules() if type(module)._apply is not nn.Module._apply]
     overriding += [""] if type(root).to is not nn.Module.to else []
-    if overriding and any(suspect.tensors for suspect in suspects):
-        shared = [*_weights(root), *(tensor for suspect in suspects for tensor in suspect.tensors)]
-        shared += [
-            value for module in root.modules() for value in vars(module).values() if isinstance(value, torch.Tensor)
-        ]
-        try:
-            twin = copy.deepcopy(root, {id(tensor): tensor for tensor in shared})
-            with warnings.catch_warnings(action="ignore"), _Moves() as moves:
-                twin.to("meta")
-        except Exception:  # what those classes move is unknown, and a false finding costs more than a miss
-            inside = tuple(f"{name}." if name else "" for name in overriding)
-            return [s.finding for s in suspects if not (s.tensors and s.finding.path.startswith(inside))]
-        suspects = [s for s in suspects if not s.tensors or any(id(tensor) not in moves.asked for tensor in s.tensors)]
-    return [suspect.finding for suspect in suspects]
+    suspected = [tensor for suspect in suspects for tensor in suspect.tensors]
+    if not (overriding and suspected):
+        return suspects
+    attributes = [value for module in root.modules() for value in vars(module).values() if torch.is_tensor(value)]
+    try:
+        aliases = {id(tensor): _alias(tensor) for tensor in (*_weights(root), *suspected, *attributes)}
+        twin = copy.deepcopy(root, dict(aliases))
+        with warnings.catch_warnings(action="ignore"), _Moves() as moves:
+            twin.to("meta")
+    except Exception:  # what those classes move is unknown, and a false finding costs more than a miss
+        inside = tuple(f"{name}." if name else "" for name in overriding)
+        return [suspect for suspect in suspects if not (suspect.tensors and suspect.finding.path.startswith(inside))]
+    left = {id(tensor) for suspect in _suspects(twin) for tensor in suspect.tensors} - set(map(id, moves.asked))
+    # A closure is not copied, so it holds the tensor itself.
+    return [s for s in suspects if not s.tensors or any({id(t), id(aliases[id(t)])} & left for t in s.tensors)]
+
+
+def _alias(tensor: torch.Tensor) -> torch.Tensor:
+    """Another object for the same memory, so that the copy costs nothing and moving it leaves the original alone."""
+    if nn.parameter.is_lazy(tensor):
+        return copy.deepcopy(tensor)
+    return nn.Parameter(tensor.detach(), tensor.requires_grad) if isinstance(tensor, nn.Parameter) else tensor.detach()

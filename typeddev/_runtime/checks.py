@@ -5,7 +5,7 @@ Dynamo traces these methods, so they keep to plain attributes, loops and diction
 
 from __future__ import annotations
 
-from collections import UserDict, deque
+from collections import ChainMap, UserDict, deque
 from collections.abc import ItemsView, KeysView, ValuesView
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -20,7 +20,7 @@ from typeddev._runtime.violations import Bindings, Violation, Where, misplaced, 
 
 # Only these are looked into: walking any other iterable could consume it, or load a data set.
 SEQUENCES = (list, tuple, deque, set, frozenset, nn.ParameterList, nn.ModuleList, ValuesView, KeysView, ItemsView)
-MAPPINGS = (dict, UserDict, MappingProxyType, nn.ParameterDict, nn.ModuleDict)
+MAPPINGS = (dict, UserDict, ChainMap, MappingProxyType, nn.ParameterDict, nn.ModuleDict)
 
 
 class Check:

@@ -7,10 +7,11 @@ import functools
 import inspect
 import sys
 from collections.abc import Iterable, Sequence
-from importlib import machinery
+from importlib import machinery, util
 from types import CellType, CodeType, ModuleType
 from typing import Any, Self
 
+from typeddev import __version__
 from typeddev._runtime.checked import instrument, instrument_members, within_descriptor
 from typeddev._runtime.errors import mode
 
@@ -109,10 +110,19 @@ class _Spec(machinery.ModuleSpec):
 
 
 class _DecoratingLoader(machinery.SourceFileLoader):
-    def get_code(self, fullname: str | None) -> CodeType:
-        # No bytecode is read or written, so checked and unchecked runs cannot leak into each other.
-        tree = ast.parse(self.get_data(self.path), self.path)
-        return compile(decorated(tree), self.path, "exec", dont_inherit=True)
+    def source_to_code(self, data: Any, path: Any, *_: Any, _optimize: int = -1) -> CodeType:  # type: ignore[override]
+        return compile(decorated(ast.parse(data, path)), path, "exec", dont_inherit=True, optimize=_optimize)
+
+    def get_data(self, path: str) -> bytes:
+        return super().get_data(self._apart(path))
+
+    def set_data(self, path: str, data: Any, *, _mode: int = 0o666) -> None:
+        super().set_data(self._apart(path), data, _mode=_mode)
+
+    def _apart(self, path: str) -> str:
+        """Our bytecode has its own file, so checked and unchecked runs cannot leak into each other."""
+        cached = path == util.cache_from_source(self.path)
+        return f"{path.removesuffix('.pyc')}.typeddev-{__version__}.pyc" if cached else path
 
 
 def decorated(tree: ast.Module) -> ast.Module:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, get_args, get_origin
 
 import torch
 
-from typeddev._runtime import specs
+from typeddev._runtime import registries, specs
 from typeddev._runtime.devices import exact
 
 if TYPE_CHECKING:
@@ -34,8 +34,7 @@ class Phantom(type):
         super().__init__(name, bases, namespace)
         if "_bare" not in namespace:
             cls._form, cls._argument, cls._spec, cls._bare, cls._subscripted = name, Any, specs.ANYWHERE, cls, {}
-        if not cls._is_tensor():
-            _teach_torchscript(cls)
+        registries.register(cls)
 
     def __getitem__(cls, argument: Any) -> Phantom:
         if cls is not cls._bare:  # an alias such as `Image = Tensor[Dev]` is being subscripted
@@ -106,13 +105,7 @@ def _spelling(argument: Any) -> str:
     return getattr(argument, "__name__", repr(argument))
 
 
-def _teach_torchscript(cls: Phantom) -> None:
-    """`torch.device` cannot be subclassed, so name it as the compiled form of this class."""
-    compiled = getattr(torch.jit._state, "_script_classes", {})
-    compiled[cls] = torch._C.DeviceObjType.get()
-
-
-def _alias(cls: Phantom) -> str:
+def _alias(cls: Any, /) -> str:
     """An importable name. A pickled fx graph imports each annotation, and asks `__reduce__` what it is called."""
     name = f"_annotation_{cls._form}_{id(cls)}"
     setattr(sys.modules["typeddev"], name, cls)

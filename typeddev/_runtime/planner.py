@@ -28,7 +28,14 @@ _LEAVES = {
 }
 _ABSTRACT = (abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable, abc.Reversible, abc.Set, abc.MutableSet)
 _SEQUENCES = (list, set, frozenset, collections.deque, abc.ValuesView, abc.KeysView, *_ABSTRACT)
-_MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict, abc.Mapping, abc.MutableMapping)
+_MAPPINGS = (
+    dict,
+    collections.OrderedDict,
+    collections.defaultdict,
+    collections.ChainMap,
+    abc.Mapping,
+    abc.MutableMapping,
+)
 _QUALIFIERS = (Annotated, typing.Final, typing.Required, typing.NotRequired, typing_extensions.ReadOnly)
 _ABOUT_DEVICES = re.compile(r"\b(Tensor|Scalar|Device|DeviceLike)\[|\b(Cpu|Cuda|Mps|Xpu|Dev)\b")
 

@@ -158,11 +158,19 @@ def _from_data(name: str, make: Any, reference: Tensor, args: Any, options: dict
         moved = data.type_as(reference.new_empty(0, dtype=dtype or data.dtype))
         return moved.detach().clone() if name == "tensor" else moved.clone() if options.get("copy") else moved
     numbers = _flattened(data)
-    if type(data) in (bool, int, float) or any(isinstance(n, (Tensor, torch.SymInt, torch.SymFloat)) for n in numbers):
+    if type(data) in (bool, int, float) or any(_may_vary(number) for number in numbers):
         return _stacked(data, reference, dtype or _dtype_of(numbers))
     # The data stays in the graph, on the host. The clone keeps in-place operations away from it.
     host = {} if name.startswith("from") else {"device": "cpu"}
     return move_like(_unrecorded(lambda: make(*args, **options, **host)), reference).clone()
+
+
+def _may_vary(number: Any) -> bool:
+    if torch.compiler.is_dynamo_compiling() and type(number) in (int, float):
+        # Dynamo passes a symbolic size off as a plain number, and only newer versions will say which it is.
+        is_static = getattr(torch.fx.experimental.symbolic_shapes, "has_static_value", None)
+        return is_static is None or not is_static(number)
+    return isinstance(number, (Tensor, torch.SymInt, torch.SymFloat))
 
 
 def _flattened(data: Any) -> list[Any]:

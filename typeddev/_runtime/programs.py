@@ -54,7 +54,7 @@ def load_exported(archive: zipfile.ZipFile, target: torch.device, weights_only: 
     documents = {name: json.loads(archive.read(name)) for name in names if _describes_tensors(name)}
     devices = [device for document in documents.values() for device in _devices_in(document)]
     moving = [device for device in devices if device["type"] not in ("cpu", "meta")] or devices
-    locations = {str(torch.device(device["type"], device["index"])): str(target) for device in moving}
+    locations = {str(torch.device(device["type"], device.get("index"))): str(target) for device in moving}
     for device in moving:
         device.update(type=target.type, index=target.index)
     pickled = {
