@@ -204,7 +204,9 @@ class _Reader:
         if spec.kind == "place":
             return spec.where
         named = self.check.resolve(argument, self.scope)
-        is_unknown = named is UNKNOWN and not isinstance(argument, (ast.Constant, ast.Call))
+        is_literal = isinstance(argument, ast.Subscript) and ast.unparse(argument.value).endswith(("Literal", "Cpu"))
+        is_unknown = named is UNKNOWN and not is_literal and not isinstance(argument, (ast.Constant, ast.Call))
+        is_unknown = is_unknown or (isinstance(named, Ref) and named.name == "object")
         is_foreign = isinstance(named, Ref) and "." in named.name and not named.name.startswith(("torch.", "typeddev."))
         if spec is not ANY or not (is_unknown or is_foreign):
             self._refuse(f'"{ast.unparse(argument).strip(chr(39))}" is not a device type: {_ADVICE}')
@@ -217,7 +219,9 @@ class _Reader:
             numbers = [index.value for index in indices if isinstance(index, ast.Constant) and type(index.value) is int]
             if len(numbers) == len(indices):
                 return devices.fixed(*(f"{kind}:{number}" for number in numbers))
-        if isinstance(literal, (ast.Constant, ast.Subscript)):
+        named = self.check.resolve(literal, self.scope)
+        is_builtin = isinstance(named, Ref) and "." not in named.name and named.name != "int"
+        if is_builtin or isinstance(literal, (ast.Constant, ast.Subscript)):
             self._refuse(f'A GPU\'s index is written as a literal type, such as "{kind.title()}[Literal[0]]"')
         return devices.fixed(kind)
 

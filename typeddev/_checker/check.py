@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from typeddev import _codes
-from typeddev._checker import annotations, contracts, devices, faults, hints, library, roots, units
+from typeddev._checker import annotations, contracts, devices, faults, hints, intent, library, roots, units
 from typeddev._checker.annotations import Spec
 from typeddev._checker.devices import Declared, Fixed, Symbol
 from typeddev._checker.facts import Facts
@@ -54,13 +54,18 @@ class Check:
         return report
 
     def _scope_at(self, line: int) -> str:
-        names, body = [], self.unit.tree.body
+        return ".".join(definition.name for definition in self.definitions_at(line))
+
+    def definitions_at(self, line: int) -> list[units.Definition]:
+        """The functions and classes around a line, outermost first."""
+        around: list[units.Definition] = []
+        body = self.unit.tree.body
         while True:
             definitions = (s for s in units.statements(body) if isinstance(s, units.DEFINITIONS))
             inner = next((s for s in definitions if s.lineno <= line <= (s.end_lineno or 0)), None)
             if inner is None:
-                return ".".join(names)
-            names.append(inner.name)
+                return around
+            around.append(inner)
             body = inner.body
 
     @contextmanager
@@ -71,7 +76,9 @@ class Check:
         start, node = run.heap.mark(), function.node if function else place
         with self.guarded(run, node, getattr(node, "name", "<module>")):
             yield run
-        self.faults += faults.settle(run.faults)
+        self.faults += faults.settle(
+            run.faults, lambda span: intent.serves_any_device(self.unit, self.definitions_at(span.line))
+        )
         for operation, wheres in run.operations:
             blocking = [w for w in wheres if w is None or (isinstance(w, Symbol) and not devices.may_be_gpu(w))]
             if not blocking or operation not in self._operations:

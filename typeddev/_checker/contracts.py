@@ -89,7 +89,7 @@ def assume(run: Run, spec: Spec, name: str, node: Located, bound: Variables, ori
 
 
 def _has_contract(run: Run, cls: Class) -> bool:
-    return any("typeddev" in ancestor.scope.unit.text for ancestor in cls.mro)
+    return any(ancestor.scope.unit.mentions_typeddev for ancestor in cls.mro)
 
 
 def _assume_instance(run: Run, spec: Spec, cls: Class, node: Located, bound: Variables) -> Value:

@@ -48,7 +48,7 @@ class Declared:
 class Symbol:
     """A device that the code does not fix. Evidence gathers on it while one function is followed."""
 
-    __slots__ = ("blame", "cause", "hot", "is_side_input", "name", "parent", "solid", "varying")
+    __slots__ = ("blame", "cause", "hot", "is_offered", "is_side_input", "name", "parent", "solid", "varying")
 
     def __init__(self, name: str, *, hot: bool = False, solid: bool = False) -> None:
         self.name = name  # a noun phrase: "the module's device"
@@ -56,6 +56,7 @@ class Symbol:
         self.solid = solid  # what lives there is known to be a tensor
         self.varying = False  # it changes with each turn of a loop that is still running
         self.is_side_input = False  # a later argument of `forward`, which callers may keep on the CPU on purpose
+        self.is_offered = False  # a parameter that is annotated as a tensor, and so open to any tensor
         self.parent: Symbol | None = None  # the device of the container that this was taken from
         self.cause: ast.AST | None = None  # the test or loop variable that chose it
         self.blame: tuple[Span, str] | None = None  # where an annotation would pin it down

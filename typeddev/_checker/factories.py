@@ -10,6 +10,7 @@ from typeddev._checker.devices import CPU, CUDA
 from typeddev._checker.report import Note
 from typeddev._checker.tensors import LEGACY_TYPE
 from typeddev._checker.values import (
+    DTYPE,
     NONE,
     OTHER,
     UNKNOWN,
@@ -81,6 +82,11 @@ def _legacy(run: Run, name: str, args: Args) -> Value:
 def _has_default(run: Run) -> bool:
     default = run.state["default"]
     return isinstance(default, Device) and default.where is not None
+
+
+@library.models("torch.promote_types", "torch.result_type", "torch.get_default_dtype", "torch.get_autocast_dtype")
+def _dtype(run: Run, name: str, args: Args) -> Value:
+    return DTYPE
 
 
 @library.models("torch.nn.Parameter", "torch.nn.Buffer")

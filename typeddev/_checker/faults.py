@@ -20,6 +20,7 @@ class Fault(NamedTuple):
     path: tuple[Span, ...]  # the calls that lead from the root to the failing operation, and that operation
     culprit: Span | None  # where the misplaced tensor came from
     awaits: Symbol | None  # it is an error only if, by the end of the root, this proves to hold GPU tensors
+    is_omission: bool = False  # the misplaced tensor is from a factory that was given no device
 
 
 def report(
@@ -50,10 +51,10 @@ def report(
     shown = (*reversed(chain), *notes)
     finding = Finding(path[-1], code.name, message, shown, cure, "", not (code.default or always), is_type_error)
     source = culprit.unit.span(culprit.node) if culprit else None
-    run.faults.append(Fault(finding, tuple(reversed(path)), source, awaits))
+    run.faults.append(Fault(finding, tuple(reversed(path)), source, awaits, bool(culprit and culprit.is_omission)))
 
 
-def settle(faults: Iterable[Fault]) -> list[Fault]:
+def settle(faults: Iterable[Fault], serves_any_device: Callable[[Span], bool]) -> list[Fault]:
     """At the end of a root, when all evidence is in."""
     settled, blamed = [], set()
     for fault in faults:
@@ -62,7 +63,8 @@ def settle(faults: Iterable[Fault]) -> list[Fault]:
             settled.append(fault)
         elif symbol.solid and (fault.culprit or fault.path) not in blamed:
             blamed.add(fault.culprit or fault.path)  # the tensor went on as if it were right, and may clash again
-            if devices.may_be_gpu(symbol):
+            is_open = symbol.is_offered and fault.is_omission
+            if devices.may_be_gpu(symbol) or (is_open and serves_any_device(fault.path[0])):
                 settled.append(fault)
             elif symbol.blame and len(fault.path) == 1:
                 message = f"This works only if {symbol.name} is the CPU"
@@ -83,17 +85,9 @@ def distinct(faults: Sequence[Fault], shown_elsewhere: Callable[[str], set[tuple
             continue
         if finding.code == _codes.ASSUMES_CPU.name and any(other[-1] == path[-1] for other in paths):
             continue
-        if tails and fault.culprit and _is_callee_own(fault):
+        if fault.culprit and (fault.is_omission or (tails and fault.culprit.path != path[0].path)):
             if fault.culprit in repeats:
                 continue
             repeats.add(fault.culprit)
         kept.setdefault((finding.span.line, finding.code if finding.opt_in else ""), finding)
     return sorted(kept.values(), key=lambda finding: (finding.span, finding.code))
-
-
-def _is_callee_own(fault: Fault) -> bool:
-    """Whether the callee made the misplaced tensor without naming a device, so that one edit cures every caller."""
-    cure = fault.finding.cure
-    return (cure is not None and cure.kind == "add-device") or (
-        fault.culprit is not None and fault.culprit.path != fault.path[0].path
-    )

@@ -21,8 +21,12 @@ class Files:
 
     def forget(self, path: str) -> None:
         if unit := self._units.pop(path, None):
-            self._kept -= len(unit.text)
+            self._release(unit)
         self._listings.clear()
+
+    def _release(self, unit: Unit) -> None:
+        self._kept -= len(unit.text)
+        unit.outlines.clear()  # they refer back to it
 
     def exists(self, path: str) -> bool:
         folder, _, name = path.rpartition(os.sep)
@@ -52,5 +56,5 @@ class Files:
         unit = self._units[path] = Unit(path, text, source.parse(text), source.digest(data))
         self._kept += len(text)
         while self._kept > MAX_KEPT_CHARACTERS:
-            self._kept -= len(self._units.popitem(last=False)[1].text)
+            self._release(self._units.popitem(last=False)[1])
         return unit

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from typeddev._checker import source
 from typeddev._checker.files import Files
+from typeddev._checker.report import WHOLE
 from typeddev._checker.units import Unit
 from typeddev._checker.values import Namespace, Ref
 
@@ -29,6 +30,9 @@ class Imports:
 
     def keep(self, unit: Unit) -> None:
         self._units[unit.path] = unit
+
+    def uses(self) -> dict[str, list[str]]:
+        return {path: sorted(unit.asked) for path, unit in self._units.items() if unit and WHOLE not in unit.asked}
 
     def module(self, importer: Unit, dotted: str, level: int) -> Namespace | Ref:
         key = (importer.folder, importer.is_installed, dotted, level)
@@ -80,6 +84,7 @@ class Imports:
                 self.dependencies[path] = ""
             return None
         unit.is_installed = is_installed
+        unit.asked.clear()
         self.dependencies[path] = unit.digest
         return unit
 

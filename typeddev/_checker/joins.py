@@ -16,6 +16,7 @@ from typeddev._checker.guards import Guard
 from typeddev._checker.heap import ABSENT, Changes, Heap, Mark
 from typeddev._checker.values import (
     DEVICE_TEST,
+    DTYPE,
     HOME,
     LOST,
     NONE,
@@ -289,7 +290,7 @@ def _simple_kind(value: Value) -> Value:
         return TEXT if isinstance(value.value, str) else NUMBER
     if isinstance(value, Number):
         return NUMBER
-    return value if value is TEXT or value is OTHER else UNKNOWN
+    return value if value in (TEXT, OTHER, DTYPE) else UNKNOWN
 
 
 def _named_device(value: Value) -> Device | None:

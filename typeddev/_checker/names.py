@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from typeddev._checker import devices, library
@@ -66,7 +67,7 @@ class Names:
     def member(self, namespace: Namespace, name: str, asker: Unit | None = None) -> Value:
         unit = self._check.imports.unit(namespace)
         value: Value = UNKNOWN
-        if unit and unit is not asker and (name in unit.bindings or "*" in unit.bindings):
+        if unit and unit is not asker and (unit.bound(name) or unit.bound("*")):
             value = self.lookup(unit, name)
         if value is UNKNOWN:
             value = self._check.imports.submodule(namespace, name) or UNKNOWN
@@ -75,7 +76,7 @@ class Names:
 
     def definition(self, unit: Unit, name: str, depth: int = 0) -> tuple[Unit, ast.stmt] | None:
         """The statement that assigns a name, followed through imports. Type aliases are read from it."""
-        bindings = unit.bindings.get(name)
+        bindings = unit.bound(name)
         if not bindings or depth > 20:
             return None
         binding = bindings[0]
@@ -86,26 +87,26 @@ class Names:
         return self.definition(home, binding.member, depth + 1) if home else None
 
     def _defined(self, unit: Unit, name: str, seen: set[Unit]) -> Value | None:
-        if bindings := unit.bindings.get(name):
+        if bindings := unit.bound(name):
             return self._bound(unit, name, bindings)
         seen.add(unit)
-        for star in reversed(unit.bindings.get("*", ())):
+        for star in reversed(unit.bound("*")):
             assert isinstance(star, Imported)
             module = self._check.imports.module(unit, star.module, star.level)
             if isinstance(module, Ref):
                 if name not in _BUILTINS and library.has(module.name, name):
                     return library.reference(f"{module.name}.{name}")
             elif (home := self._check.imports.unit(module)) and home not in seen:
-                value = self.lookup(home, name) if name in home.bindings else self._defined(home, name, seen)
+                value = self.lookup(home, name) if home.bound(name) else self._defined(home, name, seen)
                 if value is not None:
                     return value
         return None
 
-    def _bound(self, unit: Unit, name: str, bindings: list[Binding]) -> Value:
+    def _bound(self, unit: Unit, name: str, bindings: Sequence[Binding]) -> Value:
         first, last = bindings[0], bindings[-1]
         if isinstance(first, Imported) and not isinstance(last, (ast.FunctionDef, ast.ClassDef)):
             return self.imported(unit, first)  # later bindings are fallbacks for a failed import
-        if unit.is_installed and "typeddev" not in unit.text:
+        if unit.is_installed and not unit.mentions_typeddev:
             return UNKNOWN
         if isinstance(last, (ast.FunctionDef, ast.AsyncFunctionDef)):
             return Function(last, self.scope(unit))

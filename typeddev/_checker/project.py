@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
@@ -51,7 +52,7 @@ class Project:
         """The file changed on disk, appeared or went away."""
         self._files.forget(path)
 
-    def check(self, path: str, *, hints: bool = False) -> FileReport:
+    def check(self, path: str, *, hints: bool = False, fingerprint: bool = False) -> FileReport:
         """Never raises. The report depends only on this file and on `FileReport.dependencies`."""
         imports = Imports(self._files, self._roots, self._installed)
 
@@ -60,14 +61,16 @@ class Project:
             return {fault.path for fault in self._follow(other, imports).faults if not fault.finding.opt_in}
 
         try:
-            with _room_to_nest():
+            with _room_to_nest(), _one_collection():
                 report = self._follow(path, imports, hints).report(shown_elsewhere)
+                report.fingerprint = self._files.unit(path).fingerprint() if fingerprint else {}
         except source.UnreadableError as error:
             report = FileReport(path, unreadable=error.problem)
         except RecursionError:
             message = f"The code is nested past the limit of {MAX_NESTING:,} levels; split the longest expression"
             report = FileReport(path, unreadable=Problem(1, message))
         report.dependencies = {other: digest for other, digest in imports.dependencies.items() if other != path}
+        report.uses = imports.uses()
         return report
 
     def _follow(self, path: str, imports: Imports, hints: bool = False) -> Check:
@@ -95,3 +98,16 @@ def _room_to_nest() -> Iterator[None]:
         yield
     finally:
         sys.setrecursionlimit(limit)
+
+
+@contextmanager
+def _one_collection() -> Iterator[None]:
+    """A check leaves cycles that hold on to trees. One young collection at its end frees them, and scans a tree once."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(0)
+        if was_enabled:
+            gc.enable()

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+WHOLE = ""  # among global names, the file as a whole
+
 
 class Span(NamedTuple):
     """A stretch of source, counted as `ast` counts: lines from 1, columns in UTF-8 bytes from 0."""
@@ -82,3 +84,6 @@ class FileReport:
     hints: list[Hint] = field(default_factory=list)  # only when asked for
     # Each other file that was read, with the `source.digest` of its bytes; "" for one that was sought and is absent.
     dependencies: dict[str, str] = field(default_factory=dict)
+    # Of those that were read only in part: the global names that were looked up. See `Unit.fingerprint`.
+    uses: dict[str, list[str]] = field(default_factory=dict)
+    fingerprint: dict[str, str] = field(default_factory=dict)  # only when asked for

@@ -108,6 +108,8 @@ def enter(run: Run, function: Function, receiver: Value | None) -> None:
             scope.names[name] = NUMBER
         else:
             value = scope.names[name] = contracts.assume(run, facts.specs.get(name, ANY), name, parameter, None)
+            if isinstance(held := plain(value), Tensor) and isinstance(held.where, Symbol):
+                held.where.is_offered = True
             if takes_batches and position >= skipped:
                 _mark_input(value, is_first=position == skipped and function.name == "forward")
     arguments = function.node.args

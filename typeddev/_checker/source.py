@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import codecs
 import hashlib
 import io
 import sys
@@ -40,12 +41,19 @@ def decode(data: bytes) -> str:
         raise UnreadableError(1, "The file is UTF-16, which Python cannot run; save it as UTF-8")
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     try:
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+        encoding, _ = tokenize.detect_encoding(_in_ascii(data).readline)
         return data.decode(encoding)
     except (SyntaxError, UnicodeError, LookupError) as error:
         line = data.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
         cure = "save it as UTF-8, or name its encoding in a coding line"
         raise UnreadableError(line, f"Cannot decode the file ({error}); {cure}") from None
+
+
+def _in_ascii(data: bytes) -> io.BytesIO:
+    """Python allows any bytes beside the coding line; `tokenize` does not."""
+    bom = codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8)
+    head = b"\n".join(data[len(bom) :].split(b"\n", 2)[:2]) + b"\n"
+    return io.BytesIO(bom + head.decode("ascii", "ignore").encode())
 
 
 def parse(text: str) -> ast.Module:

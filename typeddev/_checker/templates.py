@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from typeddev._checker import contracts, functions, layers, modules, placement, roots, units
+from typeddev._checker import construction, contracts, functions, layers, modules, placement, roots, units
 from typeddev._checker.classes import Class
 from typeddev._checker.devices import CPU, Symbol
 from typeddev._checker.run import SHALLOW_FUEL
@@ -69,6 +69,7 @@ def _build(run: Run, cls: Class, own_init: Function | None) -> Instance:
     if own_init:
         with run.check.guarded(run, own_init.node, "__init__"):
             roots.enter(run, own_init, instance)
+            construction.check(run, instance, own_init)
     elif inherited := cls.method("__init__"):
         with run.muting():
             functions.call(run, inherited, unknown, instance)

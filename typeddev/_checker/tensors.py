@@ -129,6 +129,8 @@ def destination(run: Run, where: Where, name: str, args: Args) -> Tensor | None:
         is_positional = bool(args.values)
         if first is DTYPE or first is NONE or (isinstance(first, Ref) and first.name in ("int", "float", "bool")):
             return None
+        if is_positional and not isinstance(first, (Device, Tensor, Const)) and _is_spelled_as_dtype(args):
+            return None
         if isinstance(first, Opaque) and is_positional and not first.is_tensor:
             last_name = first.name.rpartition(".")[2]
             if _NAMES_DTYPE.search(last_name) and not _NAMES_DEVICE.search(last_name):
@@ -140,6 +142,13 @@ def destination(run: Run, where: Where, name: str, args: Args) -> Tensor | None:
             opaques.note_device_read(run, target)
     places.note_hard_coding(run, args.node, target)
     return Tensor(target, 0, run.origin(args.node, "is moved there at {place}"))
+
+
+def _is_spelled_as_dtype(args: Args) -> bool:
+    first = args.node.args[0] if isinstance(args.node, ast.Call) and args.node.args else None
+    first = first.func if isinstance(first, ast.Call) else first
+    name = first.id if isinstance(first, ast.Name) else first.attr if isinstance(first, ast.Attribute) else ""
+    return "dtype" in name.lower() and not _NAMES_DEVICE.search(name)
 
 
 def _legacy_gpu(run: Run, where: Where) -> Where:

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from typeddev._checker.report import Span
+from typeddev._checker.report import WHOLE, Span
+from typeddev._checker.source import digest
 from typeddev._checker.values import Located
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -26,39 +27,78 @@ class Imported(NamedTuple):
     member: str  # empty for `import module`
 
 
+Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Binding: TypeAlias = Imported | ast.stmt
 
 
 class Unit:
+    """It notes what is read of it, so that a cache can tell which edits leave an importer's report as it was.
+
+    Reading `text` or `tree` depends on the whole file. So keep facts about the whole file here, as cached properties.
+    """
+
     def __init__(self, path: str, text: str, tree: ast.Module, digest: str) -> None:
         self.path = path
         self.folder = os.path.dirname(path)
-        self.text = text
-        self.tree = tree
+        self._text = text
+        self._tree = tree
         self.digest = digest
         self.is_installed = False
+        self.asked: set[str] = set()  # global names, or WHOLE
         self.outlines: dict[ast.AST, object] = {}
+
+    @property
+    def text(self) -> str:
+        self.asked.add(WHOLE)
+        return self._text
+
+    @property
+    def tree(self) -> ast.Module:
+        self.asked.add(WHOLE)
+        return self._tree
+
+    def bound(self, name: str) -> Sequence[Binding]:
+        """What binds a global name. Star imports are under "*"."""
+        self.asked.add(name)
+        return self._bindings.get(name, ())
+
+    def fingerprint(self) -> dict[str, str]:
+        """A digest for each global name, of what binds it, and under WHOLE one of the facts about the whole file."""
+
+        def spelled(binding: Binding) -> object:
+            if isinstance(binding, Imported):
+                return binding
+            first = min(node.lineno for node in (binding, *getattr(binding, "decorator_list", ())))
+            return binding.col_offset, self._lines[first - 1 : binding.end_lineno]
+
+        public = (name for name, each in vars(Unit).items() if isinstance(each, cached_property) and name[0] != "_")
+        facts = [sorted(fact) if isinstance(fact := getattr(self, name), frozenset) else fact for name in public]
+        parts = {WHOLE: facts} | {name: list(map(spelled, bindings)) for name, bindings in self._bindings.items()}
+        return {name: digest(ascii(part).encode())[:16] for name, part in parts.items()}
+
+    @cached_property
+    def mentions_typeddev(self) -> bool:
+        return "typeddev" in self._text
 
     def span(self, node: Located) -> Span:
         return Span(self.path, node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
 
     @cached_property
     def _lines(self) -> list[str]:
-        return self.text.split("\n")
+        return self._text.split("\n")
 
     def source(self, node: ast.expr | ast.stmt, last: ast.stmt | None = None) -> str:
         """The whole lines that a node stands on, or that lead from it to `last`."""
         return "\n".join(self._lines[node.lineno - 1 : (last or node).end_lineno])
 
     @cached_property
-    def bindings(self) -> dict[str, list[Binding]]:
-        """What binds each global name. Star imports are under "*"."""
+    def _bindings(self) -> dict[str, list[Binding]]:
         found: dict[str, list[Binding]] = {}
-        for statement in statements(self.tree.body):
+        for statement in statements(self._tree.body):
             for name, binding in bound_by(statement):
                 found.setdefault(name, []).append(binding)
-        if "global " in self.text:
-            for statement in statements(self.tree.body, deep=True):
+        if "global " in self._text:
+            for statement in statements(self._tree.body, deep=True):
                 for name in statement.names if isinstance(statement, ast.Global) else ():
                     found.setdefault(name, []).append(statement)
         return found
@@ -66,27 +106,27 @@ class Unit:
     @cached_property
     def foreign_stores(self) -> frozenset[str]:
         """Attributes that this file assigns on anything but `self`."""
-        stored = (target for statement in statements(self.tree.body, deep=True) for target in targets(statement))
+        stored = (target for statement in statements(self._tree.body, deep=True) for target in targets(statement))
         return frozenset(target.attr for target in stored if isinstance(target, ast.Attribute) and not on_self(target))
 
     @cached_property
     def type_parameters(self) -> frozenset[str]:
         """The names declared in square brackets, as Python 3.12 allows."""
-        if sys.version_info < (3, 12) or not _HAS_TYPE_PARAMETERS.search(self.text):
+        if sys.version_info < (3, 12) or not _HAS_TYPE_PARAMETERS.search(self._text):
             return frozenset()
-        everything = statements(self.tree.body, deep=True)
+        everything = statements(self._tree.body, deep=True)
         return frozenset(parameter.name for s in everything for parameter in getattr(s, "type_params", ()))
 
     @cached_property
     def sets_default_device(self) -> bool:
-        return bool(_SETS_DEFAULT.search(self.text))
+        return bool(_SETS_DEFAULT.search(self._text))
 
     @cached_property
     def called_under_device(self) -> frozenset[str]:
         """The names that are called, directly or not, inside a `with` block that may set the default device."""
-        if not _DEVICE_CONTEXT.search(self.text):
+        if not _DEVICE_CONTEXT.search(self._text):
             return frozenset()
-        everything = list(statements(self.tree.body, deep=True))
+        everything = list(statements(self._tree.body, deep=True))
         pending = [self.source(s) for s in everything if isinstance(s, ast.With) and _may_set_device(s)]
         called: set[str] = set()
         while pending:

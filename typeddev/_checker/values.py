@@ -101,6 +101,12 @@ class Origin(NamedTuple):
     store: tuple[Unit, ast.stmt] | None = None  # the statement that assigned it to that attribute directly
     doubt: ast.expr | None = None  # it is there only under one outcome of this test
 
+    @property
+    def is_omission(self) -> bool:
+        """Whether a factory was given neither a device nor a generator, which would tie it to the CPU."""
+        keywords = self.node.keywords if isinstance(self.node, ast.Call) else ()
+        return self.names is not None and all(keyword.arg != "generator" for keyword in keywords)
+
 
 class Tensor(Value):
     __slots__ = ("lone", "loose", "origin", "rank", "where")
