@@ -72,6 +72,8 @@ class Values(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
 
 def main(argv: list[str]) -> None:
+    if set(argv) <= {"--values", "-m"}:
+        raise SystemExit("Usage: conformance/oracle/python [--values] (SCRIPT | -m MODULE) [ARG...]")
     torch.backends.cudnn.enabled = False
     mode: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
     if argv[0] == "--values":

@@ -20,7 +20,9 @@ def fit(rule: Overload, trials: list[Trial]) -> list[Overload]:
 
 
 def _unplaced(rule: Overload) -> int:
-    return sum(result.kind is Kind.UNKNOWN for result in rule.results)
+    """How many results have no place, or only that of an argument that a call may leave out."""
+    optional = {param.name for param in rule.params if param.optional and not param.variadic}
+    return sum(result.kind is Kind.UNKNOWN or result.follows in optional for result in rule.results)
 
 
 def _splits(rule: Overload, whole: Overload, trials: list[Trial]) -> Iterator[tuple[Cost, list[Overload]]]:
@@ -31,10 +33,8 @@ def _splits(rule: Overload, whole: Overload, trials: list[Trial]) -> Iterator[tu
         if param.optional and any(not trial.error for trial in given) and any(not trial.error for trial in absent):
             plain, full = fit_roles(rule, absent), whole
             if param.name == "out":
-                full = fit_roles(rule, given)
-                full = full._replace(
-                    params=tuple(p._replace(optional=False) if p.name == "out" else p for p in full.params)
-                )
+                params = tuple(p._replace(optional=False) if p is param else p for p in rule.params)
+                full = fit_roles(rule._replace(params=params), given)
             elif not _outlines(filter(_works_across_devices, given), param) <= _outlines(absent, param):
                 continue  # the calls without it may look stricter only because none had these 0-dim tensors
             first, second = cost(plain, absent), cost(full, given)

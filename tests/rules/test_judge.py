@@ -1,7 +1,7 @@
 import pytest
 
 from typeddev._rules.judge import Operand, judge, waits
-from typeddev._rules.model import Role
+from typeddev._rules.model import Place, Role
 
 c, g, h = Operand("cpu", 2), Operand("cuda:0", 2), Operand("cuda:1", 2)
 c0, g0, h0 = Operand("cpu", 0), Operand("cuda:0", 0), Operand("cuda:1", 0)
@@ -95,3 +95,15 @@ def test_waiting_can_depend_on_an_argument(call):
     assert waits(call("torch.nn.functional.one_hot", g))
     assert waits(call("torch.nn.functional.one_hot", g, -1))
     assert not waits(call("torch.nn.functional.one_hot", g, 3))
+
+
+def test_an_unrelated_argument_does_not_change_a_rule(call):
+    for kwargs in ({}, {"size_average": True}):
+        assert judge(call("torch.nn.functional.binary_cross_entropy", g0, g0, weight=c0, **kwargs)).clash is None
+
+
+@pytest.mark.parametrize(("name", "args"), [("torch.nn.functional.huber_loss", (g, g)), ("torch.bernoulli", (g,))])
+def test_a_rare_argument_does_not_cost_the_plain_call_its_result(call, name, args):
+    bound = call(name, *args)
+    assert judge(bound).results == ("cuda:0",)
+    assert bound.overload.results[0].place is Place.COMMON
