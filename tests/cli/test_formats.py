@@ -40,7 +40,7 @@ def test_a_terminal_gets_snippets_with_both_origins_labelled(project, monkeypatc
     out = project.check().out
     assert "\x1b" not in out
     assert re.search(r'4 \|     a = torch.ones\(3, device="cuda"\)\n  \|         -{28} \S', out)
-    assert re.search(r"5 \|     b = torch.ones\(3\)  # \[bold\]\\x1b\[2J\n  \|         -{13} \S", out)
+    assert re.search(r"5 \|     b = torch.ones\(3\)  # \[bold\]\\x1b\[2J\n  \|         -{13} .* made here", out)
     assert '6 |     return "界", a + b\n  |                  ^^^^^\n' in out
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
@@ -47,16 +48,19 @@ def _render(outcome: Outcome, console: Console) -> Iterator[Text]:
 def _diagnostic(diagnostic: Diagnostic, outcome: Outcome, console: Console) -> Iterator[Text]:
     place, notes, finding = diagnostic
     yield Text.assemble((f"error[{finding.code}]", _ERROR), (f": {printable(finding.message)}", "bold"))
-    labels = [_Label(place, "", _ERROR), *(_Label(note.place, note.message, _ORIGIN) for note in notes if note.place)]
+    labels = [_Label(place, "", _ERROR)]
+    for remark, note in zip(notes, finding.notes, strict=True):
+        if remark.place:  # the label stands at the place, and need not name it
+            labels.append(_Label(remark.place, re.sub(r"(?:(?: there)? at)? \{place\}", " here", note.text), _ORIGIN))
     margin = " " * max(len(str(label.place.line)) for label in labels)
     for path, cell in dict.fromkeys((label.place.path, label.place.cell) for label in labels):
         here = [label for label in labels if (label.place.path, label.place.cell) == (path, cell)]
         first = here[0].place
         yield Text.assemble((f"{margin}--> ", _FRAME), printable(f"{first.file_and_line}:{first.column}"))
         yield from _snippet(outcome.library[path], here, margin, console)
-    for note in notes:
-        if note.place is None:
-            yield from _wrapped(Text(f"{margin} = ", _FRAME), Text(printable(note.message)), console)
+    for remark in notes:
+        if remark.place is None:
+            yield from _wrapped(Text(f"{margin} = ", _FRAME), Text(printable(remark.message)), console)
 
 
 def _snippet(document: Document, labels: list[_Label], margin: str, console: Console) -> Iterator[Text]:
