@@ -47,6 +47,53 @@ def test_an_edit_rechecks_only_what_depends_on_it(three_files, rechecked):
     assert rechecked() == ["masks.py", "net.py"]
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: "# A comment, which moves every line\n" + text,
+        lambda text: text + "\ndef other():\n    return torch.ones(3)\n",
+        lambda text: "import os\n" + text,
+    ],
+    ids=["comment", "other-function", "other-import"],
+)
+def test_an_edit_to_what_an_importer_does_not_use_leaves_it_alone(three_files, rechecked, edit):
+    three_files.check()
+    rechecked()
+    three_files.write("masks.py", edit(HELPER))
+    three_files.check("masks.py")  # as pre-commit would
+    assert three_files.check().errors == ["other.py:7"]
+    assert rechecked() == ["masks.py"]
+    three_files.write("masks.py", edit(BROKEN_HELPER))
+    assert three_files.check().errors == ["net.py:6", "other.py:7"]
+
+
+FORWARDING = "from ones import *\n\ndef mask(x):\n    return ones(3)\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (BROKEN_HELPER, "\n" + BROKEN_HELPER),
+        (BROKEN_HELPER, BROKEN_HELPER.replace("def ", "@unknown\ndef ")),
+        (BROKEN_HELPER, BROKEN_HELPER.replace("import torch", "import torch2 as torch")),
+        (BROKEN_HELPER, BROKEN_HELPER + "mask = None\n" + HELPER),
+        (BROKEN_HELPER, BROKEN_HELPER + "def (\n"),
+        (BROKEN_HELPER, ""),
+        (FORWARDING, FORWARDING.replace("import *", "import other")),
+        (FORWARDING, FORWARDING + "def ones(n):\n    return n\n"),
+    ],
+    ids=["moved", "decorator", "alias", "redefined", "unreadable", "gone", "star", "shadowed"],
+)
+def test_after_an_edit_and_its_undoing_the_cache_says_what_a_cold_run_says(three_files, before, after):
+    three_files.write("ones.py", "from torch import ones\n")
+    said = []
+    for text in (before, after, before):
+        three_files.write("masks.py", text)
+        said.append(three_files.json("--coverage"))
+        assert said[-1] == three_files.json("--coverage", "--no-cache")
+    assert said[0]["findings"] != said[1]["findings"]
+
+
 def test_an_import_that_appears_or_goes_is_noticed(project):
     project.write("net.py", USER)
     assert project.check().errors == []

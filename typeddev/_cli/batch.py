@@ -8,11 +8,15 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from typeddev._checker.report import FileReport
 from typeddev._cli.cache import Cache
 from typeddev._cli.errors import CommandError
 from typeddev._cli.scope import Scope, check_file
+
+if TYPE_CHECKING:
+    from typeddev._checker.project import Project
 
 # Each worker parses the shared imports again, which only this much source of its own repays.
 _BYTES_PER_WORKER = 300_000
@@ -30,21 +34,25 @@ def default_jobs() -> int:
 
 def check(scope: Scope, paths: Sequence[str], *, jobs: int, cache_folder: str | None) -> Iterator[FileReport]:
     """A report for each path, in any order. Neighbours in `paths` should share imports."""
-    cache = Cache(cache_folder, scope) if cache_folder else None
-    stale = []
-    for path in paths:
-        if cache and (report := cache.get(path)):
+    checker = _Checker(scope)
+    if cache_folder is None:
+        yield from _check_afresh(checker, paths, jobs)
+        return
+    cache = Cache(cache_folder, scope)
+
+    def afresh(stale: list[str]) -> Iterator[FileReport]:
+        for report in _check_afresh(checker, stale, jobs):
+            cache.put(report.path, report)
             yield report
-        else:
-            stale.append(path)
+
     try:
-        for report in _check_afresh(scope, stale, jobs) if stale else ():
-            if cache:
-                cache.put(report.path, report)
-            yield report
+        known = dict.fromkeys(filter(cache.knows, paths))
+        yield from afresh([path for path in paths if path not in known])
+        reports = {path: cache.get(path) for path in known}
+        yield from filter(None, reports.values())
+        yield from afresh([path for path, report in reports.items() if report is None])
     finally:  # an interrupted run keeps what it did
-        if cache:
-            cache.save()
+        cache.save()
 
 
 @contextlib.contextmanager
@@ -61,13 +69,15 @@ def collector_paused() -> Iterator[None]:
 
 class _Checker:
     def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._project = scope.project()
+        self.scope = scope
+        self._project: Project | None = None
         self._bytes = 0
 
     def check(self, path: str) -> FileReport:
-        if self._bytes > _BYTES_PER_PROJECT:
-            self._project, self._bytes = self._scope.project(), 0
+        if self._project is None:
+            self._project = self.scope.project()
+        elif self._bytes > _BYTES_PER_PROJECT:
+            self._project, self._bytes = self.scope.project(), 0
             gc.collect()
         elif gc.get_count()[0] > _OBJECTS_PER_COLLECTION:
             gc.collect(0)  # only what is new since the last time, so each tree is scanned once
@@ -83,11 +93,11 @@ def _size(path: str) -> int:
     return min(size, 50_000) if path.endswith(".ipynb") else size  # a large notebook is mostly outputs
 
 
-def _check_afresh(scope: Scope, paths: list[str], jobs: int) -> Iterator[FileReport]:
+def _check_afresh(alone: _Checker, paths: Sequence[str], jobs: int) -> Iterator[FileReport]:
     sizes = list(map(_size, paths))
     workers = min(jobs, len(paths), sum(sizes) // _BYTES_PER_WORKER)
     if workers < 2:
-        return map(_Checker(scope).check, paths)
+        return map(alone.check, paths)
     shares: list[list[str]] = [[]]
     filled, share = 0, sum(sizes) / (workers * _SHARES_PER_WORKER)
     for path, size in zip(paths, sizes, strict=True):
@@ -96,20 +106,19 @@ def _check_afresh(scope: Scope, paths: list[str], jobs: int) -> Iterator[FileRep
             filled = 0
         shares[-1].append(path)
         filled += size
-    return _check_in_parallel(scope, shares, workers)
+    return _check_in_parallel(alone, shares, workers)
 
 
-def _check_in_parallel(scope: Scope, shares: list[list[str]], workers: int) -> Iterator[FileReport]:
+def _check_in_parallel(alone: _Checker, shares: list[list[str]], workers: int) -> Iterator[FileReport]:
     import multiprocessing
     import threading
     from concurrent import futures
 
     # A forked worker starts with the checker imported, but forking is safe only on Linux and without threads.
     may_fork = _PLATFORM == "linux" and threading.active_count() == 1
-    alone = _Checker(scope)
     try:
         context = multiprocessing.get_context("fork" if may_fork else "spawn")
-        pool = futures.ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(scope,))
+        pool = futures.ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(alone.scope,))
         pending = [pool.submit(_check_share, share) for share in shares]
     except (OSError, NotImplementedError):  # some sandboxes have no semaphores or no processes to spare
         yield from (alone.check(path) for share in shares for path in share)

@@ -1,4 +1,4 @@
-"""Reports kept between runs. One is used only while its file and all that it depended on have the same content."""
+"""Reports kept between runs. One is used only while its file, and what it used of other files, is the same."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import json
 import os
 import sys
 
-from typeddev._checker.report import FileReport
+from typeddev._checker.report import WHOLE, FileReport
 from typeddev._checker.source import digest
 from typeddev._cli import atomic, report_codec
 from typeddev._cli.digests import Digests
@@ -19,11 +19,14 @@ _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _SOURCES = ("_checker", "_rules", "_codes.py", "_cli/notebook.py", "_cli/report_codec.py", "_cli/scope.py")
 _MARKERS = {".gitignore": b"*\n", "CACHEDIR.TAG": b"Signature: 8a477f597d28d172789f06886806bc55\n"}
 
+_Input = tuple[str, str]  # a path, and its digest at the time
+
 
 class Cache:
     """One file for each scope: a line with a seal, then JSON. Any fault in it just means checking again.
 
     The seal covers the content, the scope, the checker's own source and the Python whose parser it used.
+    Fingerprints, uses and reports stay JSON text until they are needed, which most never are.
     """
 
     def __init__(self, folder: str, scope: Scope) -> None:
@@ -31,10 +34,14 @@ class Cache:
         self._path = os.path.join(folder, digest(identity))
         self._maker = identity + _checker_digest().encode()
         self._digests = Digests()
-        self._inputs: list[tuple[str, str]] = []  # each (path, digest) once, since most files share their imports
-        self._entries: dict[str, tuple[list[int], str]] = {}  # path -> (indices into the inputs, report)
+        self._numbers: dict[_Input, int] = {}  # each once, since most files share their imports
+        self._inputs: list[_Input] = []
+        self._fingerprints: dict[str, str] = {}  # by the digest of the file
+        # path -> (the numbers of its inputs, its own first; the names that it used of each; its report)
+        self._entries: dict[str, tuple[list[int], str, str]] = {}
         self._now: dict[str, str] = {}
-        self._fresh: dict[str, FileReport] = {}
+        self._changes: dict[_Input, set[str]] = {}
+        self._is_changed = False
         with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
             self._load()
 
@@ -45,49 +52,82 @@ class Cache:
         with open(self._path, "rb") as file:
             seal, body = file.readline().rstrip(b"\n"), file.read()
         if seal == self._seal(body):
-            known, inputs, self._entries = json.loads(body)
+            known, inputs, self._fingerprints, self._entries = json.loads(body)
             self._digests, self._inputs = Digests(known), [(path, each) for path, each in inputs]
+            self._numbers = {each: number for number, each in enumerate(self._inputs)}
 
     def _digest(self, path: str) -> str:
         if path not in self._now:
             self._now[path] = self._digests.of(path)
         return self._now[path]
 
+    def _number(self, key: _Input) -> int:
+        if key not in self._numbers:
+            self._numbers[key] = len(self._inputs)
+            self._inputs.append(key)
+        return self._numbers[key]
+
+    def knows(self, path: str) -> bool:
+        """Whether the file was checked as it is now. Ask before a check, so that `put` can tell a change under it."""
+        now = self._digest(path)
+        return path in self._entries and self._inputs[self._entries[path][0][0]][1] == now
+
     def get(self, path: str) -> FileReport | None:
-        self._digest(path)  # taken before the check, so that `put` can tell if the file changed under it
-        if path not in self._entries:
+        """`put` the files that it does not know first: their fingerprints tell which importers are affected."""
+        if not self.knows(path):
             return None
-        indices, text = self._entries[path]
-        inputs = dict(map(self._inputs.__getitem__, indices))
-        if any(self._digest(each) != then for each, then in inputs.items()):
-            return None
+        numbers, uses, text = self._entries[path]
+        inputs = list(map(self._inputs.__getitem__, numbers))
+        if edited := [index for index, (each, then) in enumerate(inputs) if self._digest(each) != then]:
+            used = json.loads(uses)
+            for index in edited:
+                if used[index] is None or not self._changed(inputs[index]).isdisjoint([WHOLE, *used[index]]):
+                    return None
+            inputs = [(each, self._now[each]) for each, _ in inputs]
+            self._entries[path], self._is_changed = (list(map(self._number, inputs)), uses, text), True
         report = report_codec.loads(path, text)
-        del inputs[path]
-        report.dependencies = inputs
+        report.dependencies = dict(inputs[1:])
         return report
+
+    def _changed(self, key: _Input) -> set[str]:
+        """The global names that are bound otherwise than they were."""
+        if key not in self._changes:
+            then, now = (json.loads(self._fingerprints.get(each, "{}")) for each in (key[1], self._now[key[0]]))
+            self._changes[key] = {name for name, _ in then.items() ^ now.items()} if then and now else {WHOLE}
+        return self._changes[key]
 
     def put(self, path: str, report: FileReport) -> None:
         # A failure to read may pass without the content changing, as when a permission is granted.
-        if report.unreadable is None and self._digest(path) == self._digests.of(path):
-            self._fresh[path] = report
+        if report.unreadable is not None or self._digest(path) != self._digests.of(path):
+            return
+        inputs, text = {path: self._now[path], **report.dependencies}, report_codec.dumps(report)
+        # Any edit may move a place that the report names.
+        uses = [report.uses[each] if each in report.uses and json.dumps(each) not in text else None for each in inputs]
+        self._entries[path] = (list(map(self._number, inputs.items())), _compact(uses), text)
+        self._fingerprints[self._now[path]] = _compact(report.fingerprint)
+        self._is_changed = True
 
     def save(self) -> None:
         """A cache that cannot be written is no error."""
-        if not (self._fresh or self._digests.learned):
+        if not (self._is_changed or self._digests.learned):
             return
-        numbers: dict[tuple[str, str], int] = {}
-        entries = {}
-        for path, (indices, text) in self._entries.items():
-            if path not in self._fresh and (path in self._now or os.path.exists(path)):
-                entries[path] = ([numbers.setdefault(self._inputs[each], len(numbers)) for each in indices], text)
-        for path, report in self._fresh.items():
-            inputs = {**report.dependencies, path: self._now[path]}.items()
-            entries[path] = ([numbers.setdefault(each, len(numbers)) for each in inputs], report_codec.dumps(report))
-        known = {path: self._digests.known[path] for path, _ in numbers if path in self._digests.known}
-        body = json.dumps([known, list(numbers), entries], separators=(",", ":")).encode()
+        kept: dict[int, int] = {}  # old number -> new number
+        entries = {
+            path: ([kept.setdefault(each, len(kept)) for each in numbers], *rest)
+            for path, (numbers, *rest) in self._entries.items()
+            if path in self._now or os.path.exists(path)
+        }
+        inputs = [self._inputs[number] for number in kept]
+        known = {path: self._digests.known[path] for path, _ in inputs if path in self._digests.known}
+        fingerprints = {each: self._fingerprints[each] for _, each in inputs if each in self._fingerprints}
+        body = _compact([known, inputs, fingerprints, entries]).encode()
         with contextlib.suppress(OSError):
             _make_folder(os.path.dirname(self._path))
             atomic.write(self._path, self._seal(body) + b"\n" + body, durable=False)
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def _make_folder(folder: str) -> None:

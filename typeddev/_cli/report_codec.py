@@ -8,11 +8,12 @@ from typing import Any
 from typeddev._checker import report
 from typeddev._checker.report import FileReport, Span
 
+_KEPT_APART = ("path", "dependencies", "uses", "fingerprint")
 _RECORDS: dict[str, Any] = {name: each for name, each in vars(report).items() if hasattr(each, "_fields")}
 
 
 def dumps(whole: FileReport) -> str:
-    """Without `dependencies`, which the cache stores once for all reports."""
+    """Without what the cache keeps apart."""
 
     def plain(value: object) -> object:
         if isinstance(value, Span):
@@ -21,7 +22,7 @@ def dumps(whole: FileReport) -> str:
             return {type(value).__name__: [plain(item) for item in value]}
         return [plain(item) for item in value] if isinstance(value, list) else value
 
-    fields = [[name, plain(value)] for name, value in vars(whole).items() if name not in ("path", "dependencies")]
+    fields = [[name, plain(value)] for name, value in vars(whole).items() if name not in _KEPT_APART]
     return json.dumps(fields, separators=(",", ":"))
 
 

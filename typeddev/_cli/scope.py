@@ -33,7 +33,7 @@ class Scope(NamedTuple):
 def check_file(project: Project, path: str) -> FileReport:
     """Check a Python file or a notebook as it is on disk. A notebook's spans have its `module_path`."""
     if not notebook.is_notebook(path):
-        return project.check(path)
+        return project.check(path, fingerprint=True)
     try:
         text = notebook.convert(notebook.read(path)).text
     except UnreadableError as error:

@@ -1,0 +1,75 @@
+"""`typeddev check` after one edit, beside a cold check of the same package: `recheck.py [PACKAGE]`.
+
+Each edit adds a statement to a function or method drawn at random. Times are CPU time, with Python's start-up.
+"""
+
+from __future__ import annotations
+
+import ast
+import random
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import corpus
+
+EDITS = 40
+TARGET = 10
+EVERYTHING = ("--format", "json", "--coverage", "--select", "device")
+
+
+def check(folder: Path, *options: str) -> tuple[float, bytes]:
+    command = [sys.executable, "-m", "typeddev", "check", "--jobs", "1", *options]
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if done.returncode not in (0, 1):
+        raise SystemExit(done.stderr.decode() or done.stdout.decode())
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done.stdout
+
+
+def functions(file: Path) -> list[ast.FunctionDef]:
+    found = (node for node in ast.walk(ast.parse(file.read_bytes())) if isinstance(node, ast.FunctionDef))
+    return [node for node in found if node.body[-1].col_offset == node.col_offset + 4]
+
+
+def edit(file: Path, index: int) -> str:
+    function = functions(file)[index]
+    last, lines = function.body[-1], file.read_bytes().splitlines(keepends=True)
+    first_line = min(node.lineno for node in (last, *getattr(last, "decorator_list", ())))
+    lines.insert(first_line - 1, b" " * last.col_offset + b"edited = 1\n")
+    file.write_bytes(b"".join(lines))
+    return f"{function.name} in {file.name}"
+
+
+def main(package: str = "timm") -> int:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        files = sorted(shutil.copytree(corpus.fetch(package), folder / package).rglob("*.py"))
+        places = [(file, index) for file in files for index in range(len(functions(file)))]
+        cold, _ = check(folder)
+        times = {}
+        for place in random.Random(0).sample(places, EDITS):
+            times[edit(*place), place], _ = check(folder)
+        unchanged, _ = check(folder)
+        if check(folder, *EVERYTHING)[1] != check(folder, *EVERYTHING, "--no-cache")[1]:
+            raise SystemExit("After the edits, the cache's output differs from that of a cold check")
+    median, slowest = statistics.median(times.values()), max(times, key=times.__getitem__)
+    print(f"cold check of {package}: {cold:.2f} s")
+    for label, seconds in (
+        ("no edit", unchanged),
+        ("median edit", median),
+        ("mean edit", statistics.mean(times.values())),
+        (f"slowest edit ({slowest[0]})", times[slowest]),
+    ):
+        print(f"{label}: {seconds:.2f} s, {seconds / cold:.1%} of the cold check")
+    print(f"{sum(each <= cold / TARGET for each in times.values())} of {len(times)} edits took at most 1/{TARGET}")
+    return int(median > cold / TARGET)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
