@@ -65,7 +65,7 @@ def test_the_repaired_program_runs_on_a_simulated_gpu(project):
         lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.replace("\n", "\r\n", 2).replace("    ", "\t").rstrip().encode(),
-        lambda text: ("# coding: latin-1\n" + text.replace("return", "return 'é',")).encode("latin-1"),
+        lambda text: ("# coding: latin-1, é\n" + text.replace("return", "return 'é',")).encode("latin-1"),
     ],
     ids=["bom-crlf", "cr", "mixed-tabs-unended", "latin-1"],
 )

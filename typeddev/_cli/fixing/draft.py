@@ -50,7 +50,8 @@ class Draft:
         if self.original.notebook is not None:
             return self._encode_notebook(old, self.original.notebook)
         lines = old.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(b"\n".join(old.splitlines()[:2])).readline)
+        head = b"\n".join(old.splitlines()[:2]).decode("ascii", "ignore")  # `tokenize` refuses other bytes here
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(head.encode()).readline)
         for number, replacement in self.changes().items():
             ending = _ending(lines[number - 1])
             between = ending or _ending(lines[0]) or b"\n"
