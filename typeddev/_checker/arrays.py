@@ -13,13 +13,32 @@ if TYPE_CHECKING:
     from typeddev._checker.run import Run
 
 # These convert their arguments. Others, such as np.shape and np.reshape, may call the tensor's own methods instead.
-CONVERTING = """array asarray asanyarray ascontiguousarray concatenate stack vstack hstack dstack column_stack append
-exp log log2 log10 sqrt abs sin cos tanh floor ceil isnan isfinite maximum minimum dot matmul unique sort median
-percentile quantile histogram bincount corrcoef allclose array_equal savez where linalg.norm"""
+CONVERTING = """array asarray asanyarray ascontiguousarray abs absolute add allclose angle append arccos arcsin arctan
+arctan2 argmax argmin argpartition argsort argwhere around atleast_1d atleast_2d average bincount ceil clip column_stack
+convolve copy corrcoef cos cosh count_nonzero cov cross cumprod cumsum deg2rad delete diag diff digitize divide dot
+dstack equal exp expm1 float32 float64 floor gradient histogram hstack hypot inner int32 int64 interp intersect1d
+isclose isfinite isin isinf isnan kron log log10 log1p log2 logical_and logical_not logical_or matmul maximum median
+meshgrid minimum multiply nan_to_num nanmax nanmean nanmin nanstd nansum ones_like outer percentile power quantile
+rad2deg ravel repeat roll round searchsorted sign sin sort sqrt square stack subtract tan tanh tensordot tile trace
+transpose tril triu uint8 union1d unique vstack where zeros_like linalg.det linalg.eig linalg.eigh linalg.inv
+linalg.norm linalg.pinv linalg.solve linalg.svd fft.fft fft.fft2 fft.fftshift fft.rfft"""
 # These convert a list, but given a tensor call its method of the same name.
-REDUCING = "mean sum std var min max argmax argmin average"
-_MAKING = "zeros ones full eye arange linspace empty zeros_like ones_like tile outer random.rand random.randn"
-_ALWAYS_ARRAYS = {"concatenate", "stack", "vstack", "hstack", "dstack", "column_stack", "append", "unique", "sort"}
+REDUCING = "concatenate mean sum prod std var min max amin amax"
+_MAKING = "zeros ones full eye arange linspace empty random.rand random.randn"
+_SHAPE_KEEPING = "array asarray asanyarray ascontiguousarray exp log sqrt abs sin cos tanh clip copy float32 float64"
+_ALWAYS_ARRAYS = {
+    "concatenate",
+    "stack",
+    "vstack",
+    "hstack",
+    "dstack",
+    "column_stack",
+    "append",
+    "unique",
+    "sort",
+    "tile",
+    "outer",
+}
 
 
 @library.models(*(f"numpy.{name}" for name in f"{CONVERTING} {REDUCING} {_MAKING}".split()))
@@ -31,7 +50,7 @@ def _numpy(run: Run, name: str, args: Args) -> Value:
         )
     _convert(run, f'"np.{verb}"', args, only_lists=verb in REDUCING.split())
     first = plain(args.get(0) or UNKNOWN)
-    keeps_shape = verb in CONVERTING.split()[:4] or verb in ("exp", "log", "sqrt", "abs", "sin", "cos", "tanh")
+    keeps_shape = verb in _SHAPE_KEEPING.split() or verb.endswith("_like")
     is_array = first is ARRAY or isinstance(first, Seq) or (isinstance(first, Tensor) and first.rank > 0)
     return ARRAY if verb in _ALWAYS_ARRAYS or (keeps_shape and is_array and not isinstance(first, Tensor)) else UNKNOWN
 
@@ -53,7 +72,9 @@ def _convert(run: Run, what: str, args: Args, only_lists: bool) -> None:
     nodes = (
         call.args if isinstance(call, ast.Call) and len(call.args) == len(args.values) else [None] * len(args.values)
     )
-    for value, node in zip(map(plain, args.values[:2]), nodes, strict=False):
+    for position, (value, node) in enumerate(zip(map(plain, args.values[:2]), nodes, strict=False)):
+        if position and not (isinstance(value, Tensor) and value.rank):
+            return  # it may be an axis or a count, which a 0-dim tensor can stand for
         if isinstance(value, Seq):
             tensors = filter(None, (_sure_tensor(plain(member)) for member in value.items.members))
             if any(meeting.need_cpu(run, call, what, tensor) for tensor in tensors):

@@ -84,6 +84,12 @@ def _has_default(run: Run) -> bool:
     return isinstance(default, Device) and default.where is not None
 
 
+@library.models("torch.nn.Transformer.generate_square_subsequent_mask")
+def _causal_mask(run: Run, name: str, args: Args) -> Value:
+    home = places.requested(run, args, args.get(1, "device")) or places.by_default(run, args, name)
+    return home.ranked(2)
+
+
 @library.models("torch.promote_types", "torch.result_type", "torch.get_default_dtype", "torch.get_autocast_dtype")
 def _dtype(run: Run, name: str, args: Args) -> Value:
     return DTYPE

@@ -7,6 +7,7 @@ differing side plainly arose in the branch; then the test is remembered, and a l
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 from functools import reduce
 
@@ -34,6 +35,7 @@ from typeddev._checker.values import (
     Maybe,
     Number,
     Opaque,
+    Origin,
     Parameter,
     Ref,
     Seq,
@@ -92,7 +94,7 @@ def join(a: Value, b: Value, guard: Guard | None = None, depth: int = 0) -> Valu
         entries = _join_entries(a.entries, b.entries, guard, depth)
         return Dict(entries.known, entries.rest)
     if isinstance(a, Instance) or isinstance(b, Instance):
-        return _join_objects(a, b)
+        return _join_objects(a, b, guard)
     if isinstance(a, Parameter) and isinstance(b, Parameter):
         return Parameter(_join_tensors(a.tensor, b.tensor, guard))
     if isinstance(a, (Tensor, Parameter)) or isinstance(b, (Tensor, Parameter)):
@@ -133,10 +135,13 @@ def _lose(a: Value, b: Value) -> Value:
     return UNKNOWN
 
 
-def _join_objects(a: Value, b: Value) -> Value:
+def _join_objects(a: Value, b: Value, guard: Guard | None) -> Value:
     if not isinstance(a, Instance):
         a, b = b, a
     assert isinstance(a, Instance)
+    if isinstance(b, Opaque) and isinstance(home := a.attrs.get(HOME), Parameter):
+        if _arose_by_default(home.tensor, guard):
+            return a  # see Note [One feasible path]
     if not isinstance(b, Instance):
         return UNKNOWN if a.is_module and isinstance(b, (Tensor, Parameter)) else _lose(a, b)
     if a.is_module != b.is_module:
@@ -208,13 +213,28 @@ def _join_cpu_with_other(cpu: Tensor, other: Tensor, guard: Guard | None) -> Ten
     """See Note [One feasible path]."""
     if guard is None or guard.reads_device or cpu.origin is None:
         return None
-    if cpu.origin.serial > guard.serial:
-        if cpu.origin.is_default and not guard.is_about_placement:
-            return cpu.at(CPU, cpu.origin._replace(doubt=guard.test))
-    elif other.origin and other.origin.serial > guard.serial and devices.may_be_gpu(other.where):
+    if _arose_by_default(cpu, guard) or _is_stale_cache(cpu.origin, guard):
+        return cpu.at(CPU, cpu.origin._replace(doubt=guard.test))
+    is_moved = other.origin and other.origin.serial > guard.serial >= cpu.origin.serial
+    if is_moved and devices.may_be_gpu(other.where):
         chosen = _chosen(guard)
         return Tensor(chosen, min(cpu.rank, other.rank), other.origin, cpu.loose, cpu.lone)
     return None
+
+
+def _arose_by_default(tensor: Tensor, guard: Guard | None) -> bool:
+    origin = tensor.origin
+    if guard is None or origin is None or tensor.where is not CPU:
+        return False
+    return origin.is_default and origin.serial > guard.serial and not guard.is_about_placement
+
+
+def _is_stale_cache(origin: Origin, guard: Guard) -> bool:
+    """Whether an earlier call left it in a plain attribute, which is renewed only when a size grows or changes."""
+    test = guard.test
+    compares_sizes = isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Gt, ast.Lt, ast.NotEq))
+    is_earlier = bool(origin.holder) and not origin.store and not origin.is_default and origin.serial <= guard.serial
+    return compares_sizes and is_earlier and not guard.is_about_placement
 
 
 def _chosen(guard: Guard | None) -> Symbol:

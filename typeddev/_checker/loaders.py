@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from typeddev._checker import attributes, calls, containers, library, meeting
@@ -14,12 +15,15 @@ from typeddev._checker.values import (
     TRUE,
     UNKNOWN,
     Args,
+    Bound,
     Const,
     Dict,
+    Function,
     Instance,
     Located,
     Opaque,
     Origin,
+    Partial,
     Seq,
     Tensor,
     Value,
@@ -41,6 +45,7 @@ _PARAMETERS = (
     "pin_memory",
 )
 FROM_FILES = "<from files>"
+_MAY_PLACE = re.compile(r"cuda|device|gpu|\.to\(|torch\.load|pickle", re.IGNORECASE)
 
 
 @library.models("torch.utils.data.DataLoader")
@@ -86,9 +91,7 @@ def batch(run: Run, loader: Instance, node: Located) -> Value:
     else:
         # Worker processes and pinning both need the CPU, so they vouch for a dataset that cannot be seen.
         workers = constant(loader.attrs.get("num_workers", NONE))
-        is_host = (
-            is_pinned or workers not in (None, 0) or (isinstance(dataset, Instance) and FROM_FILES in dataset.attrs)
-        )
+        is_host = is_pinned or workers not in (None, 0) or _reads_from_host(dataset)
         result = _collated(sample, origin, is_host, 0)
     if is_pinned and origin:
         held = plain(result)
@@ -96,6 +99,25 @@ def batch(run: Run, loader: Instance, node: Located) -> Value:
             if isinstance(tensor, Tensor) and meeting.need_cpu(run, node, "A DataLoader with pin_memory=True", tensor):
                 return UNKNOWN
     return result
+
+
+def _reads_from_host(dataset: Value) -> bool:
+    """Whether a dataset neither places anything itself nor was given anything that may be placed."""
+    if not isinstance(dataset, Instance) or dataset.cls is None:
+        return isinstance(dataset, Instance) and FROM_FILES in dataset.attrs
+    cls = dataset.cls
+    if cls.has_unknown_base or any(_MAY_PLACE.search(part.scope.unit.source(part.node)) for part in cls.mro):
+        return False
+    return not any(_may_hold_gpu_data(value) for value in dataset.attrs.values())
+
+
+def _may_hold_gpu_data(value: Value) -> bool:
+    value = plain(value)
+    if isinstance(value, Seq):
+        return any(isinstance(m, Seq) or _may_hold_gpu_data(m) for m in value.items.members)
+    if isinstance(value, (Tensor, Opaque)):
+        return value.where is not CPU
+    return value is UNKNOWN or isinstance(value, (Dict, Instance, Function, Bound, Partial))
 
 
 def _sample(run: Run, dataset: Value, node: Located) -> Value:

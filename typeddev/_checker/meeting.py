@@ -97,7 +97,7 @@ def need_cpu(run: Run, node: Located, what: str, tensor: Tensor, operand: ast.ex
         return False
     verb = "is" if isinstance(where, Fixed) else "may be on a GPU: it is"
     message = f"{what} needs a CPU tensor, but this one {verb} on {devices.describe(where)}"
-    notes = [*advice.provenance(tensor), Note('Call ".cpu()" on it first')]
+    notes = [*advice.provenance(tensor, "It"), Note('Call ".cpu()" on it first')]
     cure = Cure("cpu-first", run.frame.scope.unit.span(operand)) if operand else None
     awaits = where if isinstance(where, Symbol) and not is_certain else None
     faults.report(run, node, _codes.NEEDS_CPU, message, notes, cure=cure, awaits=awaits)

@@ -6,6 +6,7 @@ import ast
 import codecs
 import hashlib
 import io
+import os
 import sys
 import tokenize
 import warnings
@@ -28,7 +29,7 @@ def digest(data: bytes) -> str:
 def read(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
-            return file.read(MAX_BYTES + 1)
+            return file.read() if os.fstat(file.fileno()).st_size <= MAX_BYTES else file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UnreadableError(1, f"Cannot read the file: {error.strerror}") from None
 
