@@ -68,7 +68,9 @@ def generate(seed):
     def fill(match):
         return device() if match[1] == "D" else f"{match[1]}{chance.randrange(VARIABLES)}"
 
-    setup = [f"{kind}{n} = torch.tensor({data}, device={device()})" for kind, data in KINDS.items() for n in range(VARIABLES)]
+    setup = [
+        f"{kind}{n} = torch.tensor({data}, device={device()})" for kind, data in KINDS.items() for n in range(VARIABLES)
+    ]
     return setup + [re.sub(r"\$(.)", fill, chance.choice(_TEMPLATES)) for _ in range(STATEMENTS)]
 
 

@@ -77,6 +77,28 @@ def test_torchrun(python):
         dist.all_gather_object(names, str(x.device))
         assert names == ["cuda:0", "cuda:1"]
 
+        # Two ranks that share their statistics must match one that has the whole batch.
+        torch.manual_seed(0)
+        batch, weights = torch.randn(2, 5, 3, 2, device="cuda")
+        mine = slice(0, 2) if rank == 0 else slice(2, 5)
+        results = []
+        for layer, rows in ((torch.nn.SyncBatchNorm(3), mine), (torch.nn.BatchNorm1d(3), slice(None))):
+            x = batch.clone().requires_grad_()
+            y = layer.cuda()(x[rows])
+            (y * weights[rows]).sum().backward()
+            if rows is mine:
+                dist.all_reduce(layer.weight.grad)
+            results.append([y if rows is mine else y[mine], x.grad[mine], layer.weight.grad, layer.running_var])
+        torch.testing.assert_close(*results)
+
+        from torch.distributed.fsdp import fully_shard
+
+        sharded = torch.nn.Linear(2, 2).cuda()
+        fully_shard(sharded)
+        torch.nn.init.normal_(sharded.weight)
+        sharded(batch).sum().backward()
+        torch.testing.assert_close(sharded.weight.grad.full_tensor()[0], batch.sum((0, 1)))
+
         with pytest.raises(RuntimeError, match="No backend type associated with device type cpu"):
             dist.all_reduce(torch.ones(1))
         dist.all_reduce(torch.ones(1), group=dist.new_group(backend="gloo"))

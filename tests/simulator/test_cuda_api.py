@@ -2,7 +2,11 @@
 
 import copy
 import gc
+import shutil
+import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 import torch
@@ -117,7 +121,7 @@ def test_compiled_code_runs_eagerly_and_is_checked(compiler):
 
 
 def test_torchscript_that_exists_only_compiled_is_flagged_as_unchecked():
-    double = torch.jit.CompilationUnit("def double(x):\n    return x * 2").double
+    double = torch.jit.CompilationUnit("def double(x):\n    return x * 2\n").double
     with pytest.warns(td.UncheckedWarning, match="has not been checked"):
         assert double(torch.ones(1, device="cuda")).is_cuda
 
@@ -127,6 +131,62 @@ def test_cuda_graphs_and_raw_pointers_are_refused():
         torch.cuda.CUDAGraph()
     with pytest.raises(td.SimulationError, match="Handing GPU memory to another library"):
         torch.ones(1, device="cuda").__dlpack__()
+    with pytest.raises(td.SimulationError, match="Handing GPU memory to another library"):
+        torch.to_dlpack(torch.ones(1, device="cuda"))
+
+
+def test_a_scripted_module_runs_but_cannot_be_saved_or_exported(tmp_path):
+    layer, x = torch.nn.Linear(2, 2).cuda().eval(), torch.ones(2, device="cuda")
+    traced = torch.jit.freeze(torch.jit.trace(layer, x))
+    assert torch.equal(traced(x), layer(x)) and not hasattr(layer, "save")
+    with pytest.raises(td.SimulationError, match="Saving TorchScript"):
+        traced.save(tmp_path / "layer.pt")
+    with pytest.raises(td.SimulationError, match=r"torch\.export"):
+        torch.export.export(layer, (x,), strict=False)
+
+
+def test_settings_of_the_backends():
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        assert torch.backends.cudnn.benchmark
+    torch.compiler.reset()
+
+
+@pytest.mark.skipif(torch.backends.cuda.is_built(), reason="a CUDA build lacks nothing")
+def test_a_part_of_cuda_without_a_stand_in_is_refused():
+    with pytest.raises(td.SimulationError, match="cannot be simulated"):
+        torch.cuda.current_blas_handle()
+    assert not hasattr(torch._C, "_cuda_getCurrentBlasHandle")
+
+
+def test_the_profiler_records_in_silence(capfd):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        torch.ones(2, device="cuda").sin()
+    assert "aten::sin" in profile.key_averages().table(sort_by="cuda_time_total")
+    assert "Failed" not in capfd.readouterr().err
+
+
+EXTENSION = """
+#include <Python.h>
+static PyObject *same(PyObject *module, PyObject *x) { return Py_NewRef(x); }
+static PyMethodDef methods[] = {{"same", same, METH_O, "same(arg0: torch.Tensor) -> torch.Tensor"}, {0}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "direct_extension", 0, 0, methods};
+PyMODINIT_FUNC PyInit_direct_extension(void) { return PyModuleDef_Init(&module); }
+"""
+
+
+def test_an_extension_that_bypasses_the_dispatcher_is_refused(tmp_path, monkeypatch):
+    """It has the docstring that pybind11 would write. A real one takes half a minute to compile."""
+    headers = Path(sysconfig.get_path("include"))
+    if sys.platform != "linux" or not shutil.which("cc") or not (headers / "Python.h").exists():
+        pytest.skip("needs Linux, a C compiler and Python's headers")
+    command = ["cc", "-shared", "-fPIC", f"-I{headers}", "-xc", "-", "-o", tmp_path / "direct_extension.so"]
+    subprocess.run(command, input=EXTENSION, text=True, check=True)
+    monkeypatch.syspath_prepend(tmp_path)
+    from direct_extension import same
+
+    assert same(torch.ones(1)).item() == 1
+    with pytest.raises(td.SimulationError, match=r'extension "direct_extension\.same" cannot be simulated'):
+        same(torch.ones(1, device="cuda"))
 
 
 def test_extensions_are_refused_or_flagged():

@@ -26,6 +26,7 @@ def evaluate(code):
     [
         ("g + c0", "cuda:0"),
         ("1 - h", "cuda:1"),
+        ("h.unflatten(0, (1, 3))", "cuda:1"),
         ("h.t()[1:].sum(0)", "cuda:1"),
         ("h.max(0).indices", "cuda:1"),
         ("torch.where(gm, g, h0)", "cuda:0"),
@@ -145,6 +146,7 @@ def test_a_tensor_describes_itself_as_on_a_gpu():
     assert (x.is_cuda, x.is_cpu, x.get_device(), x.type()) == (True, False, 1, "torch.cuda.FloatTensor")
     assert x.untyped_storage().device == x.device
     assert x.to("cuda:1") is x
+    assert x.is_shared() and not x.cpu().is_shared()
     assert repr(x) == "tensor([1., 1.], device='cuda:1')"
     assert isinstance(x, torch.cuda.FloatTensor)
     assert not isinstance(x, torch.FloatTensor)

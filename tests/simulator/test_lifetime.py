@@ -78,7 +78,9 @@ def test_data_loader_workers_with_pinning(gpus):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_worker_cannot_use_cuda_once_its_parent_has(gpus):
     torch.ones(1, device="cuda")
-    loader = DataLoader([1], num_workers=1, collate_fn=lambda batch: torch.ones(1).cuda(), multiprocessing_context="fork")
+    loader = DataLoader(
+        [1], num_workers=1, collate_fn=lambda batch: torch.ones(1).cuda(), multiprocessing_context="fork"
+    )
     with pytest.raises(RuntimeError, match="Cannot re-initialize CUDA in forked subprocess"):
         next(iter(loader))
 

@@ -42,11 +42,18 @@ def test_a_tensor_from_a_library_names_the_line_that_called_it(gpus):
 def test_a_long_list_is_told_by_one_member_for_each_device(gpus):
     with pytest.raises(RuntimeError) as caught:
         torch.cat([torch.ones(1, device="cuda")] * 500 + [torch.ones(1)])
-    assert re.findall(r"tensors\[\d+\]|and \d+ more", str(caught.value)) == ["tensors[0]", "tensors[500]", "and 499 more"]
+    assert re.findall(r"tensors\[\d+\]|and \d+ more", str(caught.value)) == [
+        "tensors[0]",
+        "tensors[500]",
+        "and 499 more",
+    ]
 
 
 def test_keep_going_finishes_the_block_and_lists_each_distinct_mismatch():
-    with pytest.raises(RuntimeError, match="Found 2 distinct device mismatches") as caught, td.simulate(keep_going=True):
+    with (
+        pytest.raises(RuntimeError, match="Found 2 distinct device mismatches") as caught,
+        td.simulate(keep_going=True),
+    ):
         total = torch.zeros(2, device="cuda")
         for _ in range(3):
             total = total + torch.ones(2)

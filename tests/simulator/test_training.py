@@ -126,6 +126,7 @@ def test_function_transforms():
     x = torch.ones(3, 2, device="cuda:1")
     assert torch.vmap(torch.func.grad(lambda row: (row * torch.ones_like(row)).sum()))(x).device == x.device
     assert torch.func.jacfwd(torch.sin)(x[0]).device == torch.func.jacrev(torch.sin)(x[0]).device == x.device
+    assert torch.func.functionalize(lambda x: x.clone().add_(1))(x).device == x.device
     assert torch.autograd.gradcheck(torch.sin, x.double().requires_grad_())
 
 
@@ -141,8 +142,9 @@ def test_autocast_has_cudas_dtypes_and_leaves_the_cpu_alone():
         assert ((g @ g).dtype, (c @ c).dtype) == (torch.float32, torch.bfloat16)
 
 
-def test_half_precision_kernels_that_the_cpu_lacks():
-    assert F.avg_pool3d(torch.ones(1, 2, 2, 2, device="cuda").half(), 2).dtype == torch.float16
+def test_under_autocast_a_function_is_still_judged_by_its_own_rule():
+    with torch.autocast("cuda"), pytest.raises(RuntimeError, match=r"functional\.cross_entropy at(?s:.*)target: cpu"):
+        F.cross_entropy(torch.ones(2, device="cuda"), torch.tensor(1))
 
 
 @pytest.mark.parametrize("fused", [False, True])
@@ -164,7 +166,12 @@ def test_the_grad_scaler_skips_a_step_that_overflows(fused):
 @pytest.mark.parametrize("is_zip", [True, False])
 @pytest.mark.parametrize(
     ("location", "expected"),
-    [(None, ["cpu", "cuda:1"]), ("cpu", ["cpu", "cpu"]), ("cuda", ["cuda:0"] * 2), ({"cuda:1": "cuda:0"}, ["cpu", "cuda:0"])],
+    [
+        (None, ["cpu", "cuda:1"]),
+        ("cpu", ["cpu", "cpu"]),
+        ("cuda", ["cuda:0"] * 2),
+        ({"cuda:1": "cuda:0"}, ["cpu", "cuda:0"]),
+    ],
 )
 def test_saving_and_loading(is_zip, location, expected):
     file = io.BytesIO()

@@ -118,7 +118,9 @@ def test_a_guard_names_the_line_and_warns_there(gpus):
     with td.guard(transfers="error", syncs="warn"):
         with pytest.warns(td.GuardWarning, match="Tensor.item at .* makes the host wait") as warned:
             x.sum().item()
-        with pytest.raises(td.GuardError, match=r"Tensor.cpu at .*test_watching.py:\d+ copies 8 bytes from cuda:0 to cpu"):
+        with pytest.raises(
+            td.GuardError, match=r"Tensor.cpu at .*test_watching.py:\d+ copies 8 bytes from cuda:0 to cpu"
+        ):
             x.cpu()
     assert warned[0].filename == __file__
     x.cpu()

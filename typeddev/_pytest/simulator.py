@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 __tracebackhide__ = True
 
-_MISMATCHES = pytest.StashKey["Mismatches | None"]()
+_MISMATCHES: pytest.StashKey[Mismatches | None] = pytest.StashKey()
 _SIMULATION = pytest.StashKey[contextlib.ExitStack]()
 
 

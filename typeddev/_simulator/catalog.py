@@ -13,7 +13,7 @@ from torch.utils._device import _device_constructors
 from typeddev._rules import table
 from typeddev._rules.model import Operation, Place, Role
 from typeddev._simulator import kernels
-from typeddev._simulator.handlers import attributes, data, foreach, general, gradients, indexing, moves
+from typeddev._simulator.handlers import attributes, coverage, data, foreach, general, gradients, indexing, moves
 from typeddev._simulator.op import Handler, Op
 
 _HANDLERS: dict[str, Handler] = {
@@ -49,14 +49,15 @@ def learn(func: Any) -> Op:
     name, base, is_property = _identify(func)
     rule = _find_rule(name, base)
     handler = _HANDLERS.get(name) or (foreach.run if base.startswith(("_foreach_", "_fused_", "_amp_")) else None)
-    is_python = inspect.isfunction(func)
+    # A method that calls its C++ namesake through `super()` comes back to the mode as itself, so it cannot be opened.
+    is_python = inspect.isfunction(func) and "super" not in func.__code__.co_names
     is_whole = table.operation(name) is not None and not name.startswith("Tensor.") and base not in _OPENED
     op = ops[func] = Op(
         func,
         name,
         base,
         rule,
-        handler or general.run,
+        handler or coverage.handler(base) or general.run,
         is_inert=base in _INERT,
         is_silent=is_property or base in _SILENT or func is torch.device,
         is_python=is_python and handler is None,

@@ -14,6 +14,7 @@ from torch._C import _is_torch_function_enabled, _len_torch_function_stack
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack, _pop_mode, _push_mode
 
 from typeddev._simulator import catalog
+from typeddev._simulator.handlers import general
 from typeddev._simulator.machine import machines
 from typeddev._simulator.op import Args, Kwargs, Op
 from typeddev._simulator.patching import Patches, Shared
@@ -55,6 +56,8 @@ class Interceptor(TorchFunctionMode):
         """Run a Python function with the mode on, so that the calls inside it are seen."""
         is_printing = op.name == "Tensor.__repr__"  # one read to the user, though torch makes hundreds
         start = perf_counter_ns()
+        if machines and not op.is_opened:
+            general.check_ahead(op, args, kwargs)
         _push_mode(Interceptor([]) if is_printing else self)
         try:
             result = _redispatch(op.func, types, args, kwargs)
@@ -104,6 +107,11 @@ _redispatch: Callable[..., Any] = getattr(torch.overrides, "redispatch_function"
 def is_on() -> bool:
     stack: Sequence[Any] = _get_current_function_mode_stack()
     return any(isinstance(mode, Interceptor) for mode in stack)
+
+
+def is_watching() -> bool:
+    """False inside a handler, or wherever else modes are off: there, everything shows its real device."""
+    return torch._C._is_torch_function_mode_enabled() and is_on()
 
 
 @contextlib.contextmanager

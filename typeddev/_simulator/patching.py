@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import sys
 import threading
 from collections.abc import Callable
@@ -45,7 +46,8 @@ class Patches(contextlib.ExitStack):
             return (original if current is wrapped else current)(*args, **kwargs)
 
         self.callback(deactivate)
-        self.set(owner, name, wrapped)
+        is_static = isinstance(inspect.getattr_static(owner, name, None), staticmethod)
+        self.set(owner, name, staticmethod(wrapped) if is_static else wrapped)
 
     def after_import(self, name: str, patch: Callable[[ModuleType], None]) -> None:
         """Patch a module that is too slow to import, or may not be installed, once the program imports it."""

@@ -90,6 +90,8 @@ def tag_of(tensor: Tensor) -> Tag:
 
 def attach(tensor: Tensor, device: str, made: Site | None, history: History) -> Tag:
     """Tag a tensor, unless its storage has a tag already: then it is an alias, and stays where it is."""
+    if type(tensor) is not Tensor and is_wrapper(tensor):
+        return _attach_wrapper(tensor, device, made, history)
     holder = _holder(tensor)
     tag: Tag | None = holder.__dict__.get(KEY)
     if tag is None:
@@ -103,6 +105,31 @@ def attach(tensor: Tensor, device: str, made: Site | None, history: History) -> 
     return tag
 
 
+def _attach_wrapper(wrapper: Tensor, device: str, made: Site | None, history: History) -> Tag:
+    """It is where its first inner tensor is. Those that its `__torch_dispatch__` made had no mode to tag them."""
+    inner, names = _flattened(wrapper), _holder(wrapper).__dict__
+    if KEY not in names:
+        if inner:
+            device = attach(inner[0], device, made, history).device
+        names[KEY] = Tag(device if wrapper.is_cpu else str(wrapper.device), made, history)
+    tag: Tag = names[KEY]
+    attach_all([*inner, *vars(wrapper).values()], tag.device, made, tag.history)
+    return tag
+
+
+def is_wrapper(tensor: Tensor) -> bool:
+    """Whether it is of a subclass that has `__torch_dispatch__`, and so keeps its values in other tensors."""
+    return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def _flattened(wrapper: Any) -> list[Tensor]:
+    try:
+        members = [getattr(wrapper, name) for name in wrapper.__tensor_flatten__()[0]]
+    except AttributeError:  # it has no such method, or is still being built
+        return []
+    return [member for member in members if isinstance(member, Tensor)]
+
+
 def attach_all(result: Any, device: str, made: Site | None, history: History) -> None:
     if isinstance(result, Tensor):
         attach(result, device, made, history)
@@ -113,15 +140,11 @@ def attach_all(result: Any, device: str, made: Site | None, history: History) ->
 
 def _holder(tensor: Tensor) -> Any:
     """The object that carries the tag: the storage of the values, or failing that the tensor itself."""
-    if type(tensor) is not Tensor and hasattr(tensor, "__tensor_flatten__"):
-        inner = getattr(tensor, tensor.__tensor_flatten__()[0][0])
-        if isinstance(inner, Tensor):
-            return _holder(inner)
+    if _functorch.is_functorch_wrapped_tensor(tensor):
+        return _holder(_functorch.get_unwrapped(tensor))
     try:
         return tensor.untyped_storage()
     except (RuntimeError, ValueError):
-        if _functorch.is_functorch_wrapped_tensor(tensor):
-            return _holder(_functorch.get_unwrapped(tensor))
         if tensor.is_sparse:
             return _holder(tensor._values())
         if tensor.layout in (torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc):

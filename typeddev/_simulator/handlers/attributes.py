@@ -68,12 +68,16 @@ def _numpy(op: Op, args: Args, kwargs: Kwargs) -> Any:
     return op.func(tensor, *args[1:], **kwargs)
 
 
-def _export_pointer(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    if is_gpu(tag_of(args[0]).device):
+def check_export(device: str) -> None:
+    if is_gpu(device):
         limits.refuse(
             "Handing GPU memory to another library, such as CuPy, Numba or JAX,",
             'Move the tensor with ".cpu()" first, or test this on a real GPU',
         )
+
+
+def _export_pointer(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    check_export(tag_of(args[0]).device)
     return op.func(*args, **kwargs)
 
 

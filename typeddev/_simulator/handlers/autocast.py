@@ -52,8 +52,6 @@ _WIDEST = _names(
     arctan2 inner
     """
 )
-# CUDA has half-precision kernels for these, and the CPU has none.
-_HALF_ON_CUDA_ONLY = ("avg_pool3d", "rrelu", "fft_")
 _UNSAFE = (
     "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast.\n"
     "Use binary_cross_entropy_with_logits or BCEWithLogitsLoss on the values before the sigmoid"
@@ -91,17 +89,6 @@ def _call_cast(op: Op, args: Args, kwargs: Kwargs) -> Any:
     if base == "binary_cross_entropy":
         raise RuntimeError(_UNSAFE)
     return op.func(*args, **kwargs)
-
-
-def lacks_half_kernel(op: Op, args: Args, error: RuntimeError) -> bool:
-    is_half = bool(args) and getattr(args[0], "dtype", None) in (torch.float16, torch.bfloat16)
-    is_refused = "not implemented for" in str(error) or "Unsupported dtype Half" in str(error)
-    return is_half and is_refused and op.base.startswith(_HALF_ON_CUDA_ONLY) and not op.base.endswith("_")
-
-
-def call_widened(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    result = op.func(args[0].float(), *args[1:], **kwargs)
-    return result.to(torch.complex32 if result.is_complex() else args[0].dtype)
 
 
 def _names_dtype(args: Args, kwargs: Kwargs) -> bool:

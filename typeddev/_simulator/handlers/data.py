@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from typeddev._simulator import tags
@@ -103,17 +102,9 @@ def _new(op: Op, args: Args, kwargs: Kwargs) -> Any:
     return result
 
 
-def _nested(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    members = args[0] if args else kwargs.get("data", ())
-    first = members[0] if members else None
-    device = _asked(op, kwargs) or (tag_of(first).device if isinstance(first, torch.Tensor) else CPU)
-    return _build(op, args, kwargs, None, device)
-
-
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("torch.tensor", "torch.as_tensor", "torch.asarray"), _from_data),
     **{f"torch.sparse_{layout}_tensor": _sparse for layout in ("coo", "compressed", "csr", "csc", "bsr", "bsc")},
-    "torch._C._nested.nested_tensor": _nested,
     "Tensor.new_tensor": _new_tensor,
     "Tensor.new": _new,
 }

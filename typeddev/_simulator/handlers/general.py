@@ -68,27 +68,19 @@ def execute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
     machine = machines[-1]
     if machine.forked_after_use:
         machine.gpu()
-    if op.is_extension:
-        return _run_extension(op, args, kwargs)
     try:
         if machine.has_own_streams and op.is_random and (index := int(device[5:])) < machine.gpus:
             with machine.generators[index].drawing():
-                return autocast.call(op, args, kwargs)
-        return autocast.call(op, args, kwargs) if _is_any_autocast_enabled() else op.func(*args, **kwargs)
-    except RuntimeError as error:
-        if not autocast.lacks_half_kernel(op, args, error):
-            raise
-    return autocast.call_widened(op, args, kwargs)
-
-
-def _run_extension(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    try:
-        result = op.func(*args, **kwargs)
+                result = autocast.call(op, args, kwargs)
+        else:
+            result = autocast.call(op, args, kwargs) if _is_any_autocast_enabled() else op.func(*args, **kwargs)
     except NotImplementedError as error:
-        if "'CPU' backend" not in str(error):
-            raise
-        limits.refuse(f'The compiled extension "{op.name}", which has no CPU kernel,', "Test it on a real GPU")
-    limits.warn_unchecked(f'The extension "{op.name}"')
+        if "from the 'CPU' backend" in str(error):
+            kind = "compiled extension" if op.is_extension else "operation"
+            limits.refuse(f'The {kind} "{op.name}", which has no CPU kernel,', "Test it on a real GPU")
+        raise
+    if op.is_extension:
+        limits.warn_unchecked(f'The extension "{op.name}"')
     return result
 
 
@@ -170,6 +162,14 @@ def check(op: Op, args: Args, kwargs: Kwargs) -> str:
     call = op.rule and judge.bind(op.rule, args, kwargs, describe)
     verdict = _by_rule(op, call, None) if call else None
     return verdict.common if verdict else _by_default(op, named_tensors(args, kwargs), None, None)
+
+
+def check_ahead(op: Op, args: Args, kwargs: Kwargs) -> None:
+    """Judge a Python function by its own rule, since the private kernels that it is about to call may have none."""
+    devices = {tag_of(tensor).device for tensor in tensors_in((*args, *kwargs.values()))}
+    # In keep-going mode those kernels would report the same mismatch again.
+    if len(devices) > 1 and op.rule and machines[-1].mismatches is None:
+        check(op, args, kwargs)
 
 
 def _by_rule(op: Op, call: Call, device: str | None) -> Verdict | None:

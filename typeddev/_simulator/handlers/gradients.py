@@ -57,11 +57,13 @@ def _set_grad(op: Op, args: Args, kwargs: Kwargs) -> Any:
         device, found = tag_of(args[0]).device, tag_of(args[1]).device
         if found != device:
             if is_gpu(found) and is_gpu(device):
-                words = f"located on device with index '{found[5:]}' to a tensor located on device with index '{device[5:]}'"
+                given, own = (f"located on device with index '{name[5:]}'" for name in (found, device))
             else:
-                kinds = [name.partition(":")[0] for name in (found, device)]
-                words = f"with device type '{kinds[0]}' to a tensor with device type '{kinds[1]}'"
-            headline = f"attempting to assign a gradient {words}. Please ensure that the gradient and the tensor are on the same device"
+                given, own = (f"with device type '{name.partition(':')[0]}'" for name in (found, device))
+            headline = (
+                f"attempting to assign a gradient {given} to a tensor {own}. "
+                "Please ensure that the gradient and the tensor are on the same device"
+            )
             report(headline, op.name, [("tensor", args[0]), ("gradient", args[1])])
     return op.func(*args)
 

@@ -10,6 +10,7 @@ from typeddev._simulator.standins import (
     compilers,
     cuda,
     distributed,
+    extensions,
     generators,
     legacy,
     parallel,
@@ -22,5 +23,5 @@ def install(patches: Patches) -> None:
     # Dynamo keeps references to much of torch as it loads, and any optimizer loads it. It must get the real ones.
     importlib.import_module("torch._dynamo")
     importlib.import_module("torch.utils.flop_counter")  # it would warn that a CUDA build lacks Triton
-    for part in (cuda, streams, generators, storage, legacy, autograd, parallel, distributed, compilers):
+    for part in (cuda, streams, generators, storage, legacy, autograd, parallel, distributed, compilers, extensions):
         part.install(patches)

@@ -59,7 +59,7 @@ def _run_backward(original: Callable[..., Any], roots: Any, gradients: Any, *arg
 def _remembering_places(original: Callable[..., Any]) -> Any:
     def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(cls, *args, **kwargs)
-        if machines:
+        if machines and mode.is_watching():  # inside a handler, the outputs have yet to be tagged
             outputs = result if isinstance(result, tuple) else (result,)
             for output in tensors_in(outputs):
                 if isinstance(output.grad_fn, cls._backward_cls):

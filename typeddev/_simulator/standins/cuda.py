@@ -120,6 +120,7 @@ def install(patches: Patches) -> None:
         "_cuda_memorySnapshot": lambda *args: {"segments": [], "device_traces": []},
         "_cuda_getAllocatorBackend": _constant("native"),
         "_cuda_getMemoryFraction": _constant(1.0),
+        "_cuda_get_cudnn_benchmark_limit": _constant(10),
         "_cuda_getCurrentRawStream": _constant(0),
         "_cuda_set_sync_debug_mode": sync_debug.set,
         "_cuda_get_sync_debug_mode": lambda: sync_debug.POLICIES.index(sync_debug.syncs),
@@ -129,9 +130,16 @@ def install(patches: Patches) -> None:
         _cuda_ipc_collect _cuda_sleep _cuda_setMemoryFraction _cuda_clearCublasWorkspaces _host_emptyCache
         _cuda_resetPeakHostMemoryStats _cuda_resetAccumulatedHostMemoryStats _cuda_record_memory_history
         _cuda_record_memory_history_legacy _cuda_cudaCachingAllocator_set_allocator_settings
+        _cuda_cudaCachingAllocator_enable _cuda_set_cudnn_benchmark_limit
     """
     for name, standin in {**native, **{name: _constant(None) for name in without_effect.split()}}.items():
         patches.set(torch._C, name, standin)
+
+    patches.set(torch._C, "__getattr__", _refuse_missing)
+    for name in ("clear_plan_cache", "get_plan_cache_size", "get_plan_cache_max_size", "set_plan_cache_max_size"):
+        patches.set(torch, f"_cufft_{name}", _constant(0))
+    patches.set(torch.cuda, "MemPool", limits.refusing_class("MemPool", "A CUDA memory pool"))
+    patches.wrap(torch.autograd.profiler.profile, "__init__", _profile_the_cpu)
 
     runtime = SimpleNamespace(
         cudaMemGetInfo=_free_and_total,
@@ -163,8 +171,22 @@ def install(patches: Patches) -> None:
     # A simulated machine has one kind of accelerator.
     patches.set(torch.backends.mps, "is_available", _constant(False))
 
-    torch.get_device_module.cache_clear()
-    patches.callback(torch.get_device_module.cache_clear)
+    if hasattr(torch.get_device_module, "cache_clear"):
+        torch.get_device_module.cache_clear()
+        patches.callback(torch.get_device_module.cache_clear)
+
+
+def _refuse_missing(name: str) -> None:
+    if name.startswith("_cuda_"):
+        limits.refuse(f'"torch._C.{name}"', limits.SKIP_IT, limits.MissingError)
+    raise AttributeError(f"module 'torch._C' has no attribute {name!r}")
+
+
+def _profile_the_cpu(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    """That is where the work is done. Asked for CUDA's times, the profiler would print an error for each operation."""
+    if kwargs.get("use_cuda") or kwargs.get("use_device") == "cuda":
+        kwargs.update(use_cuda=False, use_device=None, use_cpu=True)
+    original(*args, **kwargs)
 
 
 def _refuse_sensor(name: str, device: object = None) -> None:

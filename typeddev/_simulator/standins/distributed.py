@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import inspect
 from collections.abc import Callable
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -71,6 +73,15 @@ def _on_parameters(original: Callable[..., Any], group: Any, tensors: Any, *args
     return original(group, tensors, *args, **kwargs)
 
 
+def _draw_shards_plainly(patches: Patches, module: ModuleType) -> None:
+    """A DTensor gives each shard its own offset into CUDA's random stream. The CPU's stream has no offsets."""
+    tracker = module.OffsetBasedRNGTracker
+    patches.set(module, "_rng_tracker", None)
+    patches.wrap(tracker, "__init__", lambda original, it, mesh, *args, **kwargs: original(it, mesh, False))
+    patches.set(tracker, "distribute_region_enabled", False)
+    patches.set(tracker, "_distribute_region", lambda *args, **kwargs: contextlib.nullcontext())
+
+
 class _NcclGroup:
     """Programs name it to pass options, which gloo has no use for."""
 
@@ -98,4 +109,5 @@ def install(patches: Patches) -> None:
     )
     patches.wrap(dist, "_verify_params_across_processes", _on_parameters)
     patches.wrap(dist, "_broadcast_coalesced", _on_parameters)
+    patches.after_import("torch.distributed.tensor._random", functools.partial(_draw_shards_plainly, patches))
     patches.set(torch.cuda.nccl, "version", lambda: (2, 27, 0))

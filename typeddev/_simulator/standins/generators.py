@@ -15,7 +15,7 @@ from typing import Any, Self
 
 import torch
 
-from typeddev._simulator import tags
+from typeddev._simulator import limits, tags
 from typeddev._simulator.machine import Machine, machines, parse_device
 from typeddev._simulator.mismatches import report
 from typeddev._simulator.patching import Patches
@@ -60,6 +60,12 @@ class Generator(_Real):
         _check_state(state)
         super().set_state(state)
         return self
+
+    def get_offset(self) -> int:
+        limits.refuse("The offset of a CUDA generator", limits.SKIP_IT)
+
+    def set_offset(self, offset: int) -> Self:
+        limits.refuse("The offset of a CUDA generator", limits.SKIP_IT)
 
     def clone_state(self) -> Generator:
         return Generator(self._device).set_state(self.get_state())

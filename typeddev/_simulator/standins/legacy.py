@@ -1,4 +1,4 @@
-"""Constructors that bypass modes: `torch.Tensor`, `torch.cuda.FloatTensor` and its kin, and `torch.from_numpy`."""
+"""Constructors that bypass modes: `torch.Tensor`, `torch.cuda.FloatTensor`, `torch.from_numpy` and their kin."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from typeddev._simulator import tags
+from typeddev._simulator import mode, tags
 from typeddev._simulator.handlers import data, general
 from typeddev._simulator.machine import machines
 from typeddev._simulator.patching import Patches
@@ -51,8 +51,26 @@ def _is_instance(name: str, value: Any) -> bool:
 
 
 def _after_construction(tensor: Tensor, *args: Any, **kwargs: Any) -> None:
-    if machines:
+    if machines and mode.is_watching() and not tags.is_wrapper(tensor):
         _stamp(tensor, general.fallback_device(), "torch.Tensor")
+
+
+def _make_wrapper(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    asked = kwargs.get("device")
+    device = CPU if asked is None else machines[-1].resolve(asked)
+    wrapper = original(*args, **({**kwargs, "device": CPU} if is_gpu(device) else kwargs))
+    # "cpu" proves nothing, since it is what every tensor says inside a handler.
+    return _stamp(wrapper, device, type(wrapper).__name__) if is_gpu(device) else wrapper
+
+
+def _nested_tensor(original: Callable[..., Any], members: Any, **kwargs: Any) -> Any:
+    asked = kwargs.get("device")
+    if asked is None and members and isinstance(members[0], Tensor):
+        asked = members[0].device
+    device = general.fallback_device() if asked is None else machines[-1].resolve(asked)
+    with torch._C.DisableTorchFunction():
+        result = original(members, **{**kwargs, "device": CPU if is_gpu(device) else device})
+    return _stamp(result, device, "torch.nested.nested_tensor")
 
 
 def _from_host(action: str, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -76,6 +94,8 @@ def install(patches: Patches) -> None:
         if kind.__module__ in sys.modules and name.replace(".cuda", "") in _REAL:
             patches.set(sys.modules[kind.__module__], kind.__name__, _standin(name))
     patches.set(Tensor, "__init__", _after_construction)
+    patches.wrap(Tensor, "_make_wrapper_subclass", _make_wrapper)
+    patches.wrap(torch._C._nested, "nested_tensor", _nested_tensor)
     for name in ("from_numpy", "frombuffer"):
         patches.wrap(torch, name, functools.partial(_from_host, f"torch.{name}"))
     patches.wrap(torch._C, "_set_default_tensor_type", _set_default_type)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, UntypedStorage
 
 from typeddev._simulator import mode, tags
-from typeddev._simulator.handlers.attributes import as_device
+from typeddev._simulator.handlers.attributes import as_device, check_export
 from typeddev._simulator.machine import machines
 from typeddev._simulator.mismatches import report
 from typeddev._simulator.patching import Patches
@@ -23,11 +23,6 @@ __tracebackhide__ = True
 _Base: Any = torch._C.StorageBase
 
 
-def _is_watched() -> bool:
-    """Inside a handler, or wherever else modes are off, a storage shows its real device, as a tensor does."""
-    return torch._C._is_torch_function_mode_enabled() and mode.is_on()
-
-
 def _pretended(storage: Any) -> str:
     tag = getattr(storage, "_untyped_storage", storage).__dict__.get(KEY)
     return CPU if tag is None else str(tag.device)
@@ -35,7 +30,7 @@ def _pretended(storage: Any) -> str:
 
 def _device(storage: UntypedStorage) -> Any:
     device = _pretended(storage)
-    return as_device(device) if is_gpu(device) and _is_watched() else _Base.device.__get__(storage)
+    return as_device(device) if is_gpu(device) and mode.is_watching() else _Base.device.__get__(storage)
 
 
 def _tagged(storage: UntypedStorage, device: str) -> UntypedStorage:
@@ -65,6 +60,10 @@ def _copy(original: Callable[..., Any], storage: UntypedStorage, source: Any, no
     return result
 
 
+def _is_shared(original: Callable[..., Any], storage: UntypedStorage) -> Any:
+    return (is_gpu(_pretended(storage)) and mode.is_watching()) or original(storage)
+
+
 def _resize(original: Callable[..., Any], storage: UntypedStorage, size: int) -> Any:
     result = original(storage, size)
     if isinstance(tag := storage.__dict__.get(KEY), GpuTag):
@@ -73,7 +72,7 @@ def _resize(original: Callable[..., Any], storage: UntypedStorage, size: int) ->
 
 
 def _set(original: Callable[..., Any], tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
-    if not _is_watched():
+    if not mode.is_watching():
         return original(tensor, *args, **kwargs)
     source = args[0] if args else kwargs.get("source")
     with torch._C.DisableTorchFunction():
@@ -91,9 +90,14 @@ def _set(original: Callable[..., Any], tensor: Tensor, *args: Any, **kwargs: Any
     return result
 
 
+def _to_dlpack(original: Callable[..., Any], tensor: Tensor, **kwargs: Any) -> Any:
+    check_export(tags.device_of(tensor))
+    return original(tensor, **kwargs)
+
+
 def _share(original: Callable[..., Any], tensor: Tensor) -> Any:
     """Between processes, shared memory does for CUDA's IPC."""
-    device = tags.device_of(tensor) if _is_watched() else CPU
+    device = tags.device_of(tensor) if mode.is_watching() else CPU
     if not is_gpu(device) or tensor.layout is not torch.strided:
         return original(tensor)
     if tensor.requires_grad and not tensor.is_leaf:
@@ -115,7 +119,10 @@ def install(patches: Patches) -> None:
     patches.wrap(UntypedStorage, "__getitem__", _getitem)
     patches.wrap(UntypedStorage, "copy_", _copy)
     patches.wrap(UntypedStorage, "resize_", _resize)
+    patches.wrap(UntypedStorage, "is_shared", _is_shared)
     patches.wrap(Tensor, "set_", _set)
+    for module in (torch, torch.utils.dlpack):
+        patches.wrap(module, "to_dlpack", _to_dlpack)
     reducers = ForkingPickler._extra_reducers  # type: ignore[attr-defined]
     for kind in (Tensor, torch.nn.Parameter):
         patches.callback(reducers.__setitem__, kind, reducers[kind])

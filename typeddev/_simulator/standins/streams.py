@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import torch
 
+from typeddev._simulator import limits
 from typeddev._simulator.machine import machines, parse_device
 from typeddev._simulator.patching import Patches
 from typeddev._simulator.standins.lookalike import lookalike
@@ -31,6 +32,8 @@ _current = _Current()
 
 
 class Event:
+    ipc_handle = from_ipc_handle = limits.refusing("An event shared between processes")
+
     def __init__(
         self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False, external: bool = False
     ) -> None:
@@ -136,6 +139,7 @@ def install(patches: Patches) -> None:
     for module in (torch.cuda, torch.cuda.streams):
         patches.set(module, "Stream", Stream)
         patches.set(module, "Event", Event)
+        patches.set(module, "ExternalStream", limits.refusing_class("ExternalStream", "Another library's stream"))
     patches.set(torch, "Stream", _for_any_device(torch._C.Stream, Stream, Stream))
     patches.set(torch, "Event", _for_any_device(torch._C.Event, lambda device, **kwargs: Event(**kwargs), Event))
     patches.set(torch._C, "_cuda_getCurrentStream", lambda index: (_current.by_device.get(index, 0), index, _CUDA))
