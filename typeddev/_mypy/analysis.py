@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from typeddev._checker import source
-from typeddev._checker.report import FileReport, Finding, Hint, Problem
+from typeddev._checker.report import FileReport, Finding, Hint, Problem, Span
 from typeddev._ignore_comments import IgnoreComments
-from typeddev._mypy import fingerprint
+from typeddev._mypy import fingerprint, strict_tier
 from typeddev._settings import Settings
 
 if TYPE_CHECKING:
@@ -21,10 +21,16 @@ class SearchPath(NamedTuple):
     installed: tuple[str, ...]
 
 
+class Entry(NamedTuple):
+    finding: Finding
+    is_shown: bool  # by typeddev's settings
+    strict_extent: Span | None  # set if the tensors may be of the strict tier
+
+
 class Result(NamedTuple):
     """What there is to say about one file, before mypy's own options and comments apply."""
 
-    findings: tuple[tuple[Finding, bool], ...] = ()  # each with whether typeddev's settings show it
+    findings: tuple[Entry, ...] = ()
     reveals: tuple[Hint, ...] = ()
     warnings: tuple[Problem, ...] = ()
     inputs: Mapping[str, str] = {}  # the file and all that it depends on, with their digests
@@ -91,9 +97,19 @@ class Analysis:
         if _is_ignored_whole(text):
             return Result()
         comments = IgnoreComments(text, tools=("typeddev",))
-        kept = (each for each in report.findings if not each.is_type_error and not comments.silence(each))
-        findings = tuple((each, self._settings.shows(each, report.path)) for each in kept)
-        return Result(findings, tuple(report.reveals), tuple(report.faults))
+        kept = [each for each in report.findings if not comments.silence(each)]
+        is_strict = any(not each.opt_in for each in kept) and self._sees_strict_tier(report)
+        tree = source.parse(text) if is_strict else None
+        entries = tuple(
+            Entry(each, self._settings.shows(each, report.path), strict_tier.extent(each.span, tree) if tree else None)
+            for each in kept
+        )
+        return Result(entries, tuple(report.reveals), tuple(report.faults))
+
+    def _sees_strict_tier(self, report: FileReport) -> bool:
+        """Judged by the file's own inputs, since the modules that mypy has loaded differ from run to run."""
+        paths = (report.path, *(path for path, digest in report.dependencies.items() if digest))
+        return any(strict_tier.is_imported(self._bytes(path)) for path in paths)
 
     def _open_project(self) -> Project:
         if self._project is None:

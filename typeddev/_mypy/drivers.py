@@ -14,7 +14,7 @@ from mypy.nodes import MypyFile
 from mypy.plugin import MethodContext, ReportConfigContext
 from mypy.types import Type
 
-from typeddev._mypy import compatibility, internals, markers, phantoms, reporting
+from typeddev._mypy import compatibility, internals, markers, reporting
 from typeddev._mypy.analysis import Analysis, SearchPath
 from typeddev._mypy.ledger import Ledger
 from typeddev._settings import Settings
@@ -62,7 +62,7 @@ class Driver:
             return
         result = self._analysis.result(os.path.abspath(path))
         try:
-            reporting.report(result, self._errors, strict=phantoms.STRICT in self._manager.modules)
+            reporting.report(result, self._errors)
         except Exception as error:
             self._complain(f"reporting a finding failed with {error!r}")
 

@@ -25,9 +25,10 @@ from mypy.types import (
     get_proper_type,
 )
 
-STRICT = "typeddev.strict"
+_STRICT = "typeddev.strict"
 _TYPES = "typeddev._runtime.types"
 _PHANTOMS = frozenset(f"{_TYPES}.{name}" for name in ("Tensor", "Scalar", "Device", "DeviceLike"))
+_LAST_NAMED = "torch._C.device"  # by `DeviceLike`, which is defined last, and before mypy caches the others
 _DEV = f"{_TYPES}.Dev"
 _INIT = "typeddev._runtime.construction.init"
 _MARK = TypeOfAny.implementation_artifact  # a kind of `Any` that no declared default has
@@ -46,6 +47,8 @@ class Eraser:
         if self._is_delegating:
             self._is_delegating = False
             return None
+        if fullname == _LAST_NAMED and _TYPES in self.modules:
+            _allow_isinstance(self.modules[_TYPES])
         devices = self._device_parameters(fullname)
         return partial(self._type_callback, devices) if any(devices) else None
 
@@ -108,7 +111,15 @@ class Eraser:
     def _is_strict(self, module: str) -> bool:
         symbols = self.modules[module].names.values() if module in self.modules else ()
         names = (module, *(symbol.fullname or "" for symbol in symbols))
-        return any(f"{name}.".startswith(f"{STRICT}.") for name in names)
+        return any(f"{name}.".startswith(f"{_STRICT}.") for name in names)
+
+
+def _allow_isinstance(types: MypyFile) -> None:
+    """Let `isinstance(x, Tensor)` pass and narrow, as it does at run time, by making the aliases plain class names."""
+    for name in ("Tensor", "Device"):  # `Scalar` is narrower than its target, so its `else` branch would look dead
+        alias = types.names[name].node if name in types.names else None
+        if isinstance(alias, TypeAlias):
+            alias.python_3_12_type_alias, alias.no_args = False, True
 
 
 def _is_marked(variable: Type) -> bool:

@@ -5,20 +5,21 @@ from __future__ import annotations
 from mypy.errorcodes import MISC, ErrorCode
 from mypy.errors import ErrorInfo, Errors
 
+from typeddev import _codes
 from typeddev._checker.report import Finding, Note, Span
 from typeddev._mypy import duplicates, error_codes
-from typeddev._mypy.analysis import Result
+from typeddev._mypy.analysis import Entry, Result
 
 
-def report(result: Result, errors: Errors, *, strict: bool) -> None:
+def report(result: Result, errors: Errors) -> None:
     """Report in the file that `errors` is set to, once mypy has checked it."""
     path, module, scope = errors.file, errors.target_module, errors.scope
     # With no scope, the errors belong to the module's top level, which is where the daemon asks for them again.
     errors.set_file(path, module, errors.options)
     try:
-        findings = [each for each, shown in result.findings if shown or _is_enabled(each, errors)]
-        for finding in [each for each in findings if not duplicates.is_duplicate(each, errors, strict=strict)]:
-            _report_finding(finding, errors)
+        for entry in result.findings:
+            if entry.is_shown or _is_enabled(entry.finding, errors):
+                _report_once(entry, errors)
         for reveal in result.reveals:
             _say(errors, reveal.span, f'Revealed device type is "{reveal.text}"', MISC, "note")
         for line, message in result.warnings:
@@ -33,6 +34,14 @@ def _is_enabled(finding: Finding, errors: Errors) -> bool:
     return error_codes.BY_NAME[finding.code] in enabled or error_codes.PARENT in enabled
 
 
+def _report_once(entry: Entry, errors: Errors) -> None:
+    original = duplicates.original(entry, errors)
+    if original is None and not duplicates.is_ignored(entry, errors):
+        _report_finding(entry.finding, errors)
+    elif original is not None and entry.finding.code == _codes.ANNOTATION.name:
+        _explain(original, entry.finding, errors)
+
+
 def _report_finding(finding: Finding, errors: Errors) -> None:
     code = error_codes.BY_NAME[finding.code]
     error = _say(errors, finding.span, finding.message, code, "error")
@@ -44,6 +53,12 @@ def _report_finding(finding: Finding, errors: Errors) -> None:
         listed = errors.ignored_lines.get(errors.file, {}).get(line, ())
         if error_codes.PARENT.code in listed and code.code in used.get(line, ()):
             used[line].append(error_codes.PARENT.code)
+
+
+def _explain(error: ErrorInfo, finding: Finding, errors: Errors) -> None:
+    """Of `Tensor["cuda"]`, mypy says only that a name is not defined."""
+    span = Span(finding.span.path, error.line, error.column, error.end_line, error.end_column)
+    _say(errors, span, finding.message, error.code or MISC, "note", error)
 
 
 def _worded(note: Note, errors: Errors) -> str:
