@@ -1,0 +1,110 @@
+"""However mypy is run, and whatever was edited since, the findings are those of a cold run."""
+
+import shutil
+
+import pytest
+
+USER = """
+    import torch
+    from middle import positions
+
+    def shifted():
+        return torch.ones(3, device="cuda") + positions()
+
+    object = None
+    raise SystemExit
+"""
+MIDDLE = "import leaf\n\ndef positions():\n    return leaf.make()\n"
+FOUND = [("user.py", 5, "device-mismatch")]
+OWN = [("own.py", 3, "device-mismatch")]
+
+
+def leaf(device):
+    return f"import torch\n\ndef make():\n    return torch.arange(3, device={device!r})\n"
+
+
+@pytest.fixture
+def project(project):
+    project.write("user.py", USER)
+    project.write("middle.py", MIDDLE)
+    project.write("leaf.py", leaf("cpu"))
+    return project
+
+
+@pytest.fixture(params=["serial", "parallel", "daemon"])
+def errors(request, project, mypy_release):
+    if request.param == "parallel" and mypy_release < (2, 0):
+        pytest.skip("mypy has workers from 2.0 on")
+    flags = ["-n", "2"] if request.param == "parallel" else []
+    return lambda: project.errors(*flags, daemon=request.param == "daemon")
+
+
+def test_findings_follow_edits_to_the_body_of_an_imported_function(project, errors):
+    project.write("own.py", 'import torch\ndef f():\n    torch.ones(3, device="cuda") + torch.ones(3)\n')
+    assert errors() == OWN + FOUND
+    assert errors() == OWN + FOUND
+    project.write("leaf.py", leaf("cuda"))
+    assert errors() == OWN
+    project.write("leaf.py", leaf("cpu"))
+    assert errors() == OWN + FOUND
+    # A new interface makes mypy check `user` again although its text and its findings are the same.
+    project.write("middle.py", MIDDLE + "WIDTH = 3\n")
+    assert errors() == OWN + FOUND
+    project.write("unrelated.py", "")
+    assert errors() == OWN + FOUND
+
+
+def test_findings_follow_a_file_that_goes_and_comes_back(project, errors):
+    assert errors() == FOUND
+    (project.folder / "leaf.py").unlink()
+    assert errors() == []
+    project.write("leaf.py", leaf("cpu"))
+    assert errors() == FOUND
+
+
+def test_the_daemon_recovers_from_a_syntax_error(project):
+    project.write("leaf.py", leaf("cuda"))
+    assert project.errors(daemon=True) == []
+    project.write("leaf.py", "def make(:\n")
+    assert {(file, code) for file, _, code in project.mypy(".", daemon=True).errors} == {("leaf.py", "syntax")}
+    project.write("leaf.py", leaf("cpu"))
+    assert project.errors(daemon=True) == FOUND
+
+
+def test_an_edit_that_changes_no_finding_leaves_importers_in_the_cache(project):
+    assert project.errors() == FOUND
+    project.write("leaf.py", leaf("cpu") + "# a remark\n")
+    done = project.mypy(".", "--verbose")
+    assert done.errors == FOUND
+    assert "Parsing ./leaf.py" in done.stderr
+    assert "Parsing ./user.py" not in done.stderr
+
+
+def test_a_run_from_the_cache_does_not_load_the_checker(project):
+    assert project.errors() == FOUND
+    program = "import sys, mypy.api; print(mypy.api.run(['.'])[2], 'typeddev._checker.project' in sys.modules)"
+    assert project.python("-c", program).stdout == "1 False\n"
+
+
+def test_a_module_that_was_followed_in_silence_is_checked_once_it_is_named(project):
+    project.write("top.py", "import user\n")
+    assert project.mypy("top.py", "--follow-imports=silent").errors == []
+    assert project.mypy("top.py", "user.py", "--follow-imports=silent").errors == FOUND
+
+
+def test_a_damaged_or_lost_ledger_loses_no_finding(project):
+    project.write("leaf.py", leaf("cuda"))
+    assert project.errors() == []
+    [ledger] = project.folder.glob(".mypy_cache/*/@typeddev")
+    for entry, damage in zip(sorted(ledger.iterdir()), (b"\xff{", b"[]", b"{}"), strict=True):
+        entry.write_bytes(damage)
+    project.write("leaf.py", leaf("cpu"))
+    assert project.errors() == FOUND
+    shutil.rmtree(ledger)
+    project.write("leaf.py", leaf("cuda"))
+    assert project.errors() == []
+
+
+def test_without_a_cache(project):
+    assert project.errors("--cache-dir=/dev/null") == FOUND
+    assert not (project.folder / ".mypy_cache").exists()
