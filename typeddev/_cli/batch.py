@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from typeddev._checker.report import FileReport
@@ -22,9 +23,6 @@ if TYPE_CHECKING:
 _BYTES_PER_WORKER = 300_000
 _SHARES_PER_WORKER = 8
 _PLATFORM = sys.platform
-_OBJECTS_PER_COLLECTION = 1_000_000
-# Parsed source takes some 30 times its size. Starting afresh after this much bounds the memory on any project.
-_BYTES_PER_PROJECT = 12_000_000
 
 
 def default_jobs() -> int:
@@ -70,18 +68,12 @@ def collector_paused() -> Iterator[None]:
 class _Checker:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self._project: Project | None = None
-        self._bytes = 0
+
+    @cached_property
+    def _project(self) -> Project:
+        return self.scope.project()
 
     def check(self, path: str) -> FileReport:
-        if self._project is None:
-            self._project = self.scope.project()
-        elif self._bytes > _BYTES_PER_PROJECT:
-            self._project, self._bytes = self.scope.project(), 0
-            gc.collect()
-        elif gc.get_count()[0] > _OBJECTS_PER_COLLECTION:
-            gc.collect(0)  # only what is new since the last time, so each tree is scanned once
-        self._bytes += _size(path)
         return check_file(self._project, path)
 
 

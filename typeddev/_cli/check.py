@@ -6,7 +6,8 @@ import argparse
 import os
 import sys
 
-from typeddev._cli import baseline, batch, coverage
+from typeddev import _baseline
+from typeddev._cli import atomic, batch, coverage
 from typeddev._cli.display import count, printable, relative
 from typeddev._cli.errors import CommandError
 from typeddev._cli.formats import lines
@@ -110,8 +111,16 @@ def _diff(survey: Survey, outcome: Outcome) -> int:
 
 
 def _write_baseline(file: str, root: str, outcome: Outcome) -> int:
-    found = [baseline.entry(each.finding, outcome.library[each.place.path], root) for each in outcome.diagnostics]
-    total = baseline.write(file, root, found, outcome.reports)
+    found = [
+        _baseline.entry(finding, place.path, outcome.library[place.path].lines, root)
+        for place, _, finding in outcome.diagnostics
+    ]
+    text, total = _baseline.updated(file, root, found, outcome.reports)
+    try:
+        os.makedirs(os.path.dirname(file), exist_ok=True)
+        atomic.write(file, text.encode())
+    except OSError as error:
+        raise CommandError(f"{relative(file)}: Cannot write the baseline: {error.strerror}") from None
     _warn_unreadable(outcome)
     print(printable(f"Wrote {count(total, 'finding')} to {relative(file)}"), outcome.summary()[-1], sep="\n")
     return 2 if outcome.unreadable else 0

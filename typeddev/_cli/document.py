@@ -54,11 +54,6 @@ class Document:
         text = self.line(line)
         return offset if text.isascii() else len(text.encode(errors="replace")[:offset].decode(errors="ignore"))
 
-    def segment(self, span: Span) -> str:
-        lines = self.lines[span.line - 1 : span.end_line] or [""]
-        lines[-1] = lines[-1][: self.characters(span.end_line, span.end_column)]
-        return "\n".join(lines)[self.characters(span.line, span.column) :]
-
     def place(self, span: Span) -> Place:
         start = self.characters(span.line, span.column) + 1
         end = self.characters(span.end_line, span.end_column) + 1

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from typeddev._baseline import Baseline
 from typeddev._checker.report import FileReport, Finding, Problem, Span
-from typeddev._cli.baseline import Baseline
 from typeddev._cli.display import count
 from typeddev._cli.document import Library, Place
 from typeddev._ignore_comments import IgnoreComments
@@ -48,11 +48,10 @@ class Outcome:
             self.unreadable.append(Notice(self._line(path, report.unreadable), report.unreadable.message))
             return
         self.reports[path] = report
-        for finding in _shown(path, report, settings, self.library):
-            if baseline and baseline.accepts(finding, self.library[path]):
-                self.baselined += 1
-            else:
-                self.diagnostics.append(self._diagnostic(finding))
+        shown = _shown(path, report, settings, self.library)
+        new = baseline.new(shown, path, self.library[path].lines) if baseline and shown else shown
+        self.baselined += len(shown) - len(new)
+        self.diagnostics += map(self._diagnostic, new)
         self.faults += (Notice(self._line(path, fault), fault.message) for fault in report.faults)
         for reveal in report.reveals:
             self.reveals.append(Notice(self.library.place(reveal.span), f'Revealed device type is "{reveal.text}"'))

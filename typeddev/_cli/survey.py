@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from typeddev import _settings
+from typeddev._baseline import Baseline
 from typeddev._cli import batch, cache, discovery, progress
-from typeddev._cli.baseline import Baseline
 from typeddev._cli.document import Library, Place
 from typeddev._cli.errors import CommandError
 from typeddev._cli.outcome import Notice, Outcome
@@ -66,7 +66,7 @@ class Survey:
         outcome.unreadable += (Notice(Place(path, 1), reason) for path, reason in self._selection.unlisted.items())
         for path, settings in files.items():
             outcome.add(path, reports[path], settings, accepted)
-        outcome.outdated = accepted.unused(outcome.reports) if accepted else 0
+        outcome.outdated = accepted.count(outcome.reports) - outcome.baselined if accepted else 0
         return outcome
 
     def _cache_folder(self) -> str | None:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
+from typeddev._baseline import Baseline
 from typeddev._checker.project import Project
 from typeddev._checker.report import FileReport, Finding
 from typeddev._cli import discovery
-from typeddev._cli.baseline import Baseline
 from typeddev._cli.digests import Digests
 from typeddev._cli.document import Document, Library
-from typeddev._cli.errors import CommandError
 from typeddev._cli.fixing.draft import Draft
 from typeddev._cli.fixing.repair import Repairer
 from typeddev._cli.outcome import Diagnostic, Outcome
@@ -109,7 +108,7 @@ class Session:
         try:
             settings = discovery.settings_for(os.path.dirname(path))
             accepted = Baseline(settings.baseline, settings.root) if settings.baseline else None
-        except (SettingsError, CommandError) as error:
+        except SettingsError as error:
             trouble = str(error)
         if settings not in self._scopes:
             self._scopes[settings] = Scope.of(settings, self._python)

@@ -6,20 +6,16 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from typeddev import _settings
 from typeddev._checker.report import Finding
 from typeddev._checker.source import digest
-from typeddev._cli import atomic
-from typeddev._cli.display import relative
-from typeddev._cli.document import Document
-from typeddev._cli.errors import CommandError
+from typeddev._settings import SettingsError, decode
 
 _VERSION = 1
 _TOOL = "typeddev"
-_REWRITE = "write it again with --write-baseline"
+_REWRITE = "write it again with typeddev check --write-baseline"
 
 
 class Entry(NamedTuple):
@@ -29,17 +25,21 @@ class Entry(NamedTuple):
     source: str
 
 
-class _DamagedError(CommandError):
+class _DamagedError(SettingsError):
     pass
 
 
-def entry(finding: Finding, document: Document, root: str) -> Entry:
+def entry(finding: Finding, path: str, lines: Sequence[str], root: str) -> Entry:
     """The source is spelled so that a formatter, a comment or a new indentation leaves it the same."""
-    text = re.sub(r"#[^\n]*|\\\n|\s", "", document.segment(finding.span)).replace('"', "'")
+    span = finding.span
+    rows = [line.encode(errors="replace") for line in lines[span.line - 1 : span.end_line]] or [b""]
+    rows[-1] = rows[-1][: span.end_column]
+    segment = b"\n".join(rows)[span.column :].decode(errors="ignore")
+    text = re.sub(r"#[^\n]*|\\\n|\s", "", segment).replace('"', "'")
     text = re.sub(r",(?=[)\]}])", "", text)
     if len(text) > 100:
         text = f"{text[:80]}...{digest(text.encode(errors='replace'))[:12]}"
-    return Entry(_name(document.path, root), finding.scope, finding.code, text)
+    return Entry(_name(path, root), finding.scope, finding.code, text)
 
 
 def _name(path: str, root: str) -> str:
@@ -50,33 +50,40 @@ def _name(path: str, root: str) -> str:
 
 
 class Baseline:
+    """Raises `SettingsError` if the file cannot be used."""
+
     def __init__(self, file: str, root: str) -> None:
         self._root = root
-        self._entries = read(file)
+        self._entries = _read(file)
 
-    def accepts(self, finding: Finding, document: Document) -> bool:
-        """Each entry accepts as many findings as it counted, so one more copy of an old bug is new."""
-        key = entry(finding, document, self._root)
-        self._entries[key] -= 1
-        return self._entries[key] >= 0
+    def new(self, findings: Iterable[Finding], path: str, lines: Sequence[str]) -> list[Finding]:
+        """Of a file's findings. An entry accepts as many as it counted, so one more copy of an old bug is new."""
+        seen = Counter[Entry]()
+        found = []
+        for finding in findings:
+            key = entry(finding, path, lines, self._root)
+            seen[key] += 1
+            if seen[key] > self._entries[key]:
+                found.append(finding)
+        return found
 
-    def unused(self, paths: Iterable[str]) -> int:
+    def count(self, paths: Iterable[str]) -> int:
         names = {_name(path, self._root) for path in paths}
-        return sum(number for key, number in self._entries.items() if number > 0 and key.path in names)
+        return sum(number for key, number in self._entries.items() if key.path in names)
 
 
-def read(file: str) -> Counter[Entry]:
-    name = relative(file)
+def _read(file: str) -> Counter[Entry]:
+    name = file.removeprefix(os.path.join(os.getcwd(), ""))
     try:
         with open(file, "rb") as stream:
-            text = _settings.decode(stream.read())
+            text = decode(stream.read())
     except FileNotFoundError:
-        raise CommandError(f"{name}: There is no such baseline; create it with --write-baseline {name}") from None
+        raise SettingsError(f"{name}: There is no such baseline; run typeddev check --write-baseline {name}") from None
     except OSError as error:
-        raise CommandError(f"{name}: Cannot read the baseline: {error.strerror}") from None
+        raise SettingsError(f"{name}: Cannot read the baseline: {error.strerror}") from None
     if not text.strip():
         raise _DamagedError(f"{name}: The baseline is empty; {_REWRITE}")
-    foreign = CommandError(f"{name}: The file is not a baseline of typeddev's; name another file")
+    foreign = SettingsError(f"{name}: The file is not a baseline of typeddev's; name another file")
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -88,7 +95,7 @@ def read(file: str) -> Counter[Entry]:
         raise foreign
     version, findings = document.get("version"), document.get("findings")
     if isinstance(version, int) and version > _VERSION:
-        raise CommandError(f"{name}: The baseline has version {version}, and this typeddev reads {_VERSION}; upgrade")
+        raise SettingsError(f"{name}: The baseline has version {version}, and this typeddev reads {_VERSION}; upgrade")
     if version != _VERSION or not isinstance(findings, list):
         raise _DamagedError(f'{name}: The baseline needs "version": {_VERSION} and a list of "findings"; {_REWRITE}')
     entries: Counter[Entry] = Counter()
@@ -103,10 +110,10 @@ def read(file: str) -> Counter[Entry]:
     return entries
 
 
-def write(file: str, root: str, found: Iterable[Entry], checked: Collection[str]) -> int:
-    """Entries for files that exist and were not checked stay, so a partial run loses nothing. Returns the total."""
+def updated(file: str, root: str, found: Iterable[Entry], checked: Collection[str]) -> tuple[str, int]:
+    """The file's new text, and its total. Entries of files that were not checked stay, so a partial run loses none."""
     try:
-        old = read(file) if os.path.exists(file) else Counter()
+        old = _read(file) if os.path.exists(file) else Counter()
     except _DamagedError:
         old = Counter()
     names = {_name(path, root) for path in checked}
@@ -117,10 +124,4 @@ def write(file: str, root: str, found: Iterable[Entry], checked: Collection[str]
     # One finding to a line keeps diffs and merges readable.
     rows = ",\n".join(f"    {json.dumps({**key._asdict(), 'count': n})}" for key, n in sorted(entries.items()))
     findings = f"[\n{rows}\n  ]" if rows else "[]"
-    text = f'{{\n  "tool": "{_TOOL}",\n  "version": {_VERSION},\n  "findings": {findings}\n}}\n'
-    try:
-        os.makedirs(os.path.dirname(file), exist_ok=True)
-        atomic.write(file, text.encode())
-    except OSError as error:
-        raise CommandError(f"{relative(file)}: Cannot write the baseline: {error.strerror}") from None
-    return entries.total()
+    return f'{{\n  "tool": "{_TOOL}",\n  "version": {_VERSION},\n  "findings": {findings}\n}}\n', entries.total()
