@@ -46,6 +46,11 @@ def _operations(n: int) -> Iterator[tuple[str, Sample]]:
     yield "resize", _call(matrix, n * n)
     yield "addmv addmv_", _call(vector, matrix, vector)
     yield "addr_", _call(matrix, vector, vector)
+    yield "addr_", _call(matrix, 1, vector, vector)
+    yield "addr_", _call(matrix, 1, 1, vector, vector)
+    yield "embedding_bag", _call(matrix, counts, torch.tensor([0, 1]), False, 0, False, vector)
+    yield "fake_quantize_per_tensor_affine", _call(matrix, torch.ones(1), torch.zeros(1, dtype=torch.int32), 0, 255)
+    yield "gradient", _call(vector, spacing=[torch.arange(float(n))])
     yield "addbmm addbmm_", _call(matrix, matrix[None], matrix[None])
 
 

@@ -107,3 +107,9 @@ def test_a_rare_argument_does_not_cost_the_plain_call_its_result(call, name, arg
     bound = call(name, *args)
     assert judge(bound).results == ("cuda:0",)
     assert bound.overload.results[0].place is Place.COMMON
+
+
+@pytest.mark.parametrize("name", ["torch.spmm", "torch.dsmm", "torch.hsmm", "torch.smm", "Tensor.smm"])
+def test_sparse_products_need_one_device(call, name):
+    assert judge(call(name, c, g)).clash
+    assert judge(call(name, g, g)).results == ("cuda:0",)
