@@ -25,7 +25,7 @@ class Files:
         self._listings.clear()
 
     def _release(self, unit: Unit) -> None:
-        self._kept -= len(unit.text)
+        self._kept -= unit.size
         unit.outlines.clear()  # they refer back to it
 
     def exists(self, path: str) -> bool:
@@ -54,7 +54,7 @@ class Files:
         else:
             text = source.decode(data)
         unit = self._units[path] = Unit(path, text, source.parse(text), source.digest(data))
-        self._kept += len(text)
+        self._kept += unit.size
         while self._kept > MAX_KEPT_CHARACTERS:
             self._release(self._units.popitem(last=False)[1])
         return unit

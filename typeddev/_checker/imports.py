@@ -14,6 +14,7 @@ from typeddev._checker.values import Namespace, Ref
 
 # Modelled by name, so their source is never read.
 LIBRARIES = {"torch", "typeddev", "numpy", "einops", "jaxtyping", "typing_extensions", *sys.stdlib_module_names}
+MAX_IMPORTED = 8_000_000  # characters that one check reads, which bounds its memory; later imports are unknown
 
 
 class Imports:
@@ -22,6 +23,7 @@ class Imports:
     def __init__(self, files: Files, roots: Sequence[str], installed: Sequence[str]) -> None:
         self.dependencies: dict[str, str] = {}
         self._files = files
+        self._read = 0
         self._roots = roots
         self._installed = installed
         self._modules: dict[tuple[str, bool, str, int], Namespace | Ref] = {}
@@ -64,7 +66,7 @@ class Imports:
         if path is None:
             return None
         if path not in self._units:
-            self._units[path] = self._load(path, namespace.is_installed)
+            self._units[path] = self._load(path, namespace.is_installed) if self._read < MAX_IMPORTED else None
         return self._units[path]
 
     def _load(self, path: str, is_installed: bool) -> Unit | None:
@@ -85,6 +87,7 @@ class Imports:
             return None
         unit.is_installed = is_installed
         unit.asked.clear()
+        self._read += unit.size
         self.dependencies[path] = unit.digest
         return unit
 

@@ -32,6 +32,7 @@ from typeddev._checker.values import (
 if TYPE_CHECKING:
     from typeddev._checker.check import Check
 
+MAX_STAR_IMPORTS = 64  # a catalogue of more modules than this is not worth reading for one name
 _BUILTINS = frozenset([*dir(builtins), "reveal_type"])
 _COLLECTIONS = (ast.Dict, ast.List, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 
@@ -90,7 +91,8 @@ class Names:
         if bindings := unit.bound(name):
             return self._bound(unit, name, bindings)
         seen.add(unit)
-        for star in reversed(unit.bound("*")):
+        stars = unit.bound("*")
+        for star in reversed(stars if len(stars) <= MAX_STAR_IMPORTS else ()):
             assert isinstance(star, Imported)
             module = self._check.imports.module(unit, star.module, star.level)
             if isinstance(module, Ref):

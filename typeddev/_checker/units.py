@@ -43,6 +43,7 @@ class Unit:
         self._text = text
         self._tree = tree
         self.digest = digest
+        self.size = len(text)
         self.is_installed = False
         self.asked: set[str] = set()  # global names, or WHOLE
         self.outlines: dict[ast.AST, object] = {}
