@@ -209,3 +209,24 @@ def test_what_is_declared_a_scalar_has_no_dimensions(file, cls, owner):
                 ranks.append((node.name, getattr(owner, node.name)(*args, **kwargs).ndim))
     assert len(ranks) >= 10
     assert [name for name, rank in ranks if rank] == []
+
+
+def variables(*nodes):
+    return {getattr(each, "id", "") for node in nodes for each in ast.walk(node)} & {"Dev", "Other"}
+
+
+@pytest.mark.parametrize("path", sorted(generate.PACKAGE.rglob("*.pyi")), ids=lambda path: path.name)
+def test_a_required_argument_fixes_each_results_device(path):
+    """A variable that nothing solves would let the result pass for any device."""
+    unsolved = []
+    for outer in body(path):
+        is_class = isinstance(outer, ast.ClassDef)
+        for node in outer.body if is_class else [outer]:
+            if isinstance(node, ast.FunctionDef):
+                given = node.args
+                ordered = [*given.posonlyargs, *given.args]
+                required = [*ordered[: len(ordered) - len(given.defaults)], *filter(None, [given.vararg])]
+                required += [each for each, value in zip(given.kwonlyargs, given.kw_defaults, strict=True) if not value]
+                if variables(node.returns) - variables(*required) - ({"Dev"} if is_class else set()):
+                    unsolved.append(node.name)
+    assert unsolved == []
