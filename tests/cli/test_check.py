@@ -149,6 +149,18 @@ def test_a_crash_does_not_pass_for_findings(project, monkeypatch):
     assert err.endswith("please report it\n")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not allow it")
+def test_a_deleted_working_directory(project, monkeypatch):
+    os.mkdir("gone")
+    monkeypatch.chdir("gone")
+    (project.root / "gone").rmdir()
+    assert project.check() == (
+        2,
+        "",
+        "typeddev: error: The working directory no longer exists; change to one that does\n",
+    )
+
+
 def test_no_command_prints_the_help(project):
     status, _, err = project.run()
     assert status == 2

@@ -54,6 +54,10 @@ def _positive(text: str) -> int:
 
 
 def main(args: argparse.Namespace) -> int:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        raise CommandError("The working directory no longer exists; change to one that does") from None
     if args.diff and args.format not in ("text", "concise"):
         raise CommandError(f"--diff prints a patch, so it cannot be combined with --format {args.format}")
     with batch.collector_paused():

@@ -32,13 +32,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status = _dispatch(words)
         sys.stdout.flush()
-    except (CommandError, SettingsError) as error:
-        print(f"typeddev: error: {printable(str(error))}", file=sys.stderr)
-        return 2
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except (CommandError, SettingsError, OSError) as error:  # the last for a full disk, say
+        print(f"typeddev: error: {printable(str(error))}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
     except Exception as error:  # Python's own status, 1, would pass for findings
