@@ -32,12 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status = _dispatch(words)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        _give_up_output()
         return 141
-    except (CommandError, SettingsError, OSError) as error:  # the last for a full disk, say
+    except (CommandError, SettingsError, OSError) as error:
         print(f"typeddev: error: {printable(str(error))}", file=sys.stderr)
+        _give_up_output()
         return 2
     except KeyboardInterrupt:
         return 130
@@ -46,6 +46,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("typeddev: error: A fault in typeddev stopped the run; please report it", file=sys.stderr)
         return 2
     return status
+
+
+def _give_up_output() -> None:
+    """If it cannot be written, as on a full disk, Python would complain again when it flushes at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch(words: list[str]) -> int:

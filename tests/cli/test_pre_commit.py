@@ -1,0 +1,15 @@
+from pathlib import Path
+
+import yaml
+
+
+def test_the_hook_takes_whatever_files_are_committed(project):
+    (hook,) = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
+    program, *words = hook["entry"].split()
+    project.write("pyproject.toml", '[tool.typeddev]\nexclude = ["vendor/"]\n')
+    project.write("vendor/a.py", project.bug)
+    project.write("train", "#!/usr/bin/env python\n" + project.bug)
+    project.notebook("book.ipynb", project.bug)
+    assert program == "typeddev"
+    assert project.run(*words, "vendor/a.py", "train", "book.ipynb").errors == ["book.ipynb:cell 1:7", "train:8"]
+    assert project.run(*words, "vendor/a.py").status == 0
