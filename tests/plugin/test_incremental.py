@@ -11,7 +11,7 @@ USER = """
     def shifted():
         return torch.ones(3, device="cuda") + positions()
 
-    object = None
+    object = complex = 0
     raise SystemExit
 """
 MIDDLE = "import leaf\n\ndef positions():\n    return leaf.make()\n"
