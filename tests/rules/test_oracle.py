@@ -38,7 +38,8 @@ def test_regenerating_a_sample_changes_nothing(oracle):
 
 
 def test_random_calls_agree_with_the_table(oracle):
-    passed(oracle("-m", "conformance.rules.differential", "--sample=200", cwd=ROOT))
+    # The known misses cluster in a few operations, and in a smaller sample one of those can use up the whole limit.
+    passed(oracle("-m", "conformance.rules.differential", "--sample=600", cwd=ROOT))
 
 
 def test_a_wrong_rule_fails_both_checks(oracle, altered):
