@@ -30,6 +30,11 @@ def test_a_mismatch_in_a_module_has_a_traceback_of_the_users_code_only(python, t
     assert len(list(td.Trace.load(tmp_path / "t.json"))) == 3
 
 
+def test_a_program_that_never_asks_for_a_gpu_is_told_so(python):
+    done = python(*RUN, "main.py", source="import torch\ntorch.ones(2)")
+    assert (done.returncode, "nothing was checked" in done.stderr) == (0, True)
+
+
 def test_keep_going(python):
     source = "import torch\nx = torch.ones(2).cuda()\nx + torch.ones(2)\nx.numpy()\nprint('finished')"
     done = python(*RUN, "--keep-going", "main.py", source=source)

@@ -58,7 +58,9 @@ def test_memory_figures_follow_the_live_tensors():
     x = torch.ones(1024, device="cuda:1")
     view, y = x[1:], x + 1
     del x, y
-    assert torch.cuda.memory_allocated(1) - before == torch.accelerator.memory_allocated(1) - before == 4096
+    assert torch.cuda.memory_allocated(1) - before == 4096
+    if hasattr(torch.accelerator, "memory_allocated"):  # not in the oldest torch
+        assert torch.accelerator.memory_allocated(1) - before == 4096
     assert torch.cuda.max_memory_allocated(1) - before == 8192
     free, total = torch.cuda.mem_get_info(1)
     assert total - free == before + 4096

@@ -18,7 +18,7 @@ def snapshot():
     owners = [module for name, module in sys.modules.items() if name.partition(".")[0] == "torch" and module]
     owners += [torch.Tensor, torch.UntypedStorage, torch.autograd.Function, torch._C.ScriptFunction, threading.Thread]
     attributes = {(id(owner), name): id(value) for owner in owners for name, value in vars(owner).items()}
-    rest = torch._C._len_torch_function_stack(), torch.get_default_device(), torch._dynamo.eval_frame._stance
+    rest = torch._C._len_torch_function_stack(), torch.empty(0).device, torch._dynamo.eval_frame._stance
     return attributes, rest, {k: v for k, v in os.environ.items() if k != "PYTEST_CURRENT_TEST"}, list(sys.meta_path)
 
 

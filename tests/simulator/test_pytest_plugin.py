@@ -26,6 +26,7 @@ def test_the_option_starts_before_conftest_and_reaches_xdist_workers(pytester):
     result = pytester.runpytest_subprocess("--simulate-gpu", "--simulated-gpus=2", "-n1")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["typeddev: simulating 2 GPUs", "*Expected all tensors to be on the same device*"])
+    result.stdout.fnmatch_lines(["typeddev: 2 of 2 tests put a tensor on a simulated GPU"])
     result.stdout.no_fnmatch_line("*_simulator/*")
 
 
@@ -78,6 +79,11 @@ def test_keep_going_fails_each_test_with_all_of_its_mismatches(pytester):
     result = pytester.runpytest("--simulate-gpu", "--simulate-keep-going")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*Found 2 distinct device mismatches*"])
+
+
+def test_a_session_that_never_asks_for_a_gpu_is_told_so(pytester):
+    pytester.makepyfile("import torch\ndef test(): assert torch.ones(1).is_cpu")
+    pytester.runpytest("--simulate-gpu").stdout.fnmatch_lines(["typeddev: 0 of 1 test put a tensor*. Only code that*"])
 
 
 def test_a_bad_number_of_gpus_is_a_usage_error(pytester):

@@ -36,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
     if importlib.util.find_spec("torch") is None:
         return _fail('This command needs the "torch" extra: in a clone of typeddev, pip install ".[torch]"')
 
-    from typeddev._simulator import record, session
+    from typeddev._simulator import memory, record, session
     from typeddev._simulator.mismatches import summarise
 
     try:
@@ -53,13 +53,18 @@ def main(args: argparse.Namespace) -> int:
                 trace = stack.enter_context(record(session.trace_path(args.trace))) if args.trace else None
             except OSError as error:
                 return _fail(f'Cannot write the trace "{args.trace}": {error.strerror}')
-            others = set(threading.enumerate())
+            others, time_of_children = set(threading.enumerate()), _time_of_children()
             status = _execute(program, args.is_module)
             _wait_for_threads(others)
         found = mismatches.take() if mismatches else []
     sys.stdout.flush()
     if trace is not None:
         print(f"\n{trace.summary()}\nThe trace is in {trace.path}. Open it in Perfetto", file=sys.stderr)
+    # A launcher leaves the GPUs to its child processes.
+    if status == 0 and not memory.ever_allocated() and _time_of_children() == time_of_children:
+        print(
+            "typeddev: warning: The program put no tensor on a simulated GPU, so nothing was checked", file=sys.stderr
+        )
     if found:
         print(f"\n{summarise(found)}", file=sys.stderr)
     return status or int(bool(found))
@@ -68,6 +73,10 @@ def main(args: argparse.Namespace) -> int:
 def _fail(message: str) -> int:
     print(f"typeddev: error: {message}", file=sys.stderr)
     return 2
+
+
+def _time_of_children() -> float:
+    return os.times().children_user
 
 
 def _has_package(module: str) -> bool:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 __tracebackhide__ = True
 
 _MISMATCHES: pytest.StashKey[Mismatches | None] = pytest.StashKey()
+_ALLOCATED = pytest.StashKey[int]()
 _SIMULATION = pytest.StashKey[contextlib.ExitStack]()
 
 
@@ -69,6 +70,31 @@ def pytest_report_header(config: pytest.Config) -> str | None:
     return f"typeddev: simulating {gpus} GPU{'s' * (gpus != 1)}" if _MISMATCHES in config.stash else None
 
 
+def _ever_allocated() -> int:
+    from typeddev._simulator import memory
+
+    return memory.ever_allocated()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.when == "call" and _ALLOCATED in item.stash:
+        # On the report, since that is what an xdist worker sends back.
+        vars(report)["used_simulated_gpu"] = _ever_allocated() != item.stash[_ALLOCATED]
+    return report
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    """Tests that never ask for a GPU pass too, and that must not look like safety."""
+    reports = [report for kind in ("passed", "failed") for report in terminalreporter.stats.get(kind, ())]
+    used = [report.used_simulated_gpu for report in reports if hasattr(report, "used_simulated_gpu")]
+    if used:
+        line = f"typeddev: {sum(used)} of {len(used)} test{'s' * (len(used) != 1)} put a tensor on a simulated GPU"
+        hint = "" if any(used) else '. Only code that asks for "cuda" is checked'
+        terminalreporter.write_line(line + hint, yellow=not any(used))
+
+
 @contextlib.contextmanager
 def _failing_on_mismatches(config: pytest.Config) -> Iterator[None]:
     mismatches = config.stash.get(_MISMATCHES, None)
@@ -81,6 +107,8 @@ def _failing_on_mismatches(config: pytest.Config) -> Iterator[None]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
+    if _MISMATCHES in item.config.stash:
+        item.stash[_ALLOCATED] = _ever_allocated()
     if marker := item.get_closest_marker("simulate_gpu"):
         stack = item.stash[_SIMULATION] = contextlib.ExitStack()
         defaults = {} if marker.args else {"gpus": _gpus(vars(item.config.option))}

@@ -72,8 +72,8 @@ def learn(func: Any) -> Op:
 
 @functools.cache
 def has_tag(base: str, tag: torch.Tag) -> bool:
-    packet = None if base.startswith("__") else getattr(torch.ops.aten, base, None)
-    overloads = packet.overloads() if isinstance(packet, torch._ops.OpOverloadPacket) else ()
+    packet: Any = None if base.startswith("__") else getattr(torch.ops.aten, base, None)
+    overloads = packet.overloads() if hasattr(packet, "overloads") else ()
     return any(tag in getattr(packet, overload).tags for overload in overloads)
 
 
@@ -84,7 +84,7 @@ def _identify(func: Any) -> tuple[str, str, bool]:
     base = getattr(func, "__name__", type(func).__name__)
     if base in ("__get__", "__set__", "__delete__"):
         descriptor = func.__self__
-        attribute = descriptor.fget.__name__ if isinstance(descriptor, property) else descriptor.__name__
+        attribute = getattr(descriptor, "fget", descriptor).__name__
         base = attribute if base == "__get__" else f"{attribute}="
         return f"Tensor.{base}", base, True
     if getattr(func, "__qualname__", "").startswith(("Tensor.", "TensorBase.")):

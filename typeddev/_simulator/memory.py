@@ -51,3 +51,8 @@ class Ledger:
 
 # Not part of a machine, because a tensor can outlive the simulation that made it.
 ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)
+
+
+def ever_allocated() -> int:
+    """It changes whenever a tensor is put on a simulated GPU, which is how a run knows that it checked something."""
+    return sum(ledger.allocated for ledger in list(ledgers.values()))

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import threading
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from time import perf_counter_ns
 from typing import Any
 
 import torch
-from torch._C import _is_torch_function_enabled, _len_torch_function_stack
-from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack, _pop_mode, _push_mode
+from torch._C import _get_function_stack_at, _is_torch_function_enabled, _len_torch_function_stack
+from torch._C import _pop_torch_function_stack as _pop_mode
+from torch._C import _push_on_torch_function_stack as _push_mode
+from torch.overrides import TorchFunctionMode
 
 from typeddev._simulator import catalog
 from typeddev._simulator.handlers import general
@@ -24,7 +26,7 @@ from typeddev._simulator.watching.observe import observe
 __tracebackhide__ = True
 
 _ops = catalog.ops
-_ONLY_TENSOR = (torch.Tensor,)
+_PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})  # no `__torch_function__` of their own
 _is_autocast_enabled = torch.is_autocast_enabled
 
 
@@ -40,7 +42,7 @@ class Interceptor(TorchFunctionMode):
             return func(*args, **kwargs) if kwargs else func(*args)
         if kwargs is None:
             kwargs = {}
-        if types and types != _ONLY_TENSOR and _is_torch_function_enabled():
+        if types and not _PLAIN.issuperset(types) and _is_torch_function_enabled():
             return self._through_overrides(func, types, args, kwargs)
         # Autocast and default devices act on the calls inside a function.
         if op.is_python and (op.is_opened or _len_torch_function_stack() or _is_autocast_enabled("cuda")):
@@ -105,8 +107,7 @@ _redispatch: Callable[..., Any] = getattr(torch.overrides, "redispatch_function"
 
 
 def is_on() -> bool:
-    stack: Sequence[Any] = _get_current_function_mode_stack()
-    return any(isinstance(mode, Interceptor) for mode in stack)
+    return any(isinstance(_get_function_stack_at(place), Interceptor) for place in range(_len_torch_function_stack()))
 
 
 def is_watching() -> bool:

@@ -19,6 +19,7 @@ from typeddev._simulator.sites import Site
 
 CPU = "cpu"
 KEY = "_typeddev_tag"
+_is_transformed = _functorch.is_functorch_wrapped_tensor
 
 
 class History(NamedTuple):
@@ -140,7 +141,7 @@ def attach_all(result: Any, device: str, made: Site | None, history: History) ->
 
 def _holder(tensor: Tensor) -> Any:
     """The object that carries the tag: the storage of the values, or failing that the tensor itself."""
-    if _functorch.is_functorch_wrapped_tensor(tensor):
+    if _is_transformed(tensor):
         return _holder(_functorch.get_unwrapped(tensor))
     try:
         return tensor.untyped_storage()

@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _is_any_autocast_enabled, _len_torch_function_stack
-from torch.overrides import _get_current_function_mode_stack
+from torch._C import _get_function_stack_at, _is_any_autocast_enabled, _len_torch_function_stack
 from torch.utils._device import DeviceContext
 
 from typeddev._rules import judge
@@ -46,7 +45,7 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
         return _run_judged(op, args, kwargs)
     result = execute(op, args, kwargs, lead.device)
     if type(result) is Tensor:
-        if result is not (args[0] if args else None):
+        if not args or id(result) != id(args[0]):
             attach(result, lead.device, sites.here(op.name), lead.history)
         else:
             attach(result, lead.device, None, lead.history)  # a sparse tensor may have new values
@@ -94,9 +93,9 @@ def describe(value: Any) -> Operand | None:
 
 def default_device(op: Op) -> Any:
     """What a factory uses in place of a missing `device=`, or None."""
-    if op.is_factory and _len_torch_function_stack():
-        for mode in reversed(_get_current_function_mode_stack()):
-            if isinstance(mode, DeviceContext):
+    if op.is_factory:
+        for position in reversed(range(_len_torch_function_stack())):
+            if isinstance(mode := _get_function_stack_at(position), DeviceContext):
                 return mode.device
     return None
 

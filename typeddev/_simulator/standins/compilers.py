@@ -19,6 +19,8 @@ from typeddev._simulator.patching import Patches
 
 __tracebackhide__ = True
 
+_parameters: Any = torch._C.ParameterDict
+
 
 def _may_script(_: object) -> bool:
     """Only torch itself may: forward-mode autograd scripts some formulas on first use, and needs their graphs."""
@@ -32,7 +34,7 @@ def _run_torchscript(original: Callable[..., Any], script: Any, *args: Any, **kw
     if inspect.isfunction(source):
         return source(*args, **kwargs)
     owner = getattr(script, "owner", None)
-    weights = [value for _, value in torch._C.ParameterDict(owner).items()] if owner is not None else []
+    weights = [value for _, value in _parameters(owner).items()] if owner is not None else []
     with torch._C.DisableTorchFunction():
         operands = [tags.tag_of(tensor) for tensor in tensors_in([*tree_leaves((args, kwargs)), *weights])]
         result = original(script, *args, **kwargs)

@@ -63,7 +63,7 @@ def _collective(name: str) -> Callable[..., Any]:
 
 def _barrier(original: Callable[..., Any], group: Any, *args: Any, **kwargs: Any) -> Any:
     for options in (*args, *kwargs.values()):
-        if isinstance(options, dist.distributed_c10d.BarrierOptions):  # type: ignore[attr-defined]
+        if isinstance(options, dist.distributed_c10d.BarrierOptions):
             options.device, options.device_ids = torch.device(CPU), []
     return original(group, *args, **kwargs)
 

@@ -95,7 +95,7 @@ def install(patches: Patches) -> None:
             patches.set(sys.modules[kind.__module__], kind.__name__, _standin(name))
     patches.set(Tensor, "__init__", _after_construction)
     patches.wrap(Tensor, "_make_wrapper_subclass", _make_wrapper)
-    patches.wrap(torch._C._nested, "nested_tensor", _nested_tensor)
+    patches.wrap(vars(torch._C)["_nested"], "nested_tensor", _nested_tensor)
     for name in ("from_numpy", "frombuffer"):
         patches.wrap(torch, name, functools.partial(_from_host, f"torch.{name}"))
     patches.wrap(torch._C, "_set_default_tensor_type", _set_default_type)

@@ -35,4 +35,5 @@ def lookalike(original: type, build: Callable[..., Any], is_instance: Callable[[
             # A subclass of the user's gets the real base.
             return type(original)(name, tuple(original if isinstance(base, Meta) else base for base in bases), names)
 
-    return Meta(original.__name__, (), {"__module__": original.__module__, "_typeddev_original": original})
+    standin: type = Meta(original.__name__, (), {"__module__": original.__module__, "_typeddev_original": original})
+    return standin
