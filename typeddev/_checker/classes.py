@@ -30,6 +30,7 @@ class Class(Value):
         self.outline = outlines.of_class(scope.unit, node)
         self._check = check
         self._is_resolving = False
+        self._initialisers = {"__init__": True}
         self.constants: dict[str, Value] = {}
 
     @cached_property
@@ -139,3 +140,19 @@ class Class(Value):
 
     def later_storers(self, attribute: str) -> set[str]:
         return self.storers(attribute) - {"__init__"}
+
+    def only_initialises(self, method: str) -> bool:
+        """Whether a method can do nothing that the constructor's own call of it has not shown."""
+        if method not in self._initialisers:
+            self._initialisers[method] = self._only_initialises(method)
+        return self._initialisers[method]
+
+    def _only_initialises(self, method: str) -> bool:
+        function, init = self.method(method), self.method("__init__")
+        if function is None or init is None or f"self.{method}(" not in init.scope.unit.source(init.node):
+            return False
+        arguments = function.node.args
+        is_called_later = any(f"self.{method}(" in ancestor.outline.text_after_init for ancestor in self.mro)
+        has_arguments = len(arguments.args) > 1 or arguments.kwonlyargs or arguments.vararg or arguments.kwarg
+        reads_device = "device" in function.scope.unit.source(function.node)
+        return not (has_arguments or reads_device) or (method.startswith("_") and not is_called_later)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from typeddev._checker import branches, contracts, devices, joins, opaques, placement
+from typeddev._checker import branches, budget, contracts, joins, opaques, placement
+from typeddev._checker.budget import Choice
 from typeddev._checker.facts import Facts
 from typeddev._checker.run import Exit, Frame
 from typeddev._checker.values import (
     NONE,
     UNKNOWN,
     Args,
-    Bound,
     Device,
     Dict,
     Function,
@@ -34,17 +34,19 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
     facts = run.check.facts(function)
     if not facts.is_transparent:
         return _skip(run, function, facts, args, receiver)
-    if args.node is run.dropped and facts.outline.only_validates and not facts.has_contract:
-        return NONE
-    given = bind(function, facts, args, receiver)
     promised = None
     if facts.has_contract:
-        variables = contracts.check_call(run, function, facts, given, args.node, receiver)
+        variables = contracts.check_call(
+            run, function, facts, bind(function, facts, args, receiver), args.node, receiver
+        )
         if variables is None:
             return UNKNOWN
         promised = contracts.result(run, function, facts, variables, args.node)
-    if follow and _is_worth_following(run, function, facts, given):
-        result = _follow(run, function, facts, given, args, receiver)
+    choice = budget.choose(run, function, facts, args, receiver) if follow else Choice.SKIP
+    if choice is Choice.FOLLOW:
+        result = _follow(run, function, facts, args, receiver)
+    elif choice is Choice.PRESUME:
+        result = _beside_arguments(run, function, facts, args)
     else:
         result = _skip(run, function, facts, args, receiver)
     return promised or result
@@ -70,39 +72,14 @@ def bind(function: Function, facts: Facts, args: Args, receiver: Value | None) -
     return given
 
 
-def _is_worth_following(run: Run, function: Function, facts: Facts, given: dict[str, Value]) -> bool:
-    frame: Frame | None = run.frame
-    if run.fuel <= 0 or run.frame.depth >= run.max_depth or function.scope.unit.is_installed or facts.outline.is_stub:
-        return False
-    entered = 0
-    while frame:
-        entered += frame.function is not None and frame.function.node is function.node
-        frame = frame.parent
-    if entered > run.deep:  # a model's parts may be of one class, so a program gets a second turn
-        return False
-    return run.deep or facts.outline.places or any(_is_live(value) for value in given.values())
-
-
-def _is_live(value: Value, depth: int = 0) -> bool:
-    value = plain(value)
-    if isinstance(value, Opaque):
-        return value.is_tensor or devices.may_be_gpu(value.where)
-    if isinstance(value, Seq):
-        return depth < 2 and any(_is_live(member, depth + 1) for member in value.items.members)
-    if isinstance(value, Dict):
-        return depth < 2 and any(_is_live(member, depth + 1) for member in value.entries.known.values())
-    return isinstance(value, (Tensor, Instance, Device, Function, Bound))
-
-
-def _follow(
-    run: Run, function: Function, facts: Facts, given: dict[str, Value], args: Args, receiver: Value | None
-) -> Value:
-    heap, caller = run.heap, run.frame
+def _follow(run: Run, function: Function, facts: Facts, args: Args, receiver: Value | None) -> Value:
+    heap, caller, given = run.heap, run.frame, bind(function, facts, args, receiver)
     scope = Scope(function.scope.unit, function.scope)
     run.frame = frame = Frame(scope, function, caller, args.node, heap.mark())
     frame.receiver = receiver or (
         given.get(facts.outline.positional[0].arg) if function.owner and facts.outline.positional else None
     )
+    frame.is_result_needed = run.deep or (args.node is not run.dropped and args.node is not caller.unneeded)
     run.fuel -= 1
     try:
         for parameter in facts.outline.named:
@@ -160,6 +137,18 @@ def _skip(run: Run, function: Function, facts: Facts, args: Args, receiver: Valu
     if isinstance(result, Opaque) and isinstance(receiver, Instance) and receiver.is_module:
         opaques.follow(result, args, None)
     return result
+
+
+def _beside_arguments(run: Run, function: Function, facts: Facts, args: Args) -> Value:
+    for value in args.all():
+        if facts.outline.changes_arguments or isinstance(plain(value), Instance):
+            placement.escape(run, value)
+    spec = facts.specs.get("return")
+    placed = [held for held in map(plain, args.all()) if isinstance(held, (Tensor, Device))]
+    if spec and spec.kind == "tensor" and placed:
+        devices_given = [held for held in placed if isinstance(held, Device)]
+        return Tensor((devices_given or placed)[0].where, 0, loose=True)
+    return presumed(run, function, facts, args.node)
 
 
 def _escape_outer_variables(run: Run, function: Function) -> None:

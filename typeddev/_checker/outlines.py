@@ -10,13 +10,12 @@ from typeddev._checker import units
 from typeddev._checker.units import Unit
 from typeddev._checker.values import FunctionNode
 
-_PLACES = re.compile(r"torch\.|\btd\.|\bnn\.|\.to\(|cuda|\.cpu\(|\.numpy\(|device|Loader|setattr|np\.")
+_PLACES = re.compile(r"torch\.(?!hub)|td\.|nn\.|\.to\(|device|Loader|setattr")
 _MOVES = re.compile(r"\.(?:to|cuda|cpu)\(")
 _STORES = re.compile(r"setattr|\.data\b|\] *=[^=]|\.\w+ *=[^=]|\.(?:append|extend|update|pop|insert|register_\w+)\(")
+_LEAVES_DEVICE = re.compile(r"cpu|cuda\(|\.numpy\(|np\.|pack_padded|Generator\(|[\"']cuda")
 _GROWS = re.compile(r"self\.(\w+)(?:\[.*\])?\.(?:append|extend|update|insert|pop|setdefault|add|to|cuda)\(")
 _MOVES_MEMBERS = re.compile(r" in [\w(]*\w\.(\w+)\b.*:\s*\n(?:.*\n){0,2}.*\.(?:to|cuda)\(")
-_VALIDATING = (ast.If, ast.For, ast.Raise, ast.Assert, ast.Return, ast.Pass, ast.Continue, ast.Break, ast.Assign)
-_COMPUTES = re.compile(r"(?:torch|F|np|td)\.(?!is_|dtype|jit|compiler|Size|Tensor\b(?!\())\w+\(|\.numpy\(|@")
 
 
 class FunctionOutline:
@@ -57,13 +56,13 @@ class FunctionOutline:
         return "global " in self.text or "nonlocal " in self.text
 
     @cached_property
-    def only_validates(self) -> bool:
-        """Whether it raises or does nothing, so that a caller which drops its result has no reason to follow it."""
-        body = self._node.body
-        if not isinstance(body, list) or self.changes_arguments or "raise " not in self.text:
-            return False
-        is_plain = all(isinstance(statement, _VALIDATING) for statement in units.statements(body[1:]))
-        return is_plain and not _COMPUTES.search(self.text)
+    def leaves_device(self) -> bool:
+        """Whether it may send a tensor to a device of its own choosing, or need one there."""
+        return bool(_LEAVES_DEVICE.search(self.text))
+
+    @cached_property
+    def omits_device(self) -> bool:
+        return units.omits_device(self.text)
 
     @cached_property
     def is_generator(self) -> bool:

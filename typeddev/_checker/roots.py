@@ -87,7 +87,7 @@ def enter(run: Run, function: Function, receiver: Value | None) -> None:
     facts = run.check.facts(function)
     scope = Scope(unit, function.scope)
     run.frame = frame = Frame(scope, function, None, None, run.heap.mark())
-    frame.receiver = receiver
+    frame.receiver, frame.is_result_needed = receiver, facts.has_contract
     owner = function.owner
     is_elsewhere = function.name in unit.called_under_device or (
         owner and owner.name in unit.called_under_device and function.name == "__init__"

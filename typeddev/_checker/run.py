@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # How many statements may be followed beyond the root's own. A program that places its data is followed far, as its
 # faults show only end to end. Elsewhere each function is a root itself, and callees matter only for what they return.
 DEEP_FUEL, DEEP_CALLS = 20_000, 14
-SHALLOW_FUEL, SHALLOW_CALLS = 250, 4
+SHALLOW_FUEL, SHALLOW_CALLS = 250, 3
 
 
 class Exit(NamedTuple):
@@ -39,8 +39,6 @@ class Loop(NamedTuple):
 
 
 class Frame:
-    __slots__ = ("call", "depth", "exits", "function", "guard", "loop", "mark", "parent", "receiver", "scope", "yields")
-
     def __init__(
         self, scope: Scope, function: Function | None, parent: Frame | None, call: Located | None, mark: Mark
     ) -> None:
@@ -53,6 +51,8 @@ class Frame:
         self.guard: Guard | None = parent.guard if parent else None
         self.receiver: Value | None = None
         self.loop: Loop | None = None
+        self.is_result_needed = False
+        self.unneeded: ast.expr | None = None  # the expression being returned to a caller that has no use for it
         self.exits: list[Exit] = []
         self.yields: list[Value] = []
 

@@ -75,6 +75,7 @@ def _augmented(run: Run, node: ast.AugAssign) -> bool:
 @handles(ast.Return)
 def _return(run: Run, node: ast.Return) -> bool:
     frame = run.frame
+    frame.unneeded = None if frame.is_result_needed else node.value
     value = run.eval(node.value) if node.value else NONE
     if not frame.depth and node.value:
         contracts.check_result(run, node, value)

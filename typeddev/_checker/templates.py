@@ -119,22 +119,8 @@ def _changers(cls: Class, name: str, value: Value) -> set[str]:
     if value is NUMBER:
         return {"?"} if cls.later_storers(name) else set()
     unit = cls.scope.unit
-    changers = {method for method in cls.storers(name) if not _only_initialises(cls, method)}
+    changers = {method for method in cls.storers(name) if not cls.only_initialises(method)}
     is_altered = isinstance(value, (Seq, Dict, Instance)) and any(name in c.outline.altered for c in cls.mro)
     if is_altered or name in unit.foreign_stores:
         changers.add("?")
     return changers
-
-
-def _only_initialises(cls: Class, method: str) -> bool:
-    """Whether a method can do nothing that the constructor's own call of it has not shown."""
-    function, init = cls.method(method), cls.method("__init__")
-    if method == "__init__":
-        return True
-    if function is None or init is None or f"self.{method}(" not in init.scope.unit.source(init.node):
-        return False
-    arguments = function.node.args
-    is_called_later = any(f"self.{method}(" in ancestor.outline.text_after_init for ancestor in cls.mro)
-    has_arguments = len(arguments.args) > 1 or arguments.kwonlyargs or arguments.vararg or arguments.kwarg
-    reads_device = "device" in function.scope.unit.source(function.node)
-    return not (has_arguments or reads_device) or (method.startswith("_") and not is_called_later)

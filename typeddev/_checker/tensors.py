@@ -55,7 +55,7 @@ def attribute(run: Run, tensor: Tensor, name: str, node: ast.expr) -> Value:
     if name == "shape":
         return Shape(max(tensor.rank, tensor.loose))
     if name == "device":
-        return device_of(run, tensor.where)
+        return Device(None) if tensor.origin and tensor.origin.doubt else device_of(run, tensor.where)
     if name == "dtype":
         return DTYPE
     if name in ("is_cuda", "is_cpu"):
@@ -111,7 +111,7 @@ def destination(run: Run, where: Where, name: str, args: Args) -> Tensor | None:
         target = places.gpu(first, name)
     elif name == "type_as":
         other = as_tensor(args.get(0, "other") or UNKNOWN)
-        target = other.where if other else None
+        target = other.where if other and not (other.origin and other.origin.doubt) else None
         opaques.note_device_read(run, target)
     elif name == "type":
         first = plain(args.get(0, "dtype") or NONE)

@@ -18,6 +18,12 @@ DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _SETS_DEFAULT = re.compile(r"set_default_(?:device|tensor_type)\(")
 _DEVICE_CONTEXT = re.compile(r"with [^:\n]*device")
 _HAS_TYPE_PARAMETERS = re.compile(r"(?:def|class|type) \w+\[")
+_FACTORY = re.compile(
+    r"\.(?:zeros|ones|empty|full|eye|arange|(?:lin|log)space|rand(?:n|int|perm)?|normal|(?:as_)?tensor|from_numpy"
+    r"|\w+_(?:window|indices|mask)|(?<=torch\.)\w*Tensor|(?<=nn\.)[A-Z]\w+|r?sample)\("
+)
+_ARGUMENTS = re.compile(r"(?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+")
+_PASSES_DEVICE = re.compile(r"device *=|\*\*[a-z_]")
 _CALLED = re.compile(r"(\w+)(?:\(|, device)")
 
 
@@ -119,6 +125,10 @@ class Unit:
         return frozenset(parameter.name for s in everything for parameter in getattr(s, "type_params", ()))
 
     @cached_property
+    def omits_device(self) -> bool:
+        return omits_device(self._text)
+
+    @cached_property
     def sets_default_device(self) -> bool:
         return bool(_SETS_DEFAULT.search(self._text))
 
@@ -138,6 +148,16 @@ class Unit:
                     parts = definition.body if isinstance(definition, ast.ClassDef) else [definition]
                     pending += [self.source(part) for part in parts]
         return frozenset(called)
+
+
+def omits_device(text: str) -> bool:
+    """Whether some code seems to make a tensor or a layer without naming a device. Doctests do not count."""
+    for match in _FACTORY.finditer(text):
+        line = text[text.rfind("\n", 0, match.start()) + 1 : match.start()].lstrip()
+        arguments = _ARGUMENTS.match(text, match.end())
+        if not line.startswith((">>>", "...", "#")) and not (arguments and _PASSES_DEVICE.search(arguments[0])):
+            return True
+    return False
 
 
 def _may_set_device(statement: ast.With) -> bool:
