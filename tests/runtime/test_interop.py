@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Barrier
-from typing import Generic, NamedTuple, Optional
+from typing import Generic, NamedTuple, Optional, Sequence  # noqa: UP035  (all that torch 2.6's custom_op reads)
 
 import pytest
 import torch
@@ -72,7 +72,7 @@ def test_a_checked_model_gives_the_same_result(tool):
 def test_a_custom_operator_reads_the_plain_types():
     @torch.library.custom_op("typeddev_tests::total", mutates_args=())
     @td.checked
-    def total(parts: list[Tensor[Dev]], bias: Tensor[Cpu] | None, device: Device[Dev]) -> Tensor[Dev]:
+    def total(parts: Sequence[Tensor[Dev]], bias: Tensor[Cpu] | None, device: Device[Dev]) -> Tensor[Dev]:
         return parts[0] + parts[1]
 
     schema = torch.ops.typeddev_tests.total.default._schema
@@ -92,6 +92,29 @@ def test_assertions_still_fail_when_scripted():
     for a, b in [(x, x.to("meta")), (x.to("meta"), x.to("meta"))]:
         with pytest.raises(torch.jit.Error, match="is on"):
             same(a, b, "cpu")
+
+
+def test_two_classes_from_one_definition_compile_apart():
+    def make(gain):
+        @td.checked
+        class Scale(nn.Module):
+            def forward(self, x: Tensor[Dev]) -> Tensor[Dev]:
+                return x * gain
+
+        return Scale()
+
+    for gain in (2, 3):
+        torch.testing.assert_close(compiled(make(gain).forward)(x), x * gain)
+
+
+def test_isinstance_gives_the_same_answers_when_compiled():
+    def answers(x):
+        return x + 1, [isinstance(x, kind) for kind in (Tensor, on_host, on_any, scalar)]
+
+    on_host, on_any, scalar = Tensor[Cpu], Tensor[Dev], td.Scalar[Cpu]
+    run = compiled(answers)
+    for value in (x, x.to("meta"), x.sum()):
+        assert run(value)[1] == answers(value)[1]
 
 
 def test_checks_survive_a_graph_break():
@@ -123,6 +146,9 @@ def test_richer_signatures_compile_without_a_break():
     class Batch(Generic[Dev]):
         tokens: Tensor[Dev]
 
+        def halves(self, scale: Tensor[Cpu]) -> tuple[Tensor[Cpu], Tensor[Cpu]]:
+            return self.tokens * scale, scale
+
     @td.checked
     class Pair(NamedTuple):
         label: Tensor[Cpu]
@@ -137,13 +163,15 @@ def test_richer_signatures_compile_without_a_break():
     def mix(
         batch: Batch[Dev], named: dict[str, Tensor[Dev] | float], pair: Pair, device: DeviceLike[Dev]
     ) -> Tensor[Dev]:
-        return batch.tokens * named["a"] + pair.label + sum(rows(batch.tokens))
+        return batch.halves(x)[0] * named["a"] + pair.label + sum(rows(batch.tokens))
 
     def step(x):
         td.assert_device(x, Cpu | td.Cuda if torch.__version__ >= "2.13" else Cpu)  # older Dynamo cannot make a union
         return td.assert_device(mix(Batch(x), {"a": x, "b": 1.0}, Pair(x), "cpu"), Cpu) + td.zeros(3, device=x)
 
-    torch.testing.assert_close(compiled(step)(x), step(x))
+    for _ in ("before the checks' first run", "after it"):
+        torch.compiler.reset()
+        torch.testing.assert_close(compiled(step)(x), step(x))
 
 
 def test_fx_keeps_a_factory_that_follows_a_tensor():

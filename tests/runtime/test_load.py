@@ -66,6 +66,21 @@ def test_programs_run_on_the_device_with_their_baked_devices_moved(kind, files):
     assert run(td.meta()).is_meta
 
 
+def test_a_traces_arithmetic_on_sizes_stays_on_the_host(tmp_path):
+    table = torch.ones(1)
+    torch.jit.trace(lambda x: x.view(x.shape[0] // 2, 2) * table, x).save(str(tmp_path / "halves.pt"))
+    assert td.load(tmp_path / "halves.pt", device="meta")(torch.ones(6, device="meta")).shape == (3, 2)
+
+
+def test_a_scripts_plain_attributes_move_and_its_strings_do_not(tmp_path):
+    module = Net()
+    module.label, module.scale, module.parts, module.again = "cpu", torch.tensor(2.0), [torch.ones(2)], "cpu"
+    torch.jit.script(module).save(tmp_path / "net.pt")
+    loaded = td.load(tmp_path / "net.pt", device="meta")
+    assert loaded.scale.is_meta and loaded.parts[0].is_meta and loaded.layer.bias.is_meta
+    assert loaded.label == loaded.again == "cpu"
+
+
 def test_objects_are_refused_unless_trusted(tmp_path):
     torch.save({"args": argparse.Namespace(lr=1)}, tmp_path / "run.pt")
     with pytest.raises(pickle.UnpicklingError, match=r'holds "argparse\.Namespace".*weights_only=False'):

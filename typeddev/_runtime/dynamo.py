@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, TypeVar
 
 import torch
@@ -22,3 +23,11 @@ def untraced(function: _F) -> _F:
 def keep_whole(function: Callable[..., Any]) -> Callable[[], bool]:
     """Call the result under Dynamo, before it meets `function`, to have that recorded as one step and not traced."""
     return untraced(lambda: torch.compiler.allow_in_graph(function) is not None)  # type: ignore[no-untyped-call]
+
+
+def tensor_being_tested(caller: FrameType) -> torch.Tensor | None:
+    """Dynamo answers `isinstance` with `issubclass`. If that is the caller, this is its stand-in for the tensor."""
+    if not str(caller.f_globals.get("__name__")).startswith("torch._dynamo."):
+        return None
+    value = caller.f_locals.get("example_val")
+    return value if isinstance(value, torch.Tensor) else None

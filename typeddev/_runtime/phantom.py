@@ -14,6 +14,7 @@ import torch
 
 from typeddev._runtime import registries, specs
 from typeddev._runtime.devices import exact
+from typeddev._runtime.dynamo import tensor_being_tested
 
 if TYPE_CHECKING:
     _TensorMeta = type
@@ -81,6 +82,10 @@ class Phantom(type):
 
 class TensorPhantom(Phantom, _TensorMeta):
     """The same, for subclasses of `torch.Tensor`, which has a metaclass of its own."""
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        tensor = tensor_being_tested(sys._getframe(1))
+        return super().__subclasscheck__(other) if tensor is None else isinstance(tensor, cls)
 
 
 def _fits_variable(device: torch.device, variable: specs.Variable) -> bool:

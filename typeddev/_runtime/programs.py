@@ -1,41 +1,70 @@
 """Opening TorchScript and exported programs on another device than they were saved from.
 
 The devices in a program's graph move with its weights. A program saved from a GPU keeps its host-side steps on the
-host. In one saved from the host nothing tells those steps apart, so all of it moves.
+host. In one saved from the host nothing tells those steps apart, so all of it moves but 0-dim constants.
 """
 
 from __future__ import annotations
 
+import contextlib
 import io
 import json
 import pickle
-import pickletools
 import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import torch
 
 from typeddev._runtime.graphs import TRACED_FRAME, script_nodes
+from typeddev._runtime.script_pickles import ScriptPickle
 
-_ACCELERATOR = re.compile(r"(cuda|xpu|mps)(:\d+)?")
+_SCRIPT_PICKLES = r"[^/]+/(data|constants)\.pkl"
+_NAMES_A_GPU = re.compile(rb'torch\.device\("(cuda|xpu|mps)')
 
 
 def load_torchscript(file: IO[bytes], archive: zipfile.ZipFile, target: torch.device) -> Any:
-    pickles = [archive.read(name) for name in archive.namelist() if name.endswith(("/data.pkl", "/constants.pkl"))]
-    stored = [text for data in pickles for _, text, _ in pickletools.genops(data) if isinstance(text, str)]
-    file.seek(0)
-    program = torch.jit.load(file, map_location=target)  # type: ignore[no-untyped-call]
-    constants = list(_traced_devices(program))
-    from_gpu = any(map(_ACCELERATOR.fullmatch, [*stored, *(node.s("value") for node in constants)]))
-    for node in constants:
+    """`map_location` would move host tensors too, down to the numbers from which a trace works out its sizes."""
+    names = archive.namelist()
+    pickles = {name: ScriptPickle(archive.read(name)) for name in names if re.fullmatch(_SCRIPT_PICKLES, name)}
+    stored_on_gpu = any(pickled.devices() - {"cpu", "meta"} for pickled in pickles.values())
+    from_gpu = stored_on_gpu or any(_NAMES_A_GPU.search(archive.read(name)) for name in names if name.endswith(".py"))
+
+    def edit(name: str) -> bytes | None:
+        if name.endswith("/constants.pkl") and name in pickles:
+            return pickles[name].moved(str(target), lambda old: old.device == "cpu" and (from_gpu or old.scalar))
+        if name in pickles:
+            return pickles[name].moved(str(target), lambda old: old.device == "cpu" and stored_on_gpu)
+        return None
+
+    jit: Any = torch.jit
+    if target.type == "cpu":
+        file.seek(0)
+        program = jit.load(file, map_location=target)
+    else:
+        with _edited(archive, edit) as path:
+            program = jit.load(path)
+    for node in _traced_devices(program):
         if not (from_gpu and node.s("value") == "cpu"):
             node.s_("value", str(target))
     return program
+
+
+@contextlib.contextmanager
+def _edited(archive: zipfile.ZipFile, edit: Callable[[str], bytes | None]) -> Iterator[Path]:
+    """A temporary copy. `edit` gives a member's new contents, or None to keep them."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "program.pt2")
+        with zipfile.ZipFile(path, "w") as edited:
+            for name in (name for name in archive.namelist() if not name.endswith("/")):
+                contents = edit(name)
+                with archive.open(name) as source, edited.open(name, "w", force_zip64=True) as sink:
+                    shutil.copyfileobj(source if contents is None else io.BytesIO(contents), sink)
+        yield path
 
 
 def _traced_devices(program: Any) -> Iterator[Any]:
@@ -54,7 +83,7 @@ def load_exported(archive: zipfile.ZipFile, target: torch.device, weights_only: 
     documents = {name: json.loads(archive.read(name)) for name in names if _describes_tensors(name)}
     devices = [device for document in documents.values() for device in _devices_in(document)]
     moving = [device for device in devices if device["type"] not in ("cpu", "meta")] or devices
-    locations = {str(torch.device(device["type"], device.get("index"))): str(target) for device in moving}
+    locations = {_name_of(device): str(target) for device in moving}
     for device in moving:
         device.update(type=target.type, index=target.index)
     pickled = {
@@ -63,20 +92,22 @@ def load_exported(archive: zipfile.ZipFile, target: torch.device, weights_only: 
         for entry in document.get("config", {}).values()
         if entry["use_pickle"] and entry["path_name"].startswith(("weight_", "tensor_"))
     }
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "program.pt2")
-        with zipfile.ZipFile(path, "w") as edited:
-            for name in names:
-                if weights_only and re.search(r"/aotinductor/|/constants/\w+_obj_", name):
-                    raise pickle.UnpicklingError(f"Unsupported global: GLOBAL {name} is an object or compiled code")
-                with archive.open(name) as source, edited.open(name, "w", force_zip64=True) as sink:
-                    if name in documents:
-                        sink.write(json.dumps(documents[name]).encode())
-                    elif not _is_extra(name) and (name.endswith(".pt") or name.rpartition("/")[2] in pickled):
-                        sink.write(_relocated(source.read(), locations, weights_only))
-                    else:
-                        shutil.copyfileobj(source, sink)
+
+    def edit(name: str) -> bytes | None:
+        if weights_only and re.search(r"/aotinductor/|/constants/\w+_obj_", name):
+            raise pickle.UnpicklingError(f"Unsupported global: GLOBAL {name} is an object or compiled code")
+        if name in documents:
+            return json.dumps(documents[name]).encode()
+        if not _is_extra(name) and (name.endswith(".pt") or name.rpartition("/")[2] in pickled):
+            return _relocated(archive.read(name), locations, weights_only)
+        return None
+
+    with _edited(archive, edit) as path:
         return torch.export.load(path)
+
+
+def _name_of(device: dict[str, Any]) -> str:
+    return str(device["type"]) if device.get("index") is None else f"{device['type']}:{device['index']}"
 
 
 def _is_extra(name: str) -> bool:

@@ -26,8 +26,9 @@ from typeddev._runtime.scope import signature_of
 from typeddev._runtime.shortcut import Shortcut, shortcut
 from typeddev._runtime.violations import Bindings
 
+_OLD_DYNAMO = torch.__version__ < "2.13"
 _PREPARING = threading.RLock()
-_PUBLISHED = types.SimpleNamespace()  # Dynamo reaches contracts through this global: see Note [State as a class]
+_PUBLISHED = types.SimpleNamespace()  # Dynamo reaches our objects through this global: see Note [State as a class]
 
 _PREPARE = "_td.prepare(_td.type({first}), _td.is_compiling())\n"
 # fx passes `*args` and `**kwargs` as one proxy each, to a copy of the code that takes everything by position.
@@ -45,7 +46,12 @@ _BODIES = {
     "function": _RETURN,
     "coroutine": _RETURN,
     "constructor": "_td_result = {call}\n_td.contract().finish({first})\nreturn _td_result",
-    "generator": "return (yield from _td.relay({call}, _td.contract(), _td_bindings))",
+    # Old Dynamo cannot follow `_relay`, so under it only a generator's arguments are checked.
+    "generator": f"""\
+if {_OLD_DYNAMO} and _td.is_compiling():
+    return (yield from {{call}})
+return (yield from _td.relay({{call}}, _td.contract(), _td_bindings))
+""",
     # An async generator has no `yield from`, so this spells out what `_relay` does.
     "async generator": """\
 _td_inner = {call}
@@ -76,10 +82,14 @@ def wrap(function: Any, draw_up: Callable[[type], tuple[Contract, list[str]]]) -
     signature, original = signature_of(function), inspect.unwrap(function)
     layout = tuple((name, parameter.kind.name) for name, parameter in signature.parameters.items())
     # Note [State as a class]. Generated code knows this as `_td`. Where Dynamo cannot tell how it reached a function,
-    # as with a dataclass's `__init__`, the closure may hold classes and functions but no other objects.
+    # as with a method of an object that it saw built, the closure may hold classes and functions but no other objects.
+    # Before torch 2.13, those classes' attributes cannot be called. What it reaches through a global has neither limit.
     state: Any = type("State", (), {**_SHARED, "function": function, "layout": layout, "drawn": None})
     cells = dict(zip(original.__code__.co_freevars, original.__closure__ or (), strict=True))
-    cells["_td"] = types.CellType(state)
+    if _OLD_DYNAMO and function.__qualname__.rpartition("<locals>.")[2] != function.__name__:
+        cells["_td_find"] = types.CellType(_finder(state))
+    else:
+        cells["_td"] = types.CellType(state)
     template = _Template(function, signature, tuple(cells))
     code = template.compile()
     closure = tuple(cells[name] for name in code.co_freevars)
@@ -102,6 +112,17 @@ def wrap(function: Any, draw_up: Callable[[type], tuple[Contract, list[str]]]) -
 
     state.prepare, state.contract = prepare, contract
     return functools.update_wrapper(wrapper, function)
+
+
+def _finder(state: Any) -> Callable[[], Any]:
+    own_name = f"state{id(state)}"  # passed as an argument, so that Dynamo guards on it
+
+    @untraced
+    def publish(name: str) -> str:
+        setattr(_PUBLISHED, name, state)
+        return name
+
+    return lambda: _published(publish(own_name)) if torch.compiler.is_dynamo_compiling() else state
 
 
 def _publish(state: Any) -> str:
@@ -136,7 +157,7 @@ class _Template:
         self.name, self.qualname = function.__name__, function.__qualname__
         # Another decorator's wrapper may accept calls that the signature does not, so it gets them as they came.
         self.exact = not hasattr(function, "__wrapped__") and not hasattr(function, "__signature__")
-        self.prologue = ""
+        self.prologue = "" if "_td" in free else "_td = _td_find()\n"
         if self.exact:
             bare = [p.replace(annotation=p.empty, default=p.empty) for p in signature.parameters.values()]
             self.parameters = str(inspect.Signature(bare))
@@ -146,7 +167,7 @@ class _Template:
             variadic = [p.name for p in bare if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
             if variadic and self.kind == "function":
                 flat = ", ".join(function.__code__.co_varnames[: len(bare)])
-                self.prologue = _FLAT.format(variadic=variadic[0], flat=flat)
+                self.prologue += _FLAT.format(variadic=variadic[0], flat=flat)
         else:
             self.parameters, passed = "(*_td_args, **_td_kwargs)", "*_td_args, **_td_kwargs"
             self.values = "_td.arrange(_td.layout, _td_args, _td_kwargs)"

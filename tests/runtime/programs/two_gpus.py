@@ -94,3 +94,9 @@ for model, expected in [(Detector().cuda(), []), (BakedDetector().cuda(), marked
         if not expected:  # then the graphs need no rewriting, and moving their weights is enough
             runs += [traced.to(device), exported.module().to(device)]
         assert [run(image.to(device)).device for run in runs] == [device] * len(runs)
+
+# What a program did on the host, it still does there.
+table = torch.ones(2)
+halves = torch.jit.trace(lambda x: x.view(x.shape[0] // 2, 2) + (table * torch.arange(2)).to(x.device), first)
+halves.save(str(folder / "halves.pt"))
+assert td.load(folder / "halves.pt", device=second)(second).device == second.device
