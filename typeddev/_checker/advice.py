@@ -67,9 +67,9 @@ def _device_in_scope(names: dict[str, Value], target: Where) -> str:
     """An expression for the target device, from the variables that were in scope at the factory."""
     candidates: list[tuple[str, Where]] = []
     for name, value in sorted(names.items(), key=lambda item: not isinstance(item[1], Device)):
-        if isinstance(value, Device) and not value.is_kind:
-            candidates.append((name, value.where))
-        elif isinstance(value, Opaque) and _NAMES_DEVICE.search(name):
+        if (isinstance(value, Device) and not value.is_kind) or (
+            isinstance(value, Opaque) and _NAMES_DEVICE.search(name)
+        ):
             candidates.append((name, value.where))
         elif isinstance(value, Tensor) or (isinstance(value, Opaque) and _is_tensor_on(value, target)):
             candidates.append((f"{name}.device", value.where))

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from typeddev import _codes
-from typeddev._checker import annotations, contracts, devices, faults, hints, intent, library, roots, units
-from typeddev._checker.annotations import Spec
+from typeddev._checker import contracts, devices, faults, hints, intent, library, roots, specs, units
 from typeddev._checker.devices import Declared, Fixed, Symbol
 from typeddev._checker.facts import Facts
 from typeddev._checker.faults import Fault
@@ -17,6 +16,7 @@ from typeddev._checker.imports import Imports
 from typeddev._checker.names import Names
 from typeddev._checker.report import Blind, FileReport, Finding, Hint, Problem, Span
 from typeddev._checker.run import Run
+from typeddev._checker.specs import Spec
 from typeddev._checker.units import Unit
 from typeddev._checker.values import UNKNOWN, Device, Function, Located, Namespace, Ref, Scope, Value
 
@@ -47,7 +47,7 @@ class Check:
         report.findings = [finding._replace(scope=self._scope_at(finding.span.line)) for finding in findings]
         report.operations = len(self._operations)
         report.checked = sum(state is True for state in self._operations.values())
-        blamed = Counter(s.blame for s in self._operations.values() if isinstance(s, Symbol) and s.blame)
+        blamed = Counter(s.blame for s in self._operations.values() if isinstance(s, Symbol) and s.blame and s.solid)
         report.blind = [Blind(span, subject, count) for (span, subject), count in blamed.most_common()]
         report.reveals = list(self._reveals.values())
         report.hints = sorted((self.hints or {}).values())
@@ -139,7 +139,7 @@ class Check:
         return self._facts.get(function.node) or self._facts.setdefault(function.node, Facts(function, self))
 
     def spec(self, node: ast.expr, scope: Scope) -> Spec:
-        return self._specs.get(node) or self._specs.setdefault(node, annotations.parse(self, node, scope))
+        return self._specs.get(node) or self._specs.setdefault(node, specs.parse(self, node, scope))
 
     def variable(self, name: str, bound: Fixed | None = None) -> Declared:
         return self._variables.setdefault(name, Declared(name, bound))

@@ -6,10 +6,10 @@ import ast
 import re
 from typing import TYPE_CHECKING, TypeAlias
 
-from typeddev._checker import annotations, containers, joins, meeting, modules, opaques, places, variables
-from typeddev._checker.annotations import Spec
+from typeddev._checker import containers, joins, meeting, modules, opaques, places, specs, variables
 from typeddev._checker.classes import Class
 from typeddev._checker.devices import Declared, Symbol, Where
+from typeddev._checker.specs import Spec
 from typeddev._checker.values import (
     HOME,
     NONE,
@@ -174,10 +174,10 @@ def _callable_conforms(run: Run, function: Function, spec: Spec, bound: Variable
     expected = dict(bound) if bound is not None else None
     for parameter, part in zip(facts.outline.positional, spec.parts[:-1], strict=False):
         given = assume(run, part, parameter.arg, node, expected)
-        wanted = facts.specs.get(parameter.arg, annotations.ANY)
+        wanted = facts.specs.get(parameter.arg, specs.ANY)
         if not conforms(run, given, wanted, own, node, f"What {subject[:1].lower()}{subject[1:]} is called with"):
             return False
-    returned = assume(run, facts.specs.get("return", annotations.ANY), "result", node, own)
+    returned = assume(run, facts.specs.get("return", specs.ANY), "result", node, own)
     return conforms(run, returned, spec.parts[-1], bound, node, f"The result of {subject[:1].lower()}{subject[1:]}")
 
 
@@ -268,7 +268,7 @@ def declare(run: Run, node: ast.AnnAssign, value: Value | None) -> Value | None:
     spec = run.check.spec(node.annotation, run.frame.scope)
     if value is None or not spec.is_contract:
         return value
-    is_generic = bool(annotations.variables_of(spec))
+    is_generic = bool(specs.variables_of(spec))
     is_own_device = (
         is_generic and isinstance(node.target, ast.Attribute) and getattr(run.frame.receiver, "is_module", False)
     )
@@ -310,7 +310,7 @@ def field(run: Run, instance: Instance, name: str, plain_too: bool = False) -> V
     if cls is None or name not in cls.fields:
         return None
     spec = _field_spec(run, cls, name)
-    if not spec.is_contract and not (plain_too and spec is not annotations.ANY):
+    if not spec.is_contract and not (plain_too and spec is not specs.ANY):
         return None
     owner, statement = cls.fields[name]
     run.serial += 1

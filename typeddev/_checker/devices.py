@@ -124,4 +124,7 @@ def spell(where: Where) -> str:
         return " | ".join(f"{kind.title()}[Literal[{index}]]" if index else kind.title() for kind, _, index in parts)
     if isinstance(where, Declared):
         return where.name
-    return "<" + where.name.replace('"', "") + ">" if where else "<unknown>"
+    if where is None:
+        return "<unknown>"
+    followed = re.fullmatch(r'the device of "(.*)"', where.name)
+    return f"{followed[1]}.device" if followed else "<" + where.name.replace('"', "") + ">"

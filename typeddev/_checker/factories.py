@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from typeddev import _codes
-from typeddev._checker import annotations, calls, contracts, devices, faults, library, meeting, opaques, places, ranks
+from typeddev._checker import calls, contracts, devices, faults, library, meeting, opaques, places, ranks, specs
 from typeddev._checker.devices import CPU, CUDA
 from typeddev._checker.report import Note
 from typeddev._checker.tensors import LEGACY_TYPE
@@ -160,7 +160,7 @@ def _assert_device(run: Run, name: str, args: Args) -> Value:
     if tensor is None:
         return value
     if isinstance(wanted, Ref) or wanted is UNKNOWN:
-        where = annotations.device_argument(run, args.node)
+        where = specs.device_argument(run, args.node)
     else:
         where = places.named(wanted)
     asserted = Tensor(where, 0, run.origin(args.node, "is asserted at {place}"))

@@ -7,8 +7,8 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from typeddev._checker import annotations, outlines
-from typeddev._checker.annotations import ANY, Spec
+from typeddev._checker import outlines, specs
+from typeddev._checker.specs import ANY, Spec
 from typeddev._checker.values import Function, Ref
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Facts:
         arguments = self._node.args
         everything = [*self.outline.named, *filter(None, (arguments.vararg, arguments.kwarg))]
         nodes = {a.arg: a.annotation for a in everything} | {"return": getattr(self._node, "returns", None)}
-        parsed = {name: annotations.parse(self._check, node, self._scope) for name, node in nodes.items() if node}
+        parsed = {name: specs.parse(self._check, node, self._scope) for name, node in nodes.items() if node}
         return {name: spec for name, spec in parsed.items() if spec is not ANY}
 
     @cached_property

@@ -38,7 +38,7 @@ def read(run: Run, node: ast.Subscript, tensor: Tensor, index: Value) -> Value:
             if given:
                 operands.append((Role.INDEX, given))
             is_advanced = isinstance(part, Seq) or part is ARRAY or (given is not None and given.rank > 0)
-            is_presumed = isinstance(part, Tensor) and part.loose or (isinstance(part, Opaque) and part.is_tensor)
+            is_presumed = (isinstance(part, Tensor) and part.loose) or (isinstance(part, Opaque) and part.is_tensor)
             index_rank = max(index_rank, int(is_advanced or is_presumed))
             is_sure = False  # a mask takes up any number of dimensions
     if len(operands) > 1 and meeting.meet(run, node, "Indexing", operands) is meeting.FAILED:
@@ -63,4 +63,6 @@ def _parts(node: ast.Subscript, index: Value) -> list[Value]:
     index = plain(index)
     if isinstance(index, Seq) and index.kind == "tuple" and (index.items.exact or isinstance(node.slice, ast.Tuple)):
         return [plain(member) for member in index.items.members]
+    if isinstance(index, Seq) and index.kind == "tuple" and all(isinstance(m, Tensor) for m in index.items.members):
+        return list(index.items.members)
     return [Opaque("index") if isinstance(index, Seq) and index.kind != "list" else index]

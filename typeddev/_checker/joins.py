@@ -139,9 +139,9 @@ def _join_objects(a: Value, b: Value, guard: Guard | None) -> Value:
     if not isinstance(a, Instance):
         a, b = b, a
     assert isinstance(a, Instance)
-    if isinstance(b, Opaque) and isinstance(home := a.attrs.get(HOME), Parameter):
-        if _arose_by_default(home.tensor, guard):
-            return a  # see Note [One feasible path]
+    home = a.attrs.get(HOME)
+    if isinstance(b, Opaque) and isinstance(home, Parameter) and _arose_by_default(home.tensor, guard):
+        return a  # see Note [One feasible path]
     if not isinstance(b, Instance):
         return UNKNOWN if a.is_module and isinstance(b, (Tensor, Parameter)) else _lose(a, b)
     if a.is_module != b.is_module:

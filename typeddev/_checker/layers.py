@@ -23,6 +23,7 @@ from typeddev._checker.values import (
     Tensor,
     Value,
     as_tensor,
+    constant,
     plain,
 )
 from typeddev._rules import table
@@ -177,6 +178,14 @@ def _same_callable(run: Run, name: str, args: Args) -> Value:
         placement.escape(run, wrapped)  # a scripted copy shares parameters, but not buffers
         return UNKNOWN
     return wrapped
+
+
+@library.models("torch.nn.functional.multi_head_attention_forward")
+def _attention(run: Run, name: str, args: Args) -> Value:
+    """With separate projections the joint one is never read, and callers pass a placeholder."""
+    if constant(args.get(17, "use_separate_proj_weight") or NONE) not in (None, False) and len(args.values) > 5:
+        args = args.having([*args.values[:5], UNKNOWN, *args.values[6:]])
+    return operations.apply(run, name, args)
 
 
 @library.models("torch.utils.checkpoint.checkpoint")

@@ -128,8 +128,8 @@ def _next_turn_differs(run: Run, mark: Mark, used_constants: bool) -> bool:
     for cell, key, old in run.heap.first_writes(mark):
         before, after = plain(old), plain(cell[key])
         if isinstance(before, (Tensor, Device)):
-            is_placed = isinstance(after, (Tensor, Device, Opaque)) and after.where is not None
-            if is_placed and after.where is not before.where and not isinstance(before.where, Symbol):
+            where = after.where if isinstance(after, (Tensor, Device, Opaque)) else None
+            if where is not None and where is not before.where and not isinstance(before.where, Symbol):
                 return True
         elif isinstance(before, Const) and before is not after and (used_constants or isinstance(after, Tensor)):
             return True

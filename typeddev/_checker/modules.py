@@ -12,7 +12,6 @@ from typeddev._checker.values import (
     HOME,
     LOST,
     MEMBERS,
-    NONE,
     NUMBER,
     TRUE,
     UNBUILT,
@@ -130,10 +129,10 @@ def registered(module: Instance) -> Iterator[tuple[object, Value]]:
         if name in (MEMBERS, UNNAMED):
             if isinstance(held, Dict):
                 yield from ((key, _present(member)) for key, member in held.entries.known.items())
-                yield from ((None, member) for member in held.entries.rest)
+                yield from ((None, _present(member)) for member in held.entries.rest)
             elif isinstance(held, Seq):
                 is_exact = held.items.exact
-                yield from ((str(i) if is_exact else None, member) for i, member in enumerate(held.items.members))
+                yield from ((str(i) if is_exact else None, _present(m)) for i, m in enumerate(held.items.members))
         elif isinstance(held, Parameter) or (isinstance(held, Instance) and held.is_module) or is_buffer(module, name):
             yield name, held
 
@@ -254,10 +253,9 @@ def _register(run: Run, module: Instance, method: str, args: Args) -> None:
         return
     if method == "register_buffer":
         run.heap.write(module.attrs, ("buffer", name), TRUE)
-        value = (
-            plain(value) if isinstance(value, Parameter) else as_tensor(value) if isinstance(value, Opaque) else value
-        )
-    store(run, module, name, value or NONE, None)
+        if isinstance(value, (Parameter, Opaque)):
+            value = as_tensor(value) or UNKNOWN
+    store(run, module, name, value, None)
 
 
 def _listing(run: Run, module: Instance, method: str) -> Value:

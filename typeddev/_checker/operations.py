@@ -6,7 +6,7 @@ import ast
 from typing import TYPE_CHECKING
 
 from typeddev._checker import containers, meeting, opaques, places, ranks, signatures
-from typeddev._checker.devices import CPU, Symbol
+from typeddev._checker.devices import CPU, Fixed, Symbol
 from typeddev._checker.values import (
     NUMBER,
     OTHER,
@@ -18,6 +18,7 @@ from typeddev._checker.values import (
     Tensor,
     Value,
     as_tensor,
+    constant,
     plain,
 )
 from typeddev._rules.model import Kind, Param, Place, Result, Role
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 
 _MEETING = frozenset({Role.SAME, Role.CPU_SCALAR, Role.ANY_SCALAR, Role.INDEX})
 _TENSORS = _MEETING | {Role.CPU, Role.FREE}
+
+# A flag picks between one tensor and several, all beside the input, which the table has no way to say.
+_FLAGGED = frozenset({"nonzero", "unique", "unique_consecutive"})
 
 
 def apply(run: Run, name: str, args: Args, what: str = "", own: tuple[Tensor, ...] = ()) -> Value:
@@ -53,7 +57,8 @@ def apply(run: Run, name: str, args: Args, what: str = "", own: tuple[Tensor, ..
                 if param.name != "out":
                     tensors.append(tensor)
                 if role in _MEETING:
-                    operands.append((role, tensor))
+                    is_pulling = param.pulls and isinstance(tensor.where, Fixed) and tensor.where.is_gpu
+                    operands.append((Role.CPU_SCALAR if is_pulling and not _has_gpu(operands) else role, tensor))
                 elif role is Role.CPU and not (isinstance(tensor.where, Symbol) and tensor.where.is_side_input):
                     subject = f'"{param.name}" of {what}'
                     meeting.need_cpu(run, args.node, subject, tensor, _operand(args, source, name))
@@ -65,6 +70,8 @@ def apply(run: Run, name: str, args: Args, what: str = "", own: tuple[Tensor, ..
     common = meeting.meet(run, args.node, what, operands) if operands else tensors[0] if tensors else Tensor(None)
     if plan.in_place and values:
         result = UNKNOWN if common is meeting.FAILED else values[0]
+    elif name.rpartition(".")[2] in _FLAGGED and tensors and args.more is None and not args.more_keywords:
+        return _by_flags(tensors[0], args)
     elif plan.results is None:
         return Opaque("result", common.where, common.origin) if common.where else UNKNOWN
     else:
@@ -76,6 +83,18 @@ def apply(run: Run, name: str, args: Args, what: str = "", own: tuple[Tensor, ..
     if isinstance(generator, Instance) and (made := as_tensor(result)):
         places.check_generator(run, args.node, what, generator, made)
     return result
+
+
+def _by_flags(source: Tensor, args: Args) -> Value:
+    flags = [constant(value) for key, value in args.keywords.items() if key.startswith(("return_", "as_tuple"))]
+    if len(args.values) > 1 or NotImplemented in flags:
+        return UNKNOWN
+    part = Tensor(source.where, 1, source.origin)
+    return Seq((part,), False, "tuple") if any(flags) else part
+
+
+def _has_gpu(operands: list[tuple[Role, Tensor]]) -> bool:
+    return any(tensor.where is not CPU for _, tensor in operands)
 
 
 def _tensors(value: Value, param: Param, is_sure: bool, depth: int = 0) -> list[Tensor]:

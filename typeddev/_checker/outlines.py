@@ -1,4 +1,4 @@
-"""What the source of one definition shows by itself. It depends on no other file, so it is kept with the parsed tree."""
+"""What the source of one definition shows by itself. It depends on no other file, so it is kept with the tree."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ class FunctionOutline:
 
 class ClassOutline:
     def __init__(self, unit: Unit, node: ast.ClassDef) -> None:
-        self._unit = unit
+        self._unit, self._node = unit, node
         self.members: dict[str, ast.stmt] = {}
         for statement in units.statements(node.body):
             if isinstance(statement, ast.FunctionDef) and any(
@@ -117,6 +117,16 @@ class ClassOutline:
         """The attributes that are grown or moved in place after construction, or whose members are."""
         text = self.text_after_init
         return frozenset([*_GROWS.findall(text), *(_MOVES_MEMBERS.findall(text) if _MOVES.search(text) else ())])
+
+    @cached_property
+    def shared(self) -> frozenset[str]:
+        """The attributes that are handed to the constructor of another class, which may keep and refill them."""
+        calls = (
+            node for node in ast.walk(self._node) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+        )
+        built = (call for call in calls if getattr(call.func, "id", "")[:1].isupper())
+        arguments = (value for call in built for value in (*call.args, *(keyword.value for keyword in call.keywords)))
+        return frozenset(value.attr for value in arguments if isinstance(value, ast.Attribute) and units.on_self(value))
 
 
 def of_function(unit: Unit, node: FunctionNode) -> FunctionOutline:

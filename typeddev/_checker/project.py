@@ -102,7 +102,7 @@ def _room_to_nest() -> Iterator[None]:
 
 @contextmanager
 def _one_collection() -> Iterator[None]:
-    """A check leaves cycles that hold on to trees. One young collection at its end frees them, and scans a tree once."""
+    """A check leaves cycles that hold on to trees. One young collection frees them, and scans each tree once."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -7,10 +7,10 @@ import re
 from typing import TYPE_CHECKING
 
 from typeddev._checker import contracts, functions, meeting, templates, units
-from typeddev._checker.annotations import ANY
 from typeddev._checker.classes import Class
 from typeddev._checker.devices import CPU, Symbol
 from typeddev._checker.run import Frame, Run
+from typeddev._checker.specs import ANY
 from typeddev._checker.values import (
     NUMBER,
     UNKNOWN,

@@ -24,7 +24,8 @@ from typeddev._rules.binding import name_arguments
 from typeddev._rules.model import Overload, Param, Result, Role, Takes
 
 # The sorts of argument: "T" a tensor with dimensions, "t" one that may have none, "n" a number, "b" a truth value,
-# "s" a string, "d" a dtype, "0" None, "L" a sequence of tensors, "l" of numbers, "q" of anything, "o" other, "?" unknown.
+# "s" a string, "d" a dtype, "0" None, "L" a sequence of tensors, "l" of numbers, "q" of anything, "o" other,
+# "?" unknown.
 _FITS = {  # what surely fits, and what may
     Takes.TENSOR: ("Tt", "?"),
     Takes.INT: ("n", "bt?"),

@@ -103,8 +103,8 @@ def _of_sequence(sequence: Seq, index: Value) -> Value:
     items = sequence.items
     members = items.members
     if isinstance(index, Slice):
-        bounds = [constant(bound) for bound in index.bounds]
-        if items.exact and all(bound is None or isinstance(bound, int) for bound in bounds) and bounds[2] != 0:
+        bounds = [bound for bound in map(constant, index.bounds) if bound is None or isinstance(bound, int)]
+        if items.exact and len(bounds) == 3 and bounds[2] != 0:
             return Seq(members[slice(*bounds)], True, sequence.kind)
         return Seq((containers.any_member(members),), False, sequence.kind)
     position = constant(index)
@@ -120,7 +120,8 @@ def store(run: Run, node: ast.Subscript, container: Value, index: Value, value: 
         indexing.write(run, node, tensor, index, value)
     elif container is ARRAY:
         given = plain(value)
-        if isinstance(given, Tensor) and given.rank and not given.lone:
+        is_range = any(isinstance(part, ast.Slice) for part in getattr(node.slice, "elts", [node.slice]))
+        if isinstance(given, Tensor) and given.rank > (not is_range) and not given.lone:
             meeting.need_cpu(run, node, "Assigning into a NumPy array", given)
     else:
         store_in_container(

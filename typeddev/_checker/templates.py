@@ -121,6 +121,8 @@ def _changers(cls: Class, name: str, value: Value) -> set[str]:
     unit = cls.scope.unit
     changers = {method for method in cls.storers(name) if not cls.only_initialises(method)}
     is_altered = isinstance(value, (Seq, Dict, Instance)) and any(name in c.outline.altered for c in cls.mro)
+    if isinstance(value, Seq) and value.kind == "list" and any(isinstance(m, Tensor) for m in value.items.members):
+        is_altered = is_altered or name in cls.outline.shared
     if is_altered or name in unit.foreign_stores:
         changers.add("?")
     return changers

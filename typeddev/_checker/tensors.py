@@ -21,6 +21,7 @@ from typeddev._checker.values import (
     Args,
     Const,
     Device,
+    Located,
     Method,
     Number,
     Opaque,
@@ -51,7 +52,7 @@ def device_of(run: Run, where: Where) -> Device:
     return Device(where)
 
 
-def attribute(run: Run, tensor: Tensor, name: str, node: ast.expr) -> Value:
+def attribute(run: Run, tensor: Tensor, name: str, node: Located) -> Value:
     if name == "shape":
         return Shape(max(tensor.rank, tensor.loose))
     if name == "device":
