@@ -22,6 +22,7 @@ def cured(kind, argument, marked):
     ("before", "after"),
     [
         ("«f(3)»", "f(3, device=d)"),
+        ("«f(3, dtype = t)»", "f(3, dtype = t, device = d)"),
         ("«f()»", "f(device=d)"),
         ("é = «f((3))».t()", "é = f((3), device=d).t()"),
         ("«f(3,)»", "f(3, device=d,)"),

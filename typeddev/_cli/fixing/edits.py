@@ -103,16 +103,18 @@ def _add_device(code: _Code, call: ast.AST, device: str) -> list[Edit]:
         if keyword.arg == "device":
             is_none = isinstance(keyword.value, ast.Constant) and keyword.value.value is None
             return [Edit(*code.start(keyword.value), code.end(keyword.value)[1], device)] if is_none else []
+    is_spaced = any(code.start(each.value)[1] - code.start(each)[1] == len(f"{each.arg} = ") for each in call.keywords)
+    added = f"device = {device}" if is_spaced else f"device={device}"
     *_, (before, _, after), (_, closing, _) = code.tokens(call)
     if before == "(":
-        return [_insert(after, f"device={device}")]
+        return [_insert(after, added)]
     if before != ",":
-        return [_insert(after, f", device={device}")]
+        return [_insert(after, f", {added}")]
     arguments: list[ast.AST] = [*call.args, *call.keywords]
     line, column = max(map(code.start, arguments))
     if closing[0] > after[0] and column == len(code.indentation(line)):  # one argument to a line
-        return [_insert((after[0], len(code.document.line(after[0]))), f"\n{code.indentation(line)}device={device},")]
-    return [_insert(after, f" device={device},")]
+        return [_insert((after[0], len(code.document.line(after[0]))), f"\n{code.indentation(line)}{added},")]
+    return [_insert(after, f" {added},")]
 
 
 def _cpu_first(code: _Code, tensor: ast.AST, parent: ast.AST) -> list[Edit]:
