@@ -144,6 +144,20 @@ def test_a_cure_that_does_not_work_is_dropped(project, monkeypatch, device):
     assert project.read("a.py") == project.bug
 
 
+def test_a_cure_that_the_checker_can_follow_is_kept_though_fewer_operations_count_as_checked(project, monkeypatch):
+    real = Project.check
+
+    def counting_less(self, path, **options):
+        report = real(self, path, **options)
+        report.checked -= 0 if report.findings else 1
+        return report
+
+    monkeypatch.setattr(Project, "check", counting_less)
+    project.write("a.py", project.bug)
+    project.check("--fix")
+    assert project.read("a.py") == project.fixed
+
+
 def test_a_read_only_file_is_left_as_it_was(project):
     project.write("a.py", project.bug).chmod(0o444)
     status, _, err = project.check("--fix")

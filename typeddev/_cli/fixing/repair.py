@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from typeddev._checker.report import FileReport, Finding
+from typeddev._checker.report import FileReport, Finding, Span
 from typeddev._cli import notebook
 from typeddev._cli.document import Document, Library
 from typeddev._cli.fixing import edits
@@ -89,13 +89,19 @@ class Repairer:
             if edited is None:
                 return None
             # A device that the checker cannot follow makes a finding go away too, without curing anything.
-            if cure.kind == "add-device" and self._report(edited, path).checked < self._report(state, path).checked:
+            sees_less = self._report(edited, path).checked < self._report(state, path).checked
+            if cure.kind == "add-device" and sees_less and not self._is_placed(cure.span):
                 return None
             state = edited
             owed = self._keys(state, paths) - (self._keys(before, paths) - Counter([key]))
             if not owed:
                 return state
         return None
+
+    def _is_placed(self, call: Span) -> bool:
+        """Whether the checker knows the device of a call's result, now that the call has grown."""
+        hints = self._project.check(call.path, hints=True).hints
+        return any(hint.span[:3] == call[:3] and hint.span > call for hint in hints)
 
     def _check(self, state: _State, paths: Iterable[str]) -> _State | None:
         """The state with fresh reports for `paths`; None if one of them can no longer be checked in full."""
