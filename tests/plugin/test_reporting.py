@@ -102,6 +102,20 @@ def test_settings_apply_and_a_change_to_them_is_noticed(project, daemon):
     assert project.errors(daemon=daemon) == [("plain.py", 2, REQUIRED)]
 
 
+@pytest.mark.parametrize("daemon", [False, True])
+def test_the_commands_baseline_holds_back_old_findings_only(project, daemon):
+    old = HEAD + "gpu + cpu  # type: ignore[device-mismatch]\ngpu + cpu\n"
+    project.write("mixed.py", old)
+    project.write("pyproject.toml", '[tool.typeddev]\nbaseline = "accepted.json"\n')
+    assert "There is no such baseline" in str(project.mypy(".", daemon=daemon))
+    accept = ("-m", "typeddev", "check", "--write-baseline", "accepted.json")
+    assert project.python(*accept).returncode == 0
+    project.write("mixed.py", old + "gpu + cpu\n")
+    assert project.errors("--warn-unused-ignores", daemon=daemon) == [("mixed.py", 6, MISMATCH)]
+    assert project.python(*accept).returncode == 0
+    assert project.errors("--warn-unused-ignores", daemon=daemon) == []
+
+
 def test_settings_are_read_from_the_named_configuration(project):
     project.write("plain.py", PLAIN_FACTORY)
     configuration = (project.folder / "mypy.ini").read_text()

@@ -10,7 +10,7 @@ from typeddev._checker import source
 from typeddev._checker.report import FileReport, Finding, Hint, Problem, Span
 from typeddev._ignore_comments import IgnoreComments
 from typeddev._mypy import fingerprint, strict_tier
-from typeddev._settings import Settings
+from typeddev._mypy.configuration import Configuration
 
 if TYPE_CHECKING:
     from typeddev._checker.project import Project
@@ -43,9 +43,10 @@ class Result(NamedTuple):
 class Analysis:
     """Paths are absolute. `overlays` holds the bytes that stand in for some of them."""
 
-    def __init__(self, settings: Settings, search_path: SearchPath, overlays: Mapping[str, bytes]) -> None:
+    def __init__(self, configuration: Configuration, search_path: SearchPath, overlays: Mapping[str, bytes]) -> None:
         self.search_path = search_path
-        self._settings = settings
+        self._settings = configuration.settings
+        self._baseline = configuration.baseline
         self._overlays = overlays
         self._project: Project | None = None
         self._results: dict[str, Result] = {}
@@ -97,7 +98,9 @@ class Analysis:
         if _is_ignored_whole(text):
             return Result()
         comments = IgnoreComments(text, tools=("typeddev",))
-        kept = [each for each in report.findings if not comments.silence(each)]
+        kept = self._beyond_baseline(
+            [each for each in report.findings if not comments.silence(each)], report.path, text
+        )
         is_strict = any(not each.opt_in for each in kept) and self._sees_strict_tier(report)
         tree = source.parse(text) if is_strict else None
         entries = tuple(
@@ -105,6 +108,14 @@ class Analysis:
             for each in kept
         )
         return Result(entries, tuple(report.reveals), tuple(report.faults))
+
+    def _beyond_baseline(self, findings: list[Finding], path: str, text: str) -> list[Finding]:
+        """One under `# type: ignore` is in no baseline, and must reach mypy for its comment to count as used."""
+        if self._baseline is None:
+            return findings
+        is_ignored = IgnoreComments(text).silence
+        new = self._baseline.new((each for each in findings if not is_ignored(each)), path, text.split("\n"))
+        return [each for each in findings if is_ignored(each) or each in new]
 
     def _sees_strict_tier(self, report: FileReport) -> bool:
         """Judged by the file's own inputs, since the modules that mypy has loaded differ from run to run."""

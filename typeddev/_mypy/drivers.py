@@ -16,8 +16,8 @@ from mypy.types import Type
 
 from typeddev._mypy import compatibility, internals, markers, reporting
 from typeddev._mypy.analysis import Analysis, SearchPath
+from typeddev._mypy.configuration import Configuration
 from typeddev._mypy.ledger import Ledger
-from typeddev._settings import Settings
 
 if TYPE_CHECKING:
     from mypy.server.update import FineGrainedBuildManager
@@ -26,11 +26,11 @@ if TYPE_CHECKING:
 class Driver:
     """What the two ways of running have in common."""
 
-    def __init__(self, manager: BuildManager, settings: Settings, run: str) -> None:
+    def __init__(self, manager: BuildManager, configuration: Configuration, run: str) -> None:
         self._manager = manager
         self._errors = manager.errors
-        self._settings = settings
-        self._analysis = Analysis(settings, self._search_path(), self._overlays())
+        self._configuration = configuration
+        self._analysis = Analysis(configuration, self._search_path(), self._overlays())
         python = ".".join(map(str, manager.options.python_version))
         self._ledger = Ledger(Path(manager.options.cache_dir, python, "@typeddev"), run, self._analysis)
 
@@ -78,7 +78,7 @@ class Driver:
 
     def _search_path(self) -> SearchPath:
         paths = self._manager.search_paths
-        roots = dict.fromkeys([*self._settings.import_roots(), *paths.mypy_path, *paths.python_path])
+        roots = dict.fromkeys([*self._configuration.settings.import_roots(), *paths.mypy_path, *paths.python_path])
         return SearchPath(tuple(roots), tuple(dict.fromkeys(paths.package_path)))
 
     def _overlays(self) -> dict[str, bytes]:
@@ -95,8 +95,8 @@ class Driver:
 class Batch(Driver):
     """A plain run of mypy, or one worker of a parallel run."""
 
-    def __init__(self, manager: BuildManager, settings: Settings, run: str) -> None:
-        super().__init__(manager, settings, run)
+    def __init__(self, manager: BuildManager, configuration: Configuration, run: str) -> None:
+        super().__init__(manager, configuration, run)
         self._builtins_written = False
         self._called = False
         if compatibility.release() < compatibility.AFTER_CHECK_HOOK:
@@ -122,8 +122,8 @@ class Batch(Driver):
 class Daemon(Driver):
     """dmypy. Its updates are driven by the calls that `markers` plants."""
 
-    def __init__(self, manager: BuildManager, settings: Settings, run: str) -> None:
-        super().__init__(manager, settings, run)
+    def __init__(self, manager: BuildManager, configuration: Configuration, run: str) -> None:
+        super().__init__(manager, configuration, run)
         self._first_step = self._step = self._errors.error_info_map
         self._paths: dict[str, str] = {}  # of the modules that have a marker
         self._reported: set[str] = set()  # in this step
@@ -163,7 +163,7 @@ class Daemon(Driver):
         self._step = self._errors.error_info_map
         self._reported.clear()
         if (search_path := self._search_path()) != self._analysis.search_path or self._manager.shadow_map:
-            self._analysis = Analysis(self._settings, search_path, self._overlays())
+            self._analysis = Analysis(self._configuration, search_path, self._overlays())
         self._analysis.forget_changes()
         self._paths = {module: path for module, path in self._paths.items() if module in self._manager.modules}
         stale = [module for module, path in self._paths.items() if not self._analysis.has_result(path)]

@@ -7,9 +7,7 @@ it relies on is tested as it runs, and a failure is an error that names the vers
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 
 from mypy.nodes import MypyFile
@@ -17,9 +15,10 @@ from mypy.options import Options
 from mypy.plugin import AnalyzeTypeContext, FunctionContext, MethodContext, Plugin, ReportConfigContext
 from mypy.types import Type
 
-from typeddev import _settings
-from typeddev._mypy import compatibility, fingerprint, internals, markers, phantoms
+from typeddev._mypy import compatibility, configuration, fingerprint, internals, markers, phantoms
+from typeddev._mypy.configuration import Configuration
 from typeddev._mypy.drivers import Batch, Daemon, Driver
+from typeddev._settings import SettingsError
 
 
 class DevicePlugin(Plugin):
@@ -28,20 +27,24 @@ class DevicePlugin(Plugin):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._eraser = phantoms.Eraser(self)
-        self._settings = _read_settings(options.config_file)
-        # Without the project's place, so that projects can share a cache folder, and a moved one keeps its own.
-        valid = self._settings if isinstance(self._settings, _settings.Settings) else None
-        self._fingerprint = fingerprint.take(valid and replace(valid, root="", file=None))
+        self._configuration: Configuration | SettingsError
+        try:
+            self._configuration = configuration.read(options.config_file)
+            self._fingerprint = fingerprint.take(self._configuration.identity)
+        except SettingsError as error:
+            self._configuration = error
+            self._fingerprint = fingerprint.take(None)
 
     @cached_property
     def _driver(self) -> Driver:
         """Made at the first hook: before that there is no build, and an error would come with a traceback."""
-        if isinstance(self._settings, _settings.SettingsError):
-            raise compatibility.refusal(str(self._settings))
+        if isinstance(self._configuration, SettingsError):
+            raise compatibility.refusal(str(self._configuration))
         manager = internals.build_manager(self)
         if manager is None:
             raise compatibility.refusal(compatibility.uncooperative("it cannot reach mypy's list of errors"))
-        return (Daemon if self.options.fine_grained_incremental else Batch)(manager, self._settings, self._fingerprint)
+        driver = Daemon if self.options.fine_grained_incremental else Batch
+        return driver(manager, self._configuration, self._fingerprint)
 
     def set_modules(self, modules: dict[str, MypyFile]) -> None:
         super().set_modules(modules)
@@ -69,15 +72,3 @@ class DevicePlugin(Plugin):
         if fullname == markers.METHOD and isinstance(self._driver, Daemon):
             return self._driver.marker_callback
         return None
-
-
-def _read_settings(config_file: str | None) -> _settings.Settings | _settings.SettingsError:
-    """Those in or beside mypy's own configuration, or else the ones that `typeddev check` would find from here."""
-    try:
-        if not config_file:
-            return _settings.load()
-        folder, name = os.path.split(os.path.abspath(config_file))
-        beside = _settings.in_folder(folder) if name in _settings.FILE_NAMES else _settings.from_file(config_file)
-        return beside or _settings.load()
-    except _settings.SettingsError as error:
-        return error

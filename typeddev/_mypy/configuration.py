@@ -1,0 +1,42 @@
+"""typeddev's settings and baseline, as one run of mypy sees them."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import NamedTuple
+
+from typeddev import _settings
+from typeddev._baseline import Baseline
+from typeddev._checker import source
+from typeddev._settings import Settings
+
+
+class Configuration(NamedTuple):
+    settings: Settings
+    baseline: Baseline | None
+    baseline_digest: str
+
+    @property
+    def identity(self) -> object:
+        """Without the project's place, so that projects can share a cache folder, and a moved one keeps its own."""
+        return replace(self.settings, root="", file=None, baseline=None), self.baseline_digest
+
+
+def read(config_file: str | None) -> Configuration:
+    """Raises `SettingsError`."""
+    settings = _find_settings(config_file)
+    if settings.baseline is None:
+        return Configuration(settings, None, "")
+    baseline = Baseline(settings.baseline, settings.root)
+    with open(settings.baseline, "rb") as file:
+        return Configuration(settings, baseline, source.digest(file.read()))
+
+
+def _find_settings(config_file: str | None) -> Settings:
+    """Those in or beside mypy's own configuration, or else the ones that `typeddev check` would find from here."""
+    if not config_file:
+        return _settings.load()
+    folder, name = os.path.split(os.path.abspath(config_file))
+    beside = _settings.in_folder(folder) if name in _settings.FILE_NAMES else _settings.from_file(config_file)
+    return beside or _settings.load()
