@@ -25,4 +25,5 @@ for literal in (0, 1):
     assert_type(cuda(literal), Device[Cuda])
 
 # A device that is chosen at run time goes through the same kind of body.
-assert shard(ts.device("cuda" if torch.cuda.is_available() else "cpu")).sum().item() == 3
+chosen: Device[object] = ts.device("cuda" if torch.cuda.is_available() else "cpu")
+assert shard(chosen).sum().item() == 3
