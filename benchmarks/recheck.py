@@ -1,6 +1,7 @@
-"""`typeddev check` after one edit, beside a cold check of the same package: `recheck.py [PACKAGE]`.
+"""`typeddev check` after one edit, beside a cold check of timm.
 
-Each edit adds a statement to a function or method drawn at random. Times are CPU time, with Python's start-up.
+Each edit adds a statement to a function or method drawn at random. A last one goes to a layer that much of the
+package is built on. Times are CPU time, with Python's start-up.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ import corpus
 
 EDITS = 40
 TARGET = 10
+SHARED_LAYER = "timm/layers/mlp.py"
 EVERYTHING = ("--format", "json", "--coverage", "--select", "device")
 
 
@@ -46,25 +48,27 @@ def edit(file: Path, index: int) -> str:
     return f"{function.name} in {file.name}"
 
 
-def main(package: str = "timm") -> int:
+def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        files = sorted(shutil.copytree(corpus.fetch(package), folder / package).rglob("*.py"))
+        files = sorted(shutil.copytree(corpus.fetch("timm"), folder / "timm").rglob("*.py"))
         places = [(file, index) for file in files for index in range(len(functions(file)))]
         cold, _ = check(folder)
         times = {}
         for place in random.Random(0).sample(places, EDITS):
             times[edit(*place), place], _ = check(folder)
-        unchanged, _ = check(folder)
+        shared = edit(folder / SHARED_LAYER, 0), check(folder)[0]
+        unchanged = statistics.median(check(folder)[0] for _ in range(5))
         if check(folder, *EVERYTHING)[1] != check(folder, *EVERYTHING, "--no-cache")[1]:
             raise SystemExit("After the edits, the cache's output differs from that of a cold check")
     median, slowest = statistics.median(times.values()), max(times, key=times.__getitem__)
-    print(f"cold check of {package}: {cold:.2f} s")
+    print(f"cold check of timm: {cold:.2f} s")
     for label, seconds in (
         ("no edit", unchanged),
         ("median edit", median),
         ("mean edit", statistics.mean(times.values())),
         (f"slowest edit ({slowest[0]})", times[slowest]),
+        (f"edit to a shared layer ({shared[0]})", shared[1]),
     ):
         print(f"{label}: {seconds:.2f} s, {seconds / cold:.1%} of the cold check")
     print(f"{sum(each <= cold / TARGET for each in times.values())} of {len(times)} edits took at most 1/{TARGET}")
@@ -72,4 +76,4 @@ def main(package: str = "timm") -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())
