@@ -200,6 +200,10 @@ def test_extensions_are_refused_or_flagged():
             torch.ops.simulated_test.gpu_only(torch.ones(1, device="cuda"))
         with pytest.warns(td.UncheckedWarning, match="simulated_test.portable"):
             assert torch.ops.simulated_test.portable(torch.ones(1, device="cuda")).is_cuda
+        library.define("make(Device device) -> Tensor")
+        library.impl("make", lambda device: torch.ones(1, device=device), "CompositeExplicitAutograd")
+        with pytest.warns(td.UncheckedWarning, match="simulated_test.make"):
+            assert torch.ops.simulated_test.make(torch.device("cuda:1")).get_device() == 1
 
 
 @pytest.mark.skipif("triton" in sys.modules, reason="the stand-in for Triton must be the one imported")

@@ -51,13 +51,14 @@ def learn(func: Any) -> Op:
     handler = _HANDLERS.get(name) or (foreach.run if base.startswith(("_foreach_", "_fused_", "_amp_")) else None)
     # A method that calls its C++ namesake through `super()` comes back to the mode as itself, so it cannot be opened.
     is_python = inspect.isfunction(func) and "super" not in func.__code__.co_names
+    namespace = name.split(".")[2] if name.startswith("torch.ops.") else "aten"
     is_whole = table.operation(name) is not None and not name.startswith("Tensor.") and base not in _OPENED
     op = ops[func] = Op(
         func,
         name,
         base,
         rule,
-        handler or coverage.handler(base) or general.run,
+        handler or coverage.handler(base) or (general.run if namespace == "aten" else general.run_registered),
         is_inert=base in _INERT,
         is_silent=is_property or base in _SILENT or func is torch.device,
         is_python=is_python and handler is None,
@@ -65,7 +66,7 @@ def learn(func: Any) -> Op:
         is_plain=rule is None or _is_plain(rule),
         is_factory=func in _device_constructors(),
         is_random=is_python or has_tag(base, torch.Tag.nondeterministic_seeded),
-        is_extension=name.startswith("torch.ops.") and name.split(".")[2] not in _OWN_NAMESPACES,
+        is_extension=namespace not in _OWN_NAMESPACES,
     )
     return op
 

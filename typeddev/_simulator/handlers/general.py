@@ -54,6 +54,18 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
     return result
 
 
+def run_registered(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    """Outside ATen, an operation may take its device by position, and pass it to factories that no mode sees."""
+    places = [place for place, value in enumerate(args) if isinstance(value, torch.device) and value.type == "cuda"]
+    if not places:
+        return run(op, args, kwargs)
+    device = machines[-1].resolve(args[places[0]])
+    args = tuple(torch.device(CPU) if place in places else value for place, value in enumerate(args))
+    result, history = execute(op, args, kwargs, device), tags.born(op.name)
+    attach_all(result, device, history.birth, history)
+    return result
+
+
 def _has_placement(kwargs: Kwargs) -> bool:
     get = kwargs.get
     return get("device") is not None or get("generator") is not None or get("out") is not None or "pin_memory" in kwargs

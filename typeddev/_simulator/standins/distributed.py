@@ -56,9 +56,31 @@ def _new_group(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 def _collective(name: str) -> Callable[..., Any]:
     def run(original: Callable[..., Any], group: Any, *args: Any, **kwargs: Any) -> Any:
         _check(group, (args, [*kwargs.values()]), f"The collective {name}")
+        options = args[-1] if args else None
+        if hasattr(options, "reduceOp") and _is_gpu_only(group) and args[-1].reduceOp == dist.ReduceOp.AVG:
+            return _average(original, group, *args, **kwargs)
         return original(group, *args, **kwargs)
 
     return run
+
+
+def _average(original: Callable[..., Any], group: Any, *args: Any, **kwargs: Any) -> Any:
+    """Older versions of gloo can only sum. Every reduction takes its outputs first and its options last."""
+    outputs, options = args[0], args[-1]
+    options.reduceOp = dist.ReduceOp.SUM
+    try:
+        work = original(group, *args, **kwargs)
+    finally:
+        options.reduceOp = dist.ReduceOp.AVG
+    if work is not None:
+        work.wait()
+    with torch._C.DisableTorchFunction():
+        for output in tensors_in(outputs):
+            output.data.div_(group.size(), rounding_mode=None if output.is_floating_point() else "trunc")
+    # Not gloo's own work, which may copy the sums into the outputs again each time that it is waited for.
+    finished: torch.futures.Future[Any] = torch.futures.Future()
+    finished.set_result(list(tensors_in(outputs)))
+    return torch._C._distributed_c10d._create_work_from_future(finished)
 
 
 def _barrier(original: Callable[..., Any], group: Any, *args: Any, **kwargs: Any) -> Any:
@@ -77,7 +99,7 @@ def _draw_shards_plainly(patches: Patches, module: ModuleType) -> None:
     """A DTensor gives each shard its own offset into CUDA's random stream. The CPU's stream has no offsets."""
     tracker = module.OffsetBasedRNGTracker
     patches.set(module, "_rng_tracker", None)
-    patches.wrap(tracker, "__init__", lambda original, it, mesh, *args, **kwargs: original(it, mesh, False))
+    patches.set(tracker, "__init__", lambda *args, **kwargs: None)
     patches.set(tracker, "distribute_region_enabled", False)
     patches.set(tracker, "_distribute_region", lambda *args, **kwargs: contextlib.nullcontext())
 
