@@ -1,6 +1,6 @@
 """Small programs with one device bug each. In `bugs/*.txt`, "# error" marks where it is reported and "# fix:" cures it.
 
-Run as a script on PyTorch's CUDA build, it prints how each program ends, broken and cured.
+Run as a script on PyTorch's CUDA build, it prints how each of those ends, and each correct program of `legal.txt`.
 """
 
 import json
@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+HERE = Path(__file__).parent
 IMPORTS = """\
 import argparse, copy, functools, io
 from dataclasses import dataclass
@@ -24,12 +25,19 @@ class Case(NamedTuple):
     line: int
 
 
+def sections(file):
+    parts = (part.partition("\n") for part in re.split(r"^== ", file.read_text(), flags=re.MULTILINE)[1:])
+    return {name: IMPORTS + body for name, _, body in parts}
+
+
+def legal():
+    return sections(HERE / "legal.txt")
+
+
 def load():
     cases = []
-    for file in sorted(Path(__file__).with_name("bugs").glob("*.txt")):
-        for section in re.split(r"^== ", file.read_text(), flags=re.MULTILINE)[1:]:
-            name, _, body = section.partition("\n")
-            broken = IMPORTS + body
+    for file in sorted(HERE.glob("bugs/*.txt")):
+        for name, broken in sections(file).items():
             cured = re.sub(r"^( *).*# (?:error; )?fix: (.*)$", r"\1\2", broken, flags=re.MULTILINE)
             line = broken.count("\n", 0, broken.index("# error")) + 1
             cases.append(Case(name, re.sub(r"  # (error|fix).*", "", broken), cured, line))
@@ -49,4 +57,6 @@ def ending(program):
 
 
 if __name__ == "__main__":
-    print(json.dumps({case.name: [ending(case.broken), ending(case.cured)] for case in load()}))
+    correct = legal() | {case.name: case.cured for case in load()}
+    broken = {case.name: ending(case.broken) for case in load()}
+    print(json.dumps({"broken": broken, "correct": {name: ending(text) for name, text in correct.items()}}))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 CONVERTING = """array asarray asanyarray ascontiguousarray abs absolute add allclose angle append arccos arcsin arctan
 arctan2 argmax argmin argpartition argsort argwhere around atleast_1d atleast_2d average bincount ceil clip column_stack
 convolve copy corrcoef cos cosh count_nonzero cov cross cumprod cumsum deg2rad delete diag diff digitize divide dot
-dstack equal exp expm1 float32 float64 floor gradient histogram hstack hypot inner int32 int64 interp intersect1d
+dstack equal exp expm1 float32 float64 floor gradient histogram hstack hypot inner int32 int64 intersect1d
 isclose isfinite isin isinf isnan kron log log10 log1p log2 logical_and logical_not logical_or matmul maximum median
 meshgrid minimum multiply nan_to_num nanmax nanmean nanmin nanstd nansum ones_like outer percentile power quantile
 rad2deg ravel repeat roll round searchsorted sign sin sort sqrt square stack subtract tan tanh tensordot tile trace

@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from typeddev._checker.run import Run
 
 MAX_RANGE = 4
+_ARRAY_TYPES = ("torch.Tensor", "numpy.ndarray")
 _SIMPLE_TYPES = {
     "int",
     "float",
@@ -291,7 +292,10 @@ def _isinstance(run: Run, name: str, args: Args) -> Value:
     kinds = Ref("torch.Tensor") if name == "torch.is_tensor" else args.get(1) or UNKNOWN
     if isinstance(value, Maybe) or (isinstance(value, Tensor) and value.where is None):
         return NUMBER
-    answers = [_is_a(value, kind) for kind in (kinds.items.members if isinstance(kinds, Seq) else (kinds,))]
+    choices = kinds.items.members if isinstance(kinds, Seq) else (kinds,)
+    if isinstance(value, Opaque) and any(getattr(kind, "name", "") in _ARRAY_TYPES for kind in choices):
+        value.is_mixed = not value.is_proven
+    answers = [_is_a(value, kind) for kind in choices]
     return Const(True) if True in answers else NUMBER if None in answers or not answers else Const(False)
 
 
@@ -320,4 +324,4 @@ def _is_a(value: Value, kind: Value) -> bool | None:
         return name == "numpy.ndarray"
     if isinstance(value, Const) and is_closed:
         return name == type(value.value).__name__ or (name == "int" and isinstance(value.value, bool))
-    return False if isinstance(value, (Number, Seq, Device)) and name in ("torch.Tensor", "numpy.ndarray") else None
+    return False if isinstance(value, (Number, Seq, Device)) and name in _ARRAY_TYPES else None

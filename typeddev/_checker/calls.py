@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -40,6 +41,7 @@ from typeddev._checker.values import (
     Maybe,
     Method,
     Opaque,
+    Parameter,
     Partial,
     Ref,
     Seq,
@@ -54,6 +56,7 @@ from typeddev._rules import table
 if TYPE_CHECKING:
     from typeddev._checker.run import Run
 
+_MAY_RETURN_SELF = re.compile(r"\w+_|to|cpu|cuda|float|type|type_as|contiguous")
 _ARRAY_TO_ARRAY = frozenset({"astype", "reshape", "copy", "transpose", "flatten", "ravel", "clip", "repeat", "cumsum"})
 
 
@@ -65,7 +68,9 @@ def _call(run: Run, node: ast.Call) -> Value:
     owner = run.eval(func.value)
     held = plain(owner)
     if isinstance(held, Tensor):
-        return tensors.call_method(run, held, func.attr, _arguments(run, node))
+        result = tensors.call_method(run, held, func.attr, _arguments(run, node))
+        is_same = isinstance(result, Tensor) and result.where is held.where and _MAY_RETURN_SELF.fullmatch(func.attr)
+        return owner if is_same and isinstance(owner, Parameter) else result
     if isinstance(held, Opaque) and func.attr not in held.parts:
         return opaques.call_method(run, held, func.attr, _arguments(run, node))
     if held is UNKNOWN and func.attr in ("to", "cuda", "cpu", "type_as"):

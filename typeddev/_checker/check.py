@@ -53,10 +53,13 @@ class Check:
         report.hints = sorted((self.hints or {}).values())
         return report
 
-    def _scope_at(self, line: int) -> str:
-        return ".".join(definition.name for definition in self.definitions_at(line))
+    def _serves_any_device(self, span: Span) -> bool:
+        return intent.serves_any_device(self.unit, self._around(span.line))
 
-    def definitions_at(self, line: int) -> list[units.Definition]:
+    def _scope_at(self, line: int) -> str:
+        return ".".join(definition.name for definition in self._around(line))
+
+    def _around(self, line: int) -> list[units.Definition]:
         """The functions and classes around a line, outermost first."""
         around: list[units.Definition] = []
         body = self.unit.tree.body
@@ -76,9 +79,9 @@ class Check:
         start, node = run.heap.mark(), function.node if function else place
         with self.guarded(run, node, getattr(node, "name", "<module>")):
             yield run
-        self.faults += faults.settle(
-            run.faults, lambda span: intent.serves_any_device(self.unit, self.definitions_at(span.line))
-        )
+        for fault in faults.settle(run.faults, self._serves_any_device):
+            is_probe = fault.is_omission and intent.runs_before_the_move(self.unit, self._around(fault.path[0].line))
+            self.faults += [] if is_probe else [fault]
         for operation, wheres in run.operations:
             blocking = [w for w in wheres if w is None or (isinstance(w, Symbol) and not devices.may_be_gpu(w))]
             if not blocking or operation not in self._operations:

@@ -20,7 +20,8 @@ class Fault(NamedTuple):
     path: tuple[Span, ...]  # the calls that lead from the root to the failing operation, and that operation
     culprit: Span | None  # where the misplaced tensor came from
     awaits: Symbol | None  # it is an error only if, by the end of the root, this proves to hold GPU tensors
-    is_omission: bool = False  # the misplaced tensor is from a factory that was given no device
+    is_default: bool = False  # nothing chose the misplaced tensor's device
+    is_omission: bool = False  # it is from a factory that was given no device
 
 
 def report(
@@ -51,7 +52,14 @@ def report(
     shown = (*reversed(chain), *notes)
     finding = Finding(path[-1], code.name, message, shown, cure, "", not (code.default or always), is_type_error)
     source = culprit.unit.span(culprit.node) if culprit else None
-    run.faults.append(Fault(finding, tuple(reversed(path)), source, awaits, bool(culprit and culprit.is_omission)))
+    causes = (culprit.is_default, culprit.is_omission) if culprit else (False, False)
+    run.faults.append(Fault(finding, tuple(reversed(path)), source, awaits, *causes))
+
+
+def withdraw(run: Run, moved: Origin) -> None:
+    """A result was moved off the CPU after all, so the side input that it met may be meant to stay there."""
+    culprit = moved.unit.span(moved.node)
+    run.faults[:] = [f for f in run.faults if not (f.awaits and f.awaits.is_side_input and f.culprit == culprit)]
 
 
 def settle(faults: Iterable[Fault], serves_any_device: Callable[[Span], bool]) -> list[Fault]:
@@ -60,7 +68,10 @@ def settle(faults: Iterable[Fault], serves_any_device: Callable[[Span], bool]) -
     for fault in faults:
         symbol = fault.awaits
         if symbol is None:
-            settled.append(fault)
+            if fault.culprit is None or all(
+                f.culprit != fault.culprit or not f.awaits or f.finding.opt_in for f in settled
+            ):
+                settled.append(fault)
         elif symbol.solid and (fault.culprit or fault.path) not in blamed:
             blamed.add(fault.culprit or fault.path)  # the tensor went on as if it were right, and may clash again
             is_open = symbol.is_offered and fault.is_omission
@@ -85,9 +96,11 @@ def distinct(faults: Sequence[Fault], shown_elsewhere: Callable[[str], set[tuple
             continue
         if finding.code == _codes.ASSUMES_CPU.name and any(other[-1] == path[-1] for other in paths):
             continue
-        if fault.culprit and (fault.is_omission or (tails and fault.culprit.path != path[0].path)):
-            if fault.culprit in repeats:
+        if fault.culprit and fault.is_default:  # one edit cures every use, or at least every way to this operation
+            is_whole = fault.is_omission or (tails and fault.culprit.path != path[0].path)
+            cause = (fault.culprit, None if is_whole else path[-1], finding.opt_in)
+            if cause in repeats:
                 continue
-            repeats.add(fault.culprit)
+            repeats.add(cause)
         kept.setdefault((finding.span.line, finding.code if finding.opt_in else ""), finding)
     return sorted(kept.values(), key=lambda finding: (finding.span, finding.code))

@@ -134,9 +134,13 @@ def _skip(run: Run, function: Function, facts: Facts, args: Args, receiver: Valu
         if facts.outline.has_outer_names or (run.deep and facts.outline.changes_arguments):
             _escape_outer_variables(run, function)
     result = presumed(run, function, facts, args.node)
-    if isinstance(result, Opaque) and isinstance(receiver, Instance) and receiver.is_module:
+    if not isinstance(result, Opaque):
+        return result
+    if isinstance(receiver, Instance) and receiver.is_module and args.all():
         opaques.follow(result, args, None)
-    return result
+        return result
+    # Used as a device, it would count as a free choice, though it may well follow what the caller has placed.
+    return UNKNOWN if run.frame.depth and "device" in function.name.lower() else result
 
 
 def _beside_arguments(run: Run, function: Function, facts: Facts, args: Args) -> Value:

@@ -179,10 +179,12 @@ def _join_with_tensor(a: Value, b: Value, guard: Guard | None) -> Value:
         a, b = b, a
     first, second = as_tensor(a), as_tensor(b)
     assert first
+    if isinstance(b, Parameter):
+        a, b = b, a
+    if isinstance(a, Parameter):  # assigned to a module, it must still be registered
+        return a if second is None or first.where is second.where else Parameter(Tensor(None, 0))
     if second:
         return _join_tensors(first, second, guard)
-    if isinstance(a, Parameter):
-        return a
     return first.ranked(0) if isinstance(b, (Const, Number)) else UNKNOWN
 
 
@@ -192,6 +194,9 @@ def _join_tensors(a: Tensor, b: Tensor, guard: Guard | None) -> Tensor:
         return Tensor(a.where, rank, a.origin, loose, lone)
     if a.where is None or b.where is None:
         return Tensor(None, rank, None, loose, lone)
+    for old in (a, b):
+        if guard and old.origin and isinstance(old.where, Fixed) and _is_stale_cache(old.origin, guard):
+            return old.at(old.where, old.origin._replace(doubt=guard.test))
     if b.where is CPU:
         a, b = b, a
     if a.where is CPU:
@@ -213,7 +218,7 @@ def _join_cpu_with_other(cpu: Tensor, other: Tensor, guard: Guard | None) -> Ten
     """See Note [One feasible path]."""
     if guard is None or guard.reads_device or cpu.origin is None:
         return None
-    if _arose_by_default(cpu, guard) or _is_stale_cache(cpu.origin, guard):
+    if _arose_by_default(cpu, guard):
         return cpu.at(CPU, cpu.origin._replace(doubt=guard.test))
     is_moved = other.origin and other.origin.serial > guard.serial >= cpu.origin.serial
     if is_moved and devices.may_be_gpu(other.where):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from typeddev._checker import calls, containers, library, meeting, modules, operations, placement, places
 from typeddev._checker.devices import CPU, Where
+from typeddev._checker.run import SHALLOW_FUEL
 from typeddev._checker.values import (
     HOME,
     MEMBERS,
@@ -96,11 +97,7 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
     if kind == "Sequential":
         held = attrs.get(MEMBERS, UNKNOWN)
         steps = containers.mapping_method(run, held, "values", args) if isinstance(held, Dict) else held
-        for step in containers.members(steps).members:
-            if isinstance(step, Opaque):
-                step.is_module = True
-            first = calls.call(run, step, Args(args.node, [first]))
-        return first
+        return _in_turn(run, module, containers.members(steps).members, first, args.node)
     if kind in WRAPPERS:
         return _scattered(run, attrs.get("module", UNKNOWN), args)
     rule = table.layer(kind)
@@ -118,6 +115,21 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
     if isinstance(packed, Instance) and isinstance(result, Seq) and result.items.exact:
         return Seq((packed, *result.items.members[1:]), True, "tuple")
     return result
+
+
+def _in_turn(run: Run, sequential: Instance, steps: tuple[Value, ...], value: Value, node: Located) -> Value:
+    if sequential in run.sequentials or run.fuel < -SHALLOW_FUEL:
+        return UNKNOWN
+    run.sequentials.add(sequential)
+    run.fuel -= 1
+    try:
+        for step in steps:
+            if isinstance(step, Opaque):
+                step.is_module = True
+            value = calls.call(run, step, Args(node, [value]))
+    finally:
+        run.sequentials.discard(sequential)
+    return value
 
 
 def _scattered(run: Run, module: Value, args: Args) -> Value:

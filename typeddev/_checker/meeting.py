@@ -70,7 +70,7 @@ def clash(run: Run, node: Located, what: str, a: Tensor, b: Tensor, message: str
         symbol = other
     if _is_excused(run, a, b):
         return not symbol
-    is_certain = symbol is None or (symbol.solid and devices.may_be_gpu(symbol))
+    is_certain = symbol is None or (symbol.solid and devices.may_be_gpu(symbol) and not symbol.is_side_input)
     culprit, other_tensor = (b, a) if b.where is CPU else (a, b)
     text = (message or what + " mixes {0} and {1}").replace("{0}", devices.describe(a.where))
     notes, cure = advice.for_mismatch(culprit, other_tensor)

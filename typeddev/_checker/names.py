@@ -118,10 +118,19 @@ class Names:
             return promised if len(bindings) == 1 else Opaque(name)
         if len(bindings) > 1 or not isinstance(last, (ast.Assign, ast.AnnAssign)) or last.value is None:
             return Opaque(name)
-        is_unpacked = isinstance(last, ast.Assign) and not all(isinstance(t, ast.Name) for t in last.targets)
-        if is_unpacked or isinstance(last.value, _COLLECTIONS):
+        value = _assigned(name, last.targets[0], last.value) if isinstance(last, ast.Assign) else last.value
+        if value is None or isinstance(value, _COLLECTIONS):
             return Opaque(name)
-        return settled(name, self._check.quietly(last.value, self.scope(unit)))
+        return settled(name, self._check.quietly(value, self.scope(unit)))
+
+
+def _assigned(name: str, target: ast.expr, value: ast.expr) -> ast.expr | None:
+    """The part of an assignment's right side that a name gets, where that is plain to see."""
+    if isinstance(target, ast.Name):
+        return value if target.id == name else None
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and len(target.elts) == len(value.elts):
+        return next(filter(None, (_assigned(name, *pair) for pair in zip(target.elts, value.elts, strict=True))), None)
+    return None
 
 
 def settled(name: str, value: Value) -> Value:

@@ -57,6 +57,8 @@ def rename(value: Opaque, name: str) -> None:
 
 
 def prove(value: Opaque) -> None:
+    if value.is_mixed:
+        return
     value.is_proven = not value.is_module
     if isinstance(value.where, Symbol):
         value.where.solid = True

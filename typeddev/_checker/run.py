@@ -73,6 +73,7 @@ class Run:
         self.dropped: ast.expr | None = None  # the expression whose result is being thrown away
         self.state: Cell = {"default": Device(CPU if check.default_device_known else None)}
         self.device_contexts: list[Device] = []
+        self.sequentials: set[Value] = set()  # those being called, as one may contain itself
 
     def eval(self, node: ast.expr) -> Value:
         return dispatch.EXPRESSIONS[type(node)](self, node)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from typeddev._checker.run import Run
 
 MAX_DEPTH = 30
+MAX_PARTS = 500  # aliases can multiply one annotation without end
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,7 @@ _ADVICE = "use Cpu, Cuda, Cuda[Literal[0]], Mps, Xpu, Meta, a union of those, or
 
 
 def parse(check: Check, node: ast.expr, scope: Scope) -> Spec:
-    return _Reader(check, scope, node).read(node, 0)
+    return _Reader(check, scope, node, itertools.count()).read(node, 0)
 
 
 def device_argument(run: Run, call: Located) -> Where:
@@ -87,13 +90,14 @@ def _holding(kind: str, parts: list[Spec], cls: Class | None = None) -> Spec:
 
 
 class _Reader:
-    def __init__(self, check: Check, scope: Scope, top: ast.expr) -> None:
+    def __init__(self, check: Check, scope: Scope, top: ast.expr, parts: Iterator[int]) -> None:
+        self.parts = parts
         self.check = check
         self.scope = scope
         self.top = top  # a string's own nodes have no place in the file
 
     def read(self, node: ast.expr, depth: int) -> Spec:
-        if depth > MAX_DEPTH:
+        if depth > MAX_DEPTH or next(self.parts) > MAX_PARTS:
             return ANY
         if isinstance(node, (ast.Name, ast.Attribute)):
             return self._named(node, depth)
@@ -136,7 +140,7 @@ class _Reader:
         value = getattr(found[1], "value", None) if found else None
         if not found or not isinstance(value, ast.expr):
             return None
-        reader = _Reader(self.check, names.scope(found[0]), value)
+        reader = _Reader(self.check, names.scope(found[0]), value, self.parts)
         declared = [parameter.name for parameter in getattr(found[1], "type_params", ())]
         if isinstance(value, ast.Call):
             keywords = {keyword.arg: keyword.value for keyword in value.keywords}
@@ -208,7 +212,7 @@ class _Reader:
         is_unknown = named is UNKNOWN and not is_literal and not isinstance(argument, (ast.Constant, ast.Call))
         is_unknown = is_unknown or (isinstance(named, Ref) and named.name == "object")
         is_foreign = isinstance(named, Ref) and "." in named.name and not named.name.startswith(("torch.", "typeddev."))
-        if spec is not ANY or not (is_unknown or is_foreign):
+        if next(self.parts) <= MAX_PARTS and (spec is not ANY or not (is_unknown or is_foreign)):
             self._refuse(f'"{ast.unparse(argument).strip(chr(39))}" is not a device type: {_ADVICE}')
         return None
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from typeddev._checker import construction, contracts, functions, layers, modules, placement, roots, units
 from typeddev._checker.classes import Class
-from typeddev._checker.devices import CPU, Symbol
+from typeddev._checker.devices import CPU, Fixed, Symbol
 from typeddev._checker.run import SHALLOW_FUEL
 from typeddev._checker.values import (
     NUMBER,
@@ -23,6 +23,7 @@ from typeddev._checker.values import (
     Seq,
     Tensor,
     Value,
+    constant,
     plain,
 )
 
@@ -88,7 +89,9 @@ def _age(run: Run, instance: Instance, cls: Class) -> dict[str, list[tuple[str, 
     if instance.is_module:
         variable = contracts.device_variable(cls)
         home = run.check.variable(variable) if variable else Symbol("the module's device", hot=True, solid=True)
-        placement.move(run, instance, Tensor(home, 1))
+        placed = {tensor.where for tensor in modules.own_tensors(instance)}
+        is_split = CPU in placed and any(isinstance(where, Fixed) and where.is_gpu for where in placed)
+        placement.move(run, instance, Tensor(None if is_split else home, 1))  # nobody moves a split module whole
     elif cls.has_unknown_base:
         placement.escape(run, instance)
     for name, value in list(instance.attrs.items()):
@@ -104,7 +107,9 @@ def _age(run: Run, instance: Instance, cls: Class) -> dict[str, list[tuple[str, 
         ):
             continue
         changers = _changers(cls, name, held)
-        if changers or isinstance(held, Const) or held is UNKNOWN or (isinstance(held, Device) and held.where is CPU):
+        if _names_cpu(held):  # a setting, which users may change together with the tensors
+            run.heap.write(instance.attrs, name, Device(None) if not changers else Opaque(f"self.{name}"))
+        elif changers or isinstance(held, Const) or held is UNKNOWN:
             is_number = isinstance(held, Const) and isinstance(held.value, (int, float)) and not changers
             vague = Opaque(f"self.{name}")
             vague.owner = instance
@@ -112,6 +117,10 @@ def _age(run: Run, instance: Instance, cls: Class) -> dict[str, list[tuple[str, 
             if len(changers) == 1 and isinstance(held, Tensor):
                 initial.setdefault(changers.pop(), []).append((name, value))
     return initial
+
+
+def _names_cpu(value: Value) -> bool:
+    return (isinstance(value, Device) and value.where is CPU) or constant(value) == "cpu"
 
 
 def _changers(cls: Class, name: str, value: Value) -> set[str]:

@@ -80,6 +80,8 @@ def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
         if target is None:
             return tensor
         _note_dropped_move(run, tensor, name, args)
+        if run.faults and tensor.where is CPU and target.where is not CPU and tensor.origin:
+            faults.withdraw(run, tensor.origin)
         return tensor.at(target.where, target.origin)
     if name == "size":
         return NUMBER if args.all() else Shape(max(tensor.rank, tensor.loose))

@@ -130,7 +130,7 @@ class Tensor(Value):
 class Opaque(Value):
     """Something from outside, of unknown type. If it proves to be a tensor or a device, `where` is its device."""
 
-    __slots__ = ("is_module", "is_proven", "name", "origin", "owner", "parts", "where")
+    __slots__ = ("is_mixed", "is_module", "is_proven", "name", "origin", "owner", "parts", "where")
 
     def __init__(self, name: str, where: Where = None, origin: Origin | None = None) -> None:
         self.name = name
@@ -138,6 +138,7 @@ class Opaque(Value):
         self.origin = origin
         self.is_module = False
         self.owner: Instance | None = None  # it is an attribute of that object, and may be a method
+        self.is_mixed = False  # the code asks whether it is a tensor, so it may be one only at times
         self.is_proven = False  # it was used as only a tensor can be
         self.parts: Cell = {}  # its attributes and items, so that each is one symbol
 
