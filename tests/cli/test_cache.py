@@ -51,7 +51,7 @@ def test_an_edit_rechecks_only_what_depends_on_it(three_files, rechecked):
     "edit",
     [
         lambda text: "# A comment, which moves every line\n" + text,
-        lambda text: text + "\ndef other():\n    return torch.ones(3)\n",
+        lambda text: text + "\ndef other(x):\n    return x + 1\n",
         lambda text: "import os\n" + text,
     ],
     ids=["comment", "other-function", "other-import"],
