@@ -27,7 +27,7 @@ PROGRAMS = {
     "a tree of calls": "".join(f"def f{i}(x):\n    return f{i + 1}(x) + f{i + 1}(x) + f{i + 1}(x)\n" for i in range(40))
     + "f0(x)\n",
     "a tree of modules": "".join(
-        f"class M{i}(nn.Module):\n    def __init__(self):\n        self.parts = nn.ModuleList(M{i + 1}() for _ in 'abc')\n"
+        f"class M{i}(nn.Module):\n    def __init__(self):\n        self.parts = [M{i + 1}() for _ in 'abc']\n"
         f"        self.a, self.b = M{i + 1}(), M{i + 1}()\n"
         for i in range(40)
     )

@@ -1,4 +1,4 @@
-"""Random programs, run on the simulator as they grow: the checker never crashes, and never flags one that runs clean."""
+"""Random programs, run on the simulator as they grow: the checker never crashes, nor flags one that runs clean."""
 
 import pytest
 from hypothesis import given, settings
