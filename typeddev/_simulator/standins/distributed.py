@@ -80,7 +80,7 @@ def _average(original: Callable[..., Any], group: Any, *args: Any, **kwargs: Any
     # Not gloo's own work, which may copy the sums into the outputs again each time that it is waited for.
     finished: torch.futures.Future[Any] = torch.futures.Future()
     finished.set_result(list(tensors_in(outputs)))
-    return torch._C._distributed_c10d._create_work_from_future(finished)
+    return torch._C._distributed_c10d._create_work_from_future(finished)  # type: ignore[attr-defined]
 
 
 def _barrier(original: Callable[..., Any], group: Any, *args: Any, **kwargs: Any) -> Any:
