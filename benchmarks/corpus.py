@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 HOME = Path(os.environ.get("TYPEDDEV_CORPUS", Path.home() / ".cache/typeddev-corpus"))
+LIBRARIES = ("timm", "kornia", "torchmetrics", "gpytorch", "stable_baselines3")
 PINS = {
     "timm": "timm==1.0.32",
     "kornia": "kornia==0.9.2",
@@ -16,6 +17,9 @@ PINS = {
     "gpytorch": "gpytorch==1.15.2",
     "stable_baselines3": "stable-baselines3==2.9.2",
     "transformers": "transformers==5.27.1",
+    "diffusers": "diffusers==0.43.0",
+    "monai": "monai==1.6.2",
+    "torch_geometric": "torch-geometric==2.8.1",
 }
 
 

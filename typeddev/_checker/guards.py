@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 _CPU_OR_GPU = re.compile(r"cuda|gpu|cpu|accelerator|(?<![a-z])host", re.IGNORECASE)
 _PLACEMENT = re.compile(_CPU_OR_GPU.pattern + r"|device|mps|xpu|xla|[nth]pu(?![a-z])|meta|offload", re.IGNORECASE)
+_COMMON_WORDS = frozenset({"self", "args", "len", "isinstance", "torch"})
 
 
 class Guard(NamedTuple):
@@ -24,7 +25,7 @@ class Guard(NamedTuple):
 
 def excuses(guard: Guard | None, causes: list[ast.AST]) -> bool:
     """Whether a branch that was taken may rule out the placement: it tests devices, or shares a name with a cause."""
-    linked = {word for cause in causes for word in _words(cause)} - {"self", "args", "len", "isinstance", "torch"}
+    linked = {word for cause in causes for word in _words(cause)} - _COMMON_WORDS
     while guard:
         if guard.reads_device:
             return True
@@ -32,6 +33,11 @@ def excuses(guard: Guard | None, causes: list[ast.AST]) -> bool:
             return True
         guard = guard.outer
     return False
+
+
+def are_linked(a: ast.AST | None, b: ast.AST | None) -> bool:
+    """Whether the outcome of one test may follow from that of the other."""
+    return a is not None and b is not None and not (set(_words(a)) - _COMMON_WORDS).isdisjoint(_words(b))
 
 
 @lru_cache(maxsize=4096)

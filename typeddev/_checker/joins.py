@@ -13,7 +13,7 @@ from functools import reduce
 
 from typeddev._checker import devices
 from typeddev._checker.devices import CPU, Fixed, Symbol, Where
-from typeddev._checker.guards import Guard
+from typeddev._checker.guards import Guard, are_linked
 from typeddev._checker.heap import ABSENT, Changes, Heap, Mark
 from typeddev._checker.values import (
     DEVICE_TEST,
@@ -139,6 +139,8 @@ def _join_objects(a: Value, b: Value, guard: Guard | None) -> Value:
     if not isinstance(a, Instance):
         a, b = b, a
     assert isinstance(a, Instance)
+    if b is a.attrs.get("module") and isinstance(b, Opaque):
+        return a  # `model.module if is_wrapped else model`
     home = a.attrs.get(HOME)
     if isinstance(b, Opaque) and isinstance(home, Parameter) and _arose_by_default(home.tensor, guard):
         return a  # see Note [One feasible path]
@@ -222,7 +224,7 @@ def _join_cpu_with_other(cpu: Tensor, other: Tensor, guard: Guard | None) -> Ten
         return cpu.at(CPU, cpu.origin._replace(doubt=guard.test))
     is_moved = other.origin and other.origin.serial > guard.serial >= cpu.origin.serial
     if is_moved and devices.may_be_gpu(other.where):
-        chosen = _chosen(guard)
+        chosen = _chosen(guard, other.where)
         return Tensor(chosen, min(cpu.rank, other.rank), other.origin, cpu.loose, cpu.lone)
     return None
 
@@ -242,9 +244,12 @@ def _is_stale_cache(origin: Origin, guard: Guard) -> bool:
     return compares_sizes and is_earlier and not guard.is_about_placement
 
 
-def _chosen(guard: Guard | None) -> Symbol:
+def _chosen(guard: Guard | None, *between: Where) -> Symbol:
     symbol = Symbol("a device chosen at run time", hot=True, solid=True)
-    symbol.cause = guard.test if guard else None
+    earlier = [where.cause for where in between if isinstance(where, Symbol) and isinstance(where.cause, ast.expr)]
+    tests = [*([guard.test] if guard else []), *earlier]
+    flat = [part for test in tests for part in (test.elts if isinstance(test, ast.Tuple) else [test])]
+    symbol.cause = ast.Tuple(list(dict.fromkeys(flat)), ast.Load()) if flat else None
     return symbol
 
 
@@ -268,9 +273,24 @@ def _join_contents(a: Items, b: Items, guard: Guard | None, depth: int) -> Items
     members = union([*a.members, *b.members])
     # A list that only grew keeps its members apart. One whose members were replaced may have been moved.
     replaced = any(x is not y and _is_old(x, y, guard) for x, y in zip(a.members, b.members, strict=False))
-    if replaced or (guard and len(members) > 1 and guard.is_about_placement):
+    if replaced or (guard and len(members) > 1 and _decides_devices(guard, members)):
         members = (either(members),)
+    elif guard and len(members) > 1:
+        members = tuple(m if m in a.members and m in b.members else _doubted(m, guard) for m in members)
     return Items(members, False)
+
+
+def _doubted(value: Value, guard: Guard) -> Value:
+    if isinstance(value, Tensor) and value.origin and not value.origin.doubt:
+        return value.at(value.where, value.origin._replace(doubt=guard.test))
+    return value
+
+
+def _decides_devices(guard: Guard, members: Sequence[Value]) -> bool:
+    causes = (
+        member.where.cause for member in members if isinstance(member, Tensor) and isinstance(member.where, Symbol)
+    )
+    return guard.is_about_placement or any(are_linked(guard.test, cause) for cause in causes)
 
 
 def _is_old(a: Value, b: Value, guard: Guard | None) -> bool:
@@ -331,4 +351,4 @@ def _join_devices(a: Where, b: Where, guard: Guard | None) -> Device:
         return Device(None)
     if isinstance(a, Fixed) and isinstance(b, Fixed) and a.is_gpu and b.is_gpu:
         return Device(devices.fixed(*a.options, *b.options))
-    return Device(_chosen(guard) if devices.may_be_gpu(a) or devices.may_be_gpu(b) else None)
+    return Device(_chosen(guard, a, b) if devices.may_be_gpu(a) or devices.may_be_gpu(b) else None)

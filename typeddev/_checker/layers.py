@@ -63,7 +63,11 @@ def initialise(run: Run, module: Instance, args: Args) -> None:
         write(module.attrs, MEMBERS, Seq(tuple(members), items.exact))
     elif kind in WRAPPERS:
         write(module.attrs, "module", first)
-        if isinstance(first, Instance) and any(t.where is CPU for t in modules.own_tensors(first)):
+        if (
+            kind == "DataParallel"
+            and isinstance(first, Instance)
+            and any(t.where is CPU for t in modules.own_tensors(first))
+        ):
             placement.escape(run, first)  # with one GPU, DataParallel moves it there
     elif rule := table.layer(kind):
         _initialise_by_rule(run, module, rule, args)

@@ -105,14 +105,14 @@ def need_cpu(run: Run, node: Located, what: str, tensor: Tensor, operand: ast.ex
 
 
 def _is_excused(run: Run, *tensors: Tensor) -> bool:
-    guard = run.frame.guard
-    if guard is None:
+    causes = [
+        [cause for cause in (t.origin and t.origin.doubt, getattr(t.where, "cause", None)) if cause] for t in tensors
+    ]
+    if any(guards.are_linked(a, b) for others in causes[1:] for a in causes[0] for b in others):
+        return True
+    if not any(causes) and all(isinstance(tensor.where, Fixed) for tensor in tensors):
         return False
-    causes: list[ast.AST] = [t.origin.doubt for t in tensors if t.origin and t.origin.doubt]
-    if not causes and all(isinstance(tensor.where, Fixed) for tensor in tensors):
-        return False
-    causes += [t.where.cause for t in tensors if isinstance(t.where, Symbol) and t.where.cause]
-    return guards.excuses(guard, causes)
+    return guards.excuses(run.frame.guard, [cause for each in causes for cause in each])
 
 
 def heat(where: Where) -> None:
