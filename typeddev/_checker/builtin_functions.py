@@ -294,7 +294,7 @@ def _isinstance(run: Run, name: str, args: Args) -> Value:
         return NUMBER
     choices = kinds.items.members if isinstance(kinds, Seq) else (kinds,)
     if isinstance(value, Opaque) and any(getattr(kind, "name", "") in _ARRAY_TYPES for kind in choices):
-        value.is_mixed = not value.is_proven
+        value.is_mixed |= not value.is_proven and not run.frame.depth
     answers = [_is_a(value, kind) for kind in choices]
     return Const(True) if True in answers else NUMBER if None in answers or not answers else Const(False)
 

@@ -80,7 +80,11 @@ class Check:
         with self.guarded(run, node, getattr(node, "name", "<module>")):
             yield run
         for fault in faults.settle(run.faults, self._serves_any_device):
-            is_probe = fault.is_omission and intent.runs_before_the_move(self.unit, self._around(fault.path[0].line))
+            is_probe = (
+                fault.culprit
+                and not fault.finding.opt_in
+                and intent.runs_before_the_move(self.unit, self._around(fault.path[0].line))
+            )
             self.faults += [] if is_probe else [fault]
         for operation, wheres in run.operations:
             blocking = [w for w in wheres if w is None or (isinstance(w, Symbol) and not devices.may_be_gpu(w))]
