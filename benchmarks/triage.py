@@ -23,7 +23,8 @@ PARTS = {"transformers": "models"}
 def findings(package: str) -> tuple[dict[str, str], int]:
     """Each default finding by its place, and the number of lines checked."""
     folder, project = corpus.fetch(package), Project()
-    found, lines = {}, 0
+    found: dict[str, str] = {}
+    lines = 0
     for file in sorted((folder / PARTS.get(package, "")).rglob("*.py")):
         report, name = project.check(str(file)), file.relative_to(folder).as_posix()
         lines += file.read_bytes().count(b"\n")

@@ -64,7 +64,8 @@ def withdraw(run: Run, moved: Origin) -> None:
 
 def settle(faults: Iterable[Fault], serves_any_device: Callable[[Span], bool]) -> list[Fault]:
     """At the end of a root, when all evidence is in."""
-    settled, blamed = [], set()
+    settled: list[Fault] = []
+    blamed = set()
     for fault in faults:
         symbol = fault.awaits
         if symbol is None:
