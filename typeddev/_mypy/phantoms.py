@@ -44,15 +44,19 @@ class Eraser:
         self._is_delegating = False
 
     def type_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
+        if _TYPES not in self.modules:  # then nothing has a device parameter, and this runs for every name
+            return None
         if self._is_delegating:
             self._is_delegating = False
             return None
-        if fullname == _LAST_NAMED and _TYPES in self.modules:
+        if fullname == _LAST_NAMED:
             _allow_isinstance(self.modules[_TYPES])
         devices = self._device_parameters(fullname)
         return partial(self._type_callback, devices) if any(devices) else None
 
     def constructor_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
+        if _TYPES not in self.modules:
+            return None
         if fullname == _INIT:
             return self._init_callback
         devices = self._device_parameters(fullname)
