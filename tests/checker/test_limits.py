@@ -22,7 +22,7 @@ PROGRAMS = {
     "nested functions": nested("def f{}(x):", 90, "return x + 1\n"),
     "a nested comprehension": "z = [x " + " ".join(f"for i{i} in (1, 2, 3, 4, 5, 6)" for i in range(19)) + "]\n",
     "nested lists": "z = " + "[" * 90 + "x" + "]" * 90 + "\ntorch.stack(z), torch.tensor(z)\n",
-    "500 terms": "z = " + " + ".join(["x"] * 500) + "\n",
+    "1,000 terms": "z = " + " + ".join(["x"] * 1000) + "\n",
     "mutual recursion": "def a(x):\n    return b(x) + b(x)\ndef b(x):\n    return a(x) + a(x)\na(x)\n",
     "a tree of calls": "".join(f"def f{i}(x):\n    return f{i + 1}(x) + f{i + 1}(x) + f{i + 1}(x)\n" for i in range(40))
     + "f0(x)\n",
