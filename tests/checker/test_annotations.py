@@ -154,3 +154,8 @@ def test_reveal_type_spells_the_device(report):
         "Tensor[Dev]",
         "Tensor[y.device]",
     ]
+
+
+def test_a_message_never_sets_a_variable_against_itself(expect):
+    (finding,) = expect(HEAD + "def f(a: Tensor[Dev], b: Tensor[Dev]):\n    f(a, host)  # error\n")
+    assert finding.message == 'Argument "b" of "f" is on "cpu", but must be on "Dev"'

@@ -187,6 +187,8 @@ def _is_on(run: Run, tensor: Tensor, where: Where, bound: Variables, node: Locat
         if where.bound and meeting.clash(run, node, "", tensor, Tensor(where.bound), subject + _MUST):
             return False
         message = f'{subject} is on {{0}}, but "{where.name}" is already {{1}}'
+        if earlier and earlier.where is where:  # the caller's own variable has the same name
+            message = subject + _MUST
         if earlier and meeting.clash(run, node, "", tensor, earlier, message):
             return False
         if tensor.where and (earlier is None or earlier.where is None or isinstance(earlier.where, Symbol)):
