@@ -159,3 +159,7 @@ def test_reveal_type_spells_the_device(report):
 def test_a_message_never_sets_a_variable_against_itself(expect):
     (finding,) = expect(HEAD + "def f(a: Tensor[Dev], b: Tensor[Dev]):\n    f(a, host)  # error\n")
     assert finding.message == 'Argument "b" of "f" is on "cpu", but must be on "Dev"'
+
+
+def test_each_clash_between_stated_devices_is_shown(expect):
+    expect(HEAD + "plain = torch.ones(3)\ngpu + plain  # error\ntorch.cat([gpu, plain])  # error\n")

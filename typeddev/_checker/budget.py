@@ -40,10 +40,8 @@ def choose(run: Run, function: Function, facts: Facts, args: Args, receiver: Val
     unit, outline, depth = function.scope.unit, facts.outline, run.frame.depth
     if run.fuel <= 0 or depth >= run.max_depth or unit.is_installed or outline.is_stub:
         return Choice.SKIP
-    if (
-        _times_entered(run.frame, function) > run.deep
-    ):  # a model's parts may be of one class, so a program gets two turns
-        return Choice.SKIP
+    if _times_entered(run.frame, function) > run.deep:
+        return Choice.SKIP  # a model's parts may be of one class, so a program gets a second turn
     if run.deep:
         return Choice.FOLLOW
     is_needed = args.node is not run.dropped and args.node is not run.frame.unneeded

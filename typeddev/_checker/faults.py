@@ -22,6 +22,7 @@ class Fault(NamedTuple):
     awaits: Symbol | None  # it is an error only if, by the end of the root, this proves to hold GPU tensors
     is_default: bool = False  # nothing chose the misplaced tensor's device
     is_omission: bool = False  # it is from a factory that was given no device
+    is_inferred: bool = False  # the other side's device is neither fixed nor declared
 
 
 def report(
@@ -34,6 +35,7 @@ def report(
     cure: Cure | None = None,
     culprit: Origin | None = None,
     awaits: Symbol | None = None,
+    is_inferred: bool = False,
     always: bool = False,
     is_type_error: bool = False,
 ) -> None:
@@ -53,7 +55,7 @@ def report(
     finding = Finding(path[-1], code.name, message, shown, cure, "", not (code.default or always), is_type_error)
     source = culprit.unit.span(culprit.node) if culprit else None
     causes = (culprit.is_default, culprit.is_omission) if culprit else (False, False)
-    run.faults.append(Fault(finding, tuple(reversed(path)), source, awaits, *causes))
+    run.faults.append(Fault(finding, tuple(reversed(path)), source, awaits, *causes, is_inferred))
 
 
 def withdraw(run: Run, moved: Origin) -> None:
@@ -69,9 +71,8 @@ def settle(faults: Iterable[Fault], serves_any_device: Callable[[Span], bool]) -
     for fault in faults:
         symbol = fault.awaits
         if symbol is None:
-            if fault.culprit is None or all(
-                f.culprit != fault.culprit or not f.awaits or f.finding.opt_in for f in settled
-            ):
+            shown = (earlier.culprit for earlier in settled if earlier.awaits and not earlier.finding.opt_in)
+            if fault.culprit is None or fault.culprit not in shown:
                 settled.append(fault)
         elif symbol.solid and (fault.culprit or fault.path) not in blamed:
             blamed.add(fault.culprit or fault.path)  # the tensor went on as if it were right, and may clash again
@@ -97,7 +98,8 @@ def distinct(faults: Sequence[Fault], shown_elsewhere: Callable[[str], set[tuple
             continue
         if finding.code == _codes.ASSUMES_CPU.name and any(other[-1] == path[-1] for other in paths):
             continue
-        if fault.culprit and fault.is_default:  # one edit cures every use, or at least every way to this operation
+        # One edit cures every use, or at least every way to this operation. Between stated devices, each use is shown.
+        if fault.culprit and fault.is_default and (tails or fault.is_inferred):
             is_whole = fault.is_omission or (tails and fault.culprit.path != path[0].path)
             cause = (fault.culprit, None if is_whole else path[-1], finding.opt_in)
             if cause in repeats:

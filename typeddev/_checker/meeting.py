@@ -83,6 +83,7 @@ def clash(run: Run, node: Located, what: str, a: Tensor, b: Tensor, message: str
         cure=cure,
         culprit=culprit.origin,
         awaits=None if is_certain else symbol,
+        is_inferred=symbol is not None,
     )
     return is_certain
 

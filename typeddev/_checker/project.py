@@ -23,7 +23,7 @@ MAX_NESTING = 1000
 _FRAMES_PER_LEVEL = 6
 # Each registers its handlers and models as it is imported.
 _PARTS = """check variables statements expressions operators branches loops calls builtin_functions factories places
-loaders optimizers distributions arrays packing"""
+loaders optimizers distributions arrays packing reflection"""
 
 
 class Project:
