@@ -73,6 +73,21 @@ Pair(gpu, host)  # error
 def f(pair: Pair[Cuda]):
     return pair.x + host  # error
 """,
+    "annotated containers hold their later items": """
+rows: list[Tensor[Cuda]] = []
+rows.append(gpu)
+rows.append(host)  # error
+named: dict[str, Tensor[Cpu]] = {}
+named["k"] = gpu  # error
+torch.cat(rows)
+""",
+    "attributes that the constructor annotates": """
+class Holder:
+    def __init__(self, x: Tensor[Cuda]):
+        self.copy: Tensor[Cpu] = x.cpu()
+def f(holder: Holder):
+    return holder.copy + gpu  # error
+""",
     "callables": """
 def run(step: Callable[[Tensor[Cuda]], Tensor[Cuda]]):
     step(host)  # error

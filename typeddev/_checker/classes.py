@@ -7,7 +7,7 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from typeddev._checker import library, outlines
+from typeddev._checker import library, outlines, units
 from typeddev._checker.devices import Declared
 from typeddev._checker.values import Function, Ref, Scope, Value
 
@@ -112,12 +112,17 @@ class Class(Value):
     @cached_property
     def fields(self) -> dict[str, tuple[Class, ast.AnnAssign]]:
         """The annotated attributes, inherited ones first."""
-        return {
-            statement.target.id: (cls, statement)
-            for cls in reversed(self.mro)
-            for statement in cls.node.body
-            if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name)
-        }
+        found: dict[str, tuple[Class, ast.AnnAssign]] = {}
+        for cls in reversed(self.mro):
+            init = cls.outline.members.get("__init__") if cls.scope.unit.mentions_typeddev else None
+            for statement in getattr(init, "body", ()):
+                target = statement.target if isinstance(statement, ast.AnnAssign) else None
+                if isinstance(target, ast.Attribute) and units.on_self(target):
+                    found[target.attr] = cls, statement
+            for statement in cls.node.body:
+                if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+                    found[statement.target.id] = cls, statement
+        return found
 
     @cached_property
     def is_record(self) -> bool:

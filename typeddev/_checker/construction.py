@@ -29,4 +29,6 @@ def check(run: Run, module: Instance, init: Function) -> None:
             message = f'"self.{name}" is made on "cpu", whatever "device" the module is built on'
             cure = Cure("add-device", origin.unit.span(origin.node), "device")
             notes = [*advice.provenance(tensor), Note('Pass "device=device" there')]
-            faults.report(run, origin.node, _codes.MISMATCH, message, notes, cure=cure, culprit=origin)
+            faults.report(
+                run, origin.node, _codes.MISMATCH, message, notes, cure=cure, culprit=origin, is_inferred=True
+            )

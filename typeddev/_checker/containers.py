@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from typeddev._checker import attributes, calls, joins, loaders, opaques, placement
+from typeddev._checker import attributes, calls, contracts, joins, loaders, opaques, placement
 from typeddev._checker.values import (
     HOME,
     LOST,
@@ -164,7 +164,7 @@ def combine(run: Run, symbol: str, a: Value, b: Value, in_place: bool) -> Value:
 def sequence_method(run: Run, sequence: Seq, name: str, args: Args) -> Value:
     items, first = sequence.items, args.get(0) or UNKNOWN
     if name in ("append", "add"):
-        extend(run, sequence, Items((first,), True))
+        extend(run, sequence, Items((contracts.check_item(run, sequence, first, args.node),), True))
     elif name == "extend":
         extend(run, sequence, iterate(run, first, args.node))
     elif name in ("insert", "appendleft"):

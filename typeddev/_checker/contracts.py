@@ -40,10 +40,11 @@ if TYPE_CHECKING:
 
 # What each type variable stands for in one call. None: inside the annotated function, where each stands for itself.
 Variables: TypeAlias = dict[str, Tensor] | None
+_ITEM_SPEC = "<item annotation>"
 
 
 class Promise(Value):
-    """A callable known only by its annotation."""
+    """A callable, or the items of a container, known by an annotation."""
 
     __slots__ = ("spec", "variables")
 
@@ -277,7 +278,18 @@ def declare(run: Run, node: ast.AnnAssign, value: Value | None) -> Value | None:
     if (run.frame.depth and is_generic) or is_own_device:
         return value
     name = ast.unparse(node.target)
-    return promised(run, spec, name, node, value, conforms(run, value, spec, None, node, f'The value of "{name}"'))
+    value = promised(run, spec, name, node, value, conforms(run, value, spec, None, node, f'The value of "{name}"'))
+    if isinstance(value, (Seq, Dict)) and spec.kind in ("seq", "dict"):
+        run.heap.write(value.cell, _ITEM_SPEC, Promise(spec.parts[0], None))
+    return value
+
+
+def check_item(run: Run, container: Seq | Dict, value: Value, node: Located) -> Value:
+    """Hold what is put into an annotated container to its annotation."""
+    promise = container.cell.get(_ITEM_SPEC)
+    if isinstance(promise, Promise) and not conforms(run, value, promise.spec, None, node, "The new item"):
+        return assume(run, promise.spec, "item", node, None)
+    return value
 
 
 def promised(run: Run, spec: Spec, name: str, node: Located, value: Value, is_kept: bool) -> Value:

@@ -5,7 +5,18 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from typeddev._checker import attributes, calls, containers, devices, indexing, joins, meeting, opaques, placement
+from typeddev._checker import (
+    attributes,
+    calls,
+    containers,
+    contracts,
+    devices,
+    indexing,
+    joins,
+    meeting,
+    opaques,
+    placement,
+)
 from typeddev._checker.classes import Class
 from typeddev._checker.dispatch import handles
 from typeddev._checker.indexing import Slice
@@ -115,6 +126,8 @@ def _of_sequence(sequence: Seq, index: Value) -> Value:
 
 def store(run: Run, node: ast.Subscript, container: Value, index: Value, value: Value) -> None:
     container = plain(container)
+    if isinstance(container, (Seq, Dict)) and not isinstance(index, Slice):
+        value = contracts.check_item(run, container, value, node)
     tensor = as_tensor(container) if not isinstance(container, Opaque) or container.is_proven else None
     if tensor and container is not UNKNOWN:
         indexing.write(run, node, tensor, index, value)
