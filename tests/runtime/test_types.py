@@ -1,5 +1,7 @@
 import copy
 import pickle
+import runpy
+from pathlib import Path
 from typing import Generic, Literal, Optional, TypeVar, get_type_hints
 
 import beartype
@@ -120,3 +122,10 @@ def test_jaxtyped_enforces_shape_dtype_and_device_and_binds_variables():
         with pytest.raises(TypeCheckError):
             pick(*wrong)
     assert isinstance(cpu, Tensor[Dev]) and isinstance(meta, Tensor[Dev])
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_program_that_type_checkers_accept_runs():
+    """tests/strict/test_type_checkers.py checks it."""
+    names = runpy.run_path(str(Path(__file__).parent / "programs/typed/correct.py"))
+    assert names["batch"].lengths.tolist() == [4, 4]

@@ -1,23 +1,15 @@
 """`typeddev check` reads strict code: the same suite, with no type checker."""
 
-from pathlib import Path
-
 import pytest
 
+from tests.strict.sources import EXAMPLE, PROGRAMS, marked
 from typeddev._checker.project import Project
-
-PROGRAMS = Path(__file__).with_name("programs")
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples/strict_transformer.py"
 
 
 def flagged(path):
     report = Project().check(str(path))
     assert (report.unreadable, report.faults) == (None, [])
     return {finding.span.line for finding in report.findings if not finding.opt_in}
-
-
-def marked(path):
-    return {number: line for number, line in enumerate(path.read_text().splitlines(), start=1) if "# error" in line}
 
 
 @pytest.mark.parametrize("path", [*sorted(PROGRAMS.glob("passing/*.py")), EXAMPLE], ids=lambda path: path.stem)

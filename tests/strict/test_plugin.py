@@ -5,11 +5,12 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 
-PROGRAMS = sorted(Path(__file__).with_name("programs").glob("*/*.py"))
+from tests.strict.sources import PROGRAMS, marked
+
+PATHS = sorted(PROGRAMS.glob("*/*.py"))
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +18,7 @@ def codes(tmp_path_factory):
     """`{file name: {line: {code, ...}}}`"""
     pytest.importorskip("mypy")
     folder = tmp_path_factory.mktemp("plugin")
-    for path in PROGRAMS:
+    for path in PATHS:
         shutil.copy(path, folder)
     (folder / "mypy.ini").write_text("[mypy]\nstrict = True\nplugins = typeddev.mypy\n")
     (folder / "beyond_the_types.py").write_text(
@@ -34,10 +35,9 @@ def codes(tmp_path_factory):
     return found
 
 
-@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_each_marked_line_is_reported_by_mypy_alone(codes, path):
-    lines = enumerate(path.read_text().splitlines(), start=1)
-    assert codes[path.name].keys() == {number for number, line in lines if "# error" in line}
+    assert codes[path.name].keys() == marked(path).keys()
     assert [line for line, found in codes[path.name].items() if any(code.startswith("device-") for code in found)] == []
 
 

@@ -1,12 +1,7 @@
 import ast
 import re
-from pathlib import Path
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples/strict_transformer.py"
-
-
-def test_it_passes_every_checker(errors):
-    assert errors[EXAMPLE.name] == {}
+from tests.strict.sources import EXAMPLE
 
 
 def test_it_uses_no_escape_hatch():
@@ -14,12 +9,6 @@ def test_it_uses_no_escape_hatch():
     assert not re.search(r"\b(cast|Any|ignore|assert_device)\b", source)
     attributes = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute))
     assert {node.attr for node in attributes if ast.unparse(node.value) == "torch"} == {"cuda"}
-
-
-def test_deleting_any_one_move_or_device_is_a_type_error(errors, mutants):
-    source = EXAMPLE.read_text().partition("from dataclasses")[2]
-    assert len(mutants) == len(re.findall(r"(?<!\bts)\.(?:to|cpu|cuda)\(|device=", source))
-    assert [deleted for name, (deleted, _) in mutants.items() if not errors[name]] == []
 
 
 def test_it_trains_on_cuda(oracle):
