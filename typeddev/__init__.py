@@ -4,6 +4,7 @@ Names load on first use, so the checker, the command and the mypy plugin never i
 """
 
 import importlib as _importlib
+from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
@@ -99,6 +100,16 @@ def load_ipython_extension(ipython: object) -> None:
     """Switch on runtime checks for later cells, and add the `%typeddev` magic. `%load_ext typeddev` calls this."""
     # Imported by name, so that a user's type checker does not read our whole checker.
     _importlib.import_module("typeddev._ipython").load_ipython_extension(ipython)
+
+
+def _import_needing_torch(module: str, asked_for: str) -> _ModuleType:
+    try:
+        return _importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        fix = 'Install the "torch" extra, typeddev[torch]: in a clone, pip install ".[torch]"'
+        raise ModuleNotFoundError(f"{asked_for} needs PyTorch. {fix}", name="torch") from None
 
 
 if TYPE_CHECKING:
@@ -205,16 +216,7 @@ else:
         if name not in __all__ and name != "range":
             raise AttributeError(f"module 'typeddev' has no attribute {name!r}")
         home = next((module for module, names in _HOMES.items() if name in names), "_runtime.factories")
-        try:
-            value = getattr(_importlib.import_module(f"typeddev.{home}"), name)
-        except ModuleNotFoundError as error:
-            if error.name != "torch":
-                raise
-            message = (
-                f'typeddev.{name} needs PyTorch. Install the "torch" extra, typeddev[torch]: '
-                'in a clone, pip install ".[torch]"'
-            )
-            raise ModuleNotFoundError(message, name="torch") from None
+        value = getattr(_import_needing_torch(f"typeddev.{home}", f"typeddev.{name}"), name)
         globals()[name] = value
         return value
 

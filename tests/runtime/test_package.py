@@ -11,6 +11,11 @@ def test_every_public_name_loads():
     assert set(td.__all__) < set(dir(td))
 
 
+def test_errors_and_warnings_go_by_their_public_names():
+    names = [name for name in td.__all__ if name.endswith(("Error", "Warning"))]
+    assert {getattr(td, name).__module__ for name in names} == {"typeddev"}
+
+
 def test_an_unknown_name_is_an_attribute_error():
     with pytest.raises(AttributeError, match="zeroes"):
         _ = td.zeroes

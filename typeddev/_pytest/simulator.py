@@ -29,7 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--simulate-keep-going",
         action="store_true",
-        help="with --simulate-gpu: run each test to its end, then fail it with all of its device mismatches",
+        help="like --simulate-gpu, but run each test to its end, then fail it with all of its device mismatches",
     )
 
 

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
+from typeddev._runtime.errors import GENERATED
+
 _LIBRARIES = tuple(
     f"{folder}/" for folder in (Path(torch.__file__).parent.as_posix(), Path(__file__).parents[1].as_posix())
 )
@@ -132,6 +134,6 @@ def _users_frame(innermost_first: list[tuple[str, str]]) -> tuple[str, int] | No
     for file, line in innermost_first:
         # The graph may have been recorded on another machine, with torch in another folder.
         path = file.replace("\\", "/")
-        if not path.startswith((*_LIBRARIES, "<typeddev")) and not re.search(r"-packages/(torch|typeddev)/", path):
+        if not path.startswith((*_LIBRARIES, GENERATED)) and not re.search(r"-packages/(torch|typeddev)/", path):
             return file, int(line)
     return (innermost_first[0][0], int(innermost_first[0][1])) if innermost_first else None

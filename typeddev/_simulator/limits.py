@@ -16,9 +16,13 @@ SKIP_IT = "Take the program's plain PyTorch path, or test this on a real GPU"
 class SimulationError(RuntimeError):
     """The program needs a real GPU. It says nothing about whether the program is right."""
 
+    __module__ = "typeddev"
+
 
 class UncheckedWarning(UserWarning):
     """Compiled code ran on the CPU in place of a GPU. The simulator saw its arguments and results, and nothing else."""
+
+    __module__ = "typeddev"
 
 
 class MissingError(SimulationError, AttributeError):

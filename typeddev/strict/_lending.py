@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import importlib
 import sys
-from types import ModuleType
 
 import typeddev
 from typeddev.strict._names import NAMES
@@ -15,7 +14,7 @@ def lend(module_name: str) -> None:
     """Give a module of `typeddev.strict` the names of its stub, from the module of torch that it mirrors."""
     module = sys.modules[module_name]
     mirrored = module_name.replace("typeddev.strict", "torch")
-    source = _import_torch(mirrored)
+    source = typeddev._import_needing_torch(mirrored, "typeddev.strict")
     ours = {*dir(typeddev)} if mirrored == "torch" else set()
     submodules = {name for name in NAMES[module_name] if f"{module_name}.{name}" in NAMES}
     # An older torch lacks some of the names.
@@ -35,16 +34,3 @@ def lend(module_name: str) -> None:
         __dir__=lambda: sorted(names),
         __all__=sorted(name for name in names if not hasattr(builtins, name)),
     )
-
-
-def _import_torch(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        if error.name != "torch":
-            raise
-        message = (
-            'typeddev.strict needs PyTorch. Install the "torch" extra, typeddev[torch]: '
-            'in a clone, pip install ".[torch]"'
-        )
-        raise ModuleNotFoundError(message, name="torch") from None

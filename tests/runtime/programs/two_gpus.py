@@ -1,4 +1,4 @@
-"""Checks and graphs on two CUDA devices. It runs on the oracle, or on real GPUs, and fails by raising."""
+"""Checks and graphs on two CUDA devices. It runs on the oracle, and fails by raising."""
 
 import sys
 import warnings

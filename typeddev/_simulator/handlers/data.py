@@ -16,11 +16,11 @@ from typeddev._simulator.tags import CPU, attach, is_gpu, tag_of
 __tracebackhide__ = True
 
 
-def _asked(op: Op, kwargs: Kwargs) -> str | None:
-    asked = kwargs.get("device")
-    if asked is None:
-        asked = general.default_device(op)
-    return None if asked is None else machines[-1].resolve(asked)
+def _destination(op: Op, kwargs: Kwargs, followed: Any) -> str:
+    """The device asked for, or else that of `followed` if it is a tensor."""
+    if device := general.asked_device(op, kwargs):
+        return device
+    return tag_of(followed).device if isinstance(followed, Tensor) else general.fallback_device()
 
 
 def _build(op: Op, args: Args, kwargs: Kwargs, data: Any, device: str) -> Any:
@@ -50,18 +50,17 @@ def _from_data(op: Op, args: Args, kwargs: Kwargs) -> Any:
     data = args[0] if args else kwargs.get("data", kwargs.get("obj"))
     if len(args) > 1 and op.base == "as_tensor":
         args, kwargs = args[:1], {**kwargs, **dict(zip(("dtype", "device"), args[1:], strict=False))}
-    device = _asked(op, kwargs) or (tag_of(data).device if isinstance(data, Tensor) else general.fallback_device())
-    return _build(op, args, kwargs, data, device)
+    return _build(op, args, kwargs, data, _destination(op, kwargs, data))
 
 
 def _new_tensor(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    return _build(op, args, kwargs, argument(args, kwargs, 1, "data"), _asked(op, kwargs) or tag_of(args[0]).device)
+    return _build(op, args, kwargs, argument(args, kwargs, 1, "data"), _destination(op, kwargs, args[0]))
 
 
 def _sparse(op: Op, args: Args, kwargs: Kwargs) -> Any:
     """The parts are moved to the device asked for, or else to that of the values."""
     values = argument(args, kwargs, 1 if op.base == "sparse_coo_tensor" else 2, "values")
-    device = _asked(op, kwargs) or (tag_of(values).device if isinstance(values, Tensor) else general.fallback_device())
+    device = _destination(op, kwargs, values)
     if device != CPU and not is_gpu(device):
         return op.func(*args, **kwargs)
 

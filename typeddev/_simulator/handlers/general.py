@@ -95,15 +95,28 @@ def execute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
     return result
 
 
+def apparent_device(tensor: Tensor) -> str:
+    """Where the program takes a tensor to be. Recording and guarding also ask, with or without a simulation."""
+    return tag_of(tensor).device if machines else str(tensor.device)
+
+
 def describe(value: Any) -> Operand | None:
     if isinstance(value, Tensor):
-        return Operand(tag_of(value).device, value.dim(), not (value.is_floating_point() or value.is_complex()))
+        return Operand(apparent_device(value), value.dim(), not (value.is_floating_point() or value.is_complex()))
     if isinstance(value, torch._C.Generator):
         return Operand(str(value.device), generator=True)
     return None
 
 
-def default_device(op: Op) -> Any:
+def asked_device(op: Op, kwargs: Kwargs) -> str | None:
+    """The device that a call names, or that a default device names for it."""
+    asked = kwargs.get("device")
+    if asked is None:
+        asked = _default_device(op)
+    return None if asked is None else machines[-1].resolve(asked)
+
+
+def _default_device(op: Op) -> Any:
     """What a factory uses in place of a missing `device=`, or None."""
     if op.is_factory:
         for position in reversed(range(_len_torch_function_stack())):
@@ -119,10 +132,7 @@ def fallback_device() -> str:
 
 def _run_judged(op: Op, args: Args, kwargs: Kwargs) -> Any:
     kwargs = dict(kwargs)
-    asked = kwargs.get("device")
-    if asked is None:
-        asked = default_device(op)
-    device = None if asked is None else machines[-1].resolve(asked)
+    device = asked_device(op, kwargs)
     operands = named_tensors(args, kwargs)
     generator = kwargs.get("generator")
     verdict = None

@@ -22,9 +22,13 @@ Policy: TypeAlias = Literal["allow", "warn", "error"]
 class GuardError(RuntimeError):
     """A transfer or a wait happened under a guard that forbids it."""
 
+    __module__ = "typeddev"
+
 
 class GuardWarning(UserWarning):
     """A transfer or a wait happened under a guard that warns of it."""
+
+    __module__ = "typeddev"
 
 
 class Guard:

@@ -10,22 +10,18 @@ import torch
 from torch import Tensor
 
 from typeddev._rules import judge
-from typeddev._rules.judge import Operand
 from typeddev._rules.model import Role
 from typeddev._simulator import catalog, sites
 from typeddev._simulator.handlers import indexing
+from typeddev._simulator.handlers.general import apparent_device as _device
+from typeddev._simulator.handlers.general import describe
 from typeddev._simulator.handlers.moves import is_non_blocking
-from typeddev._simulator.machine import machines
 from typeddev._simulator.op import Args, Kwargs, Op, argument, tensors_in
-from typeddev._simulator.tags import CPU, tag_of
+from typeddev._simulator.tags import CPU
 from typeddev._simulator.watching import events
 from typeddev._simulator.watching.events import Event, Transfer
 
 __tracebackhide__ = True
-
-
-def _device(tensor: Tensor) -> str:
-    return tag_of(tensor).device if machines else str(tensor.device)
 
 
 def _is_accelerator(device: str) -> bool:
@@ -163,14 +159,8 @@ def _put(effects: _Effects, tensor: Tensor, index: indexing.Index, value: Any, a
     effects.copy(source, device, _nbytes(value) if is_tensor else tensor.element_size())
 
 
-def _describe(value: Any) -> Operand | None:
-    if isinstance(value, Tensor):
-        return Operand(_device(value), value.dim(), not (value.is_floating_point() or value.is_complex()))
-    return Operand(str(value.device), generator=True) if isinstance(value, torch._C.Generator) else None
-
-
 def _by_rule(effects: _Effects, op: Op, args: Args, kwargs: Kwargs, result: Any) -> None:
-    call = op.rule and judge.bind(op.rule, args, kwargs, _describe)
+    call = op.rule and judge.bind(op.rule, args, kwargs, describe)
     if not call:
         tags = (torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape)
         effects.waits = any(catalog.has_tag(op.base, tag) for tag in tags)
