@@ -15,7 +15,7 @@ BY_NAME = {"generator": Role.GENERATOR, "device": Role.DEVICE}
 
 
 def annotated_rule(function: Callable[..., Any]) -> tuple[Overload, ...]:
-    closure = inspect.getclosurevars(function).nonlocals if inspect.isfunction(function) else {}
+    closure = inspect.getclosurevars(function).nonlocals
     if "if_true" not in closure:
         return (annotated_overload(function),)
     # torch's `boolean_dispatch`: one flag changes what is returned, and a rule cannot depend on a value.

@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode, redispatch_function
 
@@ -21,6 +22,7 @@ from conformance.rules.workers import in_child
 
 KEPT = 90  # for each stem
 LARGEST = 20_000  # elements
+OPINFO_SEED = 1234  # what torch's own tests draw each sample with
 CACHE = Path(os.environ.get("ORACLE_HOME", Path.home() / ".cache/typeddev-oracle")) / "samples"
 
 
@@ -97,21 +99,27 @@ def _harvest() -> dict[str, bytes]:
 def _operator_inputs(info: Any) -> Iterator[Any]:
     supported = info.supported_dtypes("cpu")
     for dtype in [d for d in (torch.float32, torch.int64, torch.complex64, torch.bool) if d in supported][:1]:
-        _seed()
-        yield from info.sample_inputs("cpu", dtype)
+        # `info.sample_inputs` gives the same, but walks the stack for each sample, which doubles the whole harvest.
+        _seed(0)
+        calls = iter(info.sample_inputs_func(info, "cpu", dtype, False))
+        _seed(OPINFO_SEED)
+        for call in calls:
+            yield call
+            _seed(OPINFO_SEED)
 
 
 def _module_inputs(info: Any) -> Iterator[tuple[torch.nn.Module, Any]]:
     if info.is_lazy or info.module_cls not in vars(torch.nn).values():
         return
     for training in (True, False) if info.train_and_eval_differ else (True,):
-        _seed()
+        _seed(0)
         for case in info.module_inputs_func(info, "cpu", torch.float32, requires_grad=False, training=training):
             if case.forward_input is not None:
                 module = info.module_cls(*case.constructor_input.args, **case.constructor_input.kwargs)
                 yield module.train(training), case.forward_input
 
 
-def _seed() -> None:
-    random.seed(0)
-    torch.manual_seed(0)
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
