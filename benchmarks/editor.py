@@ -6,18 +6,16 @@ Both are CPU time, so that other load matters little; the wait that the client s
 from __future__ import annotations
 
 import asyncio
-import resource
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import corpus
+import timing
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
-COMMAND = (sys.executable, "-m", "typeddev")
 BUG = """
 
 import torch
@@ -31,12 +29,7 @@ TARGET = 20
 
 
 def cold_check(package: Path) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run([*COMMAND, "check", "--no-cache", "--jobs", "1", package], capture_output=True, check=False)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if done.returncode not in (0, 1):
-        raise SystemExit(done.stderr.decode())
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return timing.run_module("typeddev", "check", "--no-cache", "--jobs", "1", str(package))[0]
 
 
 def cpu_seconds(pid: int) -> float:
@@ -48,7 +41,7 @@ async def edit_times(files: list[Path]) -> dict[Path, tuple[float, float]]:
     client = LanguageClient("benchmark", "1")
     published: asyncio.Queue[types.PublishDiagnosticsParams] = asyncio.Queue()
     client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda params: published.put_nowait(params))
-    await client.start_io(*COMMAND, "lsp")
+    await client.start_io(sys.executable, "-m", "typeddev", "lsp")
     await client.initialize_async(types.InitializeParams(types.ClientCapabilities()))
     assert client._server is not None
     pid, medians = client._server.pid, {}

@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import argparse
-import resource
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
 import corpus
+import timing
 
 CONFIGURATIONS = {"mypy alone": "[mypy]\n", "with the plugin": "[mypy]\nplugins = typeddev.mypy\n"}
 
 
-def cpu_seconds(command: list[str], folder: Path) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if done.returncode not in (0, 1) or "typeddev warning" in done.stdout:
-        raise SystemExit(f"The package was not checked in full:\n{done.stdout[-2000:]}{done.stderr}")
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def cpu_seconds(package: str, folder: Path) -> float:
+    seconds, output = timing.run_module("mypy", package, folder=folder)
+    if "typeddev warning" in output:
+        raise SystemExit(f"The package was not checked in full:\n{output[-2000:]}")
+    return seconds
 
 
 def main() -> None:
@@ -41,7 +37,7 @@ def main() -> None:
                 (folder / "mypy.ini").write_text(CONFIGURATIONS[name])
                 shutil.rmtree(folder / ".mypy_cache", ignore_errors=True)
                 for cache in ("cold", "warm"):
-                    seconds[cache, name].append(cpu_seconds([sys.executable, "-m", "mypy", args.package], folder))
+                    seconds[cache, name].append(cpu_seconds(args.package, folder))
     print(f"{args.package}, CPU seconds, median (least to most) of {args.rounds} rounds")
     for cache in ("cold", "warm"):
         alone, plugged = (seconds[cache, name] for name in CONFIGURATIONS)

@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import ast
 import random
-import resource
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import corpus
+import timing
 
 EDITS = 40
 TARGET = 10
@@ -24,14 +23,8 @@ SHARED_LAYER = "timm/layers/mlp.py"
 EVERYTHING = ("--format", "json", "--coverage", "--select", "device")
 
 
-def check(folder: Path, *options: str) -> tuple[float, bytes]:
-    command = [sys.executable, "-m", "typeddev", "check", "--jobs", "1", *options]
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if done.returncode not in (0, 1):
-        raise SystemExit(done.stderr.decode() or done.stdout.decode())
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done.stdout
+def check(folder: Path, *options: str) -> tuple[float, str]:
+    return timing.run_module("typeddev", "check", "--jobs", "1", *options, folder=folder)
 
 
 def functions(file: Path) -> list[ast.FunctionDef]:
