@@ -87,6 +87,11 @@ def test_a_bad_baseline_is_named_and_only_our_own_is_overwritten(accepted, chang
     assert accepted.read("base.json") == (good if rewritable else change(good))
 
 
+def test_writing_a_baseline_that_the_settings_do_not_name_says_how_to_use_it(accepted):
+    assert "--baseline" in accepted.check("--write-baseline", "other.json").out
+    assert "--baseline" not in accepted.check("--write-baseline", "base.json").out
+
+
 def test_a_missing_baseline_says_how_to_make_one(accepted):
     assert "--write-baseline other.json" in accepted.check("--baseline", "other.json").err
 

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from typeddev._cli import batch, cache, digests
+from typeddev import _digests
+from typeddev._cli import batch, cache
 
 HELPER = "import torch\n\ndef mask(x):\n    return torch.ones(3, device=x.device)\n"
 BROKEN_HELPER = HELPER.replace(", device=x.device", " " * len(", device=x.device"))
@@ -104,7 +105,7 @@ def test_an_import_that_appears_or_goes_is_noticed(project):
 
 
 def test_content_decides_and_not_the_time_of_modification(three_files, rechecked, monkeypatch):
-    monkeypatch.setattr(digests, "_SETTLED_NS", -(10**12))
+    monkeypatch.setattr(_digests, "_SETTLED_NS", -(10**12))
     three_files.check()
     rechecked()
     os.utime("other.py", (1, 1))

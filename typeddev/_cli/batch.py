@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import os
 import signal
 import sys
@@ -51,18 +49,6 @@ def check(scope: Scope, paths: Sequence[str], *, jobs: int, cache_folder: str | 
         yield from afresh([path for path, report in reports.items() if report is None])
     finally:  # an interrupted run keeps what it did
         cache.save()
-
-
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Syntax trees are many objects that stay alive, and the cyclic collector would scan them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class _Checker:
@@ -130,7 +116,6 @@ _worker: _Checker
 def _start_worker(scope: Scope) -> None:
     global _worker
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it at once, with no traceback
-    gc.disable()
     _worker = _Checker(scope)
 
 

@@ -9,9 +9,9 @@ import sys
 
 from typeddev._checker.report import WHOLE, FileReport
 from typeddev._checker.source import digest
-from typeddev._cli import atomic, report_codec
-from typeddev._cli.digests import Digests
+from typeddev._cli import atomic, document, report_codec
 from typeddev._cli.scope import Scope
+from typeddev._digests import Digests
 
 FOLDER = ".typeddev_cache"
 _VERSION = 1
@@ -33,7 +33,7 @@ class Cache:
         identity = repr((tuple(scope), sys.version_info[:2])).encode()
         self._path = os.path.join(folder, digest(identity))
         self._maker = identity + _checker_digest().encode()
-        self._digests = Digests()
+        self._digests = Digests(document.read)
         self._numbers: dict[_Input, int] = {}  # each once, since most files share their imports
         self._inputs: list[_Input] = []
         self._fingerprints: dict[str, str] = {}  # by the digest of the file
@@ -52,8 +52,8 @@ class Cache:
         with open(self._path, "rb") as file:
             seal, body = file.readline().rstrip(b"\n"), file.read()
         if seal == self._seal(body):
-            known, inputs, self._fingerprints, self._entries = json.loads(body)
-            self._digests, self._inputs = Digests(known), [(path, each) for path, each in inputs]
+            self._digests.known, inputs, self._fingerprints, self._entries = json.loads(body)
+            self._inputs = [(path, each) for path, each in inputs]
             self._numbers = {each: number for number, each in enumerate(self._inputs)}
 
     def _digest(self, path: str) -> str:

@@ -7,12 +7,13 @@ import os
 import sys
 
 from typeddev import _baseline
-from typeddev._cli import atomic, batch, coverage
+from typeddev._cli import atomic, coverage
 from typeddev._cli.display import count, printable, relative
 from typeddev._cli.errors import CommandError
 from typeddev._cli.formats import lines
 from typeddev._cli.outcome import Outcome
 from typeddev._cli.survey import Survey
+from typeddev._settings import Settings
 
 _FORMATS = ("text", "concise", "json", "github", "sarif")
 
@@ -60,19 +61,18 @@ def main(args: argparse.Namespace) -> int:
         raise CommandError("The working directory no longer exists; change to one that does") from None
     if args.diff and args.format not in ("text", "concise"):
         raise CommandError(f"--diff prints a patch, so it cannot be combined with --format {args.format}")
-    with batch.collector_paused():
-        survey = Survey(args)
-        for warning in survey.warnings():
-            _warn(f"typeddev: warning: {warning}")
-        outcome = survey.run()
-        if args.diff:
-            return _diff(survey, outcome)
-        if args.fix:
-            outcome = _fix(survey, outcome)
+    survey = Survey(args)
+    for warning in survey.warnings():
+        _warn(f"typeddev: warning: {warning}")
+    outcome = survey.run()
+    if args.diff:
+        return _diff(survey, outcome)
+    if args.fix:
+        outcome = _fix(survey, outcome)
     for place, message in outcome.faults:
         _warn(f"{place.file_and_line}: warning: {message}")
     if args.write_baseline:
-        return _write_baseline(os.path.abspath(args.write_baseline), survey.home.root, outcome)
+        return _write_baseline(os.path.abspath(args.write_baseline), survey.home, outcome)
     _print(outcome, args)
     return outcome.status
 
@@ -114,19 +114,22 @@ def _diff(survey: Survey, outcome: Outcome) -> int:
     return 2 if outcome.unreadable else 1 if changes else 0
 
 
-def _write_baseline(file: str, root: str, outcome: Outcome) -> int:
+def _write_baseline(file: str, settings: Settings, outcome: Outcome) -> int:
     found = [
-        _baseline.entry(finding, place.path, outcome.library[place.path].lines, root)
+        _baseline.entry(finding, place.path, outcome.library[place.path].lines, settings.root)
         for place, _, finding in outcome.diagnostics
     ]
-    text, total = _baseline.updated(file, root, found, outcome.reports)
+    text, total = _baseline.updated(file, settings.root, found, outcome.reports)
     try:
         os.makedirs(os.path.dirname(file), exist_ok=True)
         atomic.write(file, text.encode())
     except OSError as error:
         raise CommandError(f"{relative(file)}: Cannot write the baseline: {error.strerror}") from None
     _warn_unreadable(outcome)
-    print(printable(f"Wrote {count(total, 'finding')} to {relative(file)}"), outcome.summary()[-1], sep="\n")
+    print(printable(f"Wrote {count(total, 'finding')} to {relative(file)}"))
+    if file != settings.baseline:
+        print('To use it, name it in the "baseline" setting, or pass it with --baseline')
+    print(outcome.summary()[-1])
     return 2 if outcome.unreadable else 0
 
 

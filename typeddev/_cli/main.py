@@ -26,7 +26,10 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["run"]:  # the script's streams and exceptions are its own
-        return _dispatch(words)
+        try:
+            return _dispatch(words)
+        except CommandError as error:
+            return _fail(str(error))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -36,16 +39,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         _give_up_output()
         return 141
     except (CommandError, SettingsError, OSError) as error:
-        print(f"typeddev: error: {printable(str(error))}", file=sys.stderr)
         _give_up_output()
-        return 2
+        return _fail(str(error))
     except KeyboardInterrupt:
         return 130
     except Exception as error:  # Python's own status, 1, would pass for findings
         sys.excepthook(type(error), error, error.__traceback__)
-        print("typeddev: error: A fault in typeddev stopped the run; please report it", file=sys.stderr)
-        return 2
+        return _fail("A fault in typeddev stopped the run; please report it")
     return status
+
+
+def _fail(message: str) -> int:
+    print(f"typeddev: error: {printable(message)}", file=sys.stderr)
+    return 2
 
 
 def _give_up_output() -> None:

@@ -12,6 +12,8 @@ import threading
 from pathlib import Path
 from types import TracebackType
 
+from typeddev._cli.errors import CommandError
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -28,13 +30,13 @@ def main(args: argparse.Namespace) -> int:
     program = args.program[1:] if args.program[:1] == ["--"] else args.program
     gpus = int(os.environ.get("LOCAL_WORLD_SIZE") or 1) if args.gpus is None else args.gpus
     if not program:
-        return _fail('Name a script, as in "typeddev run train.py", or a module, as in "typeddev run -m pytest"')
+        raise CommandError('Name a script, as in "typeddev run train.py", or a module, as in "typeddev run -m pytest"')
     if not args.is_module and not os.path.exists(program[0]):
-        return _fail(f'Cannot find the script "{program[0]}". To run a module, put "-m" before its name')
+        raise CommandError(f'Cannot find the script "{program[0]}". To run a module, put "-m" before its name')
     if args.trace and args.trace.suffix == ".py":
-        return _fail(f'"--trace" would overwrite "{args.trace}". Name a file for the trace, such as "trace.json"')
+        raise CommandError(f'"--trace" would overwrite "{args.trace}". Name a file for the trace, such as "trace.json"')
     if importlib.util.find_spec("torch") is None:
-        return _fail('This command needs the "torch" extra: in a clone of typeddev, pip install ".[torch]"')
+        raise CommandError('This command needs the "torch" extra: in a clone of typeddev, pip install ".[torch]"')
 
     from typeddev._simulator import memory, record, session
     from typeddev._simulator.mismatches import summarise
@@ -42,17 +44,17 @@ def main(args: argparse.Namespace) -> int:
     try:
         session.check_gpus(gpus)
     except ValueError as error:
-        return _fail(str(error).replace('"gpus"', '"--gpus"'))
+        raise CommandError(str(error).replace('"gpus"', '"--gpus"')) from None
     sys.path[0:1] = [os.getcwd() if args.is_module else os.path.dirname(os.path.realpath(program[0]))]
     if args.is_module and not _has_package(program[0]):
-        return _fail(f'Cannot find the module "{program[0]}"')
+        raise CommandError(f'Cannot find the module "{program[0]}"')
 
     with session.collecting(args.keep_going) as mismatches:
         with session.running(gpus, mismatches, args.trace), contextlib.ExitStack() as stack:
             try:
                 trace = stack.enter_context(record(session.trace_path(args.trace))) if args.trace else None
             except OSError as error:
-                return _fail(f'Cannot write the trace "{args.trace}": {error.strerror}')
+                raise CommandError(f'Cannot write the trace "{args.trace}": {error.strerror}') from None
             others, time_of_children = set(threading.enumerate()), _time_of_children()
             status = _execute(program, args.is_module)
             _wait_for_threads(others)
@@ -68,11 +70,6 @@ def main(args: argparse.Namespace) -> int:
     if found:
         print(f"\n{summarise(found)}", file=sys.stderr)
     return status or int(bool(found))
-
-
-def _fail(message: str) -> int:
-    print(f"typeddev: error: {message}", file=sys.stderr)
-    return 2
 
 
 def _time_of_children() -> float:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from typeddev._checker import source
 from typeddev._checker.report import FileReport, Finding, Hint, Problem, Span
+from typeddev._digests import Digests
 from typeddev._ignore_comments import IgnoreComments
 from typeddev._mypy import fingerprint, strict_tier
 from typeddev._mypy.configuration import Configuration
@@ -51,7 +51,7 @@ class Analysis:
         self._project: Project | None = None
         self._results: dict[str, Result] = {}
         self._read: dict[str, str] = {}  # what the project has parsed, with the digest that it had then
-        self._digests: dict[str, tuple[tuple[int, int, int], str]] = {}
+        self._digests = Digests()
 
     def result(self, path: str) -> Result:
         """Never raises."""
@@ -136,17 +136,7 @@ class Analysis:
         return self._overlays[path] if path in self._overlays else source.read(path)
 
     def _digest(self, path: str) -> str:
-        """As in `FileReport.dependencies`: "" for a file that is absent."""
-        if path in self._overlays:
-            return source.digest(self._overlays[path])
-        try:
-            status = os.stat(path)
-            stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size)
-            if path not in self._digests or self._digests[path][0] != stamp:
-                self._digests[path] = stamp, source.digest(source.read(path))
-        except (OSError, source.UnreadableError):
-            return ""
-        return self._digests[path][1]
+        return source.digest(self._overlays[path]) if path in self._overlays else self._digests.of(path)
 
 
 def _is_ignored_whole(text: str) -> bool:

@@ -9,12 +9,12 @@ from typeddev._baseline import Baseline
 from typeddev._checker.project import Project
 from typeddev._checker.report import FileReport, Finding
 from typeddev._cli import discovery
-from typeddev._cli.digests import Digests
 from typeddev._cli.document import Document, Library
 from typeddev._cli.fixing.draft import Draft
 from typeddev._cli.fixing.repair import Repairer
 from typeddev._cli.outcome import Diagnostic, Outcome
 from typeddev._cli.scope import Scope
+from typeddev._digests import Digests
 from typeddev._settings import Settings, SettingsError
 
 

@@ -1,1 +1,1 @@
-"""The output formats of `typeddev check`. Each module has `render(outcome)`."""
+"""The output formats of `typeddev check`."""

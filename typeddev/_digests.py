@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 import stat
 import time
+from collections.abc import Callable
 
 from typeddev._checker import source
-from typeddev._cli import document
 
 # Clocks on some file systems tick this slowly, so a younger file could change again and keep its times.
 _SETTLED_NS = 2_000_000_000
 
 
 class Digests:
-    def __init__(self, known: dict[str, tuple[str, str]] | None = None) -> None:
-        self.known = known or {}  # path -> (its size and times, its digest)
+    def __init__(self, read: Callable[[str], bytes] = source.read) -> None:
+        self._read = read
+        self.known: dict[str, tuple[str, str]] = {}  # path -> (its size and times, its digest)
         self.learned = False
 
     def of(self, path: str) -> str:
@@ -30,7 +31,7 @@ class Digests:
         if path in self.known and self.known[path][0] == signature:
             return self.known[path][1]
         try:
-            digest = source.digest(document.read(path))
+            digest = source.digest(self._read(path))
         except source.UnreadableError:
             return ""
         if time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED_NS:
