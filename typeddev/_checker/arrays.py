@@ -26,19 +26,9 @@ linalg.norm linalg.pinv linalg.solve linalg.svd fft.fft fft.fft2 fft.fftshift ff
 REDUCING = "concatenate mean sum prod std var min max amin amax"
 _MAKING = "zeros ones full eye arange linspace empty random.rand random.randn"
 _SHAPE_KEEPING = "array asarray asanyarray ascontiguousarray exp log sqrt abs sin cos tanh clip copy float32 float64"
-_ALWAYS_ARRAYS = {
-    "concatenate",
-    "stack",
-    "vstack",
-    "hstack",
-    "dstack",
-    "column_stack",
-    "append",
-    "unique",
-    "sort",
-    "tile",
-    "outer",
-}
+_ALWAYS_ARRAYS = (
+    "concatenate stack vstack hstack dstack column_stack append unique sort tile outer bincount cumsum repeat"
+)
 
 
 @library.models(*(f"numpy.{name}" for name in f"{CONVERTING} {REDUCING} {_MAKING}".split()))
@@ -52,7 +42,11 @@ def _numpy(run: Run, name: str, args: Args) -> Value:
     first = plain(args.get(0) or UNKNOWN)
     keeps_shape = verb in _SHAPE_KEEPING.split() or verb.endswith("_like")
     is_array = first is ARRAY or isinstance(first, Seq) or (isinstance(first, Tensor) and first.rank > 0)
-    return ARRAY if verb in _ALWAYS_ARRAYS or (keeps_shape and is_array and not isinstance(first, Tensor)) else UNKNOWN
+    return (
+        ARRAY
+        if verb in _ALWAYS_ARRAYS.split() or (keeps_shape and is_array and not isinstance(first, Tensor))
+        else UNKNOWN
+    )
 
 
 def _is_empty(size: Value) -> bool:

@@ -163,7 +163,9 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
         return named or (Seq((TEXT,), False) if "split" in name else NUMBER if name.endswith("with") else TEXT)
     elif isinstance(receiver, Device):
         return DEVICE_TEST if name.endswith("with") else UNKNOWN
-    elif isinstance(receiver, Shape):
+    elif isinstance(receiver, Shape) or (
+        receiver is ARRAY and name in ("sum", "mean", "std", "min", "max", "item") and not args.all()
+    ):
         return NUMBER
     elif receiver is ARRAY:
         return ARRAY if name in _ARRAY_TO_ARRAY else Seq((OTHER,), False) if name == "tolist" else UNKNOWN

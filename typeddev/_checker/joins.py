@@ -65,8 +65,23 @@ def merge(heap: Heap, mark: Mark, outcomes: Sequence[Changes], guard: Guard | No
             else:
                 value = before if before is not ABSENT and heap.exists_in(outcome, cell, mark) else ABSENT
             if value is not ABSENT and value is not result:
-                result = value if result is ABSENT else join(result, value, guard)
+                moved = _moved_to_cpu(result, value, guard) if key == 0 else None
+                result = moved or (value if result is ABSENT else join(result, value, guard))
         heap.write(cell, key, result)
+
+
+def _moved_to_cpu(a: Value, b: Value, guard: Guard | None) -> Tensor | None:
+    """A parameter that one branch took off the GPU, in place, for a reason that has nothing to do with devices."""
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor)) or guard is None or guard.is_about_placement:
+        return None
+    cpu, other = (a, b) if a.where is CPU else (b, a)
+    if not (cpu.where is CPU and cpu.origin and other.origin and devices.may_be_gpu(other.where)):
+        return None
+    return (
+        cpu.at(CPU, cpu.origin._replace(doubt=guard.test))
+        if cpu.origin.serial > guard.serial >= other.origin.serial
+        else None
+    )
 
 
 def either(values: Sequence[Value]) -> Value:

@@ -39,7 +39,7 @@ from typeddev._rules import table
 if TYPE_CHECKING:
     from typeddev._checker.run import Run
 
-HOOKED = "<hooked>"  # a hook may move its inputs and results
+HOOKED = "<hooked>"  # the one forward hook that only observes, or TRUE if hooks may move inputs and results
 UNNAMED = "<unnamed>"  # a Seq of the modules and parameters that were registered under unknown names
 _KEEPING = "float double half bfloat16 eval train requires_grad_ share_memory"
 _REGISTERING = "register_buffer register_parameter add_module register_module"
@@ -166,9 +166,17 @@ def own_tensors(module: Instance) -> list[Tensor]:
 
 
 def call(run: Run, module: Instance, args: Args) -> Value:
-    attrs, cls = module.attrs, module.cls
-    if LOST in attrs or HOOKED in attrs:
+    hook = module.attrs.get(HOOKED)
+    if LOST in module.attrs or (hook and not isinstance(hook, Function)):
         return placement.unknown_call(run, args, "module")
+    result = _forward(run, module, args)
+    if hook:
+        calls.call(run, hook, Args(args.node, [module, Seq(tuple(args.values), args.more is None, "tuple"), result]))
+    return result
+
+
+def _forward(run: Run, module: Instance, args: Args) -> Value:
+    attrs, cls = module.attrs, module.cls
     if "forward" in attrs:
         return calls.call(run, attrs["forward"], args)
     method = cls and (cls.method("__call__") or cls.method("forward"))
@@ -220,7 +228,10 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
         result = calls.call(run, attributes.load(run, module.attrs[MEMBERS], name, args.node), args)
         return module if name in ("append", "extend") else result
     elif name.startswith("register_forward"):
-        run.heap.write(module.attrs, HOOKED, TRUE)
+        hook = args.get(0, "hook")
+        is_first = name == "register_forward_hook" and HOOKED not in module.attrs and len(args.all()) == 1
+        is_observer = is_first and isinstance(hook, Function) and not run.check.facts(hook).outline.returns
+        run.heap.write(module.attrs, HOOKED, hook if is_observer else TRUE)
     elif name == "state_dict":
         homes = {tensor.where: tensor for tensor in own_tensors(module)}
         return Dict({}, (homes.popitem()[1].ranked(0) if len(homes) == 1 else UNKNOWN,))

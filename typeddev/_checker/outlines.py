@@ -65,6 +65,11 @@ class FunctionOutline:
         return units.omits_device(self.text)
 
     @cached_property
+    def returns(self) -> bool:
+        """Whether its result may be other than None."""
+        return isinstance(self._node, ast.Lambda) or "return " in self.text
+
+    @cached_property
     def is_generator(self) -> bool:
         return "yield" in self.text and any(isinstance(n, (ast.Yield, ast.YieldFrom)) for n in ast.walk(self._node))
 

@@ -33,6 +33,8 @@ def of_result(name: str, result: Result, tensors: Sequence[Tensor], given: Mappi
         return Tensor(None, high if low > 1 else max(high - 1, 0), loose=any(tensor.loose for tensor in tensors))
     elif verb == "squeeze":
         return Tensor(None, max(first.rank - 1, 0) if "dim" in given else 0, loose=first.loose)
+    elif verb in ("unbind", "select"):
+        return Tensor(None, max(first.rank - 1, 0), loose=first.loose)
     elif verb == "cat" and tensors:
         return Tensor(None, max(1, min(tensor.rank for tensor in tensors)), loose=first.loose)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import TYPE_CHECKING
 
 from typeddev._checker import construction, contracts, functions, layers, modules, placement, roots, units
@@ -102,9 +103,11 @@ def _age(run: Run, instance: Instance, cls: Class) -> dict[str, list[tuple[str, 
             held.owner = instance
             if held.name.endswith(")"):
                 held.name = f"self.{name}"
-        if (isinstance(held, Instance) and held.is_module) or (
-            modules.is_buffer(instance, name) and isinstance(held, Tensor)
-        ):
+        if isinstance(held, Instance) and held.is_module:
+            if not instance.is_module and _may_be_moved(cls, name):
+                placement.escape(run, held)
+            continue
+        if modules.is_buffer(instance, name) and isinstance(held, Tensor):
             continue
         changers = _changers(cls, name, held)
         if _names_cpu(held):  # a setting, which users may change together with the tensors
@@ -117,6 +120,15 @@ def _age(run: Run, instance: Instance, cls: Class) -> dict[str, list[tuple[str, 
             if len(changers) == 1 and isinstance(held, Tensor):
                 initial.setdefault(changers.pop(), []).append((name, value))
     return initial
+
+
+def _may_be_moved(cls: Class, name: str) -> bool:
+    """Whether a module that a plain object holds is put to any use but being called and trained."""
+    harmless = r"\(|\.(?:train|eval|parameters|zero_grad|state_dict|load_state_dict)\("
+    inside = re.compile(rf"self\.{name}\b(?!{harmless})|getattr\(self|vars\(self|__dict__")
+    outside = re.compile(rf"\b(?!self\b)\w+\.{name}\b(?!{harmless})")
+    texts = (ancestor.outline.text_after_init for ancestor in cls.mro)
+    return any(inside.search(text) for text in texts) or bool(outside.search(cls.scope.unit.text))
 
 
 def _names_cpu(value: Value) -> bool:

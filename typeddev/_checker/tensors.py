@@ -43,6 +43,8 @@ MOVES = frozenset({"to", "cuda", "cpu", "xpu", "type", "type_as"})
 LEGACY_TYPE = re.compile(
     r"torch\.(cuda\.)?(?:sparse\.)?(Float|Double|Half|BFloat16|Byte|Char|Short|Int|Long|Bool)Tensor"
 )
+_OTHER_GPUS = re.compile(r"cuda:[1-9{]|\.(?:cuda|to)\([1-9]")
+_PICKS_GPU = re.compile(r"set_device|cuda\.device\(|distributed|rank", re.IGNORECASE)
 _NAMES_DTYPE = re.compile(r"type|precision|format|layout", re.IGNORECASE)
 _NAMES_DEVICE = re.compile(r"dev(ice)?s?(\b|_|\d)|gpu|cuda|rank\b|location", re.IGNORECASE)
 
@@ -111,7 +113,8 @@ def destination(run: Run, where: Where, name: str, args: Args) -> Tensor | None:
     if name == "cpu":
         target = CPU
     elif name in ("cuda", "xpu"):
-        target = places.gpu(first, name)
+        is_current = first is None and name == "cuda" and where is CPU and _OTHER_GPUS.search(run.check.unit.text)
+        target = _current_gpu(run) if is_current else places.gpu(first, name)
     elif name == "type_as":
         other = as_tensor(args.get(0, "other") or UNKNOWN)
         target = other.where if other and not (other.origin and other.origin.doubt) else None
@@ -158,8 +161,13 @@ def _legacy_gpu(run: Run, where: Where) -> Where:
     """A CUDA type names no index: a CUDA tensor keeps its own, and any other goes to the current GPU."""
     if isinstance(where, Fixed) and where.kind == "cuda":
         return where
-    is_first = where is CPU and run.deep and not re.search(r"set_device|cuda\.device", run.check.unit.text)
-    return devices.fixed("cuda:0") if is_first and run.frame.scope.unit is run.check.unit else CUDA
+    return _current_gpu(run) if where is CPU else CUDA
+
+
+def _current_gpu(run: Run) -> Where:
+    """The first, in a program that never picks another."""
+    is_first = run.deep and run.frame.scope.unit is run.check.unit and not _PICKS_GPU.search(run.check.unit.text)
+    return devices.fixed("cuda:0") if is_first else CUDA
 
 
 def _type_name(where: Where) -> Value:
