@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,8 @@ ROOT = Path(__file__).resolve().parents[1]
 def oracle():
     """Run Python on PyTorch's CUDA build. Skips the test unless `conformance/oracle/setup` has been run."""
     home = Path(os.environ.get("ORACLE_HOME", Path.home() / ".cache/typeddev-oracle"))
-    if not (home / "lib").is_dir():
-        pytest.skip("The oracle is not set up: run conformance/oracle/setup")
+    if not (home / "lib").is_dir() or not (home / f"site/torch/_C{sysconfig.get_config_var('EXT_SUFFIX')}").exists():
+        pytest.skip("The oracle is not set up for this Python: run conformance/oracle/setup")
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
     def run(*args, values=False, cwd=None):

@@ -206,16 +206,21 @@ def test_extensions_are_refused_or_flagged():
             assert torch.ops.simulated_test.make(torch.device("cuda:1")).get_device() == 1
 
 
-@pytest.mark.skipif("triton" in sys.modules, reason="the stand-in for Triton must be the one imported")
-def test_a_triton_launch_is_refused(tmp_path, monkeypatch):
-    (tmp_path / "triton/runtime").mkdir(parents=True)
-    (tmp_path / "triton/runtime/jit.py").write_text("class KernelInterface:\n    def __getitem__(self, grid): ...")
-    monkeypatch.syspath_prepend(tmp_path)
-    try:
-        from triton.runtime.jit import KernelInterface
+LAUNCH = """
+import sys, typeddev as td
+with td.simulate():
+    for name in [name for name in sys.modules if name.partition(".")[0] == "triton"]:
+        del sys.modules[name]
+    sys.path.insert(0, sys.argv[1])
+    from triton.runtime.jit import KernelInterface
+    KernelInterface()[(1,)]
+"""
 
-        with pytest.raises(td.SimulationError, match="A Triton kernel cannot be simulated"):
-            KernelInterface()[(1,)]
-    finally:
-        for name in ("triton", "triton.runtime", "triton.runtime.jit"):
-            sys.modules.pop(name, None)
+
+def test_a_triton_launch_is_refused(tmp_path):
+    # In a process of its own, since the stand-in displaces any real Triton.
+    (tmp_path / "triton/runtime").mkdir(parents=True)
+    (tmp_path / "triton/__init__.py").touch()
+    (tmp_path / "triton/runtime/jit.py").write_text("class KernelInterface:\n    def __getitem__(self, grid): ...")
+    done = subprocess.run([sys.executable, "-c", LAUNCH, tmp_path], capture_output=True, text=True)
+    assert "SimulationError: A Triton kernel cannot be simulated" in done.stderr

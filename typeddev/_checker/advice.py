@@ -37,7 +37,7 @@ def _left_behind(origin: Origin) -> str:
 
 def for_mismatch(culprit: Tensor, other: Tensor) -> tuple[list[Note], Cure | None]:
     fix, cure = _fix(culprit, other.where)
-    return [*provenance(culprit), *provenance(other), Note(fix)], cure
+    return [*provenance(other), *provenance(culprit), Note(fix)], cure
 
 
 def _fix(culprit: Tensor, target: Where) -> tuple[str, Cure | None]:
