@@ -1,1 +1,3 @@
 """The generator of the rule table. `regenerate` is its command; docs/device-rules.md gives the method."""
+
+MEASURED_TORCH = "2.13."

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import torch
 
+from conformance.rules import MEASURED_TORCH
 from conformance.rules.catalogue import catalogue, listed, pinned_rules
 from conformance.rules.harvest import harvested
 from conformance.rules.layers import measure_layer
-from conformance.rules.session import MEASURED_TORCH, choose, command_line, prepare
+from conformance.rules.session import choose, command_line, prepare
 from conformance.rules.surface import caller, public_layers
 from conformance.rules.sweep import measure
 from conformance.rules.trial import Subject

@@ -7,9 +7,8 @@ import warnings
 
 import torch
 
+from conformance.rules import MEASURED_TORCH
 from conformance.rules.harvest import pool
-
-MEASURED_TORCH = "2.13."
 
 
 def command_line(description: str | None) -> argparse.ArgumentParser:
