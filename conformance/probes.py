@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 HERE = Path(__file__).parent
 PRELUDE = HERE / "prelude.py"
 # Their verdicts depend on what a kernel computes, so on the oracle they hold only under --values.
-NEED_VALUES = ("setitem-027", "setitem-030", "setitem-033")
+NEED_VALUES = ("getitem-012", "setitem-027", "setitem-030", "setitem-033")
 
 
 class Probe(NamedTuple):

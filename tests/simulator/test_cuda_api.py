@@ -209,16 +209,14 @@ def test_extensions_are_refused_or_flagged():
 LAUNCH = """
 import sys, typeddev as td
 with td.simulate():
-    for name in [name for name in sys.modules if name.partition(".")[0] == "triton"]:
-        del sys.modules[name]
-    sys.path.insert(0, sys.argv[1])
+    sys.path.append(sys.argv[1])
     from triton.runtime.jit import KernelInterface
     KernelInterface()[(1,)]
 """
 
 
 def test_a_triton_launch_is_refused(tmp_path):
-    # In a process of its own, since the stand-in displaces any real Triton.
+    # In a process of its own, so that the stand-in, used where Triton is absent, reaches no other test.
     (tmp_path / "triton/runtime").mkdir(parents=True)
     (tmp_path / "triton/__init__.py").touch()
     (tmp_path / "triton/runtime/jit.py").write_text("class KernelInterface:\n    def __getitem__(self, grid): ...")
