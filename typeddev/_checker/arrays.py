@@ -41,12 +41,8 @@ def _numpy(run: Run, name: str, args: Args) -> Value:
     _convert(run, f'"np.{verb}"', args, only_lists=verb in REDUCING.split())
     first = plain(args.get(0) or UNKNOWN)
     keeps_shape = verb in _SHAPE_KEEPING.split() or verb.endswith("_like")
-    is_array = first is ARRAY or isinstance(first, Seq) or (isinstance(first, Tensor) and first.rank > 0)
-    return (
-        ARRAY
-        if verb in _ALWAYS_ARRAYS.split() or (keeps_shape and is_array and not isinstance(first, Tensor))
-        else UNKNOWN
-    )
+    is_array = first is ARRAY or isinstance(first, Seq)
+    return ARRAY if verb in _ALWAYS_ARRAYS.split() or (keeps_shape and is_array) else UNKNOWN
 
 
 def _is_empty(size: Value) -> bool:

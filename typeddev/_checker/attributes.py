@@ -35,7 +35,6 @@ from typeddev._checker.values import (
     Function,
     Instance,
     Located,
-    Maybe,
     Method,
     Namespace,
     Number,
@@ -49,6 +48,7 @@ from typeddev._checker.values import (
     Value,
     as_tensor,
     plain,
+    present,
 )
 from typeddev._rules.model import Role
 
@@ -171,7 +171,7 @@ def _of_class(
 
 
 def store(run: Run, owner: Value, name: str, value: Value, node: Located, statement: ast.stmt | None = None) -> None:
-    holder = owner.value if isinstance(owner, Maybe) else owner
+    holder = present(owner)
     if isinstance(holder, Instance):
         if holder.cls:
             if holder.cls.find(f"{name}.setter"):

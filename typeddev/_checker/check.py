@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from typeddev import _codes
-from typeddev._checker import contracts, devices, faults, hints, intent, library, roots, specs, units
+from typeddev._checker import contracts, devices, faults, hints, intent, library, roots, specs, units, variables
 from typeddev._checker.devices import Declared, Fixed, Symbol
 from typeddev._checker.facts import Facts
 from typeddev._checker.faults import Fault
@@ -110,13 +110,9 @@ class Check:
     def resolve(self, node: ast.expr, scope: Scope) -> Value:
         """A dotted name, without running anything."""
         if isinstance(node, ast.Name):
-            holder: Scope | None = scope
-            while holder:
-                if node.id in holder.names:
-                    value: Value = holder.names[node.id]
-                    return value
-                holder = holder.parent
-            return self.names.lookup(scope.unit, node.id)
+            holder = variables.holder(scope, node.id)
+            value: Value = holder.names[node.id] if holder else self.names.lookup(scope.unit, node.id)
+            return value
         owner = self.resolve(node.value, scope) if isinstance(node, ast.Attribute) else None
         if isinstance(node, ast.Attribute) and isinstance(owner, Ref):
             return library.reference(f"{owner.name}.{node.attr}")

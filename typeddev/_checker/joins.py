@@ -43,7 +43,9 @@ from typeddev._checker.values import (
     Tensor,
     Value,
     as_tensor,
+    home_of,
     plain,
+    present,
 )
 
 MAX_MEMBERS = 6
@@ -97,7 +99,7 @@ def join(a: Value, b: Value, guard: Guard | None = None, depth: int = 0) -> Valu
         other = b if a is NONE else a
         return other if isinstance(other, Maybe) else Maybe(other)
     if isinstance(a, Maybe) or isinstance(b, Maybe):
-        inner = join(a.value if isinstance(a, Maybe) else a, b.value if isinstance(b, Maybe) else b, guard, depth)
+        inner = join(present(a), present(b), guard, depth)
         return inner if inner is UNKNOWN else Maybe(inner)
     if isinstance(a, Items) and isinstance(b, Items):
         return _join_contents(a, b, guard, depth)
@@ -164,9 +166,9 @@ def _join_objects(a: Value, b: Value, guard: Guard | None) -> Value:
     if a.is_module != b.is_module:
         return _lose(a, b)
     if a.is_module:
-        if _home(a) and _home(b) and _home(a) is not _home(b):
+        if home_of(a) and home_of(b) and home_of(a) is not home_of(b):
             return _lose(a, b)
-        if not _home(a) and (_home(b) or not a.cls):
+        if not home_of(a) and (home_of(b) or not a.cls):
             a, b = b, a
     elif a.cls is not b.cls or a.kind != b.kind or _devices_in(a) != _devices_in(b):
         return _lose(a, b)
@@ -179,11 +181,6 @@ def stand_for(instance: Instance, others: Sequence[Value]) -> None:
     known = instance.attrs.get(PEERS)
     peers = known.members if isinstance(known, Items) else ()
     instance.attrs[PEERS] = Items((*peers, *(other for other in others if other not in peers)), False)
-
-
-def _home(module: Instance) -> Where:
-    home = module.attrs.get(HOME)
-    return home.tensor.where if isinstance(home, Parameter) else None
 
 
 def _devices_in(instance: Instance) -> set[Where]:

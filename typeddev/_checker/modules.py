@@ -33,6 +33,7 @@ from typeddev._checker.values import (
     as_tensor,
     constant,
     plain,
+    present,
 )
 from typeddev._rules import table
 
@@ -54,13 +55,9 @@ def is_buffer(module: Instance, name: object) -> bool:
     return ("buffer", name) in module.attrs
 
 
-def _present(value: Value) -> Value:
-    return value.value if isinstance(value, Maybe) else value
-
-
 def store(run: Run, module: Instance, name: str, value: Value, statement: ast.stmt | None) -> None:
     attrs, write = module.attrs, run.heap.write
-    held = _present(value)
+    held = present(value)
     members = attrs.get(MEMBERS)
     if isinstance(held, Parameter) and held.is_buffer:
         write(attrs, ("buffer", name), TRUE)
@@ -125,14 +122,14 @@ def attribute(run: Run, module: Instance, name: str) -> Value | None:
 def registered(module: Instance) -> Iterator[tuple[object, Value]]:
     """Its parameters, buffers and submodules, and what may be one."""
     for name, value in list(module.attrs.items()):
-        held = _present(value)
+        held = present(value)
         if name in (MEMBERS, UNNAMED):
             if isinstance(held, Dict):
-                yield from ((key, _present(member)) for key, member in held.entries.known.items())
-                yield from ((None, _present(member)) for member in held.entries.rest)
+                yield from ((key, present(member)) for key, member in held.entries.known.items())
+                yield from ((None, present(member)) for member in held.entries.rest)
             elif isinstance(held, Seq):
                 is_exact = held.items.exact
-                yield from ((str(i) if is_exact else None, _present(m)) for i, m in enumerate(held.items.members))
+                yield from ((str(i) if is_exact else None, present(m)) for i, m in enumerate(held.items.members))
         elif isinstance(held, Parameter) or (isinstance(held, Instance) and held.is_module) or is_buffer(module, name):
             yield name, held
 
@@ -288,8 +285,3 @@ def _listing(run: Run, module: Instance, method: str) -> Value:
         pairs = [(None, part)]
     members = (Seq((Const(name) if name else Opaque("name"), v), True, "tuple") if is_named else v for name, v in pairs)
     return Seq(tuple(members), is_exact, "")
-
-
-def home_of(module: Instance) -> Where:
-    home = module.attrs.get(HOME)
-    return home.tensor.where if isinstance(home, Parameter) else None

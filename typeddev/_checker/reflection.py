@@ -36,6 +36,7 @@ from typeddev._checker.values import (
     Tensor,
     Value,
     constant,
+    home_of,
     plain,
 )
 
@@ -76,7 +77,7 @@ def _reflection(run: Run, name: str, args: Args) -> Value:
 def _getattr(run: Run, name: str, args: Args) -> Value:
     owner, attribute, default = plain(args.get(0) or UNKNOWN), constant(args.get(1)), args.get(2)
     if not isinstance(attribute, str) or not attribute.isidentifier():
-        if isinstance(owner, Instance) and not isinstance(modules.home_of(owner), Symbol):
+        if isinstance(owner, Instance) and not isinstance(home_of(owner), Symbol):
             placement.escape(run, owner)
         return Opaque("attribute()")
     value = attributes.load(run, owner, attribute, args.node)

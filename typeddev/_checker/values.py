@@ -363,6 +363,16 @@ class Partial(Value):
         self.args = args
 
 
+def present(value: Value) -> Value:
+    """The value where it is not None."""
+    return value.value if isinstance(value, Maybe) else value
+
+
+def home_of(module: Instance) -> Where:
+    home = module.attrs.get(HOME)
+    return home.tensor.where if isinstance(home, Parameter) else None
+
+
 def plain(value: Value) -> Value:
     """The value as an operation sees it: not None, and a parameter's present tensor."""
     if isinstance(value, Maybe):
