@@ -1,1 +1,1 @@
-"""What holds typeddev to CUDA PyTorch: the oracle, the probes, and the generators of the rules and the stubs."""
+"""What holds typeddev to CUDA PyTorch: the oracle, the probes and the differential test."""

@@ -50,12 +50,13 @@ def project(tmp_path):
     return tmp_path
 
 
-def test_the_wheel_holds_every_file_of_the_package_and_no_other_package(wheel):
-    files = (path for path in (ROOT / "typeddev").rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+def test_the_wheel_holds_every_file_of_the_two_packages_and_no_other_package(wheel):
     shipped = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
-    assert {path.relative_to(ROOT).as_posix() for path in files} <= shipped
-    assert "typeddev/py.typed" in shipped
-    assert {name.split("/")[0] for name in shipped} == {"typeddev"}
+    for package in (ROOT / "typeddev", ROOT / "stubs/typeddev_stubs"):
+        files = (path for path in package.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+        assert {path.relative_to(package.parent).as_posix() for path in files} <= shipped
+        assert f"{package.name}/py.typed" in shipped
+    assert {name.split("/")[0] for name in shipped} == {"typeddev", "typeddev_stubs"}
 
 
 def test_the_base_install_needs_neither_torch_nor_mypy(wheel):

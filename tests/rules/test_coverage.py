@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from conformance.probes import read_probes
-from conformance.rules import MEASURED_TORCH
-from conformance.rules.catalogue import catalogue, exceptions_file, listed, pinned_rules
-from conformance.rules.surface import public_layers, public_operations
+from tools.rules import MEASURED_TORCH
+from tools.rules.catalogue import catalogue, exceptions_file, listed, pinned_rules
+from tools.rules.surface import public_layers, public_operations
 from typeddev._rules import table
 
 OPERATIONS = set(public_operations())

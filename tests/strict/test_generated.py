@@ -10,9 +10,9 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from conformance.stubs import __main__ as command
-from conformance.stubs import declared, generate
-from conformance.stubs.matching import TENSOR
+from tools.stubs import __main__ as command
+from tools.stubs import declared, generate
+from tools.stubs.matching import TENSOR
 from typeddev.strict._names import NAMES
 
 # An older torch lacks some names, and every release declares other signatures.

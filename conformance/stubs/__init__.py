@@ -1,1 +1,0 @@
-"""The generator of the strict tier's stubs: `python -m conformance.stubs`."""

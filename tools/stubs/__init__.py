@@ -1,0 +1,1 @@
+"""The generator of the strict tier's stubs: `python -m tools.stubs`."""
