@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch.utils.data import DataLoader
 
 import typeddev as td
-from typeddev._simulator import mode
+from typeddev._simulator.dispatch import mode
 
 
 def snapshot():

@@ -38,8 +38,9 @@ def main(args: argparse.Namespace) -> int:
     if importlib.util.find_spec("torch") is None:
         raise CommandError('This command needs the "torch" extra: in a clone of typeddev, pip install ".[torch]"')
 
-    from typeddev._simulator import memory, record, session
-    from typeddev._simulator.mismatches import summarise
+    from typeddev._simulator import record, session
+    from typeddev._simulator.core import memory
+    from typeddev._simulator.core.mismatches import summarise
 
     try:
         session.check_gpus(gpus)

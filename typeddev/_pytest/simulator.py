@@ -13,7 +13,7 @@ import typeddev
 if TYPE_CHECKING:
     import torch
 
-    from typeddev._simulator.mismatches import Mismatches
+    from typeddev._simulator.core.mismatches import Mismatches
 
 __tracebackhide__ = True
 
@@ -71,7 +71,7 @@ def pytest_report_header(config: pytest.Config) -> str | None:
 
 
 def _ever_allocated() -> int:
-    from typeddev._simulator import memory
+    from typeddev._simulator.core import memory
 
     return memory.ever_allocated()
 

@@ -1,6 +1,6 @@
 """The simulated GPU, and the recording and guarding of what runs on a GPU, simulated or real."""
 
-from typeddev._simulator.limits import SimulationError, UncheckedWarning
+from typeddev._simulator.core.limits import SimulationError, UncheckedWarning
 from typeddev._simulator.session import join_parent, simulate
 from typeddev._simulator.watching.guarding import GuardError, GuardWarning, guard
 from typeddev._simulator.watching.recording import record

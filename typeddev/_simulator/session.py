@@ -12,10 +12,11 @@ from pathlib import Path
 
 import torch
 
-from typeddev._simulator import mode, standins, startup
-from typeddev._simulator.machine import Machine, machines
-from typeddev._simulator.mismatches import Mismatches
-from typeddev._simulator.patching import Patches, Shared
+from typeddev._simulator import standins, startup
+from typeddev._simulator.core.machine import Machine, machines
+from typeddev._simulator.core.mismatches import Mismatches
+from typeddev._simulator.core.patching import Patches, Shared
+from typeddev._simulator.dispatch import mode
 from typeddev._simulator.standins import generators
 from typeddev._simulator.watching.recording import record
 

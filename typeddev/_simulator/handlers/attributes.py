@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from typeddev._simulator import limits
+from typeddev._simulator.core import limits
+from typeddev._simulator.core.machine import parse_device
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.op import Args, Handler, Kwargs, Op
+from typeddev._simulator.core.tags import CPU, is_gpu, tag_of
 from typeddev._simulator.handlers import general, wording
-from typeddev._simulator.machine import parse_device
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.op import Args, Handler, Kwargs, Op
-from typeddev._simulator.tags import CPU, is_gpu, tag_of
 
 __tracebackhide__ = True
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from typeddev._simulator.op import Args, Kwargs, Op, tensors_in
-from typeddev._simulator.tags import attach_all, is_gpu, tag_of
+from typeddev._simulator.core.op import Args, Kwargs, Op, tensors_in
+from typeddev._simulator.core.tags import attach_all, is_gpu, tag_of
 
 __tracebackhide__ = True
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from torch import Tensor
 
-from typeddev._simulator import tags
+from typeddev._simulator.core import tags
+from typeddev._simulator.core.machine import machines, parse_device
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, argument
+from typeddev._simulator.core.tags import CPU, attach, is_gpu, tag_of
 from typeddev._simulator.handlers import general, moves
-from typeddev._simulator.machine import machines, parse_device
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.op import Args, Handler, Kwargs, Op, argument
-from typeddev._simulator.tags import CPU, attach, is_gpu, tag_of
 
 __tracebackhide__ = True
 

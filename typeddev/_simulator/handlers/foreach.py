@@ -8,11 +8,11 @@ from typing import Any
 from torch import Tensor
 
 from typeddev._rules import table
-from typeddev._simulator import sites
+from typeddev._simulator.core import sites
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.op import Args, Kwargs, Op
+from typeddev._simulator.core.tags import CPU, attach, tag_of
 from typeddev._simulator.handlers import general
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.op import Args, Kwargs, Op
-from typeddev._simulator.tags import CPU, attach, tag_of
 
 __tracebackhide__ = True
 

@@ -12,12 +12,12 @@ from torch.utils._device import DeviceContext
 
 from typeddev._rules import judge
 from typeddev._rules.judge import Call, Operand, Verdict
-from typeddev._simulator import limits, sites, tags
+from typeddev._simulator.core import limits, sites, tags
+from typeddev._simulator.core.machine import machines
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.op import Args, Kwargs, Op, named_tensors, tensors_in
+from typeddev._simulator.core.tags import CPU, GpuTag, History, Tag, attach, attach_all, context, is_gpu, tag_of
 from typeddev._simulator.handlers import autocast, wording
-from typeddev._simulator.machine import machines
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.op import Args, Kwargs, Op, named_tensors, tensors_in
-from typeddev._simulator.tags import CPU, GpuTag, History, Tag, attach, attach_all, context, is_gpu, tag_of
 
 __tracebackhide__ = True
 

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from typeddev._simulator import tags
-from typeddev._simulator.machine import machines
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.op import Args, Handler, Kwargs, Op, argument
-from typeddev._simulator.tags import GRADIENT, History, attach, is_gpu, tag_of
+from typeddev._simulator.core import tags
+from typeddev._simulator.core.machine import machines
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, argument
+from typeddev._simulator.core.tags import GRADIENT, History, attach, is_gpu, tag_of
 
 __tracebackhide__ = True
 

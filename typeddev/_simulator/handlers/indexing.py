@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from typeddev._simulator import sites
+from typeddev._simulator.core import sites
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, argument, tensors_in
+from typeddev._simulator.core.tags import CPU, attach, context, is_gpu, tag_of
 from typeddev._simulator.handlers import general, gradients, wording
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.op import Args, Handler, Kwargs, Op, argument, tensors_in
-from typeddev._simulator.tags import CPU, attach, context, is_gpu, tag_of
 
 __tracebackhide__ = True
 

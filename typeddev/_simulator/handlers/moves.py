@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from typeddev._simulator import sites, tags
+from typeddev._simulator.core import sites, tags
+from typeddev._simulator.core.machine import machines, parse_device
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, argument
+from typeddev._simulator.core.tags import CPU, attach, is_gpu, tag_of
 from typeddev._simulator.handlers import gradients, wording
-from typeddev._simulator.machine import machines, parse_device
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.op import Args, Handler, Kwargs, Op, argument
-from typeddev._simulator.tags import CPU, attach, is_gpu, tag_of
 
 __tracebackhide__ = True
 

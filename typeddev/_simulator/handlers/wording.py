@@ -7,7 +7,7 @@ from typing import Any
 
 from typeddev._rules.judge import Call, Clash
 from typeddev._rules.model import Role
-from typeddev._simulator.op import Op
+from typeddev._simulator.core.op import Op
 
 _SAME_DEVICE = "Expected all tensors to be on the same device"
 _NO_KERNEL = "Could not run 'aten::{base}' with arguments from the 'CUDA' backend"

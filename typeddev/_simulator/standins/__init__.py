@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 
-from typeddev._simulator.patching import Patches
+from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.standins import (
     autograd,
     compilers,

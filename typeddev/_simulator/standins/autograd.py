@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.autograd.function import BackwardCFunction, Function
 
-from typeddev._simulator import mode
+from typeddev._simulator.core.machine import machines
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.op import tensors_in
+from typeddev._simulator.core.patching import Patches
+from typeddev._simulator.core.tags import CPU, context, device_of, is_gpu
+from typeddev._simulator.dispatch import mode
 from typeddev._simulator.handlers.gradients import adopt
-from typeddev._simulator.machine import machines
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.op import tensors_in
-from typeddev._simulator.patching import Patches
-from typeddev._simulator.tags import CPU, context, device_of, is_gpu
 
 __tracebackhide__ = True
 

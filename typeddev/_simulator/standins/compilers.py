@@ -12,10 +12,11 @@ import torch
 from torch._subclasses import FakeTensor
 from torch.utils._pytree import tree_leaves
 
-from typeddev._simulator import limits, mode, sites, tags
-from typeddev._simulator.limits import refusing, refusing_class
-from typeddev._simulator.op import tensors_in
-from typeddev._simulator.patching import Patches
+from typeddev._simulator.core import limits, sites, tags
+from typeddev._simulator.core.limits import refusing, refusing_class
+from typeddev._simulator.core.op import tensors_in
+from typeddev._simulator.core.patching import Patches
+from typeddev._simulator.dispatch import mode
 
 __tracebackhide__ = True
 

@@ -11,10 +11,9 @@ from typing import Any
 
 import torch
 
-from typeddev._simulator import limits, memory
-from typeddev._simulator.machine import machines
-from typeddev._simulator.patching import Patches
-from typeddev._simulator.watching import events
+from typeddev._simulator.core import events, limits, memory
+from typeddev._simulator.core.machine import machines
+from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.watching.guarding import Guard, Policy
 
 __tracebackhide__ = True

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.op import tensors_in
-from typeddev._simulator.patching import Patches
-from typeddev._simulator.tags import CPU, device_of
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.op import tensors_in
+from typeddev._simulator.core.patching import Patches
+from typeddev._simulator.core.tags import CPU, device_of
 
 __tracebackhide__ = True
 

@@ -10,9 +10,10 @@ from importlib.machinery import ExtensionFileLoader
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
-from typeddev._simulator import limits, mode, tags
-from typeddev._simulator.op import tensors_in
-from typeddev._simulator.patching import Patches
+from typeddev._simulator.core import limits, tags
+from typeddev._simulator.core.op import tensors_in
+from typeddev._simulator.core.patching import Patches
+from typeddev._simulator.dispatch import mode
 
 __tracebackhide__ = True
 

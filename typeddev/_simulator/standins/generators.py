@@ -15,10 +15,10 @@ from typing import Any, Self
 
 import torch
 
-from typeddev._simulator import limits, tags
-from typeddev._simulator.machine import Machine, machines, parse_device
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.patching import Patches
+from typeddev._simulator.core import limits, tags
+from typeddev._simulator.core.machine import Machine, machines, parse_device
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.standins.lookalike import lookalike
 
 __tracebackhide__ = True

@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from typeddev._simulator import mode, tags
+from typeddev._simulator.core import events, tags
+from typeddev._simulator.core.machine import machines
+from typeddev._simulator.core.patching import Patches
+from typeddev._simulator.core.tags import CPU, is_gpu
+from typeddev._simulator.dispatch import mode
 from typeddev._simulator.handlers import data, general
-from typeddev._simulator.machine import machines
-from typeddev._simulator.patching import Patches
 from typeddev._simulator.standins.lookalike import lookalike
-from typeddev._simulator.tags import CPU, is_gpu
-from typeddev._simulator.watching import events
 
 __tracebackhide__ = True
 

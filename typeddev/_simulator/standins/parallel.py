@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.patching import Patches
+from typeddev._simulator.core.tags import CPU, is_gpu, tag_of
 from typeddev._simulator.handlers.attributes import as_device
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.patching import Patches
-from typeddev._simulator.tags import CPU, is_gpu, tag_of
 
 __tracebackhide__ = True
 

@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor, UntypedStorage
 
-from typeddev._simulator import mode, tags
+from typeddev._simulator.core import events, tags
+from typeddev._simulator.core.machine import machines
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.patching import Patches
+from typeddev._simulator.core.tags import CPU, KEY, GpuTag, Tag, is_gpu
+from typeddev._simulator.dispatch import mode
 from typeddev._simulator.handlers.attributes import as_device, check_export
-from typeddev._simulator.machine import machines
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.patching import Patches
-from typeddev._simulator.tags import CPU, KEY, GpuTag, Tag, is_gpu
-from typeddev._simulator.watching import events
 
 __tracebackhide__ = True
 

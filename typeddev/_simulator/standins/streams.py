@@ -10,11 +10,10 @@ from typing import Any, Self
 
 import torch
 
-from typeddev._simulator import limits
-from typeddev._simulator.machine import machines, parse_device
-from typeddev._simulator.patching import Patches
+from typeddev._simulator.core import events, limits
+from typeddev._simulator.core.machine import machines, parse_device
+from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.standins.lookalike import lookalike
-from typeddev._simulator.watching import events
 
 __tracebackhide__ = True
 

@@ -9,9 +9,9 @@ from typing import Literal, TypeAlias, get_args
 
 import torch
 
-from typeddev._simulator import sites
-from typeddev._simulator.machine import machines
-from typeddev._simulator.watching.events import Event
+from typeddev._simulator.core import sites
+from typeddev._simulator.core.events import Event
+from typeddev._simulator.core.machine import machines
 from typeddev._simulator.watching.listening import listening
 
 __tracebackhide__ = True

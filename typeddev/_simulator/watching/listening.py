@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from typeddev._simulator import mode
-from typeddev._simulator.machine import machines
-from typeddev._simulator.patching import Patches, Shared
-from typeddev._simulator.watching import events
+from typeddev._simulator.core import events
+from typeddev._simulator.core.machine import machines
+from typeddev._simulator.core.patching import Patches, Shared
+from typeddev._simulator.dispatch import mode
 
 __tracebackhide__ = True
 

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter_ns
 
-from typeddev._simulator import sites
-from typeddev._simulator.watching.events import Event
+from typeddev._simulator.core import sites
+from typeddev._simulator.core.events import Event
 from typeddev._simulator.watching.listening import listening
 from typeddev._simulator.watching.trace import FOOTER, HEADER, Trace, TracedOp
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from typeddev._simulator import sites
-from typeddev._simulator.watching.events import Transfer
+from typeddev._simulator.core import sites
+from typeddev._simulator.core.events import Transfer
 
 FORMAT, VERSION = "typeddev-trace", 1
 HEADER = json.dumps({"otherData": {"format": FORMAT, "version": VERSION}})[:-1] + ', "traceEvents": [\n'

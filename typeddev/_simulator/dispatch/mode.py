@@ -15,13 +15,13 @@ from torch._C import _pop_torch_function_stack as _pop_mode
 from torch._C import _push_on_torch_function_stack as _push_mode
 from torch.overrides import TorchFunctionMode
 
-from typeddev._simulator import catalog
+from typeddev._simulator.core import events
+from typeddev._simulator.core.machine import machines
+from typeddev._simulator.core.op import Args, Kwargs, Op
+from typeddev._simulator.core.patching import Patches, Shared
+from typeddev._simulator.dispatch import catalog
+from typeddev._simulator.dispatch.observe import observe
 from typeddev._simulator.handlers import general
-from typeddev._simulator.machine import machines
-from typeddev._simulator.op import Args, Kwargs, Op
-from typeddev._simulator.patching import Patches, Shared
-from typeddev._simulator.watching import events
-from typeddev._simulator.watching.observe import observe
 
 __tracebackhide__ = True
 

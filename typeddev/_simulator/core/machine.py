@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import os
 import threading
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 
-from typeddev._simulator.tags import CPU
+from typeddev._simulator.core.tags import CPU
 
 if TYPE_CHECKING:
-    from typeddev._simulator.mismatches import Mismatches
-    from typeddev._simulator.standins.generators import DefaultGenerator
+    from typeddev._simulator.core.mismatches import Mismatches
 
 __tracebackhide__ = True
+
+
+class RandomStream(Protocol):
+    def drawing(self) -> AbstractContextManager[None]:
+        """Have the CPU's kernels draw from this stream."""
 
 
 class _Selection(threading.local):
@@ -26,7 +31,7 @@ class Machine:
         self.gpus = gpus
         self.mismatches = mismatches  # collects errors in keep-going mode
         self.selection = _Selection()
-        self.generators: tuple[DefaultGenerator, ...] = ()
+        self.generators: tuple[RandomStream, ...] = ()
         self.has_own_streams = False  # whether any generator has ever left the CPU's random stream
         self.default_type_is_cuda = False  # after `torch.set_default_tensor_type(torch.cuda.FloatTensor)`
         self.used = False  # whether CUDA would be initialised by now

@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
-from typeddev._simulator import sites
-from typeddev._simulator.machine import machines
-from typeddev._simulator.tags import GRADIENT, Tag, tag_of
+from typeddev._simulator.core import sites
+from typeddev._simulator.core.machine import machines
+from typeddev._simulator.core.tags import GRADIENT, Tag, tag_of
 
 __tracebackhide__ = True
 

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import NoReturn
 
-from typeddev._simulator import sites
+from typeddev._simulator.core import sites
 
 __tracebackhide__ = True
 

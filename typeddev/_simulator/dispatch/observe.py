@@ -11,15 +11,15 @@ from torch import Tensor
 
 from typeddev._rules import judge
 from typeddev._rules.model import Role
-from typeddev._simulator import catalog, sites
+from typeddev._simulator.core import events, sites
+from typeddev._simulator.core.events import Event, Transfer
+from typeddev._simulator.core.op import Args, Kwargs, Op, argument, tensors_in
+from typeddev._simulator.core.tags import CPU
+from typeddev._simulator.dispatch import catalog
 from typeddev._simulator.handlers import indexing
 from typeddev._simulator.handlers.general import apparent_device as _device
 from typeddev._simulator.handlers.general import describe
 from typeddev._simulator.handlers.moves import is_non_blocking
-from typeddev._simulator.op import Args, Kwargs, Op, argument, tensors_in
-from typeddev._simulator.tags import CPU
-from typeddev._simulator.watching import events
-from typeddev._simulator.watching.events import Event, Transfer
 
 __tracebackhide__ = True
 

@@ -12,9 +12,9 @@ from torch.utils._device import _device_constructors
 
 from typeddev._rules import table
 from typeddev._rules.model import Operation, Place, Role
-from typeddev._simulator import kernels
-from typeddev._simulator.handlers import attributes, coverage, data, foreach, general, gradients, indexing, moves
-from typeddev._simulator.op import Handler, Op
+from typeddev._simulator.core.op import Handler, Op
+from typeddev._simulator.dispatch import kernels
+from typeddev._simulator.handlers import attributes, data, foreach, general, gradients, indexing, kernel_gaps, moves
 
 _HANDLERS: dict[str, Handler] = {
     **attributes.HANDLERS,
@@ -58,7 +58,7 @@ def learn(func: Any) -> Op:
         name,
         base,
         rule,
-        handler or coverage.handler(base) or (general.run if namespace == "aten" else general.run_registered),
+        handler or kernel_gaps.handler(base) or (general.run if namespace == "aten" else general.run_registered),
         is_inert=base in _INERT,
         is_silent=is_property or base in _SILENT or func is torch.device,
         is_python=is_python and handler is None,

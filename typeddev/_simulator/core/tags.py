@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 from torch._C import _functorch
 
-from typeddev._simulator import sites
-from typeddev._simulator.memory import Ledger, ledgers
-from typeddev._simulator.sites import Site
+from typeddev._simulator.core import sites
+from typeddev._simulator.core.memory import Ledger, ledgers
+from typeddev._simulator.core.sites import Site
 
 CPU = "cpu"
 KEY = "_typeddev_tag"

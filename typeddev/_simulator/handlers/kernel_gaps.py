@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, named_tensors
+from typeddev._simulator.core.tags import attach, is_gpu, tag_of
 from typeddev._simulator.handlers import batch_norm, general
-from typeddev._simulator.mismatches import report
-from typeddev._simulator.op import Args, Handler, Kwargs, Op, named_tensors
-from typeddev._simulator.tags import attach, is_gpu, tag_of
 
 __tracebackhide__ = True
 

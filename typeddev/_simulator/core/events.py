@@ -7,8 +7,8 @@ import threading
 from time import perf_counter_ns
 from typing import NamedTuple, Protocol
 
-from typeddev._simulator import sites
-from typeddev._simulator.sites import Site
+from typeddev._simulator.core import sites
+from typeddev._simulator.core.sites import Site
 
 __tracebackhide__ = True
 
