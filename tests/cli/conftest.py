@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pytest
 
-from typeddev._cli import scope
 from typeddev._cli.main import main
+from typeddev._cli.workspace import scope
 
 BUG = """\
 import torch
@@ -96,5 +96,5 @@ def rechecked(monkeypatch):
         taken, names[:] = sorted(names), []
         return taken
 
-    monkeypatch.setattr("typeddev._cli.batch.check_file", spy)
+    monkeypatch.setattr("typeddev._cli.workspace.batch.check_file", spy)
     return take

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from typeddev import _digests
-from typeddev._cli import batch, cache
+from typeddev._cli.workspace import batch, cache
+from typeddev._config import digests as _digests
 
 HELPER = "import torch\n\ndef mask(x):\n    return torch.ones(3, device=x.device)\n"
 BROKEN_HELPER = HELPER.replace(", device=x.device", " " * len(", device=x.device"))

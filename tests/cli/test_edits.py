@@ -3,9 +3,9 @@
 import pytest
 
 from typeddev._checker.report import Cure, Span
-from typeddev._cli.document import Document
 from typeddev._cli.fixing.draft import Draft
 from typeddev._cli.fixing.edits import spell
+from typeddev._cli.workspace.document import Document
 
 
 def cured(kind, argument, marked):

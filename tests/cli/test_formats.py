@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from typeddev._cli import progress
+from typeddev._cli.workspace import progress
 
 TWO_ORIGINS = """\
 import torch

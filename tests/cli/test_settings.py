@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from typeddev import _settings
 from typeddev._checker.report import Finding, Span
-from typeddev._settings import Override, Settings, SettingsError
+from typeddev._config import settings as _settings
+from typeddev._config.settings import Override, Settings, SettingsError
 
 TOML = """\
 [tool.typeddev]  # café

@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import pytest
 
-from typeddev import _settings
 from typeddev._cli.main import main
+from typeddev._config import settings as _settings
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -10,11 +10,11 @@ import sys
 from collections.abc import Sequence
 
 from typeddev import __version__
-from typeddev._cli.display import printable
-from typeddev._cli.errors import CommandError
-from typeddev._settings import SettingsError
+from typeddev._cli.workspace.display import printable
+from typeddev._cli.workspace.errors import CommandError
+from typeddev._config.settings import SettingsError
 
-# Each is a module of this package, with `add_arguments(parser)` and `main(args)`.
+# Each is a module of the package `commands`.
 _COMMANDS = {
     "check": "Find device errors in Python files and notebooks, without running them",
     "run": "Run a script on simulated GPUs",
@@ -66,8 +66,9 @@ def _dispatch(words: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="typeddev", description="Find PyTorch's mixed-device errors without a GPU.")
     parser.add_argument("-V", "--version", action="version", version=f"typeddev {__version__}")
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
+    is_named = bool(words) and words[0] in _COMMANDS
     # Only the chosen subcommand is imported, which keeps a recheck quick.
-    chosen = importlib.import_module(f"typeddev._cli.{words[0]}") if words and words[0] in _COMMANDS else None
+    chosen = importlib.import_module(f"typeddev._cli.commands.{words[0]}") if is_named else None
     for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary}.")
         if chosen is not None and name == words[0]:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from typeddev._checker import source
 from typeddev._checker.report import FileReport, Finding, Hint, Problem, Span
-from typeddev._digests import Digests
-from typeddev._ignore_comments import IgnoreComments
+from typeddev._config.digests import Digests
+from typeddev._config.ignore_comments import IgnoreComments
 from typeddev._mypy import fingerprint, strict_tier
 from typeddev._mypy.configuration import Configuration
 

@@ -6,10 +6,10 @@ import os
 from dataclasses import replace
 from typing import NamedTuple
 
-from typeddev import _settings
-from typeddev._baseline import Baseline
 from typeddev._checker import source
-from typeddev._settings import Settings
+from typeddev._config import settings as _settings
+from typeddev._config.baseline import Baseline
+from typeddev._config.settings import Settings
 
 
 class Configuration(NamedTuple):

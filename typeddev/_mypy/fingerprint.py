@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-_PARTS = ("_checker", "_rules", "_mypy", "_baseline.py", "_codes.py", "_settings.py", "_ignore_comments.py")
+_PARTS = ("_checker", "_rules", "_mypy", "_config", "_codes.py")
 
 _latest = ""
 

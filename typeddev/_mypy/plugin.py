@@ -15,10 +15,10 @@ from mypy.options import Options
 from mypy.plugin import AnalyzeTypeContext, FunctionContext, MethodContext, Plugin, ReportConfigContext
 from mypy.types import Type
 
+from typeddev._config.settings import SettingsError
 from typeddev._mypy import compatibility, configuration, fingerprint, internals, markers, phantoms
 from typeddev._mypy.configuration import Configuration
 from typeddev._mypy.drivers import Batch, Daemon, Driver
-from typeddev._settings import SettingsError
 
 
 class DevicePlugin(Plugin):

@@ -9,10 +9,10 @@ from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 from typeddev._checker.report import Span
-from typeddev._cli.document import Document, Place
 from typeddev._cli.editor.session import Result
 from typeddev._cli.fixing.draft import Draft
-from typeddev._cli.outcome import Diagnostic
+from typeddev._cli.workspace.document import Document, Place
+from typeddev._cli.workspace.outcome import Diagnostic
 
 SOURCE = "typeddev"
 

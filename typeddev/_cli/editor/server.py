@@ -13,11 +13,12 @@ from lsprotocol import types
 from pygls import uris
 from pygls.lsp.server import LanguageServer
 
-from typeddev import __version__, _settings
+from typeddev import __version__
 from typeddev._checker import source
 from typeddev._checker.report import Cure
 from typeddev._cli.editor.protocol import Translator
 from typeddev._cli.editor.session import Session
+from typeddev._config import settings as _settings
 
 _FIX_ALL = "source.fixAll.typeddev"
 # Keystrokes that are already waiting are taken in before a check. Importers of the edited file wait for a pause.

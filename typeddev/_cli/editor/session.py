@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from typeddev._baseline import Baseline
 from typeddev._checker.project import Project
 from typeddev._checker.report import FileReport, Finding
-from typeddev._cli import discovery
-from typeddev._cli.document import Document, Library
 from typeddev._cli.fixing.draft import Draft
 from typeddev._cli.fixing.repair import Repairer
-from typeddev._cli.outcome import Diagnostic, Outcome
-from typeddev._cli.scope import Scope
-from typeddev._digests import Digests
-from typeddev._settings import Settings, SettingsError
+from typeddev._cli.workspace import discovery
+from typeddev._cli.workspace.document import Document, Library
+from typeddev._cli.workspace.outcome import Diagnostic, Outcome
+from typeddev._cli.workspace.scope import Scope
+from typeddev._config.baseline import Baseline
+from typeddev._config.digests import Digests
+from typeddev._config.settings import Settings, SettingsError
 
 
 @dataclass

@@ -10,9 +10,9 @@ import tokenize
 from dataclasses import dataclass
 from itertools import groupby
 
-from typeddev._cli import notebook
-from typeddev._cli.document import Document
 from typeddev._cli.fixing.edits import Edit
+from typeddev._cli.workspace import notebook
+from typeddev._cli.workspace.document import Document
 
 _SOURCE_KEY = re.compile(r'(?<!\\)"source"\s*:\s*')
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from typeddev._checker import source
 from typeddev._checker.report import Cure
-from typeddev._cli.document import Document
 from typeddev._cli.fixing import hazards
+from typeddev._cli.workspace.document import Document
 
 Position = tuple[int, int]  # a line from 1, and characters from 0
 _LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.ENDMARKER)

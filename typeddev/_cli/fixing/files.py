@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from typeddev._checker.source import UnreadableError
-from typeddev._cli import atomic, document, notebook
-from typeddev._cli.display import printable, relative
-from typeddev._cli.errors import CommandError
 from typeddev._cli.fixing.repair import Repairer
-from typeddev._cli.outcome import Outcome
-from typeddev._cli.scope import Scope
+from typeddev._cli.workspace import atomic, document, notebook
+from typeddev._cli.workspace.display import printable, relative
+from typeddev._cli.workspace.errors import CommandError
+from typeddev._cli.workspace.outcome import Outcome
+from typeddev._cli.workspace.scope import Scope
 
 
 class Change(NamedTuple):

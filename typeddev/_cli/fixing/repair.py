@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from typeddev._checker.report import FileReport, Finding, Span
-from typeddev._cli import notebook
-from typeddev._cli.document import Document, Library
 from typeddev._cli.fixing import edits
 from typeddev._cli.fixing.draft import Draft
+from typeddev._cli.workspace import notebook
+from typeddev._cli.workspace.document import Document, Library
 
 if TYPE_CHECKING:
     from typeddev._checker.project import Project

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from typeddev._cli.display import printable, relative
-from typeddev._cli.document import Place
-from typeddev._cli.outcome import Outcome
+from typeddev._cli.workspace.display import printable, relative
+from typeddev._cli.workspace.document import Place
+from typeddev._cli.workspace.outcome import Outcome
 
 
 def render(outcome: Outcome) -> Iterator[str]:

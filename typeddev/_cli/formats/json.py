@@ -7,9 +7,9 @@ import os
 from collections.abc import Iterator
 
 from typeddev._checker.report import FileReport
-from typeddev._cli.display import relative
-from typeddev._cli.document import Place
-from typeddev._cli.outcome import Notice, Outcome
+from typeddev._cli.workspace.display import relative
+from typeddev._cli.workspace.document import Place
+from typeddev._cli.workspace.outcome import Notice, Outcome
 
 _VERSION = 1
 

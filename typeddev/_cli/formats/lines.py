@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from typeddev._cli.display import printable
-from typeddev._cli.document import Place
-from typeddev._cli.outcome import Outcome
+from typeddev._cli.workspace.display import printable
+from typeddev._cli.workspace.document import Place
+from typeddev._cli.workspace.outcome import Outcome
 
 
 def render(outcome: Outcome, *, notes: bool = True) -> Iterator[str]:

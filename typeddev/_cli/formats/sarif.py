@@ -9,10 +9,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from typeddev import __version__
-from typeddev._cli.display import relative
-from typeddev._cli.document import Place
-from typeddev._cli.explain import markdown, plain
-from typeddev._cli.outcome import Diagnostic, Outcome
+from typeddev._cli.formats.code_pages import markdown, plain
+from typeddev._cli.workspace.display import relative
+from typeddev._cli.workspace.document import Place
+from typeddev._cli.workspace.outcome import Diagnostic, Outcome
 from typeddev._codes import CODES, Code
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

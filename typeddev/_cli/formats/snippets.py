@@ -11,9 +11,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from typeddev._cli.display import printable
-from typeddev._cli.document import Document, Place
-from typeddev._cli.outcome import Diagnostic, Outcome
+from typeddev._cli.workspace.display import printable
+from typeddev._cli.workspace.document import Document, Place
+from typeddev._cli.workspace.outcome import Diagnostic, Outcome
 
 _ERROR, _ORIGIN, _FRAME = "bold red", "cyan", "bold blue"
 

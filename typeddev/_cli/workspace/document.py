@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from typeddev._checker import source
 from typeddev._checker.report import Span
-from typeddev._cli import notebook
-from typeddev._cli.display import relative
+from typeddev._cli.workspace import notebook
+from typeddev._cli.workspace.display import relative
 
 
 class Place(NamedTuple):

@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from typeddev._checker.report import FileReport
-from typeddev._cli.cache import Cache
-from typeddev._cli.errors import CommandError
-from typeddev._cli.scope import Scope, check_file
+from typeddev._cli.workspace.cache import Cache
+from typeddev._cli.workspace.errors import CommandError
+from typeddev._cli.workspace.scope import Scope, check_file
 
 if TYPE_CHECKING:
     from typeddev._checker.project import Project

@@ -7,15 +7,15 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from typeddev import _settings
-from typeddev._baseline import Baseline
-from typeddev._cli import batch, cache, discovery, progress
-from typeddev._cli.document import Library, Place
-from typeddev._cli.errors import CommandError
-from typeddev._cli.outcome import Notice, Outcome
-from typeddev._cli.scope import Scope
+from typeddev._cli.workspace import batch, cache, discovery, progress
+from typeddev._cli.workspace.document import Library, Place
+from typeddev._cli.workspace.errors import CommandError
+from typeddev._cli.workspace.outcome import Notice, Outcome
+from typeddev._cli.workspace.scope import Scope
 from typeddev._codes import CODES, PARENT
-from typeddev._settings import Override, Settings
+from typeddev._config import settings as _settings
+from typeddev._config.baseline import Baseline
+from typeddev._config.settings import Override, Settings
 
 
 class Survey:

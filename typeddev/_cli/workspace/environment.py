@@ -7,7 +7,7 @@ import os
 import site
 import sys
 
-from typeddev._cli.errors import CommandError
+from typeddev._cli.workspace.errors import CommandError
 
 
 def installed_folders(root: str, python: str | None = None) -> list[str]:

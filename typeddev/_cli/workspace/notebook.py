@@ -11,7 +11,7 @@ from typing import Any
 
 from typeddev._checker import source
 from typeddev._checker.source import UnreadableError
-from typeddev._settings import decode
+from typeddev._config.settings import decode
 
 # Outputs make up most of a notebook, so the limit is on the file; the checker's own limit applies to its code.
 MAX_BYTES = 500_000_000

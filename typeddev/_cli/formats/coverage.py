@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from typeddev._cli.display import count, printable, relative
-from typeddev._cli.outcome import Outcome
+from typeddev._cli.workspace.display import count, printable, relative
+from typeddev._cli.workspace.outcome import Outcome
 
 _SOURCES_PER_FILE = 3
 _BEST = 5

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import importlib.util
 
-from typeddev._cli import environment
-from typeddev._cli.errors import CommandError
+from typeddev._cli.workspace import environment
+from typeddev._cli.workspace.errors import CommandError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

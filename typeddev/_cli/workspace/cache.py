@@ -7,16 +7,17 @@ import json
 import os
 import sys
 
+import typeddev
 from typeddev._checker.report import WHOLE, FileReport
 from typeddev._checker.source import digest
-from typeddev._cli import atomic, document, report_codec
-from typeddev._cli.scope import Scope
-from typeddev._digests import Digests
+from typeddev._cli.workspace import atomic, document, report_codec
+from typeddev._cli.workspace.scope import Scope
+from typeddev._config.digests import Digests
 
 FOLDER = ".typeddev_cache"
 _VERSION = 1
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_SOURCES = ("_checker", "_rules", "_codes.py", "_cli/notebook.py", "_cli/report_codec.py", "_cli/scope.py")
+_PACKAGE = os.path.dirname(os.path.abspath(typeddev.__file__))
+_SOURCES = ("_checker", "_rules", "_codes.py", "_cli/workspace")
 _MARKERS = {".gitignore": b"*\n", "CACHEDIR.TAG": b"Signature: 8a477f597d28d172789f06886806bc55\n"}
 
 _Input = tuple[str, str]  # a path, and its digest at the time

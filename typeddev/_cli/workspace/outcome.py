@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from typeddev._baseline import Baseline
 from typeddev._checker.report import FileReport, Finding, Problem, Span
-from typeddev._cli.display import count
-from typeddev._cli.document import Library, Place
-from typeddev._ignore_comments import IgnoreComments
-from typeddev._settings import Settings
+from typeddev._cli.workspace.display import count
+from typeddev._cli.workspace.document import Library, Place
+from typeddev._config.baseline import Baseline
+from typeddev._config.ignore_comments import IgnoreComments
+from typeddev._config.settings import Settings
 
 
 class Remark(NamedTuple):

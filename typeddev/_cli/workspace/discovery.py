@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from typeddev import _settings
-from typeddev._cli import gitignore
-from typeddev._cli.errors import CommandError
-from typeddev._settings import Settings
+from typeddev._cli.workspace import gitignore
+from typeddev._cli.workspace.errors import CommandError
+from typeddev._config import settings as _settings
+from typeddev._config.settings import Settings
 
 SUFFIXES = (".py", ".ipynb")
 # So are hidden folders and virtual environments. "build" and "dist" may be source, and are left to .gitignore.

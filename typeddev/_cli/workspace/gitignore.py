@@ -6,7 +6,7 @@ import contextlib
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from typeddev._settings import decode
+from typeddev._config.settings import decode
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

@@ -6,14 +6,14 @@ import argparse
 import os
 import sys
 
-from typeddev import _baseline
-from typeddev._cli import atomic, coverage
-from typeddev._cli.display import count, printable, relative
-from typeddev._cli.errors import CommandError
-from typeddev._cli.formats import lines
-from typeddev._cli.outcome import Outcome
-from typeddev._cli.survey import Survey
-from typeddev._settings import Settings
+from typeddev._cli.formats import coverage, lines
+from typeddev._cli.workspace import atomic
+from typeddev._cli.workspace.display import count, printable, relative
+from typeddev._cli.workspace.errors import CommandError
+from typeddev._cli.workspace.outcome import Outcome
+from typeddev._cli.workspace.survey import Survey
+from typeddev._config import baseline as _baseline
+from typeddev._config.settings import Settings
 
 _FORMATS = ("text", "concise", "json", "github", "sarif")
 

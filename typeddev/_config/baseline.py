@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from typeddev._checker.report import Finding
 from typeddev._checker.source import digest
-from typeddev._settings import SettingsError, decode
+from typeddev._config.settings import SettingsError, decode
 
 _VERSION = 1
 _TOOL = "typeddev"

@@ -12,9 +12,9 @@ import threading
 from pathlib import Path
 from types import TracebackType
 
-from typeddev._cli.errors import CommandError
+from typeddev._cli.workspace.errors import CommandError
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = str(Path(__file__).parents[2]) + os.sep
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

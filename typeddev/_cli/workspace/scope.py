@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from typeddev._checker.report import FileReport
 from typeddev._checker.source import UnreadableError
-from typeddev._cli import environment, notebook
-from typeddev._settings import Settings
+from typeddev._cli.workspace import environment, notebook
+from typeddev._config.settings import Settings
 
 if TYPE_CHECKING:
     from typeddev._checker.project import Project
