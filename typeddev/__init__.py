@@ -113,14 +113,14 @@ def _import_needing_torch(module: str, asked_for: str) -> _ModuleType:
 
 
 if TYPE_CHECKING:
-    from typeddev._runtime.assertions import assert_device, assert_same_device
-    from typeddev._runtime.audit import audit
-    from typeddev._runtime.baked import baked_devices
-    from typeddev._runtime.checked import checked
-    from typeddev._runtime.construction import init
-    from typeddev._runtime.devices import cpu, cuda, meta, mps, xpu
-    from typeddev._runtime.errors import DeviceError, DeviceWarning
-    from typeddev._runtime.factories import (
+    from typeddev._runtime.auditing.audit import audit
+    from typeddev._runtime.base.devices import cpu, cuda, meta, mps, xpu
+    from typeddev._runtime.base.errors import DeviceError, DeviceWarning
+    from typeddev._runtime.checking.assertions import assert_device, assert_same_device
+    from typeddev._runtime.checking.decorator import checked
+    from typeddev._runtime.checking.import_hook import install_import_hook
+    from typeddev._runtime.creation.construction import init
+    from typeddev._runtime.creation.factories import (
         arange,
         as_tensor,
         asarray,
@@ -169,11 +169,11 @@ if TYPE_CHECKING:
         zeros,
         zeros_like,
     )
-    from typeddev._runtime.factories import range as range
-    from typeddev._runtime.import_hook import install_import_hook
-    from typeddev._runtime.loading import load
-    from typeddev._runtime.portable import move_like
-    from typeddev._runtime.types import Cpu, Cuda, Dev, Device, DeviceLike, Meta, Mps, Scalar, Tensor, Xpu
+    from typeddev._runtime.creation.factories import range as range
+    from typeddev._runtime.device_types.types import Cpu, Cuda, Dev, Device, DeviceLike, Meta, Mps, Scalar, Tensor, Xpu
+    from typeddev._runtime.serialization.loading import load
+    from typeddev._runtime.tracing.baked import baked_devices
+    from typeddev._runtime.tracing.portable import move_like
     from typeddev._simulator import (
         GuardError,
         GuardWarning,
@@ -187,17 +187,28 @@ if TYPE_CHECKING:
 else:
     # Every other public name is a factory.
     _HOMES = {
-        "_runtime.assertions": ("assert_device", "assert_same_device"),
-        "_runtime.audit": ("audit",),
-        "_runtime.baked": ("baked_devices",),
-        "_runtime.checked": ("checked",),
-        "_runtime.construction": ("init",),
-        "_runtime.devices": ("cpu", "cuda", "meta", "mps", "xpu"),
-        "_runtime.errors": ("DeviceError", "DeviceWarning"),
-        "_runtime.import_hook": ("install_import_hook",),
-        "_runtime.loading": ("load",),
-        "_runtime.portable": ("move_like",),
-        "_runtime.types": ("Cpu", "Cuda", "Dev", "Device", "DeviceLike", "Meta", "Mps", "Scalar", "Tensor", "Xpu"),
+        "_runtime.checking.assertions": ("assert_device", "assert_same_device"),
+        "_runtime.auditing.audit": ("audit",),
+        "_runtime.tracing.baked": ("baked_devices",),
+        "_runtime.checking.decorator": ("checked",),
+        "_runtime.creation.construction": ("init",),
+        "_runtime.base.devices": ("cpu", "cuda", "meta", "mps", "xpu"),
+        "_runtime.base.errors": ("DeviceError", "DeviceWarning"),
+        "_runtime.checking.import_hook": ("install_import_hook",),
+        "_runtime.serialization.loading": ("load",),
+        "_runtime.tracing.portable": ("move_like",),
+        "_runtime.device_types.types": (
+            "Cpu",
+            "Cuda",
+            "Dev",
+            "Device",
+            "DeviceLike",
+            "Meta",
+            "Mps",
+            "Scalar",
+            "Tensor",
+            "Xpu",
+        ),
         "_simulator": (
             "GuardError",
             "GuardWarning",
@@ -215,7 +226,7 @@ else:
             return __getattr__(name.split("_")[2])
         if name not in __all__ and name != "range":
             raise AttributeError(f"module 'typeddev' has no attribute {name!r}")
-        home = next((module for module, names in _HOMES.items() if name in names), "_runtime.factories")
+        home = next((module for module, names in _HOMES.items() if name in names), "_runtime.creation.factories")
         value = getattr(_import_needing_torch(f"typeddev.{home}", f"typeddev.{name}"), name)
         globals()[name] = value
         return value

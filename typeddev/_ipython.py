@@ -25,7 +25,7 @@ class _Checks:
     """IPython passes each cell's tree to `visit`."""
 
     def visit(self, cell: ast.Module) -> ast.Module:
-        from typeddev._runtime.import_hook import decorated
+        from typeddev._runtime.checking.import_hook import decorated
 
         return decorated(cell) if any(isinstance(node, _DEFINITIONS) for node in ast.walk(cell)) else cell
 

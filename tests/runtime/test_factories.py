@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils._device import _device_constructors
 
 import typeddev as td
-from typeddev._runtime import factories
+from typeddev._runtime.creation import factories
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -12,7 +12,7 @@ from tools.stubs import declared
 from tools.stubs.matching import TENSOR
 from tools.stubs.signature import Parameter, Passing, Signature, define
 
-_SOURCE = Path(typeddev.__file__).parent / "_runtime/factories.pyi"
+_SOURCE = Path(typeddev.__file__).parent / "_runtime/creation/factories.pyi"
 _SCALARS = frozenset({"scalar_tensor"})
 
 
@@ -34,7 +34,7 @@ def factories_stub() -> list[str]:
         "import torch",
         "",
         "from typeddev import Dev",
-        f"from typeddev._runtime.factories import {', '.join(used)}",
+        f"from typeddev._runtime.creation.factories import {', '.join(used)}",
         "from typeddev.strict._types import Device, Scalar, Tensor",
         "",
         *functions,

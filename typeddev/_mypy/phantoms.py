@@ -26,11 +26,11 @@ from mypy.types import (
 )
 
 _STRICT = "typeddev.strict"
-_TYPES = "typeddev._runtime.types"
+_TYPES = "typeddev._runtime.device_types.types"
 _PHANTOMS = frozenset(f"{_TYPES}.{name}" for name in ("Tensor", "Scalar", "Device", "DeviceLike"))
 _LAST_NAMED = "torch._C.device"  # by `DeviceLike`, which is defined last, and before mypy caches the others
 _DEV = f"{_TYPES}.Dev"
-_INIT = "typeddev._runtime.construction.init"
+_INIT = "typeddev._runtime.creation.construction.init"
 _MARK = TypeOfAny.implementation_artifact  # a kind of `Any` that no declared default has
 _WITHOUT_DEVICES = ("builtins.", "typing.", "torch.", "numpy.", "_typeshed.")  # most names, and not worth a look-up
 

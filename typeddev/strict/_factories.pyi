@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from typeddev import Dev
-from typeddev._runtime.factories import _Array, _Data, _Int, _Number, _Real, _Size
+from typeddev._runtime.creation.factories import _Array, _Data, _Int, _Number, _Real, _Size
 from typeddev.strict._types import Device, Scalar, Tensor
 
 def zeros(first: _Int | _Size = ..., /, *rest: _Int, size: _Size = ..., device: Device[Dev] | Tensor[Dev], dtype: torch.dtype | None = ..., requires_grad: bool = ..., pin_memory: bool = ..., layout: torch.layout | None = ..., out: Tensor[Dev] | None = ...) -> Tensor[Dev]: ...

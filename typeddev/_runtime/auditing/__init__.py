@@ -1,0 +1,1 @@
+"""`td.audit`: the tensors that `Module.to` leaves behind."""

@@ -1,0 +1,1 @@
+"""What the rest stands on: errors, devices by name, and marks for `torch.compile`."""

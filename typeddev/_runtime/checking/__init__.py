@@ -1,0 +1,1 @@
+"""`@td.checked`, the import hook and the assertions."""

@@ -1,0 +1,152 @@
+"""All that one signature promises about devices."""
+
+from __future__ import annotations
+
+import collections.abc as abc
+import inspect
+import types
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Unpack, get_args, get_origin
+
+from torch import nn
+
+from typeddev._runtime.base.errors import fail
+from typeddev._runtime.checking import checks
+from typeddev._runtime.checking.checks import Check
+from typeddev._runtime.checking.planner import Context, Planner, is_record, own_variable
+from typeddev._runtime.checking.violations import Bindings, Where
+from typeddev._runtime.device_types import specs
+from typeddev._runtime.device_types.scope import Scope, signature_of
+
+ABSENT = inspect.Parameter.empty
+_STREAMS = (abc.Generator, abc.Iterator, abc.Iterable, abc.AsyncGenerator, abc.AsyncIterator, abc.AsyncIterable)
+# While these run, the object's own device is not settled, or reading it would call them again.
+_UNSETTLED = {"__init__", "__post_init__", "__new__", "__del__", "__setstate__"}
+_UNSETTLED |= {"__getattr__", "__getattribute__", "__setattr__"}
+
+
+class Argument(NamedTuple):
+    position: int
+    check: Check
+    where: Where
+    default: Any
+
+
+@dataclass(eq=False)
+class Contract:
+    name: str
+    arguments: list[Argument] = field(default_factory=list)
+    result: Check | None = None
+    yields: Check | None = None
+    receives: Check | None = None
+    built: Check | None = None  # for a dataclass's `__init__`: the finished object
+
+    def parts(self) -> list[Check]:
+        parts = [*(argument.check for argument in self.arguments), self.result, self.yields, self.receives, self.built]
+        return [part for part in parts if part is not None]
+
+    def enter(self, values: tuple[Any, ...]) -> Bindings:
+        """Check the arguments, given in the order of the signature."""
+        __tracebackhide__ = True
+        bindings: Bindings = {}
+        for position, check, where, default in self.arguments:
+            value = values[position]
+            violation = None if value is ABSENT else check.run(value, where, bindings)
+            # A default of another type, such as None, marks an argument that was left out.
+            if violation is not None and not (violation.wrong_type and value is default):
+                fail(f"{self.name}(): {violation.text}")
+        return bindings
+
+    def leave(self, result: Any, bindings: Bindings) -> Any:
+        __tracebackhide__ = True
+        return self._enforce(self.result, result, ("the result", ""), bindings)
+
+    def yielded(self, value: Any, bindings: Bindings) -> Any:
+        __tracebackhide__ = True
+        return self._enforce(self.yields, value, ("a yielded value", ""), bindings)
+
+    def received(self, value: Any, bindings: Bindings) -> Any:
+        __tracebackhide__ = True
+        return value if value is None else self._enforce(self.receives, value, ("a sent value", ""), bindings)
+
+    def finish(self, instance: Any) -> None:
+        __tracebackhide__ = True
+        self._enforce(self.built, instance, ("field", "self"), {})
+
+    def _enforce(self, check: Check | None, value: Any, where: Where, bindings: Bindings) -> Any:
+        __tracebackhide__ = True
+        violation = None if check is None else check.run(value, where, bindings)
+        if violation is not None:
+            fail(f"{self.name}(): {violation.text}")
+        return value
+
+
+def kind_of(function: Any) -> str:
+    if inspect.isasyncgenfunction(function):
+        return "async generator"
+    if inspect.isgeneratorfunction(function):
+        return "generator"
+    return "coroutine" if function.__code__.co_flags & inspect.CO_COROUTINE else "function"
+
+
+def draw_up(function: Any, scope: Scope, owner: type | None, quiet: bool, planner: Planner) -> Contract:
+    """Read a function's annotations. `owner` is the class that defines it, if that is known."""
+    signature, context = signature_of(function), Context(scope, quiet=quiet)
+    written = {name: (parameter.annotation, context) for name, parameter in signature.parameters.items()}
+    contract = Contract(function.__qualname__.rpartition("<locals>.")[2])
+    if owner is not None and is_record(owner) and function.__name__ in ("__init__", "__new__"):
+        contract.name = owner.__name__
+        if function.__name__ == "__init__":
+            contract.built = planner.plan(owner, context)
+        if inspect.unwrap(function).__code__.co_filename.startswith(("<string>", "<attrs")):
+            # Generated from the fields, which may have been written in other modules, or for other variables.
+            written |= planner.fields(owner, Context(scope.of(owner), quiet=quiet))
+
+    for position, (name, parameter) in enumerate(signature.parameters.items()):
+        if check := _parameter_check(parameter, *written[name], planner):
+            contract.arguments.append(Argument(position, check, ("argument", name), parameter.default))
+
+    kind = kind_of(function)
+    if kind != kind_of(inspect.unwrap(function)):
+        pass  # a decorator has changed what the call returns
+    elif kind.endswith("generator"):
+        stream, inside = planner.resolve(signature.return_annotation, context)
+        parts = [planner.plan(part, inside) for part in get_args(stream)] if get_origin(stream) in _STREAMS else []
+        contract.yields, contract.receives, contract.result = (*parts, None, None, None)[:3]
+    else:
+        contract.result = planner.plan(signature.return_annotation, context)
+
+    takes_self = signature.parameters and not any(argument.position == 0 for argument in contract.arguments)
+    if owner is not None and takes_self and function.__name__ not in _UNSETTLED:
+        _bind_class_variables(contract, owner, context, planner)
+    return contract
+
+
+def _parameter_check(parameter: inspect.Parameter, annotation: Any, context: Context, planner: Planner) -> Check | None:
+    if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        return planner.plan(annotation, context)
+    annotation, context = planner.resolve(annotation, context)
+    if get_origin(annotation) is Unpack:
+        return planner.plan(get_args(annotation)[0], context)
+    check = planner.plan(annotation, context)
+    return check and (
+        checks.Items(check) if parameter.kind is parameter.VAR_POSITIONAL else checks.Entries(None, check)
+    )
+
+
+def _bind_class_variables(contract: Contract, owner: Any, context: Context, planner: Planner) -> None:
+    """Have `self` bind the variables of its generic class, if the signature uses one."""
+    used = {
+        variable.key for part in contract.parts() for leaf in checks.leaves(part) for variable in leaf.spec.variables
+    }
+    parameters = getattr(owner, "__parameters__", ())
+    shared = [p for p in parameters if hasattr(p, "__constraints__") and specs.variable(p).key in used]
+    check: Check | None = None
+    if shared and issubclass(owner, nn.Module):
+        own = shared[0] if len(parameters) == 1 else own_variable(owner)
+        check = checks.ModuleOn(specs.parse(own), owner) if own in shared else None
+        where = ("the module itself", "")
+    elif shared:
+        check, where = planner.plan(types.GenericAlias(owner, parameters), context), ("", "self")
+    if check is not None:
+        contract.arguments.insert(0, Argument(0, check, where, ABSENT))

@@ -1,0 +1,1 @@
+"""Factories and module construction with a required device."""

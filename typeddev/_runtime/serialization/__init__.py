@@ -1,0 +1,1 @@
+"""`td.load`: saved tensors and programs, opened on a named device."""

@@ -1,0 +1,108 @@
+"""`td.load`: opening any saved tensors or program on a named device."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import re
+import zipfile
+from typing import IO, TYPE_CHECKING, Any
+
+import torch
+
+from typeddev._runtime.base.devices import Placement, exact, missing_device, require_present
+from typeddev._runtime.serialization.programs import load_exported, load_torchscript
+
+
+def load(
+    f: str | os.PathLike[str] | IO[bytes], *, device: Placement, weights_only: bool = True, mmap: bool | None = None
+) -> Any:
+    """Open a `torch.save` or safetensors file, a TorchScript module or an exported program, on `device`.
+
+    The kind is told from the contents. `weights_only` and `mmap` are those of `torch.load`.
+    A saved program is code whatever `weights_only` says, so open only those that you trust.
+    """
+    named = isinstance(f, str | os.PathLike)
+    if device is None:
+        raise missing_device("load", f"{os.fspath(f)!r}, " if isinstance(f, str | os.PathLike) else "file, ")
+    if not named and not (hasattr(f, "read") and hasattr(f, "seek")):
+        raise TypeError(f'td.load() takes a path or a binary file, not "{type(f).__name__}". Wrap bytes in io.BytesIO')
+    target = exact(device)
+    require_present(target)
+    name = f'"{f}"' if named else "the file"
+    with open(f, "rb") if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as file:
+        start = file.tell()
+        head = file.read(512)
+        file.seek(start)
+        if not isinstance(head, bytes):
+            raise TypeError('td.load() needs a binary file. Open it with mode "rb"')
+        if cause := _foreign(head):
+            raise ValueError(f"Cannot load {name}: {cause}")
+        try:
+            return _open(f, file, head, target, weights_only, mmap)
+        except (ImportError, MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:
+            refused = re.search(r"Unsupported global: GLOBAL (\S+)", str(error))
+            if refused is None:
+                raise ValueError(f"Cannot load {name}: {_cause(error)}") from error
+            raise pickle.UnpicklingError(
+                f'Cannot load {name}: it holds "{refused[1]}", and opening that could run any code. '
+                "If you trust the file, pass weights_only=False"
+            ) from error
+
+
+def _open(f: Any, file: IO[bytes], head: bytes, target: torch.device, weights_only: bool, mmap: bool | None) -> Any:
+    if _is_safetensors(head):
+        return _load_safetensors(f, target)
+    if head.startswith(b"PK"):
+        start = file.tell()
+        with zipfile.ZipFile(file) as archive:
+            members = {name.partition("/")[2] or name for name in archive.namelist()}
+            if "constants.pkl" in members:
+                return load_torchscript(file, archive, target)
+            if members & {"archive_format", "serialized_exported_program.json"}:
+                return load_exported(archive, target, weights_only)
+        file.seek(start)
+    return torch.load(f if mmap else file, map_location=target, weights_only=weights_only, mmap=bool(mmap))
+
+
+def _is_safetensors(head: bytes) -> bool:
+    return head[8:9] == b"{" and head[4:8] == bytes(4) and not head.startswith(b"PK\x03\x04")
+
+
+def _load_safetensors(f: Any, target: torch.device) -> dict[str, torch.Tensor]:
+    try:
+        from safetensors import torch as safetensors
+    except ModuleNotFoundError as error:
+        message = f'This is a safetensors file, and "{error.name}" is missing: pip install "safetensors[torch]"'
+        raise ModuleNotFoundError(message, name=error.name) from None
+    tensors = safetensors.load_file(f) if isinstance(f, str | os.PathLike) else safetensors.load(f.read())
+    return {name: tensor.to(target) for name, tensor in tensors.items()}
+
+
+def _foreign(head: bytes) -> str | None:
+    """Why the first bytes are not those of any format that we open."""
+    if head.startswith((b"PK", b"\x80")) or _is_safetensors(head) or head[257:262] == b"ustar":
+        return None
+    if not head:
+        return "it is empty"
+    if head.startswith(b"version https://git-lfs"):
+        return 'it is a Git LFS pointer, not the data. Run "git lfs pull"'
+    if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        return "it is a web page, as a failed download leaves. Download it again"
+    return "it is corrupt, or was not written by torch.save, torch.jit.save, torch.export.save or safetensors"
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, zipfile.BadZipFile | EOFError):
+        return "it is truncated or corrupt. Save or download it again"
+    # torch wraps what its restricted unpickler found in a page of advice about trust.
+    detail = str(error).rpartition("WeightsUnpickler error:")[2].strip().partition("\n")[0]
+    return f"it is corrupt, or needs another version of PyTorch or of your code ({type(error).__name__}: {detail})"
+
+
+if not TYPE_CHECKING:
+    # As for `td.init`: required to type checkers, and our own message at run time.
+    load.__kwdefaults__["device"] = None

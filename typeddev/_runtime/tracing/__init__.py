@@ -1,0 +1,1 @@
+"""Traced and exported graphs: the devices that they name, and how to record none."""
