@@ -56,9 +56,11 @@ def _run_backward(original: Callable[..., Any], roots: Any, gradients: Any, *arg
     )
 
 
-def _remembering_places(original: Callable[..., Any]) -> Any:
+def _remembering_places(original: Any) -> Any:
+    """`original` is a class method, written in Python or, from torch 2.14, in C++."""
+
     def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        result = original(cls, *args, **kwargs)
+        result = original.__get__(None, cls)(*args, **kwargs)
         if machines and mode.is_watching():  # inside a handler, the outputs have yet to be tagged
             outputs = result if isinstance(result, tuple) else (result,)
             for output in tensors_in(outputs):
@@ -106,6 +108,6 @@ def _push_saved_tensor_hooks(original: Callable[..., Any], pack: Callable[[Tenso
 
 def install(patches: Patches) -> None:
     patches.wrap(torch.autograd, "_engine_run_backward", _run_backward)
-    patches.set(Function, "apply", _remembering_places(vars(Function)["apply"].__func__))
+    patches.set(Function, "apply", _remembering_places(vars(Function)["apply"]))
     patches.wrap(BackwardCFunction, "apply", _custom_backward)
     patches.wrap(torch._C._autograd, "_push_saved_tensors_default_hooks", _push_saved_tensor_hooks)

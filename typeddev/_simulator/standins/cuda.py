@@ -183,8 +183,8 @@ def _refuse_missing(name: str) -> None:
 
 def _profile_the_cpu(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
     """That is where the work is done. Asked for CUDA's times, the profiler would print an error for each operation."""
-    if kwargs.get("use_cuda") or kwargs.get("use_device") == "cuda":
-        kwargs.update(use_cuda=False, use_device=None, use_cpu=True)
+    if kwargs.pop("use_cuda", False) or kwargs.get("use_device") == "cuda":
+        kwargs.update(use_device=None, use_cpu=True)
     original(*args, **kwargs)
 
 
