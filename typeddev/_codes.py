@@ -156,4 +156,49 @@ def make_targets(size, device):
     repair="    return torch.zeros(size, device=device)",
 )
 
-CODES = {code.name: code for code in (MISMATCH, NEEDS_CPU, UNUSED_MOVE, ANNOTATION, REQUIRED, ASSUMES_CPU, HARD_CODED)}
+UNSUPPORTED = Code(
+    name="device-unsupported",
+    summary="A backend lacks the dtype, the operation or the device that the code asks for",
+    default=True,
+    what="Code that runs on CUDA fails on an Apple GPU (MPS). It makes a `float64` or `complex128` tensor there, moves "
+    "one there, calls an operation that has no MPS kernel, or calls `.cuda()` with no test for CUDA. This is reported "
+    "for a tensor that is declared or fixed to be on MPS, and with `--backend mps` for any that may be.",
+    why="MPS has no 64-bit floats, which are NumPy's default, and it lacks some of CUDA's kernels. Tests on Linux "
+    "cannot show either, so users on a Mac find out first.",
+    example="""\
+import torch
+
+
+def frequencies(size):
+    return torch.arange(size, dtype=torch.float64, device="mps")  # error: MPS has no float64
+""",
+    fix="Use `float32`, or do that step on the CPU and move its result. A test of the device's type, such as "
+    '`x.device.type == "mps"`, lets other devices keep `float64`.',
+    repair='    return torch.arange(size, dtype=torch.float32, device="mps")',
+)
+
+UNPROVED = Code(
+    name="device-unproved",
+    summary="A device in an annotated function is not proved to be right",
+    default=False,
+    what="In a function that has a typeddev annotation, an operation, argument, return or store depends on a device "
+    "that the checker does not know. The notes say what is unknown, and why.",
+    why="The other codes report only devices that are known to clash, so an unknown one passes. With this code on, an "
+    "annotated function that passes cannot raise a mixed-device error, as long as its callers keep to its signature.",
+    example="""\
+import torch
+
+from typeddev import Dev, Tensor
+
+
+def project(x: Tensor[Dev], path: str) -> Tensor[Dev]:
+    return x @ torch.load(path)  # error: the file may have been saved from any device
+""",
+    fix="Move the tensor, assert its device with `td.assert_device`, or annotate the place that it comes from.",
+    repair="    return x @ torch.load(path, map_location=x.device)",
+)
+
+CODES = {
+    code.name: code
+    for code in (MISMATCH, NEEDS_CPU, UNUSED_MOVE, ANNOTATION, REQUIRED, ASSUMES_CPU, HARD_CODED, UNSUPPORTED, UNPROVED)
+}

@@ -80,6 +80,7 @@ def project(tmp_path, monkeypatch, capsysbinary):
     monkeypatch.chdir(root)
     for name in ("TYPEDDEV_CACHE_DIR", "GITHUB_WORKSPACE", "VIRTUAL_ENV", "CONDA_PREFIX", "PRE_COMMIT", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("MYPYPATH", raising=False)
     return Workspace(root, capsysbinary)
 
 

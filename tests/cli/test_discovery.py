@@ -79,6 +79,41 @@ def test_imports_are_found_in_the_roots(project, folder, settings):
     assert project.check("scripts").errors == ["scripts/net.py:6"]
 
 
+@pytest.mark.parametrize("top", [{}, {"pyproject.toml": "[tool.typeddev]\n"}], ids=["no-settings", "shared-settings"])
+@pytest.mark.parametrize("helper", ["part/src/masks.py", "part/masks.py", "src/masks.py"])
+def test_findings_in_a_monorepo_do_not_depend_on_what_is_named(project, monkeypatch, top, helper):
+    for name, text in {**top, "part/pyproject.toml": "", helper: HELPER, "part/scripts/net.py": USER}.items():
+        project.write(name, text)
+    for named in (".", "part", "part/scripts", "part/scripts/net.py"):
+        assert project.check(named).errors == ["part/scripts/net.py:6"]
+    monkeypatch.chdir("part/scripts")
+    assert project.check().errors == ["net.py:6"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("mypy.ini", "[mypy]\nmypy_path = missing:lib"),
+        (".mypy.ini", "[mypy]\nmypy_path =\n  missing,\n  $MYPY_CONFIG_FILE_DIR/lib"),
+        ("setup.cfg", "[mypy]\nmypy_path = ${LIBRARY}"),
+        ("pyproject.toml", '[tool.mypy]\nmypy_path = "missing, lib"'),
+        ("pyproject.toml", '[tool.mypy]\nmypy_path = ["${MYPY_CONFIG_FILE_DIR}/lib"]'),
+        ("MYPYPATH", "../lib"),
+    ],
+)
+def test_imports_are_found_in_mypy_path(project, monkeypatch, name, text):
+    project.write("lib/masks.py", HELPER)
+    project.write("scripts/net.py", USER)
+    monkeypatch.setenv("LIBRARY", "lib")
+    monkeypatch.chdir("scripts")
+    assert project.check().errors == []
+    if name == "MYPYPATH":
+        monkeypatch.setenv(name, text)
+    else:
+        project.write(name, text)
+    assert project.check().errors == ["net.py:6"]
+
+
 @pytest.mark.parametrize("how", ["dot-venv", "active", "folder", "interpreter", "editable"])
 def test_installed_packages_contribute_their_annotations(project, monkeypatch, how):
     prefix = ".venv" if how in ("dot-venv", "editable") else "../env"

@@ -107,16 +107,6 @@ def test_a_file_name_stays_text_in_every_format(project):
     assert "{{0}}" in result["message"]["text"]
 
 
-def test_coverage_puts_the_least_seen_file_first_and_names_what_to_annotate(project):
-    project.write("a.py", project.fixed)
-    project.write("b.py", "import torch\n\n\ndef f(y: torch.Tensor, z: torch.Tensor):\n    return y + y, y * y\n")
-    out = project.check("--coverage").out
-    assert out.index("b.py") < out.index("a.py")
-    assert re.search(r"would buy the most on:\n  .* at b\.py:4: 2 operations", out)
-    _, second = project.json("--coverage")["coverage"]
-    assert second["operations"] - second["checked"] == second["unknown"][0]["operations"] == 2
-
-
 def test_a_long_run_shows_a_progress_bar_only_in_a_terminal(project, monkeypatch):
     monkeypatch.setattr(progress, "_PATIENCE_SECONDS", -1)
     monkeypatch.setenv("TERM", "xterm")

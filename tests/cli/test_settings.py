@@ -1,9 +1,11 @@
 import codecs
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from typeddev._checker.project import Project
 from typeddev._checker.report import Finding, Span
 from typeddev._config import settings as _settings
 from typeddev._config.settings import Override, Settings, SettingsError
@@ -35,9 +37,6 @@ ignore = ["device-required"]
 SAVED = {
     "plain": str.encode,
     "bom-crlf": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
-    "utf-16": lambda text: text.encode("utf-16"),
-    "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
-    "windows-1252": lambda text: text.encode("cp1252"),
 }
 
 
@@ -73,6 +72,14 @@ def test_every_way_of_saving_gives_the_same_settings(project, name, text, saved)
         ("pyproject.toml", "[[tool.typeddev.overrides]]\nignore = []", 'needs "paths"'),
         ("pyproject.toml", '[tool.typeddev]\nsource-roots = ["lib"]', "is not a folder"),
         ("pyproject.toml", "[tool.typeddev]\nexclude = ['^build/']", "is a regular expression"),
+        ("pyproject.toml", '[tool.typeddev]\nstub-paths = ["stubs"]', '"stub-paths" names'),
+        ("pyproject.toml", '[tool.typeddev]\nbackends = ["MPS"]', 'Did you mean "mps"?'),
+        ("pyproject.toml", "[tool.typeddev]\nbackends = []", "at least one of cuda, mps"),
+        ("pyproject.toml", "[tool.typeddev]\nfail-under = 101", "percentage from 0 to 100"),
+        ("pyproject.toml", "[tool.typeddev]\nfail-under = nan", "percentage from 0 to 100"),
+        ("pyproject.toml", "[tool.typeddev]\nfail-under = true", "percentage from 0 to 100"),
+        ("pyproject.toml", TOML.encode("utf-16"), "Line 1 is not valid UTF-8; save the file as UTF-8"),
+        ("mypy.ini", INI.encode("cp1252"), "Line 4 is not valid UTF-8; save the file as UTF-8"),
         ("mypy.ini", "[typeddev]\nstrict = True", 'Unknown key "strict"'),
         ("mypy.ini", "[typeddev]\nselect", "Not a valid INI file"),
         ("mypy.ini", "[tool.typeddev]\nselect = device", "must be spelled [typeddev]"),
@@ -97,6 +104,7 @@ def test_two_files_with_settings_are_refused(project):
 def test_the_search_passes_other_tools_files_and_stops_at_the_repository(project):
     project.write("../pyproject.toml", TOML)
     project.write("pkg/pyproject.toml", "broken [")
+    project.write("pkg/setup.cfg", "[metadata]\nauthor = Zoë\n".encode("cp1252"))
     assert _settings.load(project.root / "pkg") == Settings(str(project.root / "pkg"))
     project.write("mypy.ini", INI)
     assert _settings.load(project.root / "pkg").root == str(project.root)
@@ -145,3 +153,26 @@ def test_an_unknown_default_device_silences_bare_factories_even_with_a_warm_cach
     assert project.check().status == 1
     project.write("pyproject.toml", '[tool.typeddev]\ndefault-device = "unknown"')
     assert project.check().status == 0
+
+
+def test_backends_and_stub_paths_reach_the_checker_and_key_the_cache(project, monkeypatch):
+    def options(*words):
+        made.clear()
+        project.check(*words)
+        return [(each["backends"], [Path(path).name for path in each["stub_paths"]]) for each in made]
+
+    def spy(*arguments, **keywords):
+        made.append(keywords)
+        return Project(*arguments, **keywords)
+
+    made = []
+    monkeypatch.setattr("typeddev._checker.project.Project", spy)
+    for name in ("a.py", "ours/library.pyi", "mypys/library.pyi"):
+        project.write(name, "")
+    assert options() == [(("cuda",), [])]
+    assert options("--backend", "cuda") == []
+    assert options("--backend", "mps", "--backend", "cuda") == [(("cuda", "mps"), [])]
+    project.write("mypy.ini", "[mypy]\nmypy_path = mypys\n[typeddev]\nbackends = mps\nstub_paths = ours\n")
+    assert options() == [(("mps",), ["ours", "mypys"])]
+    assert options("--backend", "cuda") == [(("cuda",), ["ours", "mypys"])]
+    assert 'Unknown backend "tpu" in --backend' in project.check("--backend", "tpu").err

@@ -108,3 +108,22 @@ def test_a_damaged_or_lost_ledger_loses_no_finding(project):
 def test_without_a_cache(project):
     assert project.errors("--cache-dir=/dev/null") == FOUND
     assert not (project.folder / ".mypy_cache").exists()
+
+
+def test_backends_and_stub_paths_reach_the_checker_and_key_the_cache(project):
+    program = """if True:
+        import os, mypy.api, typeddev._checker.project as module
+
+        def spy(*arguments, real=module.Project, **keywords):
+            print(*keywords["backends"], *map(os.path.basename, keywords["stub_paths"]))
+            return real(*arguments, **keywords)
+
+        module.Project = spy
+        mypy.api.run(["leaf.py"])
+    """
+    project.write("ours/library.pyi", "")
+    project.write("mypys/library.pyi", "")
+    project.configure("mypy_path = mypys\n[typeddev]\nstub_paths = ours\n")
+    assert project.python("-c", program).stdout == "cuda ours mypys\n"
+    project.configure("mypy_path = mypys\n[typeddev]\nstub_paths = ours\nbackends = mps\n")
+    assert project.python("-c", program).stdout == "mps ours mypys\n"

@@ -14,7 +14,7 @@ from typeddev._checker.facts import Facts
 from typeddev._checker.faults import Fault
 from typeddev._checker.imports import Imports
 from typeddev._checker.names import Names
-from typeddev._checker.report import Blind, FileReport, Finding, Hint, Problem, Span
+from typeddev._checker.report import Blind, FileReport, Finding, Hint, Problem, Span, Unchecked
 from typeddev._checker.run import Run
 from typeddev._checker.specs import Spec
 from typeddev._checker.units import Unit
@@ -47,6 +47,8 @@ class Check:
         report.findings = [finding._replace(scope=self._scope_at(finding.span.line)) for finding in findings]
         report.operations = len(self._operations)
         report.checked = sum(state is True for state in self._operations.values())
+        spans = (self.unit.span(node) for node, state in self._operations.items() if state is not True)
+        report.unchecked = sorted(map(Unchecked, spans))
         blamed = Counter(s.blame for s in self._operations.values() if isinstance(s, Symbol) and s.blame and s.solid)
         report.blind = [Blind(span, subject, count) for (span, subject), count in blamed.most_common()]
         report.reveals = list(self._reveals.values())

@@ -33,8 +33,16 @@ class Project:
     """
 
     def __init__(
-        self, roots: Sequence[str] = (), installed: Sequence[str] = (), *, default_device_known: bool = True
+        self,
+        roots: Sequence[str] = (),
+        installed: Sequence[str] = (),
+        *,
+        default_device_known: bool = True,
+        stub_paths: Sequence[str | os.PathLike[str]] = (),
+        backends: Sequence[str] = ("cuda",),
     ) -> None:
+        self._stub_paths = [os.path.abspath(folder) for folder in stub_paths]
+        self._backends = tuple(backends)
         self._roots = [os.path.abspath(root) for root in roots]
         self._installed = [os.path.abspath(folder) for folder in installed]
         self._default_device_known = default_device_known

@@ -66,6 +66,13 @@ class Blind(NamedTuple):
     operations: int  # how many operations went unchecked because of it
 
 
+class Unchecked(NamedTuple):
+    """An operation with an operand whose device is not known."""
+
+    span: Span  # always in the checked file
+    reason: str = ""  # a clause, such as 'the device of parameter "mask" of "attend" is unknown'
+
+
 class Problem(NamedTuple):
     line: int
     message: str
@@ -79,6 +86,7 @@ class FileReport:
     faults: list[Problem] = field(default_factory=list)  # functions skipped through a fault of typeddev's own
     checked: int = 0  # tensor operations whose operands' devices were all known
     operations: int = 0
+    unchecked: list[Unchecked] = field(default_factory=list)  # `operations - checked` of them, in source order
     blind: list[Blind] = field(default_factory=list)  # most operations first
     reveals: list[Hint] = field(default_factory=list)  # one for each `reveal_type(x)` of a tensor, device or module
     hints: list[Hint] = field(default_factory=list)  # only when asked for

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from typeddev._checker.report import Finding
 from typeddev._checker.source import digest
-from typeddev._config.settings import SettingsError, decode
+from typeddev._config.settings import SettingsError
 
 _VERSION = 1
 _TOOL = "typeddev"
@@ -76,20 +76,20 @@ def _read(file: str) -> Counter[Entry]:
     name = file.removeprefix(os.path.join(os.getcwd(), ""))
     try:
         with open(file, "rb") as stream:
-            text = decode(stream.read())
+            data = stream.read()
     except FileNotFoundError:
         raise SettingsError(f"{name}: There is no such baseline; run typeddev check --write-baseline {name}") from None
     except OSError as error:
         raise SettingsError(f"{name}: Cannot read the baseline: {error.strerror}") from None
-    if not text.strip():
+    if not data.strip():
         raise _DamagedError(f"{name}: The baseline is empty; {_REWRITE}")
     foreign = SettingsError(f"{name}: The file is not a baseline of typeddev's; name another file")
     try:
-        document = json.loads(text)
+        document = json.loads(data)
     except (ValueError, RecursionError) as error:
-        if not re.search(rf'"tool"\s*:\s*"{_TOOL}"', text):
+        if not re.search(rf'"tool"\s*:\s*"{_TOOL}"'.encode(), data):
             raise foreign from None
-        cause = "holds a merge conflict" if "\n<<<<<<< " in text else f"is not valid JSON ({error})"
+        cause = "holds a merge conflict" if b"\n<<<<<<< " in data else f"is not valid JSON ({error})"
         raise _DamagedError(f"{name}: The baseline {cause}; {_REWRITE}") from None
     if not isinstance(document, dict) or document.get("tool") != _TOOL:
         raise foreign

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import functools
+import io
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,20 @@ if TYPE_CHECKING:
 
 FILE_NAMES = ("pyproject.toml", "mypy.ini", ".mypy.ini", "setup.cfg")
 _ROOT_MARKS = (*FILE_NAMES, "setup.py", ".git")
-KEYS = ("select", "ignore", "exclude", "respect-gitignore", "source-roots", "default-device", "baseline", "overrides")
+KEYS = (
+    "select",
+    "ignore",
+    "exclude",
+    "respect-gitignore",
+    "source-roots",
+    "stub-paths",
+    "default-device",
+    "backends",
+    "fail-under",
+    "baseline",
+    "overrides",
+)
+BACKENDS = ("cuda", "mps")
 _OVERRIDE_KEYS = ("paths", "select", "ignore")
 
 
@@ -45,6 +58,9 @@ class Settings:
     default_device_known: bool = True
     baseline: str | None = None  # absolute
     overrides: tuple[Override, ...] = ()
+    stub_paths: tuple[str, ...] = ()  # absolute
+    backends: tuple[str, ...] = ("cuda",)
+    fail_under: float | None = None  # in percent
 
     def shows(self, finding: Finding, path: str | os.PathLike[str]) -> bool:
         """Whether the finding is reported in the file at `path`. Ignore comments are the driver's business."""
@@ -65,9 +81,9 @@ class Settings:
     def excludes(self, path: str | os.PathLike[str], *, folder: bool = False) -> bool:
         return self._matches(self.exclude, path, folder=folder)
 
-    def import_roots(self) -> list[str]:
-        """The folders in which the project's own top-level modules are sought."""
-        usual = (self.root, os.path.join(self.root, "src"))
+    def import_roots(self, projects: Sequence[str] = ()) -> list[str]:
+        """The folders in which top-level modules are sought. `projects` are further roots, nearest first."""
+        usual = [each for top in (*projects, self.root) for each in (top, os.path.join(top, "src"))]
         return list(dict.fromkeys([*self.source_roots, *filter(os.path.isdir, usual)]))
 
     def _matches(self, patterns: tuple[str, ...], path: str | os.PathLike[str], *, folder: bool = False) -> bool:
@@ -90,7 +106,7 @@ def load(start_dir: str | os.PathLike[str] = ".") -> Settings:
     """The nearest settings at or above `start_dir`, within its repository; the defaults if there are none."""
     start = os.path.abspath(start_dir)
     root = None
-    for folder in _upwards(start):
+    for folder in upwards(start):
         if (settings := in_folder(folder)) is not None:
             return settings
         if root is None and is_root(folder):
@@ -100,6 +116,11 @@ def load(start_dir: str | os.PathLike[str] = ".") -> Settings:
 
 def is_root(folder: str) -> bool:
     return any(os.path.exists(os.path.join(folder, mark)) for mark in _ROOT_MARKS)
+
+
+def projects(folder: str) -> tuple[str, ...]:
+    """The roots of the projects that hold the folder, nearest first. A monorepo has one for each part, and its own."""
+    return tuple(filter(is_root, upwards(folder)))
 
 
 def in_folder(folder: str) -> Settings | None:
@@ -116,10 +137,11 @@ def from_file(path: str | os.PathLike[str]) -> Settings | None:
     file = os.path.abspath(path)
     try:
         with open(file, "rb") as stream:
-            text = decode(stream.read())
-        # Another tool's broken file is not ours to complain about.
-        if "typeddev" not in text.lower():
+            data = stream.read()
+        # Another tool's broken file is not ours to complain about. Zeros would hide our name in UTF-16.
+        if b"typeddev" not in data.replace(b"\0", b"").lower():
             return None
+        text = _text(data)
         table = _toml_table(text) if file.endswith(".toml") else _ini_table(text)
         return None if table is None else _build(table, file)
     except OSError as error:
@@ -128,20 +150,30 @@ def from_file(path: str | os.PathLike[str]) -> Settings | None:
         raise SettingsError(f"{file}: {error}") from None
 
 
-def decode(data: bytes) -> str:
-    """A text file as editors and shells save it: with any BOM, any line ends, in Unicode or in Windows' code page."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        text = data.decode("utf-32", "replace")
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    elif len(data) > 1 and data[:2].count(0) == 1:
-        text = data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
-    else:
-        try:
-            text = data.decode("utf-8")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", "replace")
-    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+def _text(data: bytes) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise SettingsError(f"Line {line} is not valid UTF-8; save the file as UTF-8") from None
+
+
+def known_backends(names: Sequence[str], where: str) -> tuple[str, ...]:
+    """Each once and in one order, so that the way they are spelled makes no other report."""
+    for name in names:
+        if name not in BACKENDS:
+            raise _unknown("backend", name, where, BACKENDS)
+    return tuple(name for name in BACKENDS if name in names)
+
+
+def percentage(value: object, where: str) -> float:
+    try:
+        number = float(str(value).strip(" \"'").removesuffix("%"))
+    except ValueError:
+        number = -1
+    if not 0 <= number <= 100:
+        raise SettingsError(f"{where} must be a percentage from 0 to 100, such as 80 or 92.5, not {value!r}")
+    return number
 
 
 def known_codes(names: Sequence[str], where: str) -> tuple[str, ...]:
@@ -159,7 +191,8 @@ def _unknown(kind: str, name: str, where: str, known: Sequence[str]) -> Settings
     return SettingsError(f'Unknown {kind} "{name}" in {where}.{guess} The {kind}s are: {", ".join(known)}')
 
 
-def _upwards(folder: str) -> Iterator[str]:
+def upwards(folder: str) -> Iterator[str]:
+    """The folder and those above it, up to the top of its repository."""
     while True:
         yield folder
         parent = os.path.dirname(folder)
@@ -216,10 +249,9 @@ def _build(table: object, file: str) -> Settings:
     overrides = values.get("overrides", [])
     if not isinstance(overrides, list):
         raise SettingsError("Write each override as [[tool.typeddev.overrides]], with double brackets")
-    source_roots = tuple(os.path.normpath(os.path.join(root, each)) for each in _paths(values, "source-roots"))
-    for folder in source_roots:
-        if not os.path.isdir(folder):
-            raise SettingsError(f'"source-roots" names {folder}, which is not a folder')
+    backends = known_backends(_strings(values, "backends"), '"backends"')
+    if "backends" in values and not backends:
+        raise SettingsError(f'"backends" must name at least one of {", ".join(BACKENDS)}')
     baseline = _paths(values, "baseline")
     if len(baseline) > 1:
         raise SettingsError('"baseline" must name one file')
@@ -230,10 +262,13 @@ def _build(table: object, file: str) -> Settings:
         ignore=_codes(values, "ignore"),
         exclude=_patterns(values, "exclude"),
         respect_gitignore=_word(values, "respect-gitignore", ("true", "false")) == "true",
-        source_roots=source_roots,
+        source_roots=_folders(values, "source-roots", root),
         default_device_known=default_device == "cpu",
         baseline=os.path.normpath(os.path.join(root, baseline[0])) if baseline else None,
         overrides=tuple(map(_override, overrides)),
+        stub_paths=_folders(values, "stub-paths", root),
+        backends=backends or Settings.backends,
+        fail_under=percentage(values["fail-under"], '"fail-under"') if "fail-under" in values else None,
     )
 
 
@@ -286,6 +321,14 @@ def _codes(values: Mapping[str, object], key: str) -> tuple[str, ...]:
 
 def _paths(values: Mapping[str, object], key: str) -> tuple[str, ...]:
     return tuple(path.replace("\\", "/").removeprefix("./") or "." for path in _strings(values, key))
+
+
+def _folders(values: Mapping[str, object], key: str, root: str) -> tuple[str, ...]:
+    folders = tuple(os.path.normpath(os.path.join(root, each)) for each in _paths(values, key))
+    for folder in folders:
+        if not os.path.isdir(folder):
+            raise SettingsError(f'"{key}" names {folder}, which is not a folder')
+    return folders
 
 
 def _patterns(values: Mapping[str, object], key: str) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class SearchPath(NamedTuple):
     roots: tuple[str, ...]
     installed: tuple[str, ...]
+    stub_paths: tuple[str, ...]
 
 
 class Entry(NamedTuple):
@@ -127,7 +128,13 @@ class Analysis:
             # A run that is served from the cache never pays for this import.
             from typeddev._checker.project import Project
 
-            self._project = Project(*self.search_path, default_device_known=self._settings.default_device_known)
+            self._project = Project(
+                self.search_path.roots,
+                self.search_path.installed,
+                default_device_known=self._settings.default_device_known,
+                stub_paths=self.search_path.stub_paths,
+                backends=self._settings.backends,
+            )
             for path, data in self._overlays.items():
                 self._project.overlay(path, source.decode(data))
         return self._project

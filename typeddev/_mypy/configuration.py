@@ -20,7 +20,7 @@ class Configuration(NamedTuple):
     @property
     def identity(self) -> object:
         """Without the project's place, so that projects can share a cache folder, and a moved one keeps its own."""
-        return replace(self.settings, root="", file=None, baseline=None), self.baseline_digest
+        return replace(self.settings, root="", file=None, baseline=None, fail_under=None), self.baseline_digest
 
 
 def read(config_file: str | None) -> Configuration:

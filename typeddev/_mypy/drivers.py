@@ -77,9 +77,10 @@ class Driver:
         self._errors.report(1, None, compatibility.uncooperative(symptom), MISC, origin_span=())
 
     def _search_path(self) -> SearchPath:
-        paths = self._manager.search_paths
-        roots = dict.fromkeys([*self._configuration.settings.import_roots(), *paths.mypy_path, *paths.python_path])
-        return SearchPath(tuple(roots), tuple(dict.fromkeys(paths.package_path)))
+        paths, settings = self._manager.search_paths, self._configuration.settings
+        roots = dict.fromkeys([*settings.import_roots(), *paths.mypy_path, *paths.python_path])
+        stub_paths = dict.fromkeys([*settings.stub_paths, *paths.mypy_path])
+        return SearchPath(tuple(roots), tuple(dict.fromkeys(paths.package_path)), tuple(stub_paths))
 
     def _overlays(self) -> dict[str, bytes]:
         """The unsaved text of an editor (`--shadow-file`), and a program given with `-c`."""

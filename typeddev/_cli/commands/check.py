@@ -25,6 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what to report").add_argument
     add("--select", action="append", default=[], metavar="CODES", help="switch codes on, besides the default ones")
     add("--ignore", action="append", default=[], metavar="CODES", help='switch codes off ("device" is all of them)')
+    add("--backend", action="append", default=[], metavar="NAME", help="check for cuda (default) or mps; may repeat")
+    add("--fail-under", metavar="PERCENT", help="fail if a smaller share of the tensor operations was checked")
     add("--exclude", action="append", default=[], metavar="PATTERN", help="skip files that match, as in .gitignore")
     add("--no-respect-gitignore", action="store_true", help="also check files that git ignores")
     add("--baseline", metavar="FILE", help="report only findings that are not in FILE")

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if importlib.util.find_spec("pygls") is None or importlib.util.find_spec("pygls.lsp.server") is None:
         raise CommandError('The language server needs the "lsp" extra: in a clone of typeddev, pip install ".[lsp]"')
-    environment.installed_folders(".", args.python)  # a wrong path is better refused now than at every keystroke
+    environment.installed_folders((), args.python)  # a wrong path is better refused now than at every keystroke
     from typeddev._cli.editor.server import serve
 
     return serve(args.python)

@@ -32,7 +32,7 @@ class Session:
         self._python = python
         self._buffers: dict[str, Document] = {}
         self._projects: dict[Scope, Project] = {}
-        self._scopes: dict[Settings, Scope] = {}
+        self._scopes: dict[tuple[Settings, tuple[str, ...]], Scope] = {}
         self._digests = Digests()
         self._results: dict[str, Result] = {}
         self._last_parsed: dict[str, Result] = {}
@@ -110,9 +110,10 @@ class Session:
             accepted = Baseline(settings.baseline, settings.root) if settings.baseline else None
         except SettingsError as error:
             trouble = str(error)
-        if settings not in self._scopes:
-            self._scopes[settings] = Scope.of(settings, self._python)
-        scope = self._scopes[settings]
+        key = (settings, discovery.projects_of(os.path.dirname(path)))
+        if key not in self._scopes:
+            self._scopes[key] = Scope.of(*key, self._python)
+        scope = self._scopes[key]
         project = self._project(scope)
         report = project.check(path, hints=True)
         # Not every editor watches files, so a report's own dependencies tell whether it saw the disk as it is now.

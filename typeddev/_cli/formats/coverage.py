@@ -13,10 +13,17 @@ _BEST = 5
 
 
 def render(outcome: Outcome) -> Iterator[str]:
-    """The files with the most unchecked operations come first."""
+    """Every unchecked operation, and then a table in which the files with the most of them come first."""
     reports = [report for report in outcome.reports.values() if report.operations]
     if not reports:
         return
+    for report in reports:
+        for span, reason in report.unchecked:
+            at = outcome.library.place(span)
+            why = reason or "the device of an operand is unknown"
+            yield printable(f"{at.file_and_line}:{at.column}: note: Not checked: {why}")
+    if outcome.checked < outcome.operations:
+        yield ""
     yield "Checked  Operations  File"
     for report in sorted(reports, key=lambda each: each.checked - each.operations):
         share = 100 * report.checked // report.operations

@@ -18,6 +18,8 @@ def render(outcome: Outcome) -> Iterator[str]:
     for place, notes, finding in outcome.diagnostics:
         lines = [finding.message, *(note.message for note in notes)]
         yield _command("error", place, f"typeddev ({finding.code})", lines)
+    for shortfall in outcome.shortfalls:
+        yield f"::error title=typeddev::{_escape(shortfall.message)}"
     yield from outcome.summary()
 
 

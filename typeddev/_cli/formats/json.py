@@ -31,6 +31,10 @@ def render(outcome: Outcome, *, coverage: bool = False) -> Iterator[str]:
         "unreadable": list(map(_notice, outcome.unreadable)),
         "warnings": list(map(_notice, outcome.faults)),
         "reveals": list(map(_notice, outcome.reveals)),
+        "shortfalls": [
+            {"checked": each.checked, "operations": each.operations, "minimum": each.minimum, "message": each.message}
+            for each in outcome.shortfalls
+        ],
         "summary": {
             "files": len(outcome.reports),
             "operations": outcome.operations,
@@ -62,4 +66,6 @@ def _coverage(outcome: Outcome, report: FileReport) -> dict[str, object]:
         {**_place(outcome.library.place(blind.span)), "subject": blind.subject, "operations": blind.operations}
         for blind in report.blind
     ]
-    return {"path": _path(report.path), "operations": report.operations, "checked": report.checked, "unknown": unknown}
+    unchecked = [{**_place(outcome.library.place(span)), "reason": reason} for span, reason in report.unchecked]
+    counts = {"operations": report.operations, "checked": report.checked}
+    return {"path": _path(report.path), **counts, "unknown": unknown, "unchecked": unchecked}

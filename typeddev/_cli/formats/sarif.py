@@ -25,6 +25,7 @@ def render(outcome: Outcome) -> Iterator[str]:
         for level, notices in (("error", outcome.unreadable), ("warning", outcome.faults))
         for place, message in notices
     ]
+    notifications += ({"level": "error", "message": _message(each.message)} for each in outcome.shortfalls)
     driver = {"name": "typeddev", "version": __version__, "rules": list(map(_rule, CODES.values()))}
     run = {
         "tool": {"driver": driver},

@@ -37,6 +37,14 @@ def settings_for(folder: str) -> Settings:
     return settings
 
 
+def projects_of(folder: str) -> tuple[str, ...]:
+    """The roots above a folder, nearest first. A working directory that is in no project stands for one."""
+    found, here = _settings.projects(folder), os.getcwd()
+    if found and folder.startswith(os.path.join(here, "")) and not _settings.projects(here):
+        return (*found, settings_for(here).root)
+    return found
+
+
 def home(paths: Sequence[str]) -> Settings:
     """The settings of the run as a whole: the working directory's project if it holds all of `paths`, else theirs."""
     folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in map(os.path.abspath, paths)]

@@ -6,18 +6,20 @@ import glob
 import os
 import site
 import sys
+from collections.abc import Sequence
 
 from typeddev._cli.workspace.errors import CommandError
 
 
-def installed_folders(root: str, python: str | None = None) -> list[str]:
-    """From `python` if given, else the active environment, the project's `.venv`, or the one that typeddev is in."""
+def installed_folders(roots: Sequence[str], python: str | None = None) -> list[str]:
+    """From `python` if given, else the active environment, the first `.venv` in `roots`, or typeddev's own."""
     if python is not None:
         # An interpreter lies in the environment's bin/ or Scripts/, or at its top under conda on Windows.
         path = os.path.abspath(python)
         prefixes = [os.path.dirname(os.path.dirname(path)), os.path.dirname(path)] if os.path.isfile(path) else [path]
     else:
-        prefixes = [os.environ.get("VIRTUAL_ENV", ""), os.path.join(root, ".venv"), os.environ.get("CONDA_PREFIX", "")]
+        own = [os.path.join(root, ".venv") for root in roots]
+        prefixes = [os.environ.get("VIRTUAL_ENV", ""), *own, os.environ.get("CONDA_PREFIX", "")]
         if sys.prefix != sys.base_prefix and os.environ.get("CONDA_DEFAULT_ENV") == "base":
             prefixes.pop()  # conda's base is active in every shell, whatever the project uses
         if os.environ.get("PRE_COMMIT"):

@@ -6,8 +6,6 @@ import contextlib
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from typeddev._config.settings import decode
-
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
@@ -21,7 +19,11 @@ def read(folder: str) -> tuple[Ignores, ...]:
     lines: list[str] = []
     for name in (".git/info/exclude", ".gitignore"):
         with contextlib.suppress(OSError), open(os.path.join(folder, name), "rb") as file:
-            lines += [line for line in decode(file.read()).split("\n") if line.strip() and not line.startswith("#")]
+            lines += [
+                line
+                for line in file.read().decode("utf-8-sig", "replace").replace("\r", "").split("\n")
+                if line.strip() and not line.startswith("#")
+            ]
     if not lines:
         return ()
     from pathspec import GitIgnoreSpec

@@ -11,7 +11,6 @@ from typing import Any
 
 from typeddev._checker import source
 from typeddev._checker.source import UnreadableError
-from typeddev._config.settings import decode
 
 # Outputs make up most of a notebook, so the limit is on the file; the checker's own limit applies to its code.
 MAX_BYTES = 500_000_000
@@ -61,7 +60,7 @@ def convert(data: bytes) -> Notebook:
     lines: list[str] = []
     origins: list[tuple[int, int]] = []
     shifts: dict[int, int] = {}
-    for number, written in cells(decode(data)):
+    for number, written in cells(data):
         for index, (line, shift) in enumerate(_python(written)):
             code.append(line)
             origins.append((number, index + 1))
@@ -74,11 +73,11 @@ def convert(data: bytes) -> Notebook:
     return Notebook(text, lines, origins, shifts)
 
 
-def cells(text: str) -> list[tuple[int, list[str]]]:
+def cells(data: bytes) -> list[tuple[int, list[str]]]:
     """The number and the lines of each Python cell."""
-    if not text.strip():  # as editors leave a notebook that was created and never saved
+    if not data.strip():  # as editors leave a notebook that was created and never saved
         return []
-    document = _document(text)
+    document = _document(data)
     if _language(document.get("metadata")) not in ("", "python", "python3", "ipython", "ipython3"):
         return []
     found = []
@@ -96,15 +95,18 @@ def cells(text: str) -> list[tuple[int, list[str]]]:
     return found
 
 
-def _document(text: str) -> dict[str, Any]:
-    if text.startswith("version https://git-lfs"):
+def _document(data: bytes) -> dict[str, Any]:
+    if data.startswith(b"version https://git-lfs"):
         raise UnreadableError(1, 'The notebook is a Git LFS pointer; run "git lfs pull", or exclude it')
     try:
-        document = json.loads(text)
+        document = json.loads(data)
     except json.JSONDecodeError as error:
-        conflict = re.search(r"^<{7} ", text, re.MULTILINE)
+        conflict = re.search(rb"^<{7} ", data, re.MULTILINE)
         cause = "it holds an unresolved merge conflict" if conflict else f"{error.msg} (column {error.colno})"
         raise UnreadableError(error.lineno, f"The notebook is not valid JSON: {cause}") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UnreadableError(line, "The notebook is not valid UTF-8; save it as UTF-8") from None
     except (RecursionError, ValueError):
         raise UnreadableError(1, "The notebook's JSON is nested too deeply, or holds too long a number") from None
     version = _inner(document, "nbformat")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from typeddev._checker.report import FileReport, Finding, Problem, Span
-from typeddev._cli.workspace.display import count
+from typeddev._cli.workspace.display import count, printable
 from typeddev._cli.workspace.document import Library, Place
 from typeddev._config.baseline import Baseline
 from typeddev._config.ignore_comments import IgnoreComments
@@ -31,6 +32,30 @@ class Notice(NamedTuple):
     message: str
 
 
+class Shortfall(NamedTuple):
+    """Fewer operations were checked than `fail-under` asks for."""
+
+    checked: int
+    operations: int
+    minimum: float  # in percent
+    source: str  # the option or the setting that asks
+
+    @classmethod
+    def of(cls, reports: Collection[FileReport], minimum: float, source: str) -> Shortfall | None:
+        checked, operations = sum(each.checked for each in reports), sum(each.operations for each in reports)
+        if operations and 100 * checked / operations < minimum:
+            return cls(checked, operations, minimum, source)
+        return None
+
+    @property
+    def message(self) -> str:
+        share = 10_000 * self.checked // self.operations / 100  # rounded down, so that it never looks like enough
+        return (
+            f"Only {share:g}% of the tensor operations were checked, and {self.source} asks for {self.minimum:g}%; "
+            "--coverage lists the others"
+        )
+
+
 @dataclass
 class Outcome:
     library: Library
@@ -39,6 +64,7 @@ class Outcome:
     unreadable: list[Notice] = field(default_factory=list)
     faults: list[Notice] = field(default_factory=list)
     reveals: list[Notice] = field(default_factory=list)
+    shortfalls: list[Shortfall] = field(default_factory=list)
     baselined: int = 0
     outdated: int = 0  # entries of the baseline that matched nothing
     fixed: int | None = None  # None unless fixes were tried
@@ -76,7 +102,7 @@ class Outcome:
 
     @property
     def status(self) -> int:
-        return 2 if self.unreadable else 1 if self.diagnostics else 0
+        return 2 if self.unreadable else 1 if self.diagnostics or self.shortfalls else 0
 
     def summary(self) -> list[str]:
         lines = [] if self.fixed is None else [f"Fixed {count(self.fixed, 'error')}"]
@@ -89,6 +115,7 @@ class Outcome:
             lines.append(f"No longer seen: {count(self.outdated, 'finding')} of the baseline; rewrite it to drop them")
         if self.unreadable:
             lines.append(f"Could not check {count(len(self.unreadable), 'file')}")
+        lines += (printable(each.message) for each in self.shortfalls)
         operations = count(self.operations, "tensor operation")
         return [*lines, f"Checked {self.checked} of {operations} in {count(len(self.reports), 'file')}"]
 

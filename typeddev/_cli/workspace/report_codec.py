@@ -6,9 +6,9 @@ import json
 from typing import Any
 
 from typeddev._checker import report
-from typeddev._checker.report import FileReport, Span
+from typeddev._checker.report import FileReport, Span, Unchecked
 
-_KEPT_APART = ("path", "dependencies", "uses", "fingerprint")
+_KEPT_APART = ("path", "dependencies", "uses", "fingerprint", "unchecked")
 _RECORDS: dict[str, Any] = {name: each for name, each in vars(report).items() if hasattr(each, "_fields")}
 
 
@@ -23,7 +23,10 @@ def dumps(whole: FileReport) -> str:
         return [plain(item) for item in value] if isinstance(value, list) else value
 
     fields = [[name, plain(value)] for name, value in vars(whole).items() if name not in _KEPT_APART]
-    return json.dumps(fields, separators=(",", ":"))
+    # These far outnumber the other records, so they are stored as bare rows.
+    unchecked = [[*span[1:], reason] for span, reason in whole.unchecked]
+    own = whole.unchecked[0].span.path if unchecked else ""  # a notebook's is not its file's
+    return json.dumps([fields, own, unchecked], separators=(",", ":"))
 
 
 def loads(path: str, text: str) -> FileReport:
@@ -33,4 +36,6 @@ def loads(path: str, text: str) -> FileReport:
             items[0] = items[0] or path
         return tuple(items) if name == "tuple" else _RECORDS[name](*items)
 
-    return FileReport(path, **dict(json.loads(text, object_hook=record)))
+    fields, own, rows = json.loads(text, object_hook=record)
+    unchecked = [Unchecked(Span(own, *row[:4]), row[4]) for row in rows]
+    return FileReport(path, **dict(fields), unchecked=unchecked)

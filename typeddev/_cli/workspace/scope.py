@@ -1,12 +1,14 @@
-"""What a file's report depends on besides source: where imports are sought, and the default device."""
+"""What a file's report depends on besides source: where imports are sought, and which devices there are."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from typeddev._checker.report import FileReport
 from typeddev._checker.source import UnreadableError
 from typeddev._cli.workspace import environment, notebook
+from typeddev._config import mypy_path
 from typeddev._config.settings import Settings
 
 if TYPE_CHECKING:
@@ -17,17 +19,33 @@ class Scope(NamedTuple):
     roots: tuple[str, ...]
     installed: tuple[str, ...]
     default_device_known: bool
+    stub_paths: tuple[str, ...]
+    backends: tuple[str, ...]
 
     @classmethod
-    def of(cls, settings: Settings, python: str | None = None) -> Scope:
-        installed = environment.installed_folders(settings.root, python)
-        return cls(tuple(settings.import_roots()), tuple(installed), settings.default_device_known)
+    def of(cls, settings: Settings, projects: Sequence[str], python: str | None = None) -> Scope:
+        """`projects` are the roots above the file, nearest first."""
+        tops = [*projects, settings.root]
+        for_mypy = mypy_path.folders(tops[0], settings.file)
+        return cls(
+            roots=tuple(dict.fromkeys([*settings.import_roots(projects), *for_mypy])),
+            installed=tuple(environment.installed_folders(tops, python)),
+            default_device_known=settings.default_device_known,
+            stub_paths=tuple(dict.fromkeys([*settings.stub_paths, *for_mypy])),
+            backends=settings.backends,
+        )
 
     def project(self) -> Project:
         # A run that finds everything in the cache never pays for importing the checker and its rules.
         from typeddev._checker.project import Project
 
-        return Project(self.roots, self.installed, default_device_known=self.default_device_known)
+        return Project(
+            self.roots,
+            self.installed,
+            default_device_known=self.default_device_known,
+            stub_paths=self.stub_paths,
+            backends=self.backends,
+        )
 
 
 def check_file(project: Project, path: str) -> FileReport:

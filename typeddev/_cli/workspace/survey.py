@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 from collections.abc import Iterator
 from dataclasses import replace
 
+from typeddev._checker.report import FileReport
 from typeddev._cli.workspace import batch, cache, discovery, progress
+from typeddev._cli.workspace.display import relative
 from typeddev._cli.workspace.document import Library, Place
 from typeddev._cli.workspace.errors import CommandError
-from typeddev._cli.workspace.outcome import Notice, Outcome
+from typeddev._cli.workspace.outcome import Notice, Outcome, Shortfall
 from typeddev._cli.workspace.scope import Scope
 from typeddev._codes import CODES, PARENT
 from typeddev._config import settings as _settings
@@ -22,14 +25,17 @@ class Survey:
     def __init__(self, args: argparse.Namespace) -> None:
         self._args = args
         self._codes = Override(None, _codes(args.select, "--select"), _codes(args.ignore, "--ignore"))
+        self._backends = _settings.known_backends(_names(args.backend), "--backend")
+        self._fail_under = None if args.fail_under is None else _settings.percentage(args.fail_under, "--fail-under")
         self._exclude = _settings.known_patterns(args.exclude, "--exclude")
         fixed = _named_settings(args.config) if args.config else None
         self._selection = discovery.select(args.paths, self._adjust, fixed)
         self.home = fixed or discovery.home(args.paths)
-        scopes = {settings: Scope.of(settings, args.python) for settings in set(self._selection.files.values())}
+        scope_of, projects_of = functools.cache(Scope.of), functools.cache(discovery.projects_of)
         self.scopes: dict[Scope, list[str]] = {}
         for path, settings in self._selection.files.items():
-            self.scopes.setdefault(scopes[settings], []).append(path)
+            scope = scope_of(settings, projects_of(os.path.dirname(path)), args.python)
+            self.scopes.setdefault(scope, []).append(path)
         if not (self.scopes or self._selection.excluded or self._selection.unlisted):
             raise CommandError(f"There are no Python files or notebooks in {', '.join(args.paths)}")
 
@@ -40,6 +46,7 @@ class Survey:
             overrides=(*settings.overrides, self._codes),
             exclude=(*settings.exclude, *(_rebased(pattern, settings.root) for pattern in self._exclude)),
             respect_gitignore=settings.respect_gitignore and not self._args.no_respect_gitignore,
+            backends=self._backends or settings.backends,
         )
 
     def warnings(self) -> Iterator[str]:
@@ -67,7 +74,21 @@ class Survey:
         for path, settings in files.items():
             outcome.add(path, reports[path], settings, accepted)
         outcome.outdated = accepted.count(outcome.reports) - outcome.baselined if accepted else 0
+        outcome.shortfalls += filter(None, self._shortfalls(outcome))
         return outcome
+
+    def _shortfalls(self, outcome: Outcome) -> Iterator[Shortfall | None]:
+        """The option holds for all the files together, and a setting for the files that are under it."""
+        if self._fail_under is not None:
+            yield Shortfall.of(outcome.reports.values(), self._fail_under, "--fail-under")
+            return
+        groups: dict[tuple[float, str], list[FileReport]] = {}
+        for path, report in outcome.reports.items():
+            settings = self._selection.files[path]
+            if settings.fail_under is not None and settings.file is not None:
+                groups.setdefault((settings.fail_under, settings.file), []).append(report)
+        for (minimum, file), reports in groups.items():
+            yield Shortfall.of(reports, minimum, f'"fail-under" in {relative(file)}')
 
     def _cache_folder(self) -> str | None:
         if self._args.no_cache:
@@ -78,8 +99,12 @@ class Survey:
         return os.path.abspath(named or os.path.join(root, cache.FOLDER))
 
 
+def _names(options: list[str]) -> list[str]:
+    return [name for option in options for name in option.replace(",", " ").split()]
+
+
 def _codes(options: list[str], where: str) -> tuple[str, ...]:
-    return _settings.known_codes([name for option in options for name in option.replace(",", " ").split()], where)
+    return _settings.known_codes(_names(options), where)
 
 
 def _named_settings(file: str) -> Settings:
