@@ -22,6 +22,16 @@ class RandomStream(Protocol):
         """Have the CPU's kernels draw from this stream."""
 
 
+class Supervisor(Protocol):
+    """Takes a machine's errors in the place of the program, as `pytest --as-gpu-user` does."""
+
+    def made(self, value: torch.Tensor | torch.Generator) -> None:
+        """Told of what is made without passing through a handler."""
+
+    def refused(self, headline: str, action: str, operands: list[tuple[str, Any]], error: type[Exception]) -> None:
+        """Told of each call that a GPU would refuse. The call then runs on the CPU."""
+
+
 class _Selection(threading.local):
     index = 0
 
@@ -30,6 +40,7 @@ class Machine:
     def __init__(self, gpus: int, mismatches: Mismatches | None = None) -> None:
         self.gpus = gpus
         self.mismatches = mismatches  # collects errors in keep-going mode
+        self.supervisor: Supervisor | None = None
         self.selection = _Selection()
         self.generators: tuple[RandomStream, ...] = ()
         self.has_own_streams = False  # whether any generator has ever left the CPU's random stream

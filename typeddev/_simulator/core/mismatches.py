@@ -88,6 +88,9 @@ def report(
     headline: str, action: str, operands: Iterable[tuple[str, Any]], error: type[Exception] = RuntimeError
 ) -> None:
     """Raise the error that a GPU would. In keep-going mode, note it and return."""
+    if (supervisor := machines[-1].supervisor) is not None:
+        supervisor.refused(headline, action, list(operands), error)
+        return
     site = sites.here(action)
     place = sites.where(site, sites.caller_of(site))
     collected = machines[-1].mismatches

@@ -30,6 +30,7 @@ class History(NamedTuple):
     move: Site | None = None
     move_caller: Site | None = None
     moved_from: str = ""
+    origin: Any = None  # a supervisor's own account of the latest birth or move
 
 
 UNSEEN = History()
@@ -104,6 +105,12 @@ def attach(tensor: Tensor, device: str, made: Site | None, history: History) -> 
             tag = GpuTag(device, made, history, 0 if holder is tensor else holder.nbytes())
         holder.__dict__[KEY] = tag
     return tag
+
+
+def retag(tensor: Tensor, device: str, history: History) -> None:
+    """Put a tensor and all its aliases on a GPU, as if they had been made there."""
+    made, holder = tag_of(tensor).made, _holder(tensor)
+    holder.__dict__[KEY] = GpuTag(device, made, history, 0 if holder is tensor else holder.nbytes())
 
 
 def _attach_wrapper(wrapper: Tensor, device: str, made: Site | None, history: History) -> Tag:

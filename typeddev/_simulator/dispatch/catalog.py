@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -43,6 +45,19 @@ _OWN_NAMESPACES = frozenset(
 )
 
 ops: dict[Any, Op] = {}
+_decorators: list[Callable[[Op], Handler]] = []
+
+
+@contextlib.contextmanager
+def decorated(decorate: Callable[[Op], Handler]) -> Iterator[None]:
+    """Within the block, `decorate(op)` takes the place of each operation's handler, at no cost to other runs."""
+    _decorators.append(decorate)
+    ops.clear()
+    try:
+        yield
+    finally:
+        _decorators.remove(decorate)
+        ops.clear()
 
 
 def learn(func: Any) -> Op:
@@ -68,6 +83,8 @@ def learn(func: Any) -> Op:
         is_random=is_python or has_tag(base, torch.Tag.nondeterministic_seeded),
         is_extension=namespace not in _OWN_NAMESPACES,
     )
+    for decorate in _decorators:
+        op.handler = decorate(op)
     return op
 
 

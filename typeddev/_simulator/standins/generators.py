@@ -137,7 +137,10 @@ def _build(device: Any = "cpu") -> Any:
     if not machines or device is None:
         return _Real(device)
     device = parse_device(device)
-    return Generator(device) if device.type in ("cuda", "cpu") else _Real(device)
+    generator = Generator(device) if device.type in ("cuda", "cpu") else _Real(device)
+    if machines[-1].supervisor is not None:
+        machines[-1].supervisor.made(generator)
+    return generator
 
 
 def _set_rng_state(original: Any, new_state: torch.Tensor) -> Any:

@@ -28,6 +28,8 @@ def _stamp(tensor: Tensor, device: str, action: str) -> Tensor:
     with torch._C.DisableTorchFunction():
         history = tags.born(action)
         tags.attach(tensor, device, history.birth, history)
+        if machines and machines[-1].supervisor is not None:
+            machines[-1].supervisor.made(tensor)
     return tensor
 
 
