@@ -5,7 +5,8 @@ Names load on first use, so the checker, the command and the mypy plugin never i
 
 import importlib as _importlib
 from types import ModuleType as _ModuleType
-from typing import TYPE_CHECKING
+
+TYPE_CHECKING = False  # not imported: under `python -m typeddev`, a typing.py in the checked project would be run
 
 __version__ = "0.1.0"
 

@@ -107,3 +107,14 @@ def test_a_failed_write_leaves_the_old_baseline_and_no_litter(accepted, monkeypa
     assert status == 2
     assert "No space left" in err
     assert (accepted.read("base.json"), sorted(os.listdir())) == (old, listing)
+
+
+def test_a_part_of_a_monorepo_keeps_its_baseline_when_the_whole_is_checked(project, monkeypatch):
+    project.write("part/pyproject.toml", '[tool.typeddev]\nbaseline = "accepted.json"\n')
+    project.write("part/a.py", project.bug)
+    project.write("b.py", project.bug)
+    monkeypatch.chdir("part")
+    project.check("--write-baseline", "accepted.json")
+    monkeypatch.chdir("..")
+    assert project.check().errors == ["b.py:7"]
+    assert project.check("part").status == 0

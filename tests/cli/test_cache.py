@@ -190,3 +190,41 @@ def test_several_processes_find_what_one_does(three_files, rechecked, monkeypatc
     assert rechecked() == []  # in this process
     assert three_files.check("--jobs", "1") == alone
     assert rechecked() == ["bad.py"]
+
+
+@pytest.mark.parametrize(
+    ("module", "appearing"),
+    [("space.masks", "space/masks.py"), ("old.space.masks", "old/space/masks.py"), ("masks", "src/masks.py")],
+)
+def test_a_folder_that_appears_is_noticed(project, module, appearing):
+    project.write("old/other.py", "")
+    project.write("net.py", f"import torch\nfrom {module} import mask\ntorch.ones(3).cuda() + mask\n")
+    assert project.check().errors == []
+    project.write(appearing, "import torch\nmask = torch.ones(3)\n")
+    assert project.check().errors == ["net.py:3"]
+
+
+def test_a_stub_that_appears_is_noticed(project):
+    project.write("net.py", "import torch\nfrom masks import mask\ntorch.ones(3).cuda() + mask()\n")
+    assert project.check().errors == []
+    project.write("masks.pyi", "from typeddev import Cpu, Tensor\ndef mask() -> Tensor[Cpu]: ...\n")
+    assert project.check().errors == ["net.py:3"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
+@pytest.mark.parametrize("kind", ["link", "dangling-link", "pipe", "linked-folder"])
+def test_the_cache_touches_nothing_outside_its_folder(project, kind):
+    project.write("a.py", project.bug)
+    notes = project.write("../outside/notes.txt", "mine")
+    cold = project.check()
+    for entry in (project.root / cache.FOLDER).iterdir():
+        entry.unlink()
+        if kind == "pipe":
+            os.mkfifo(entry)
+        elif kind != "linked-folder":
+            entry.symlink_to(notes if kind == "link" else notes.with_name("new.txt"))
+    if kind == "linked-folder":
+        os.rmdir(cache.FOLDER)
+        os.symlink(notes.parent, cache.FOLDER)
+    assert project.check() == cold
+    assert {each.name: each.read_text() for each in notes.parent.iterdir()} == {"notes.txt": "mine"}

@@ -165,6 +165,16 @@ def test_a_read_only_file_is_left_as_it_was(project):
     assert "read-only" in err
 
 
+def test_a_fix_that_stops_half_way_names_the_files_that_it_changed(project):
+    for name in "abcd":
+        project.write(f"{name}.py", project.bug).chmod(0o444 if name == "c" else 0o644)
+    status, _, err = project.check("--fix")
+    assert [project.read(f"{name}.py") != project.bug for name in "abcd"] == [True, True, False, False]
+    assert status == 2
+    assert "Cannot fix c.py" in err
+    assert "Fixed before that: a.py, b.py. No other file was changed" in err
+
+
 def test_a_notebook_changes_only_in_the_mended_lines(project):
     def save(line):
         prose = {"cell_type": "markdown", "metadata": {"source": "é"}, "source": ['"source": é']}

@@ -91,6 +91,22 @@ def test_sarif(project):
     assert not sarif(project)["invocations"][0]["executionSuccessful"]
 
 
+def test_sarif_names_a_finding_alike_from_any_folder_and_on_any_line(project, monkeypatch):
+    def identities():
+        results = sarif(project)["results"]
+        files = [each["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] for each in results]
+        return files, [each["partialFingerprints"] for each in results]
+
+    twice = 'import torch\na = torch.ones(3, device="cuda")\n' + "print(a + torch.ones(3))\n" * 2
+    project.write("service/a.py", twice)
+    files, (first, second) = before = identities()
+    assert files == ["service/a.py"] * 2
+    assert first != second
+    project.write("service/a.py", f"import os\n{twice}")
+    monkeypatch.chdir("service")
+    assert identities() == before
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows allows no such name")
 def test_a_file_name_stays_text_in_every_format(project):
     project.write(ODD_NAME, TWO_ORIGINS)

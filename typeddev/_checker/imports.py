@@ -93,7 +93,7 @@ class Imports:
 
     def _top(self, importer: Unit, name: str) -> Namespace | None:
         beside = top = importer.folder
-        while self._files.exists(os.path.join(top, "__init__.py")) and os.path.dirname(top) != top:
+        while self._exists(os.path.join(top, "__init__.py")) and os.path.dirname(top) != top:
             top = os.path.dirname(top)
         own = [] if importer.is_installed else list(dict.fromkeys([top, beside, *self._roots]))
         bare = None  # a folder without `__init__.py` counts only if nothing else has the name
@@ -116,15 +116,19 @@ class Imports:
             return package
         if path := self._file(base, is_installed):
             return Namespace(dotted, path, None, is_installed)
-        return package if self._files.exists(base) else None
+        return package if self._exists(base) else None
 
     def _package(self, dotted: str, folder: str, is_installed: bool) -> Namespace:
         return Namespace(dotted, self._file(os.path.join(folder, "__init__"), is_installed), folder, is_installed)
 
     def _file(self, base: str, is_installed: bool) -> str | None:
         for suffix in (".pyi", ".py") if is_installed else (".py", ".pyi"):
-            if self._files.exists(base + suffix):
+            if self._exists(base + suffix):
                 return base + suffix
-            if suffix == ".py":
-                self.dependencies.setdefault(base + suffix, "")
         return None
+
+    def _exists(self, path: str) -> bool:
+        if self._files.exists(path):
+            return True
+        self.dependencies.setdefault(path, "")
+        return False

@@ -83,6 +83,7 @@ class FileReport:
     path: str
     findings: list[Finding] = field(default_factory=list)  # of every code, in source order; callers filter
     unreadable: Problem | None = None  # why the file could not be checked at all
+    unparsed: list[Problem] = field(default_factory=list)  # a notebook's skipped cells; the command fills it
     faults: list[Problem] = field(default_factory=list)  # functions skipped through a fault of typeddev's own
     checked: int = 0  # tensor operations whose operands' devices were all known
     operations: int = 0

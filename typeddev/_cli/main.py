@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import TextIO
 
 from typeddev import __version__
 from typeddev._cli.workspace.display import printable
@@ -30,16 +32,20 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _dispatch(words)
         except CommandError as error:
             return _fail(str(error))
+    sys.stderr = sys.stderr or io.StringIO()  # Python has None for a stream that the caller closed
+    if sys.stdout is None:
+        return _fail("Standard output is closed; to drop the output, redirect it to /dev/null")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _dispatch(words)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        _give_up_output()
+        _give_up(sys.stdout)
+        _give_up(sys.stderr)
         return 141
     except (CommandError, SettingsError, OSError) as error:
-        _give_up_output()
+        _give_up(sys.stdout)
         return _fail(str(error))
     except KeyboardInterrupt:
         return 130
@@ -50,16 +56,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str) -> int:
-    print(f"typeddev: error: {printable(message)}", file=sys.stderr)
+    with contextlib.suppress(OSError):
+        print(f"typeddev: error: {printable(message)}", file=sys.stderr)
+    _give_up(sys.stderr)
     return 2
 
 
-def _give_up_output() -> None:
+def _give_up(stream: TextIO) -> None:
     """If it cannot be written, as on a full disk, Python would complain again when it flushes at exit."""
     try:
-        sys.stdout.flush()
+        stream.flush()
     except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _dispatch(words: list[str]) -> int:

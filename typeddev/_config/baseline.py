@@ -55,6 +55,9 @@ class Baseline:
     def __init__(self, file: str, root: str) -> None:
         self._root = root
         self._entries = _read(file)
+        self._counts = Counter[str]()
+        for key, number in self._entries.items():
+            self._counts[key.path] += number
 
     def new(self, findings: Iterable[Finding], path: str, lines: Sequence[str]) -> list[Finding]:
         """Of a file's findings. An entry accepts as many as it counted, so one more copy of an old bug is new."""
@@ -67,9 +70,9 @@ class Baseline:
                 found.append(finding)
         return found
 
-    def count(self, paths: Iterable[str]) -> int:
-        names = {_name(path, self._root) for path in paths}
-        return sum(number for key, number in self._entries.items() if key.path in names)
+    def count(self, path: str) -> int:
+        """How many findings are accepted in the file."""
+        return self._counts[_name(path, self._root)]
 
 
 def _read(file: str) -> Counter[Entry]:

@@ -11,6 +11,7 @@ from typeddev._checker import source
 
 # Clocks on some file systems tick this slowly, so a younger file could change again and keep its times.
 _SETTLED_NS = 2_000_000_000
+_FOLDER = "folder"
 
 
 class Digests:
@@ -20,13 +21,13 @@ class Digests:
         self.learned = False
 
     def of(self, path: str) -> str:
-        """As in `FileReport.dependencies`: "" when there is no file to read."""
+        """As in `FileReport.dependencies`: "" when there is nothing to read, but a folder is something."""
         try:
             status = os.stat(path)
         except (OSError, ValueError):
             return ""
         if not stat.S_ISREG(status.st_mode):
-            return ""
+            return _FOLDER if stat.S_ISDIR(status.st_mode) else ""
         signature = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
         if path in self.known and self.known[path][0] == signature:
             return self.known[path][1]

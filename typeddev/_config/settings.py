@@ -118,6 +118,12 @@ def is_root(folder: str) -> bool:
     return any(os.path.exists(os.path.join(folder, mark)) for mark in _ROOT_MARKS)
 
 
+def repository(folder: str) -> str | None:
+    """The top of the git repository that holds the folder."""
+    *_, top = upwards(folder)
+    return top if os.path.exists(os.path.join(top, ".git")) else None
+
+
 def projects(folder: str) -> tuple[str, ...]:
     """The roots of the projects that hold the folder, nearest first. A monorepo has one for each part, and its own."""
     return tuple(filter(is_root, upwards(folder)))

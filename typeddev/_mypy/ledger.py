@@ -31,8 +31,9 @@ class Ledger:
         entry = self._entry(path)
         with contextlib.suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
-            draft = entry.with_suffix(f".{os.getpid()}")
-            draft.write_text(json.dumps({"key": self._key, "inputs": result.inputs, "digest": result.digest}))
+            draft = entry.with_suffix(f".{os.urandom(6).hex()}")
+            with draft.open("x") as file:  # which follows no link
+                file.write(json.dumps({"key": self._key, "inputs": result.inputs, "digest": result.digest}))
             draft.replace(entry)
         return result.digest
 

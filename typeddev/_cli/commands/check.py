@@ -91,12 +91,9 @@ def _warn_unreadable(outcome: Outcome) -> None:
 def _fix(survey: Survey, outcome: Outcome) -> Outcome:
     from typeddev._cli.fixing import files
 
-    fixed = 0
-    for scope, paths in survey.scopes.items():
-        changes, repaired = files.plan(scope, paths, outcome)
-        for change in changes:
-            files.write(change)
-        fixed += repaired
+    plans = [files.plan(scope, paths, outcome) for scope, paths in survey.scopes.items()]
+    files.write([change for changes, _ in plans for change in changes])
+    fixed = sum(repaired for _, repaired in plans)
     outcome = survey.run() if fixed else outcome
     outcome.fixed = fixed
     return outcome

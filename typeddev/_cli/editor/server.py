@@ -7,6 +7,7 @@ import contextlib
 import gc
 import logging
 import os
+import sys
 from typing import Any
 
 from lsprotocol import types
@@ -37,8 +38,10 @@ def serve(python: str | None) -> int:
     gc.set_threshold(50_000, 20, 100)
     logging.getLogger("pygls").setLevel(logging.ERROR)
     editor = _Editor(Session(python))
-    editor.server.start_io()
-    return 0
+    # pygls closes the stream that it is given.
+    with contextlib.suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        editor.server.start_io(stdout=output)
+    return 0 if editor.is_shut_down else 1  # as the protocol asks
 
 
 class _Editor:
@@ -48,9 +51,11 @@ class _Editor:
         self._unpublished: set[str] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._trouble: str | None = None
+        self.is_shut_down = False
         self.server = LanguageServer("typeddev", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
         actions = types.CodeActionOptions([types.CodeActionKind.QuickFix, _FIX_ALL])
         self._on(types.INITIALIZED, self._watch_files)
+        self._on(types.SHUTDOWN, self._shut_down)
         self._on(types.TEXT_DOCUMENT_DID_OPEN, self._edited)
         self._on(types.TEXT_DOCUMENT_DID_CHANGE, self._edited)
         self._on(types.TEXT_DOCUMENT_DID_CLOSE, self._closed)
@@ -86,6 +91,10 @@ class _Editor:
             options = types.DidChangeWatchedFilesRegistrationOptions(watchers)
             registration = types.Registration("typeddev-files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
             self.server.client_register_capability(types.RegistrationParams([registration]))
+
+    def _shut_down(self, _: object) -> None:
+        self.is_shut_down = True
+        self._unpublished.clear()
 
     def _edited(self, params: types.DidOpenTextDocumentParams | types.DidChangeTextDocumentParams) -> None:
         uri = params.text_document.uri

@@ -103,11 +103,11 @@ class Session:
                 project.overlay(each, self._buffers[each].text if each in self._buffers else None)
 
     def _check(self, path: str) -> Result:
-        trouble, accepted = None, None
+        trouble, accepted = None, []
         settings = Settings(os.path.dirname(path))
         try:
             settings = discovery.settings_for(os.path.dirname(path))
-            accepted = Baseline(settings.baseline, settings.root) if settings.baseline else None
+            accepted = [Baseline(settings.baseline, settings.root)] if settings.baseline else []
         except SettingsError as error:
             trouble = str(error)
         key = (settings, discovery.projects_of(os.path.dirname(path)))

@@ -43,7 +43,21 @@ def plan(scope: Scope, paths: Sequence[str], outcome: Outcome) -> tuple[list[Cha
     return sorted(changes.values()), repaired
 
 
-def write(change: Change) -> None:
+def write(changes: Sequence[Change]) -> None:
+    """If it stops half way, the error names the files that were changed by then."""
+    written: list[str] = []
+    try:
+        for change in changes:
+            _write(change)
+            written.append(relative(change.path))
+    except (CommandError, KeyboardInterrupt) as error:
+        if not written:
+            raise
+        cause = str(error) or "Interrupted"
+        raise CommandError(f"{cause}. Fixed before that: {', '.join(written)}. No other file was changed") from None
+
+
+def _write(change: Change) -> None:
     try:
         if document.read(change.path) != change.old:
             raise CommandError(f"{relative(change.path)} changed during the check, and was left alone; run again")

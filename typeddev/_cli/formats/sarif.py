@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
 from typeddev import __version__
+from typeddev._checker.source import digest
 from typeddev._cli.formats.code_pages import markdown, plain
-from typeddev._cli.workspace.display import relative
 from typeddev._cli.workspace.document import Place
 from typeddev._cli.workspace.outcome import Diagnostic, Outcome
 from typeddev._codes import CODES, Code
+from typeddev._config import baseline, settings
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _BASE = "%SRCROOT%"
 
 
 def render(outcome: Outcome) -> Iterator[str]:
+    # Code scanning counts paths from the top of the repository, whatever the working directory.
+    top = os.path.join(settings.repository(os.getcwd()) or os.getcwd(), "")
     notifications = [
-        {"level": level, "message": _message(message), "locations": [_location(place)]}
+        {"level": level, "message": _message(message), "locations": [_location(place, top)]}
         for level, notices in (("error", outcome.unreadable), ("warning", outcome.faults))
         for place, message in notices
     ]
@@ -30,9 +34,12 @@ def render(outcome: Outcome) -> Iterator[str]:
     run = {
         "tool": {"driver": driver},
         "invocations": [{"executionSuccessful": not outcome.unreadable, "toolExecutionNotifications": notifications}],
-        "originalUriBaseIds": {_BASE: {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
+        "originalUriBaseIds": {_BASE: {"uri": Path(top).as_uri().removesuffix("/") + "/"}},
         "columnKind": "unicodeCodePoints",
-        "results": list(map(_result, outcome.diagnostics)),
+        "results": [
+            {**_result(diagnostic, top), "partialFingerprints": {"typeddev/v1": fingerprint}}
+            for diagnostic, fingerprint in zip(outcome.diagnostics, _fingerprints(outcome, top), strict=True)
+        ],
         "properties": {"operations": outcome.operations, "checked": outcome.checked},
     }
     yield json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
@@ -48,7 +55,16 @@ def _rule(code: Code) -> dict[str, object]:
     }
 
 
-def _result(diagnostic: Diagnostic) -> dict[str, object]:
+def _fingerprints(outcome: Outcome, top: str) -> Iterator[str]:
+    """A finding is known as a baseline knows it, so it stays the same alert when its line moves."""
+    seen = Counter[baseline.Entry]()
+    for place, _, finding in outcome.diagnostics:
+        entry = baseline.entry(finding, place.path, outcome.library[place.path].lines, top)
+        seen[entry] += 1
+        yield f"{digest(json.dumps(entry).encode())}:{seen[entry]}"
+
+
+def _result(diagnostic: Diagnostic, top: str) -> dict[str, object]:
     place, notes, finding = diagnostic
     start = "" if place.cell is None else f"Cell {place.cell}, line {place.line}: "
     return {
@@ -56,9 +72,9 @@ def _result(diagnostic: Diagnostic) -> dict[str, object]:
         "ruleIndex": list(CODES).index(finding.code),
         "level": "error",
         "message": _message("\n".join([start + finding.message, *(note.message for note in notes)])),
-        "locations": [_location(place)],
+        "locations": [_location(place, top)],
         "relatedLocations": [
-            {"id": number, **_location(note.place), "message": _message(note.message)}
+            {"id": number, **_location(note.place, top), "message": _message(note.message)}
             for number, note in enumerate(notes)
             if note.place
         ],
@@ -70,8 +86,8 @@ def _message(text: str) -> dict[str, str]:
     return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "\\](")}
 
 
-def _location(place: Place) -> dict[str, object]:
-    path = relative(place.path)
+def _location(place: Place, top: str) -> dict[str, object]:
+    path = place.path.removeprefix(top)
     if os.path.isabs(path):
         artifact = {"uri": Path(path).as_uri()}
     else:

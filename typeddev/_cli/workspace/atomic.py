@@ -8,8 +8,8 @@ import os
 import stat
 
 
-def write(path: str, data: bytes, *, durable: bool = True) -> None:
-    """A link stays a link, and the file keeps its permissions. Raises `OSError`."""
+def write(path: str, data: bytes) -> None:
+    """For a user's file: a link stays a link, and the file keeps its permissions. Raises `OSError`."""
     target = os.path.realpath(path)
     old = os.stat(target) if os.path.exists(target) else None
     if old is not None and not stat.S_ISREG(old.st_mode):
@@ -17,6 +17,15 @@ def write(path: str, data: bytes, *, durable: bool = True) -> None:
     # A rename needs only the folder's permission, and would override the file's.
     if old is not None and not (old.st_mode & 0o222 and os.access(target, os.W_OK)):
         raise OSError(errno.EACCES, "The file is read-only")
+    _replace(target, data, old, durable=True)
+
+
+def overwrite(path: str, data: bytes) -> None:
+    """For a file of our own: whatever has its name goes, and no link is followed. Raises `OSError`."""
+    _replace(path, data, None, durable=False)
+
+
+def _replace(target: str, data: bytes, old: os.stat_result | None, *, durable: bool) -> None:
     scratch = os.path.join(os.path.dirname(target), f".typeddev-{os.urandom(6).hex()}.tmp")
     try:
         with open(scratch, "xb") as file:

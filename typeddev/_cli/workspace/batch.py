@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import sys
@@ -96,8 +97,9 @@ def _check_in_parallel(alone: _Checker, shares: list[list[str]], workers: int) -
     may_fork = _PLATFORM == "linux" and threading.active_count() == 1
     try:
         context = multiprocessing.get_context("fork" if may_fork else "spawn")
-        pool = futures.ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(alone.scope,))
-        pending = [pool.submit(_check_share, share) for share in shares]
+        with _safe_path():
+            pool = futures.ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(alone.scope,))
+            pending = [pool.submit(_check_share, share) for share in shares]
     except (OSError, NotImplementedError):  # some sandboxes have no semaphores or no processes to spare
         yield from (alone.check(path) for share in shares for path in share)
         return
@@ -110,13 +112,37 @@ def _check_in_parallel(alone: _Checker, shares: list[list[str]], workers: int) -
         pool.shutdown(cancel_futures=True)
 
 
+@contextlib.contextmanager
+def _safe_path() -> Iterator[None]:
+    """A spawned Python would import from the working directory first, and so could run the checked code."""
+    was_set = bool(os.environ.get("PYTHONSAFEPATH"))
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ["PYTHONSAFEPATH"]
+
+
 _worker: _Checker
 
 
 def _start_worker(scope: Scope) -> None:
+    import threading
+
     global _worker
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it at once, with no traceback
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     _worker = _Checker(scope)
+
+
+def _end_with_parent() -> None:
+    """However the command ends, even by SIGKILL, it leaves no worker behind."""
+    import multiprocessing
+
+    if (parent := multiprocessing.parent_process()) is not None:
+        parent.join()
+        os._exit(1)
 
 
 def _check_share(paths: list[str]) -> list[FileReport]:

@@ -44,7 +44,8 @@ class Cache:
         self._changes: dict[_Input, set[str]] = {}
         self._is_changed = False
         with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
-            self._load()
+            if os.path.isfile(self._path):  # reading a pipe would never end
+                self._load()
 
     def _seal(self, body: bytes) -> bytes:
         return f"typeddev cache {_VERSION} {digest(self._maker + body)}".encode()
@@ -124,7 +125,7 @@ class Cache:
         body = _compact([known, inputs, fingerprints, entries]).encode()
         with contextlib.suppress(OSError):
             _make_folder(os.path.dirname(self._path))
-            atomic.write(self._path, self._seal(body) + b"\n" + body, durable=False)
+            atomic.overwrite(self._path, self._seal(body) + b"\n" + body)
 
 
 def _compact(value: object) -> str:
@@ -136,7 +137,7 @@ def _make_folder(folder: str) -> None:
     if not os.path.isdir(folder):
         os.makedirs(folder, exist_ok=True)
         for name, content in _MARKERS.items():
-            atomic.write(os.path.join(folder, name), content, durable=False)
+            atomic.overwrite(os.path.join(folder, name), content)
 
 
 def _checker_digest() -> str:

@@ -86,7 +86,7 @@ def _walk(
     top: str, settings: Settings, adjust: Callable[[Settings], Settings] | None, selection: Selection
 ) -> Iterator[tuple[str, Settings]]:
     """Links to folders are not followed, so no cycle is either. Without `adjust`, nested settings are not read."""
-    pending = [(top, settings, gitignore.above(top))]
+    pending = [(top, settings, gitignore.below(top))]
     while pending:
         folder, settings, ignores = pending.pop()
         try:
@@ -101,16 +101,13 @@ def _walk(
             if adjust and not entries.keys().isdisjoint(_settings.FILE_NAMES):
                 nested = _settings.in_folder(folder)
                 settings = adjust(nested) if nested else settings
-            if ".git" in entries:
-                ignores = ()
-        if ".gitignore" in entries or ".git" in entries:
-            ignores = (*ignores, *gitignore.read(folder))
+            ignores = ignores.inside(folder, entries)
         for name, entry in entries.items():
             is_folder = entry.is_dir(follow_symlinks=False)
             if name.startswith(".") or (name in _SKIPPED if is_folder else not name.endswith(SUFFIXES)):
                 continue
             if settings.excludes(entry.path, folder=is_folder) or (
-                settings.respect_gitignore and gitignore.ignored(ignores, entry.path, folder=is_folder)
+                settings.respect_gitignore and ignores.covers(entry.path, folder=is_folder)
             ):
                 selection.excluded += 1
             elif is_folder:

@@ -1,26 +1,20 @@
-"""Read a Jupyter notebook as one Python module, line for line, so that each finding maps back to its cell."""
+"""Read a Jupyter notebook as one Python module, with the way back from each of its lines to its cell."""
 
 from __future__ import annotations
 
 import json
 import re
-import textwrap
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 from typeddev._checker import source
+from typeddev._checker.report import Problem
 from typeddev._checker.source import UnreadableError
+from typeddev._cli.workspace import magics
 
 # Outputs make up most of a notebook, so the limit is on the file; the checker's own limit applies to its code.
 MAX_BYTES = 500_000_000
-# The body of these cell magics is Python that runs in the notebook's namespace.
-_PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "typeddev"})
 _MODULE_SUFFIX = "-ipynb.py"
-_ESCAPE = re.compile(r"\s*([%!?]|[\w.*]+\?{1,2}\s*$)")
-_CAPTURE = re.compile(r"(\s*[\w.,()\[\] ]+=\s*)(!|%[A-Za-z])")
-_TIMED = re.compile(r"\s*%time\s+(?=[^\s-])")
-_AUTOMAGIC = re.compile(r"\s*(pip|conda|mamba|uv|cd|ls|pwd|cat|cp|mv|rm|mkdir|env|run|load_ext|matplotlib)\s+[^\s=(]")
 
 
 @dataclass(frozen=True)
@@ -29,6 +23,7 @@ class Notebook:
     lines: list[str]  # as the user wrote them, one for each line of `text`
     origins: list[tuple[int, int]]  # for each line, its cell (from 1, among all cells) and its line in the cell
     shifts: dict[int, int]  # for a line that lost a prefix or an indentation, by how many characters
+    unparsed: list[Problem]  # a syntax error for each cell that was left blank
 
 
 def is_notebook(path: str) -> bool:
@@ -60,17 +55,22 @@ def convert(data: bytes) -> Notebook:
     lines: list[str] = []
     origins: list[tuple[int, int]] = []
     shifts: dict[int, int] = {}
+    unparsed: list[Problem] = []
+    translator = magics.Translator()
     for number, written in cells(data):
-        for index, (line, shift) in enumerate(_python(written)):
-            code.append(line)
-            origins.append((number, index + 1))
-            if shift:
-                shifts[len(code)] = shift
-        lines += written
+        python, problem = translator.cell(written)
+        if problem is not None:
+            unparsed.append(problem._replace(line=len(code) + problem.line))
+        for line in python:
+            code.append(line.text)
+            lines.append(written[line.number - 1])
+            origins.append((number, line.number))
+            if line.shift:
+                shifts[len(code)] = line.shift
     text = "".join(f"{line}\n" for line in code)
     if len(text) > source.MAX_BYTES:
         raise UnreadableError(1, f"The notebook's code is larger than the limit of {source.MAX_BYTES:,} bytes")
-    return Notebook(text, lines, origins, shifts)
+    return Notebook(text, lines, origins, shifts, unparsed)
 
 
 def cells(data: bytes) -> list[tuple[int, list[str]]]:
@@ -128,57 +128,3 @@ def _inner(value: object, *keys: str) -> object:
 def _language(metadata: object) -> str:
     named = _inner(metadata, "language_info", "name") or _inner(metadata, "kernelspec", "language")
     return named.strip().lower() if isinstance(named, str) else ""
-
-
-def _python(written: list[str]) -> list[tuple[str, int]]:
-    """Each line as plain Python, with the number of characters that were cut from its start."""
-    lines = list(written)
-    for index, line in enumerate(lines):
-        if line.lstrip().startswith("%%"):
-            if "".join(line.lstrip()[2:].split()[:1]) not in _PYTHON_CELL_MAGICS:
-                return [("", 0)] * len(lines)
-            lines[index] = ""
-        elif line.strip() and not line.lstrip().startswith("#"):
-            break
-    # IPython runs a cell that is indented as a whole.
-    dedented = textwrap.dedent("\n".join(lines)).split("\n")
-    shifts = [len(old) - len(new) if new else 0 for old, new in zip(lines, dedented, strict=True)]
-    lines = dedented
-    # Only a line that Python refuses is taken for a magic, so "%" and "!=" in strings and brackets stay as they are.
-    while (failed := _first_error(lines)) is not None:
-        suspects = chain((failed, max(failed - 1, 0)), range(len(lines)))
-        magic = next((each for each in suspects if _is_magic(lines[each])), None)
-        if magic is None:
-            break  # a real syntax error, which the checker reports
-        shifts[magic] += _replace_magic(lines, magic)
-    return list(zip(lines, shifts, strict=True))
-
-
-def _first_error(lines: list[str]) -> int | None:
-    try:
-        source.parse("\n".join(lines))
-    except UnreadableError as error:
-        return min(error.problem.line, len(lines)) - 1
-    return None
-
-
-def _is_magic(line: str) -> bool:
-    return bool(_ESCAPE.match(line) or _CAPTURE.match(line) or (_AUTOMAGIC.match(line) and not _parses(line)))
-
-
-def _parses(line: str) -> bool:
-    return _first_error([line.strip()]) is None
-
-
-def _replace_magic(lines: list[str], index: int) -> int:
-    line = lines[index]
-    indent = line[: len(line) - len(line.lstrip())]
-    if (timed := _TIMED.match(line)) and _parses(line[timed.end() :]):
-        lines[index] = indent + line[timed.end() :]
-        return timed.end() - len(indent)
-    captured = _CAPTURE.match(line)
-    lines[index] = f"{captured[1]}get_ipython()" if captured else f"{indent}pass"
-    while line.endswith("\\") and index + 1 < len(lines):
-        index += 1
-        line, lines[index] = lines[index], ""
-    return 0

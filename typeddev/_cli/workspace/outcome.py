@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -69,14 +70,18 @@ class Outcome:
     outdated: int = 0  # entries of the baseline that matched nothing
     fixed: int | None = None  # None unless fixes were tried
 
-    def add(self, path: str, report: FileReport, settings: Settings, baseline: Baseline | None = None) -> None:
+    def add(self, path: str, report: FileReport, settings: Settings, baselines: Sequence[Baseline] = ()) -> None:
         if report.unreadable is not None:
             self.unreadable.append(Notice(self._line(path, report.unreadable), report.unreadable.message))
             return
         self.reports[path] = report
+        self.unreadable += (Notice(self._line(path, each), each.message) for each in report.unparsed)
         shown = _shown(path, report, settings, self.library)
-        new = baseline.new(shown, path, self.library[path].lines) if baseline and shown else shown
+        new = shown
+        for baseline in baselines if shown else ():
+            new = baseline.new(new, path, self.library[path].lines)
         self.baselined += len(shown) - len(new)
+        self.outdated += max(max((each.count(path) for each in baselines), default=0) - len(shown) + len(new), 0)
         self.diagnostics += map(self._diagnostic, new)
         self.faults += (Notice(self._line(path, fault), fault.message) for fault in report.faults)
         for reveal in report.reveals:
@@ -114,7 +119,8 @@ class Outcome:
         if self.outdated:
             lines.append(f"No longer seen: {count(self.outdated, 'finding')} of the baseline; rewrite it to drop them")
         if self.unreadable:
-            lines.append(f"Could not check {count(len(self.unreadable), 'file')}")
+            parts = Counter("cell" if place.path in self.reports else "file" for place, _ in self.unreadable)
+            lines.append(f"Could not check {' and '.join(count(number, noun) for noun, number in parts.items())}")
         lines += (printable(each.message) for each in self.shortfalls)
         operations = count(self.operations, "tensor operation")
         return [*lines, f"Checked {self.checked} of {operations} in {count(len(self.reports), 'file')}"]

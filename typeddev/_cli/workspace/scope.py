@@ -53,13 +53,13 @@ def check_file(project: Project, path: str) -> FileReport:
     if not notebook.is_notebook(path):
         return project.check(path, fingerprint=True)
     try:
-        text = notebook.convert(notebook.read(path)).text
+        converted = notebook.convert(notebook.read(path))
     except UnreadableError as error:
         return FileReport(path, unreadable=error.problem)
     module = notebook.module_path(path)
-    project.overlay(module, text)
+    project.overlay(module, converted.text)
     report = project.check(module)
     project.overlay(module, None)
-    report.path = path
+    report.path, report.unparsed = path, converted.unparsed
     report.dependencies.pop(module, None)
     return report

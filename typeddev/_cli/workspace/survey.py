@@ -60,8 +60,10 @@ class Survey:
 
     def run(self) -> Outcome:
         args, files = self._args, self._selection.files
-        file = os.path.abspath(args.baseline) if args.baseline else self.home.baseline
-        accepted = Baseline(file, self.home.root) if file and not (args.no_baseline or args.write_baseline) else None
+        read = functools.cache(Baseline)
+        accepted = {
+            each: [read(*named) for named in sorted(self._baselines(each))] for each in dict.fromkeys(files.values())
+        }
         jobs, folder = args.jobs or batch.default_jobs(), self._cache_folder()
         checking = (
             report
@@ -72,10 +74,17 @@ class Survey:
         outcome = Outcome(Library(files))
         outcome.unreadable += (Notice(Place(path, 1), reason) for path, reason in self._selection.unlisted.items())
         for path, settings in files.items():
-            outcome.add(path, reports[path], settings, accepted)
-        outcome.outdated = accepted.count(outcome.reports) - outcome.baselined if accepted else 0
+            outcome.add(path, reports[path], settings, accepted[settings])
         outcome.shortfalls += filter(None, self._shortfalls(outcome))
         return outcome
+
+    def _baselines(self, settings: Settings) -> set[tuple[str, str]]:
+        """Each as its file and the root that its paths count from. A part of a monorepo may have one of its own."""
+        if self._args.no_baseline or self._args.write_baseline:
+            return set()
+        if self._args.baseline:
+            return {(os.path.abspath(self._args.baseline), self.home.root)}
+        return {(each.baseline, each.root) for each in (settings, self.home) if each.baseline}
 
     def _shortfalls(self, outcome: Outcome) -> Iterator[Shortfall | None]:
         """The option holds for all the files together, and a setting for the files that are under it."""
@@ -96,7 +105,9 @@ class Survey:
         named = self._args.cache_dir or os.environ.get("TYPEDDEV_CACHE_DIR")
         # Code that is no project, such as an installed package, is not written to.
         root = self.home.root if _settings.is_root(self.home.root) else os.getcwd()
-        return os.path.abspath(named or os.path.join(root, cache.FOLDER))
+        usual = os.path.join(root, cache.FOLDER)
+        # A link there came with the checked project, and could lead anywhere.
+        return os.path.abspath(named) if named else None if os.path.islink(usual) else usual
 
 
 def _names(options: list[str]) -> list[str]:
