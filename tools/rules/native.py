@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +38,14 @@ NUMBERS_AS_TENSORS = {"add", "sub", "subtract", "mul", "multiply", "div", "divid
 WAITING_TAGS = {"data_dependent_output", "dynamic_output_shape"}
 
 
+@cache
+def native_yaml() -> Any:
+    folder = PACKAGED / "ATen/native"
+    return bindings.parse_native_yaml(str(folder / "native_functions.yaml"), str(folder / "tags.yaml"))
+
+
 def native_rules() -> dict[str, tuple[Overload, ...]]:
-    yaml = PACKAGED / "ATen/native"
-    functions = bindings.parse_native_yaml(
-        str(yaml / "native_functions.yaml"), str(yaml / "tags.yaml")
-    ).native_functions
-    functions = list(filter(bindings.should_generate_py_binding, functions))
+    functions = list(filter(bindings.should_generate_py_binding, native_yaml().native_functions))
     deprecated = str(PACKAGED / "autograd/deprecated.yaml")
     signatures = {method: bindings.load_signatures(functions, deprecated, method=method) for method in (True, False)}
     rules = {}

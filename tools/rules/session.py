@@ -7,7 +7,7 @@ import warnings
 
 import torch
 
-from tools.rules import MEASURED_TORCH
+from tools.releases import MEASURED, installed_release
 from tools.rules.harvest import pool
 
 
@@ -29,7 +29,7 @@ def choose(parser: argparse.ArgumentParser, options: argparse.Namespace, known: 
 
 
 def prepare() -> None:
-    if torch.version.cuda is None or not torch.__version__.startswith(MEASURED_TORCH):
+    if torch.version.cuda is None or installed_release() not in MEASURED:
         raise SystemExit(f"This is torch {torch.__version__}. Run the command with conformance/oracle/python")
     # Kernels write nothing, so a reused block would hand one call's leftovers to the next. A fresh one holds zeros.
     os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"

@@ -45,7 +45,7 @@ class Trial(NamedTuple):
 def run(subject: Subject, sample: Sample, placement: Sequence[str] | None = None, default: str = CPU) -> Trial | None:
     """None if the call fits no overload, or fails for a reason other than its devices."""
     devices = iter(placement or ())
-    args, kwargs = sample.map(lambda leaf: _placed(leaf, next(devices, CPU)))
+    args, kwargs = sample.map(lambda leaf: placed(leaf, next(devices, CPU)))
     call = bind(subject.operation, args, kwargs, describe)
     if call is None:
         return None
@@ -100,7 +100,7 @@ def _is_verdict(error: Exception, is_mixed: bool) -> bool:
     return bool((ABOUT_DEVICES if is_mixed else ABOUT_THE_CPU).search(str(error)))
 
 
-def _placed(leaf: Any, device: str) -> Any:
+def placed(leaf: Any, device: str) -> Any:
     if isinstance(leaf, torch.Tensor):
         return leaf.to(device, copy=True)
     if isinstance(leaf, torch.nn.Module):
