@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING
 
 import pytest
 
 import typeddev
+from typeddev._pytest.gpu_user import options as gpu_user_options
 
 if TYPE_CHECKING:
     import torch
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 __tracebackhide__ = True
 
 _MISMATCHES: pytest.StashKey[Mismatches | None] = pytest.StashKey()
+_IS_RUNNING = pytest.StashKey[bool]()
 _ALLOCATED = pytest.StashKey[int]()
 _SIMULATION = pytest.StashKey[contextlib.ExitStack]()
 
@@ -31,6 +34,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="like --simulate-gpu, but run each test to its end, then fail it with all of its device mismatches",
     )
+    gpu_user_options.add_to(group)
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
@@ -51,14 +55,26 @@ def _gpus(options: dict[str, object]) -> int:
 
 def _start(config: pytest.Config, options: dict[str, object]) -> None:
     keep_going = bool(options.get("simulate_keep_going"))
-    if _MISMATCHES in config.stash or not (options.get("simulate_gpu") or keep_going):
+    is_asked = bool(options.get("simulate_gpu") or keep_going)
+    as_user = gpu_user_options.read(options)
+    if _IS_RUNNING in config.stash or not (is_asked or as_user):
         return
     try:
         typeddev.simulate(_gpus(options))  # only to check that torch is there and the number is sound
     except (ImportError, ValueError) as error:
-        raise pytest.UsageError(f"--simulate-gpu: {error}") from None
+        raise pytest.UsageError(f"{'--as-gpu-user' if as_user else '--simulate-gpu'}: {error}") from None
     from typeddev._simulator import session
 
+    config.stash[_IS_RUNNING] = True
+    if as_user:
+        from typeddev._pytest.gpu_user.reporter import Reporter
+        from typeddev._pytest.gpu_user.runner import Runner
+
+        reporter = Reporter(config, as_user)
+        simulate = functools.partial(session.running, _gpus(options), None, is_inherited=False)
+        config.pluginmanager.register(Runner(config, as_user.packages, simulate, tests_see_gpus=is_asked))
+        config.pluginmanager.register(reporter)
+        return
     stack = contextlib.ExitStack()
     config.add_cleanup(stack.close)
     config.stash[_MISMATCHES] = mismatches = stack.enter_context(session.collecting(keep_going))
@@ -67,7 +83,7 @@ def _start(config: pytest.Config, options: dict[str, object]) -> None:
 
 def pytest_report_header(config: pytest.Config) -> str | None:
     gpus = _gpus(vars(config.option))
-    return f"typeddev: simulating {gpus} GPU{'s' * (gpus != 1)}" if _MISMATCHES in config.stash else None
+    return f"typeddev: simulating {gpus} GPU{'s' * (gpus != 1)}" if _IS_RUNNING in config.stash else None
 
 
 def _ever_allocated() -> int:

@@ -68,7 +68,9 @@ def collecting(keep_going: bool) -> Iterator[Mismatches | None]:
 
 
 @contextlib.contextmanager
-def running(gpus: int, mismatches: Mismatches | None, trace: Path | None = None) -> Iterator[None]:
+def running(
+    gpus: int, mismatches: Mismatches | None, trace: Path | None = None, *, is_inherited: bool = True
+) -> Iterator[None]:
     """`trace` tells child processes where to record. The caller records this one."""
     machine = Machine(gpus, mismatches)
     with Patches() as patches:
@@ -78,7 +80,8 @@ def running(gpus: int, mismatches: Mismatches | None, trace: Path | None = None)
         generators.equip(machine, patches)
         patches.set(torch.cuda, "_cached_device_count", gpus)
         patches.callback(_drop_cuda_default, _global_default())
-        _tell_children(patches, gpus, mismatches, trace)
+        if is_inherited:
+            _tell_children(patches, gpus, mismatches, trace)
         with mode.intercepting():
             yield
 

@@ -1,0 +1,1 @@
+"""`pytest --as-gpu-user`. Only `options` is imported when the option is not given."""

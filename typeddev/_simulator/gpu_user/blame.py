@@ -1,0 +1,209 @@
+"""Decide whether a refused call is the library's bug, and what its cause is."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Dataset
+
+from typeddev._codes import MISMATCH, NEEDS_CPU
+from typeddev._simulator.core.sites import Site
+from typeddev._simulator.core.tags import CPU, tag_of
+from typeddev._simulator.gpu_user import holdings, source
+from typeddev._simulator.gpu_user.calls import UNKNOWN, Call, Origin, arguments, receiver
+from typeddev._simulator.gpu_user.holdings import is_a
+from typeddev._simulator.gpu_user.ownership import Owner, stack
+from typeddev._simulator.gpu_user.source import Spot
+
+ORIGIN = "_typeddev_origin"  # a generator's attribute
+_DEVICE_OPTION = re.compile(r"(.*_)?(device|dev|map_location)")
+_GPU_SWITCH = re.compile(r"(.*_)?(cuda|gpu)")
+
+
+class Case(NamedTuple):
+    """One cause, and one place where it fails."""
+
+    cause: str  # cases with the same cause are one finding
+    code: str
+    message: str
+    failure: Spot
+    story: str  # where the tensor came from; "{place}" stands for `made`
+    made: Spot | None
+    advice: str
+    doubt: str  # why a GPU user may never meet it; empty for a finding
+
+
+@dataclass
+class Refusal:
+    """A call that a GPU would refuse, made while the library was running."""
+
+    headline: str
+    action: str
+    operands: list[Tensor | torch.Generator]
+    error: type[Exception]
+    device: str  # the user's
+    nearest: FrameType  # the tests', if the library has called them back
+    frames: list[FrameType]  # the library's, innermost first
+    running: list[Call]
+
+    @property
+    def site(self) -> Site:
+        return self.action, self.frames[0].f_code, self.frames[0].f_lasti
+
+    @property
+    def strays(self) -> list[Tensor | torch.Generator]:
+        """The operands to blame, if it mixes devices. A 0-dim CPU tensor is harmless beside another suspect."""
+        if len({device_of(value) for value in self.operands}) < 2 and not any(map(_is_generator, self.operands)):
+            return []
+        away = [value for value in self.operands if device_of(value) != self.device]
+        return [value for value in away if not _is_cpu_scalar(value)] or away
+
+
+def device_of(value: Tensor | torch.Generator) -> str:
+    return tag_of(value).device if isinstance(value, Tensor) else str(value.device)
+
+
+def origin_of(value: Tensor | torch.Generator) -> Origin:
+    origin = tag_of(value).history.origin if isinstance(value, Tensor) else getattr(value, ORIGIN, None)
+    return origin or UNKNOWN
+
+
+def _is_generator(value: object) -> bool:
+    return not isinstance(value, Tensor)
+
+
+def _is_cpu_scalar(value: Tensor | torch.Generator) -> bool:
+    return isinstance(value, Tensor) and not value.dim() and device_of(value) == CPU
+
+
+def cases(refusal: Refusal) -> Iterator[Case]:
+    # A user builds a model on the CPU, from CPU arguments, and moves it afterwards.
+    if any(frame.f_code.co_name == "__init__" and _is_module(frame) for frame in refusal.frames):
+        return
+    if strays := refusal.strays:
+        yield from filter(None, (_mixed(refusal, stray) for stray in strays))
+    elif refusal.nearest is refusal.frames[0]:
+        yield _needs_cpu(refusal)
+
+
+def _is_module(frame: FrameType) -> bool:
+    return is_a(receiver(frame), nn.Module)
+
+
+def _mixed(refusal: Refusal, stray: Tensor | torch.Generator) -> Case | None:
+    origin, found = origin_of(stray), device_of(stray)
+    if origin.owner is Owner.TESTS:
+        return None
+    failure = source.spot(refusal.site)
+    made = source.spot(origin.site) if origin.site else None
+    other = next((device for device in map(device_of, refusal.operands) if device != found), refusal.device)
+    side = "The generator" if _is_generator(stray) else "The CPU side" if found == CPU else f'The side on "{found}"'
+    story = f"{side} is {'moved there' if origin.is_move else 'made'} at {{place}}" if made else ""
+    cause = f"{(made or failure).path}:{(made or failure).line}"
+    advice = "Give it the device of the tensor that it meets"
+    doubt = ""
+    if origin.call is None or made is None:
+        doubt = "The library did not make the tensor, or made it out of sight"
+    elif origin.call.is_import:
+        story += ", as the module is imported"
+        advice = "Move it to the device of the tensor that it meets"
+        if _was_passed_in(origin, made, refusal.frames[-1]):
+            doubt = "The test passed it in, and a GPU user might move it first"
+    elif origin.call not in refusal.running:
+        holder = _holder(origin, refusal.frames) if origin.call.built_a_model else None
+        if holder is None:
+            doubt = "An earlier call made it, and a GPU user might have a way to move it"
+        else:
+            kind, name = holder
+            cause = f"{kind.__module__}.{kind.__qualname__}.{name}"
+            story = (
+                f'"{kind.__name__}.{name}" holds what is made at {{place}}, but is not registered with the module, '
+                f'so ".to()" leaves it on {"the CPU" if found == CPU else found}'
+            )
+            advice = "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used"
+    if not doubt and made and found == CPU and origin.names_device and not source.spells_cpu(made):
+        doubt = "A variable names its device, and a GPU user might set that"
+    if not doubt and refusal.nearest is not refusal.frames[0] and not _is_module(refusal.nearest):
+        doubt = "It fails in a function of the tests, which may be meant to take CPU tensors"
+    message = f'"{refusal.action}" mixes "{found}" and "{other}"'
+    return Case(cause, MISMATCH.name, message, failure, story, made, advice, doubt or _doubt(refusal))
+
+
+def _needs_cpu(refusal: Refusal) -> Case:
+    failure, doubt = source.spot(refusal.site), ""
+    found = next(map(device_of, refusal.operands), refusal.device)
+    if refusal.action == "Tensor.numpy":
+        message = f'"{refusal.action}" needs a CPU tensor, but this one is on "{found}"'
+    else:
+        message = f'"{refusal.action}" fails on "{found}": {refusal.headline.splitlines()[0]}'
+        given = {id(tensor) for tensor in holdings.passed(arguments(refusal.frames[-1]).values())}
+        if all(id(value) in given for value in refusal.operands[-1:]):
+            doubt = "The test passed the tensor in, and a GPU user might keep it on the CPU"
+    cause = f"{failure.path}:{failure.line}"
+    advice = 'Call ".cpu()" on it first'
+    return Case(cause, NEEDS_CPU.name, message, failure, "", None, advice, doubt or _doubt(refusal))
+
+
+def _was_passed_in(origin: Origin, made: Spot, entry: FrameType) -> bool:
+    code = entry.f_code
+    if made.path == code.co_filename and code.co_firstlineno <= made.line <= entry.f_lineno:
+        return False  # a parameter's default
+    values = arguments(entry).values()
+    state = holdings.reachable([value for value in values if is_a(value, nn.Module)], set(), depth=0)
+    return any(origin_of(tensor) is origin for tensor in holdings.passed([*values, *state]))
+
+
+def _holder(origin: Origin, frames: list[FrameType]) -> tuple[type, str] | None:
+    """The class and the plain attribute in which a module that is in use keeps a tensor of this origin."""
+    in_use = [value for frame in frames for value in frame.f_locals.values() if is_a(value, nn.Module)]
+    modules = [value for value in holdings.reachable(in_use, set(), depth=0) if is_a(value, nn.Module)]
+    for module in modules:
+        for name, value in holdings.unregistered(module):
+            for held in holdings.reachable([value], {id(module)}):
+                if is_a(held, (Tensor, torch._C.Generator)) and origin_of(held) is origin:
+                    return type(module), name
+    return None
+
+
+def _doubt(refusal: Refusal) -> str:
+    """What in the circumstances suggests that a GPU user would not get here."""
+    frames = refusal.frames
+    is_loading = any(frame.f_globals.get("__name__", "").startswith("torch.utils.data.") for frame in stack(frames[0]))
+    if is_loading or any(is_a(receiver(frame), Dataset) for frame in frames):
+        return "It is in a data set or its loader, whose tensors usually stay on the CPU"
+    for name, value in _options(frames):
+        if _keeps_off(name, value, refusal.device):
+            return f'"{name}" is {value!r} here, and a GPU user would set that'
+    if any(source.catches(source.spot(("", frame.f_code, frame.f_lasti)), refusal.error) for frame in frames):
+        return "The library catches the error"
+    on_gpu = [origin_of(value) for value in refusal.operands if device_of(value) == refusal.device]
+    if on_gpu and all(each.owner is Owner.TESTS and each.call and each.call not in refusal.running for each in on_gpu):
+        return "The GPU side is state that the library made on the CPU, and that a test once passed back to it"
+    return ""
+
+
+def _options(frames: list[FrameType]) -> Iterator[tuple[str, Any]]:
+    """The settings of the objects at work, and the arguments of the function that the test called."""
+    for frame in frames:
+        yield from holdings.attributes(receiver(frame)).items()
+    for frame in reversed(frames):
+        yield from arguments(frame).items()
+        if not frame.f_code.co_flags & inspect.CO_VARARGS:  # else it may be a decorator's wrapper
+            break
+
+
+def _keeps_off(name: str, value: Any, device: str) -> bool:
+    if _DEVICE_OPTION.fullmatch(name):
+        return value is None or (is_a(value, (str, torch.device)) and not _is_same(str(value), device))
+    return value is False and _GPU_SWITCH.fullmatch(name) is not None
+
+
+def _is_same(named: str, device: str) -> bool:
+    return device in (named, f"{named}:0")

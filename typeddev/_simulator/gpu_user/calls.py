@@ -1,0 +1,77 @@
+"""Calls from the tests into the library, and the origin of each tensor in terms of them."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from typeddev._simulator.core.sites import Site
+from typeddev._simulator.gpu_user.ownership import Owner, Ownership, stack
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    is_import: bool
+    built_a_model: bool = False  # which has been moved to the GPU since
+
+
+@dataclass(eq=False, slots=True)
+class Origin:
+    """Who last decided a tensor's device. Results share the origin of the operand whose device they take."""
+
+    owner: Owner | None
+    site: Site | None = None
+    call: Call | None = None  # in which the library made the tensor, or was handed it back
+    is_move: bool = False
+    names_device: bool = False
+    failed_in: Call | None = None  # where a GPU would have stopped, so that later errors there are no news
+
+
+UNKNOWN = Origin(None)
+
+
+class Calls(threading.local):
+    """A call is known by its outermost frame in the library, which is held so that its identity is not reused."""
+
+    def __init__(self, ownership: Ownership, on_entry: Callable[[Call, FrameType], None]) -> None:
+        self._ownership = ownership
+        self._on_entry = on_entry
+        self._open: dict[FrameType, Call] = {}
+        self._latest: tuple[FrameType, Call] | None = None
+
+    def around(self, frame: FrameType) -> Call:
+        """The call that a frame of the library belongs to."""
+        if self._latest is not None and self._latest[0] is frame:
+            return self._latest[1]
+        entry = self._ownership.library_frames(frame)[-1]
+        call = self._open.get(entry)
+        if call is None:
+            call = Call(is_import=entry.f_code.co_name == "<module>")
+            self._open = {outer: self._open[outer] for outer in stack(entry) if outer in self._open} | {entry: call}
+            self._on_entry(call, entry)
+        self._latest = frame, call
+        return call
+
+    def running(self, frame: FrameType) -> list[Call]:
+        """There are several when the library calls back into the tests, and they call it again."""
+        return [self._open[outer] for outer in stack(frame) if outer in self._open]
+
+    def forget(self) -> None:
+        """Let go of the frames, and so of their tensors."""
+        self._open, self._latest = {}, None
+
+
+def arguments(frame: FrameType) -> dict[str, Any]:
+    """The present values of a function's parameters."""
+    named, variadic, keywords = inspect.getargs(frame.f_code)
+    values = frame.f_locals if frame.f_code.co_flags & inspect.CO_OPTIMIZED else {}
+    return {name: values[name] for name in (*named, variadic, keywords) if name is not None and name in values}
+
+
+def receiver(frame: FrameType) -> Any:
+    """The `self` of a method, or None."""
+    return frame.f_locals.get("self") if frame.f_code.co_varnames[:1] == ("self",) else None

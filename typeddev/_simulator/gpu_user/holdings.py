@@ -1,0 +1,92 @@
+"""What an object holds, read without running any of its code."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from types import FunctionType, ModuleType
+from typing import Any
+
+from torch import Tensor, nn
+
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+_CONTAINERS = (list, tuple, set, deque, dict)
+_LEAVES = (Tensor, type, ModuleType)
+_SCALARS = frozenset({str, bytes, bool, int, float, type(None)})
+_TABLES = frozenset({dict, OrderedDict, set})
+_MOST_MEMBERS = 1000  # a longer container is data, and its members are alike
+
+
+def is_a(value: Any, kinds: type | tuple[type, ...]) -> bool:
+    """Unlike `isinstance`, it never asks the object, which may be a lazy proxy or a module that is yet to be moved."""
+    return issubclass(type(value), kinds)
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    try:
+        names: dict[str, Any] = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+    return names
+
+
+def registered(module: nn.Module) -> list[Any]:
+    """The parameters, buffers and children that `.to()` reaches directly."""
+    names = attributes(module)
+    return [value for registry in _REGISTRIES for value in _members(names.get(registry))]
+
+
+def unregistered(module: nn.Module) -> list[tuple[str, Any]]:
+    return [(name, value) for name, value in attributes(module).items() if name not in _REGISTRIES]
+
+
+def passed(values: Iterable[Any], depth: int = 3) -> Iterator[Tensor]:
+    """The tensors among some arguments and inside plain containers: those that a caller would move."""
+    for value in values:
+        if is_a(value, Tensor):
+            yield value
+        elif depth and is_a(value, _CONTAINERS):
+            yield from passed(_members(value), depth - 1)
+
+
+def reachable(values: Iterable[Any], seen: set[int], depth: int = 6) -> Iterator[Any]:
+    """The values, and what they hold in containers, attributes and closures. A module's children cost no depth."""
+    queue = deque((value, depth) for value in values)
+    while queue:
+        value, left = queue.popleft()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        yield value
+        if is_a(value, nn.Module):
+            queue += ((member, left) for member in registered(value))
+        if left and not is_a(value, _LEAVES):
+            queue += ((member, left - 1) for member in _held(value) if not _is_trivial(member))
+
+
+def _is_trivial(value: Any) -> bool:
+    """Most of a module's attributes are flags and empty tables of hooks."""
+    kind = type(value)
+    return kind in _SCALARS or (kind in _TABLES and not value)
+
+
+def _held(value: Any) -> Iterator[Any]:
+    yield from _members(value)
+    yield from attributes(value).values()
+    if is_a(value, FunctionType):
+        yield from value.__defaults__ or ()
+        for cell in value.__closure__ or ():
+            with contextlib.suppress(ValueError):  # an empty cell
+                yield cell.cell_contents
+    elif is_a(value, functools.partial):
+        yield from (*value.args, *value.keywords.values())
+
+
+def _members(value: Any) -> list[Any]:
+    for kind in _CONTAINERS:
+        if is_a(value, kind):
+            return list(islice(dict.values(value) if kind is dict else kind.__iter__(value), _MOST_MEMBERS))
+    return []

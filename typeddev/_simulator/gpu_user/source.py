@@ -1,0 +1,72 @@
+"""What the library's source says at a site."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import linecache
+import os
+from typing import NamedTuple
+
+from typeddev._simulator.core.sites import Site
+
+
+class Spot(NamedTuple):
+    """An expression, counted as `ast` counts."""
+
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    scope: str  # the functions and classes around it
+
+
+def spot(site: Site) -> Spot:
+    _, code, offset = site
+    assert code is not None
+    line, end_line, column, end_column = next(itertools.islice(code.co_positions(), offset // 2, None))
+    scope = ".".join(name for name in code.co_qualname.split(".") if not name.startswith("<"))
+    line = line or code.co_firstlineno
+    found = Spot(os.path.abspath(code.co_filename), line, column or 0, end_line or line, end_column or 0, scope)
+    # Bytecode starts a method call that spans lines at the method's name.
+    call = _call_at(found)
+    is_method = call is not None and call.func.end_lineno == line and call.lineno < line
+    return found._replace(line=call.lineno, column=call.col_offset) if call and is_method else found
+
+
+def spells_cpu(place: Spot) -> bool:
+    """Whether a call names the CPU outright, and not through a variable that the user may be able to set."""
+    call = _call_at(place)
+    given = [*call.args, *call.keywords] if call else []
+    return any(isinstance(node, ast.Constant) and node.value == "cpu" for each in given for node in ast.walk(each))
+
+
+def catches(place: Spot, error: type[Exception]) -> bool:
+    """Whether a `try` around the place would take the error and carry on."""
+    names = {kind.__name__ for kind in error.__mro__}
+    for node in _nodes(place.path):
+        if isinstance(node, ast.Try) and node.lineno <= place.line <= (node.body[-1].end_lineno or 0):
+            for handler in node.handlers:
+                caught = ast.walk(handler.type) if handler.type else ()
+                if handler.type is None or any(isinstance(name, ast.Name) and name.id in names for name in caught):
+                    if not isinstance(handler.body[-1], ast.Raise):
+                        return True
+                    break
+    return False
+
+
+def _call_at(place: Spot) -> ast.Call | None:
+    end = place.end_line, place.end_column
+    calls = (node for node in _nodes(place.path) if isinstance(node, ast.Call))
+    return next((call for call in calls if (call.end_lineno, call.end_col_offset) == end), None)
+
+
+@functools.lru_cache(maxsize=64)
+def _nodes(path: str) -> list[ast.Call | ast.Try]:
+    try:
+        tree = ast.parse("".join(linecache.getlines(path)))
+    except (SyntaxError, ValueError):  # the file has changed since it was imported
+        return []
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Call | ast.Try)]
