@@ -67,6 +67,11 @@ def test_ignore_comments_and_baselines_hold(project):
     assert project.check("--baseline", "base.json").status == 0
 
 
+def test_the_ending_may_be_in_capitals(project):
+    project.notebook("BOOK.IPYNB", START, "a + torch.ones(3)")
+    assert project.check().errors == project.check("BOOK.IPYNB").errors == ["BOOK.IPYNB:cell 2:1"]
+
+
 def test_other_languages_and_empty_files_are_passed_over(project):
     project.notebook("r.ipynb", "x <- c(1, 2) %>% f", metadata={"kernelspec": {"language": "R"}})
     project.write("new.ipynb", "")
@@ -88,6 +93,7 @@ def test_a_notebook_saved_another_way_reads_the_same(project, encoding):
         ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ('{"nbformat": 3, "worksheets": []}', "old format"),
         ('{"nbformat": 5, "cells": []}', "upgrade typeddev"),
+        ('{"cells": [],\n"author": "Zoë"}'.encode("cp1252"), "book.ipynb:2: error: The notebook is not valid UTF-8"),
         ("[1]", "not a notebook"),
         ('{"cells": [3]}', "Cell 1"),
         ('{"cells": [{"cell_type": "code", "source": [1]}]}', "Cell 1"),

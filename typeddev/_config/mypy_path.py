@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from typeddev._config.settings import upwards
+from typeddev._config.settings import is_toml, upwards
 
 # In mypy's order: the first that has a section for mypy is its configuration.
 _FILE_NAMES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
@@ -38,7 +38,7 @@ def _entries(file: str) -> list[str] | None:
             text = stream.read()
         if "mypy" not in text:
             return None
-        value = _in_toml(text) if file.endswith(".toml") else _in_ini(text)
+        value = _in_toml(text) if is_toml(file) else _in_ini(text)
     except (OSError, ValueError, RecursionError):
         return None
     if isinstance(value, list):

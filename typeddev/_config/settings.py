@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from typeddev._codes import CODES, PARENT
+from typeddev._rules.backends import NAMES as _BACKENDS
 
 if TYPE_CHECKING:
     from typeddev._checker.report import Finding
@@ -29,7 +30,6 @@ KEYS = (
     "baseline",
     "overrides",
 )
-BACKENDS = ("cuda", "mps")
 _OVERRIDE_KEYS = ("paths", "select", "ignore")
 
 
@@ -148,12 +148,16 @@ def from_file(path: str | os.PathLike[str]) -> Settings | None:
         if b"typeddev" not in data.replace(b"\0", b"").lower():
             return None
         text = _text(data)
-        table = _toml_table(text) if file.endswith(".toml") else _ini_table(text)
+        table = _toml_table(text) if is_toml(file) else _ini_table(text)
         return None if table is None else _build(table, file)
     except OSError as error:
         raise SettingsError(f"{file}: Cannot read the settings: {error.strerror}") from None
     except SettingsError as error:
         raise SettingsError(f"{file}: {error}") from None
+
+
+def is_toml(file: str) -> bool:
+    return file.lower().endswith(".toml")
 
 
 def _text(data: bytes) -> str:
@@ -167,9 +171,9 @@ def _text(data: bytes) -> str:
 def known_backends(names: Sequence[str], where: str) -> tuple[str, ...]:
     """Each once and in one order, so that the way they are spelled makes no other report."""
     for name in names:
-        if name not in BACKENDS:
-            raise _unknown("backend", name, where, BACKENDS)
-    return tuple(name for name in BACKENDS if name in names)
+        if name not in _BACKENDS:
+            raise _unknown("backend", name, where, _BACKENDS)
+    return tuple(name for name in _BACKENDS if name in names)
 
 
 def percentage(value: object, where: str) -> float:
@@ -257,7 +261,7 @@ def _build(table: object, file: str) -> Settings:
         raise SettingsError("Write each override as [[tool.typeddev.overrides]], with double brackets")
     backends = known_backends(_strings(values, "backends"), '"backends"')
     if "backends" in values and not backends:
-        raise SettingsError(f'"backends" must name at least one of {", ".join(BACKENDS)}')
+        raise SettingsError(f'"backends" must name at least one of {", ".join(_BACKENDS)}')
     baseline = _paths(values, "baseline")
     if len(baseline) > 1:
         raise SettingsError('"baseline" must name one file')

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from typeddev._checker.report import FileReport
+from typeddev._cli.workspace import notebook
 from typeddev._cli.workspace.cache import Cache
 from typeddev._cli.workspace.errors import CommandError
 from typeddev._cli.workspace.scope import Scope, check_file
@@ -69,7 +70,7 @@ def _size(path: str) -> int:
         size = os.path.getsize(path)
     except OSError:
         return 0
-    return min(size, 50_000) if path.endswith(".ipynb") else size  # a large notebook is mostly outputs
+    return min(size, 50_000) if notebook.is_notebook(path) else size  # a large notebook is mostly outputs
 
 
 def _check_afresh(alone: _Checker, paths: Sequence[str], jobs: int) -> Iterator[FileReport]:

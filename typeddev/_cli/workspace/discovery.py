@@ -104,7 +104,7 @@ def _walk(
             ignores = ignores.inside(folder, entries)
         for name, entry in entries.items():
             is_folder = entry.is_dir(follow_symlinks=False)
-            if name.startswith(".") or (name in _SKIPPED if is_folder else not name.endswith(SUFFIXES)):
+            if name.startswith(".") or (name in _SKIPPED if is_folder else not name.lower().endswith(SUFFIXES)):
                 continue
             if settings.excludes(entry.path, folder=is_folder) or (
                 settings.respect_gitignore and ignores.covers(entry.path, folder=is_folder)

@@ -10,7 +10,6 @@ import textwrap
 import tokenize
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 from typeddev._checker import source
 from typeddev._checker.report import Problem
@@ -178,9 +177,9 @@ def _is_magic_alone(code: str) -> bool:
 def _statement(lines: list[Line], first: int) -> tuple[int, int | None]:
     """The last line of the statement that starts here; or the line and column at which a magic takes over from it."""
     indent = len(lines[first].text) - len(lines[first].text.lstrip())
-    texts = (f"{line.text}\n" for line in islice(lines, first, None))
+    texts = (f"{lines[index].text}\n" for index in range(first, len(lines)))
     depth, previous = 0, ""
-    with contextlib.suppress(tokenize.TokenError, SyntaxError):
+    with contextlib.suppress(tokenize.TokenError, SyntaxError, ValueError):
         for token in tokenize.generate_tokens(texts.__next__):
             index = first + token.start[0] - 1
             if token.type == tokenize.NEWLINE or (token.type == tokenize.NL and depth <= 0):

@@ -27,7 +27,7 @@ class Notebook:
 
 
 def is_notebook(path: str) -> bool:
-    return path.endswith(".ipynb")
+    return path.lower().endswith(".ipynb")
 
 
 def is_module_path(path: str) -> bool:
@@ -36,7 +36,7 @@ def is_module_path(path: str) -> bool:
 
 def module_path(path: str) -> str:
     """Where the checker is told that the notebook's code lies: beside it, under a name that no import can reach."""
-    return path.removesuffix(".ipynb") + _MODULE_SUFFIX if is_notebook(path) else path
+    return path.rpartition(".")[0] + _MODULE_SUFFIX if is_notebook(path) else path
 
 
 def read(path: str) -> bytes:

@@ -121,7 +121,7 @@ def _codes(options: list[str], where: str) -> tuple[str, ...]:
 def _named_settings(file: str) -> Settings:
     settings = _settings.from_file(file)
     if settings is None:
-        raise CommandError(f"{file} has no [{'tool.' * file.endswith('.toml')}typeddev] section; add one")
+        raise CommandError(f"{file} has no [{'tool.' * _settings.is_toml(file)}typeddev] section; add one")
     return settings
 
 
