@@ -2,12 +2,14 @@
 
 import copy
 import gc
+import os
 import shutil
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -134,7 +136,16 @@ def test_cuda_graphs_and_raw_pointers_are_refused():
     with pytest.raises(td.SimulationError, match="Handing GPU memory to another library"):
         torch.ones(1, device="cuda").__dlpack__()
     with pytest.raises(td.SimulationError, match="Handing GPU memory to another library"):
-        torch.to_dlpack(torch.ones(1, device="cuda"))
+        np.from_dlpack(torch.to_dlpack(torch.ones(1, device="cuda")))
+
+
+def test_dlpack_from_torch_to_torch_shares_memory():
+    x = torch.zeros(1, device="cuda:1")
+    for alias in torch.from_dlpack(x), torch.utils.dlpack.from_dlpack(torch.to_dlpack(x)):
+        assert alias.add_(1).device == x.device
+    assert x.item() == 2
+    with pytest.raises((BufferError, RuntimeError), match="require gradient"):
+        torch.from_dlpack(x.requires_grad_())
 
 
 def test_a_scripted_module_runs_but_cannot_be_saved_or_exported(tmp_path):
@@ -193,17 +204,41 @@ def test_an_extension_that_bypasses_the_dispatcher_is_refused(tmp_path, monkeypa
 
 def test_extensions_are_refused_or_flagged():
     with torch.library._scoped_library("simulated_test", "DEF") as library:
-        for name, backend in (("gpu_only", "CUDA"), ("portable", "CPU")):
+        for name in ("gpu_only", "portable"):
             library.define(f"{name}(Tensor x) -> Tensor")
-            library.impl(name, torch.clone, backend)
+        library.impl("portable", torch.clone, "CPU")
         with pytest.raises(td.SimulationError, match=r"simulated_test\.gpu_only.*cannot be simulated"):
             torch.ops.simulated_test.gpu_only(torch.ones(1, device="cuda"))
         with pytest.warns(td.UncheckedWarning, match="simulated_test.portable"):
             assert torch.ops.simulated_test.portable(torch.ones(1, device="cuda")).is_cuda
+        library.impl("portable", lambda x: x.new_tensor(x.get_device()), "CUDA")
+        assert torch.ops.simulated_test.portable(torch.ones(1, device="cuda:1", requires_grad=True)).item() == 1
         library.define("make(Device device) -> Tensor")
         library.impl("make", lambda device: torch.ones(1, device=device), "CompositeExplicitAutograd")
         with pytest.warns(td.UncheckedWarning, match="simulated_test.make"):
             assert torch.ops.simulated_test.make(torch.device("cuda:1")).get_device() == 1
+
+
+def test_a_kernel_written_in_python_runs_on_the_gpu_and_is_checked():
+    @torch.library.custom_op("simulated_custom::scale", mutates_args=(), device_types="cuda")
+    def scale(x: torch.Tensor, by: torch.Tensor) -> torch.Tensor:
+        assert x.is_cuda
+        return x * by
+
+    scale.register_autograd(lambda context, gradient: (gradient * 7, None))
+    x = torch.ones(2, device="cuda:1", requires_grad=True)
+    torch.ops.simulated_custom.scale(x, x.detach() * 2).sum().backward()
+    assert (x.grad.device, x.grad.tolist()) == (x.device, [7, 7])
+    with torch.inference_mode():
+        assert scale(x, x + 1).tolist() == [2, 2]
+    with pytest.raises(RuntimeError, match="same device"):
+        scale(x, torch.ones(2))
+    with pytest.raises(NotImplementedError):
+        scale(torch.ones(2), torch.ones(2))
+
+
+def test_libraries_are_told_not_to_fetch_compiled_kernels():
+    assert os.environ["USE_HUB_KERNELS"] == "NO"
 
 
 LAUNCH = """

@@ -181,3 +181,11 @@ def test_subclasses_and_lookalikes_see_the_simulated_device():
     with pytest.raises(RuntimeError, match=SAME):
         image + torch.ones(2)
     assert torch.add(torch.ones(1, device="cuda:1"), Scaled()) == torch.device("cuda:1")
+
+
+def test_einsum_excuses_a_cpu_scalar_only_among_scalars():
+    x, scalar = torch.ones(3, device="cuda"), torch.tensor(2.0)
+    assert torch.einsum(",", scalar, x[0]).is_cuda
+    for arguments in ("i,->i", x, scalar), (",i", [scalar, x]), (x, [0], scalar, []):
+        with pytest.raises(RuntimeError, match="found at least two devices, cuda:0 and cpu"):
+            torch.einsum(*arguments)

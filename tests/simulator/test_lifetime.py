@@ -1,5 +1,6 @@
 """A simulation covers the process while it lasts, and leaves nothing behind."""
 
+import asyncio
 import os
 import sys
 import threading
@@ -11,6 +12,9 @@ import torch.nn.functional as F
 from torch.utils.data import DataLoader
 
 import typeddev as td
+from typeddev._cli.main import main
+from typeddev._simulator.core import versions
+from typeddev._simulator.core.machine import machines
 from typeddev._simulator.dispatch import mode
 
 
@@ -31,6 +35,8 @@ def test_torch_is_left_as_found_after_nesting_and_an_exception():
         torch.set_default_device("cuda:1")
         with td.simulate(gpus=4):
             assert torch.cuda.device_count() == 4
+        with td.simulate(backend="mps"):
+            assert torch.mps.is_available()
         assert torch.cuda.device_count() == 2
         assert torch.ones(1).device == torch.device("cuda:1")
         raise KeyError
@@ -52,6 +58,102 @@ def test_it_decorates():
         return torch.cuda.device_count()
 
     assert (count(), count()) == (3, 3)
+
+
+def test_it_decorates_functions_whose_body_runs_later():
+    @td.simulate(gpus=2)
+    async def coroutine():
+        await asyncio.sleep(0)
+        return torch.cuda.device_count()
+
+    @td.simulate(gpus=3)
+    def generator():
+        sent = yield torch.cuda.device_count()
+        try:
+            yield sent
+        except KeyError:
+            return torch.cuda.device_count()
+
+    @td.simulate(gpus=4)
+    async def stream():
+        yield torch.cuda.device_count()
+
+    async def consume():
+        return [await coroutine(), *[count async for count in stream()]]
+
+    assert asyncio.run(consume()) == [2, 4]
+    values = generator()
+    assert (next(values), values.send("echo")) == (3, "echo")
+    with pytest.raises(StopIteration, match="3"):
+        values.throw(KeyError())
+    assert not machines
+
+
+def test_a_guard_on_a_generator_covers_its_body_and_not_its_consumer(gpus):
+    @td.guard()
+    def values(x):
+        yield x
+        yield x.cpu()
+
+    iterator = values(torch.ones(1, device="cuda"))
+    next(iterator).item()
+    with pytest.raises(td.GuardError):
+        next(iterator)
+
+
+def test_blocks_may_end_in_the_order_in_which_they_began():
+    """Those of asynchronous tasks do."""
+    with td.simulate():
+        torch.ones(1, device="cuda")
+    before, first, second = snapshot(), td.simulate(gpus=2), td.simulate(gpus=3)
+    first.__enter__()
+    with second:
+        first.__exit__(None, None, None)
+        assert torch.ones(1, device="cuda:2").is_cuda and len(torch.cuda.default_generators) == 3
+        assert '"gpus": 3' in os.environ["TYPEDDEV_SIMULATION"]
+    assert snapshot() == before
+
+
+def test_a_block_outlives_that_of_another_thread():
+    entered, overlapping = threading.Event(), threading.Event()
+
+    def first():
+        with td.simulate():
+            entered.set()
+            overlapping.wait()
+
+    environment, thread = dict(os.environ), threading.Thread(target=first, daemon=True)
+    thread.start()
+    assert entered.wait(120)
+    with td.simulate(gpus=3):
+        overlapping.set()
+        thread.join()
+        assert torch.cuda.device_count() == 3 and "TYPEDDEV_SIMULATION" in os.environ
+    assert dict(os.environ) == environment
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"), [(torch.autograd, "_engine_run_backward"), (torch.autograd.profiler, "profile")]
+)
+def test_a_later_torch_that_lacks_something_is_named_in_a_sentence(owner, name, monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(torch, "__version__", "3.1.0")
+    monkeypatch.delattr(owner, name)
+    with pytest.raises(td.SimulationError, match=rf"does not work with torch 3\.1\.0 .*{name}"), td.simulate():
+        pass
+    assert not machines and not mode.is_on()
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "main.py").touch()
+    assert main(["run", str(tmp_path / "main.py")]) == 2
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+@pytest.mark.parametrize("backend", ["cuda", "mps"])
+def test_a_later_torch_that_lacks_nothing_is_accepted(backend, monkeypatch):
+    if not torch.__version__.startswith(versions.NEWEST):
+        pytest.skip("An older torch lacks some of what is patched")
+    monkeypatch.setattr(torch, "__version__", "3.1.0")
+    with td.simulate(backend=backend):
+        assert torch.ones(1, device=backend).device.type == backend
 
 
 @pytest.mark.parametrize(("gpus", "error"), [(0, ValueError), (500, ValueError), ("2", TypeError), (len, TypeError)])

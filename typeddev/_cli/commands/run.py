@@ -13,12 +13,16 @@ from pathlib import Path
 from types import TracebackType
 
 from typeddev._cli.workspace.errors import CommandError
+from typeddev._rules import backends
 
 _PACKAGE = str(Path(__file__).parents[2]) + os.sep
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "typeddev run [--gpus N] [--keep-going] [--trace FILE] (SCRIPT | -m MODULE) [ARG ...]"
+    parser.usage = (
+        "typeddev run [--backend NAME] [--gpus N] [--keep-going] [--trace FILE] (SCRIPT | -m MODULE) [ARG ...]"
+    )
+    parser.add_argument("--backend", choices=backends.NAMES, default="cuda", help="the kind of GPU (default: cuda)")
     parser.add_argument("--gpus", type=int, metavar="N", help="how many GPUs (default: 1, or one per torchrun process)")
     parser.add_argument("--keep-going", action="store_true", help="carry on after a mismatch, and list all at the end")
     parser.add_argument("--trace", type=Path, metavar="FILE", help="record each operation, in a file for Perfetto")
@@ -28,7 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     program = args.program[1:] if args.program[:1] == ["--"] else args.program
-    gpus = int(os.environ.get("LOCAL_WORLD_SIZE") or 1) if args.gpus is None else args.gpus
+    gpus = args.gpus
+    if gpus is None:
+        gpus = 1 if backends.get(args.backend).has_one_device else int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
     if not program:
         raise CommandError('Name a script, as in "typeddev run train.py", or a module, as in "typeddev run -m pytest"')
     if not args.is_module and not os.path.exists(program[0]):
@@ -37,13 +43,19 @@ def main(args: argparse.Namespace) -> int:
         raise CommandError(f'"--trace" would overwrite "{args.trace}". Name a file for the trace, such as "trace.json"')
     if importlib.util.find_spec("torch") is None:
         raise CommandError('This command needs the "torch" extra: in a clone of typeddev, pip install ".[torch]"')
+    try:
+        return _simulate(program, gpus, args)
+    except ImportError as error:  # the program's own are caught where it runs
+        raise CommandError(str(error)) from None
 
+
+def _simulate(program: list[str], gpus: int, args: argparse.Namespace) -> int:
     from typeddev._simulator import record, session
     from typeddev._simulator.core import memory
     from typeddev._simulator.core.mismatches import summarise
 
     try:
-        session.check_gpus(gpus)
+        session.check_gpus(gpus, args.backend)
     except ValueError as error:
         raise CommandError(str(error).replace('"gpus"', '"--gpus"')) from None
     sys.path[0:1] = [os.getcwd() if args.is_module else os.path.dirname(os.path.realpath(program[0]))]
@@ -51,7 +63,7 @@ def main(args: argparse.Namespace) -> int:
         raise CommandError(f'Cannot find the module "{program[0]}"')
 
     with session.collecting(args.keep_going) as mismatches:
-        with session.running(gpus, mismatches, args.trace), contextlib.ExitStack() as stack:
+        with session.running(gpus, mismatches, args.trace, args.backend), contextlib.ExitStack() as stack:
             try:
                 trace = stack.enter_context(record(session.trace_path(args.trace))) if args.trace else None
             except OSError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import os
 import threading
 from contextlib import AbstractContextManager
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 
+from typeddev._rules.backends import Backend
 from typeddev._simulator.core.tags import CPU
 
 if TYPE_CHECKING:
@@ -37,8 +39,11 @@ class _Selection(threading.local):
 
 
 class Machine:
-    def __init__(self, gpus: int, mismatches: Mismatches | None = None) -> None:
+    def __init__(self, gpus: int, mismatches: Mismatches | None, backend: Backend) -> None:
         self.gpus = gpus
+        self.backend = backend
+        self.kind = backend.name  # the type of its devices: "cuda" or "mps"
+        self.has_fallen_back = False  # whether an operation has run on the CPU for want of a kernel
         self.mismatches = mismatches  # collects errors in keep-going mode
         self.supervisor: Supervisor | None = None
         self.selection = _Selection()
@@ -49,6 +54,8 @@ class Machine:
         self.forked_after_use = False
 
     def gpu(self, index: int | None = None) -> str:
+        if self.backend.has_one_device:
+            return f"{self.kind}:0"
         if self.forked_after_use:
             raise RuntimeError(
                 "Cannot re-initialize CUDA in forked subprocess. To use CUDA with multiprocessing, you must use the "
@@ -68,18 +75,25 @@ class Machine:
     def resolve(self, device: Any) -> str:
         """The name that a tensor on `device` reports, such as "cuda:0" for "cuda"."""
         device = parse_device(device)
-        if device.type == "cuda":
+        kind = device.type
+        if kind == self.kind:
             return self.gpu(device.index)
-        return CPU if device.type == CPU else str(device)
+        if kind == "cuda":
+            error, text = self.backend.messages["cuda"]
+            raise getattr(builtins, error)(text)
+        # Without an index, "mps" is no simulated GPU, and so is left to torch.
+        return kind if kind in (CPU, "mps") else str(device)
 
 
 def parse_device(device: Any) -> torch.device:
     if isinstance(device, torch.device):
         return device
-    return torch.device("cuda", device) if hasattr(device, "__index__") else torch.device(device)
+    if hasattr(device, "__index__"):
+        return torch.device(machines[-1].kind if machines else "cuda", device)
+    return torch.device(device)
 
 
-# Innermost last. Simulation is a property of the process, as real GPUs are.
+# Newest last. Simulation is a property of the process, as real GPUs are.
 machines: list[Machine] = []
 
 

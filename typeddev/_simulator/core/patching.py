@@ -11,6 +11,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from typeddev._simulator.core import versions
 from typeddev._simulator.startup.typeddev_imports import AfterImport
 
 _ABSENT = object()
@@ -25,11 +26,26 @@ class Patches(contextlib.ExitStack):
         else:
             self.callback(setattr, owner, name, original)
 
-    def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-        """Route calls through `wrapper(original, ...)`. A name that this version of torch lacks is skipped."""
-        original = getattr(owner, name, None)
-        if original is None:
+    def remove(self, owner: Any, name: str) -> None:
+        if name in vars(owner):
+            self.callback(setattr, owner, name, vars(owner)[name])
+            delattr(owner, name)
+
+    def forget(self, owner: Any, *names: str) -> None:
+        """Empty the caches of these functions, now and at the end, so that no answer outlives its machine."""
+        for name in names:
+            if clear := getattr(getattr(owner, name, None), "cache_clear", None):
+                clear()
+                self.callback(clear)
+
+    def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any], optional: bool = False) -> None:
+        """Route calls through `wrapper(original, ...)`.
+
+        An older torch may not have the name yet. A newer one that lacks it has moved the work out of our sight.
+        """
+        if not hasattr(owner, name) and (optional or not versions.is_newer_than_known()):
             return
+        original = getattr(owner, name)
         is_active = True
 
         def deactivate() -> None:
@@ -51,6 +67,7 @@ class Patches(contextlib.ExitStack):
 
     def after_import(self, name: str, patch: Callable[[ModuleType], None]) -> None:
         """Patch a module that is too slow to import, or may not be installed, once the program imports it."""
+        patch = versions.relying_on_torch()(patch)
         if sys.modules.get(name) is not None:
             patch(sys.modules[name])
         else:

@@ -166,5 +166,11 @@ def device_of(tensor: Tensor) -> str:
         return tag_of(tensor).device
 
 
+def is_known_on_gpu(tensor: Tensor) -> bool:
+    """Unlike `tag_of`, it makes no guess about a tensor that has no tag."""
+    tag = _holder(tensor).__dict__.get(KEY)
+    return tag is not None and is_gpu(tag.device)
+
+
 def is_gpu(device: str) -> bool:
-    return device.startswith("cuda")
+    return device.startswith(("cuda", "mps:"))

@@ -16,7 +16,17 @@ from typeddev._rules import table
 from typeddev._rules.model import Operation, Place, Role
 from typeddev._simulator.core.op import Handler, Op
 from typeddev._simulator.dispatch import kernels
-from typeddev._simulator.handlers import attributes, data, foreach, general, gradients, indexing, kernel_gaps, moves
+from typeddev._simulator.handlers import (
+    attributes,
+    data,
+    einsum,
+    foreach,
+    general,
+    gradients,
+    indexing,
+    kernel_gaps,
+    moves,
+)
 
 _HANDLERS: dict[str, Handler] = {
     **attributes.HANDLERS,
@@ -24,12 +34,13 @@ _HANDLERS: dict[str, Handler] = {
     **gradients.HANDLERS,
     **indexing.HANDLERS,
     **moves.HANDLERS,
+    **dict.fromkeys(("torch.einsum", "torch.ops.aten.einsum", "torch.ops.aten.einsum.default"), einsum.run),
 }
 
 _INERT = frozenset(
     """
     shape dtype ndim layout requires_grad requires_grad= requires_grad_ grad_fn is_leaf names is_sparse is_sparse_csr
-    is_quantized is_nested is_meta is_mkldnn is_mps is_xpu is_xla is_mtia is_ipu is_maia is_vulkan itemsize nbytes
+    is_quantized is_nested is_meta is_mkldnn is_xpu is_xla is_mtia is_ipu is_maia is_vulkan itemsize nbytes
     output_nr retains_grad retain_grad _version _base _cdata _backward_hooks _backward_hooks= grad_dtype grad_dtype=
     _post_accumulate_grad_hooks _post_accumulate_grad_hooks= size dim ndimension numel nelement stride storage_offset
     element_size data_ptr is_contiguous is_floating_point is_complex is_signed is_conj is_neg is_inference is_same_size

@@ -19,15 +19,14 @@ from typeddev._simulator.core import events
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.op import Args, Kwargs, Op
 from typeddev._simulator.core.patching import Patches, Shared
-from typeddev._simulator.dispatch import catalog
+from typeddev._simulator.dispatch import catalog, custom_ops
 from typeddev._simulator.dispatch.observe import observe
-from typeddev._simulator.handlers import general
+from typeddev._simulator.handlers import autocast, general
 
 __tracebackhide__ = True
 
 _ops = catalog.ops
 _PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})  # no `__torch_function__` of their own
-_is_autocast_enabled = torch.is_autocast_enabled
 
 
 class Interceptor(TorchFunctionMode):
@@ -35,6 +34,7 @@ class Interceptor(TorchFunctionMode):
 
     def __init__(self, listeners: list[events.Listener]) -> None:
         self.listeners = listeners
+        self.users = 1  # the open blocks of its thread, which asynchronous tasks may end in any order
 
     def __torch_function__(self, func: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None) -> Any:
         op = _ops.get(func) or catalog.learn(func)
@@ -45,8 +45,11 @@ class Interceptor(TorchFunctionMode):
         if types and not _PLAIN.issuperset(types) and _is_torch_function_enabled():
             return self._through_overrides(func, types, args, kwargs)
         # Autocast and default devices act on the calls inside a function.
-        if op.is_python and (op.is_opened or _len_torch_function_stack() or _is_autocast_enabled("cuda")):
+        if op.is_python and (op.is_opened or _len_torch_function_stack() or autocast.is_on()):
             return self._open(op, types, args, kwargs)
+        if op.is_extension and machines and (overload := custom_ops.in_python(op, args, kwargs)):
+            with self:
+                return custom_ops.call(overload, args, kwargs)
         if not self.listeners or op.is_silent:
             return op.handler(op, args, kwargs) if machines else func(*args, **kwargs)
         start = perf_counter_ns()
@@ -106,8 +109,13 @@ def _redispatch_by_copy(func: Any, _: Any, args: Args, kwargs: Kwargs) -> Any:
 _redispatch: Callable[..., Any] = getattr(torch.overrides, "redispatch_function", _redispatch_by_copy)
 
 
+def _installed() -> Interceptor | None:
+    modes = map(_get_function_stack_at, range(_len_torch_function_stack()))
+    return next((mode for mode in modes if isinstance(mode, Interceptor)), None)
+
+
 def is_on() -> bool:
-    return any(isinstance(_get_function_stack_at(place), Interceptor) for place in range(_len_torch_function_stack()))
+    return _installed() is not None
 
 
 def is_watching() -> bool:
@@ -118,22 +126,26 @@ def is_watching() -> bool:
 @contextlib.contextmanager
 def intercepting() -> Iterator[None]:
     """Have the mode on in this thread, and in the threads that it starts."""
-    with _in_new_threads, contextlib.nullcontext() if is_on() else _turned_on():
+    with _in_new_threads, _turned_on():
         yield
 
 
 @contextlib.contextmanager
 def _turned_on() -> Iterator[None]:
-    mode = Interceptor(events.this_thread.listeners)
-    _push_mode(mode)
+    if mode := _installed():
+        mode.users += 1
+    else:
+        _push_mode(mode := Interceptor(events.this_thread.listeners))
     try:
         yield
     finally:
-        # Not always the top one: `set_default_device` reorders the stack.
-        stack = [_pop_mode() for _ in range(_len_torch_function_stack())]
-        for other in reversed(stack):
-            if other is not mode:
-                _push_mode(other)
+        mode.users -= 1
+        if not mode.users:
+            # Not always the top one: `set_default_device` reorders the stack.
+            stack = [_pop_mode() for _ in range(_len_torch_function_stack())]
+            for other in reversed(stack):
+                if other is not mode:
+                    _push_mode(other)
 
 
 def _follow_threads(patches: Patches) -> None:

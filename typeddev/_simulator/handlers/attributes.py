@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from typeddev._simulator.core import limits
-from typeddev._simulator.core.machine import parse_device
+from typeddev._simulator.core.machine import machines, parse_device
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op
 from typeddev._simulator.core.tags import CPU, is_gpu, tag_of
@@ -25,7 +25,11 @@ def _device(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _is_cuda(op: Op, args: Args, kwargs: Kwargs) -> bool:
-    return is_gpu(tag_of(args[0]).device)
+    return tag_of(args[0]).device.startswith("cuda")
+
+
+def _is_mps(op: Op, args: Args, kwargs: Kwargs) -> bool:
+    return tag_of(args[0]).device.startswith("mps")
 
 
 def _is_cpu(op: Op, args: Args, kwargs: Kwargs) -> bool:
@@ -55,6 +59,9 @@ def _resize(op: Op, args: Args, kwargs: Kwargs) -> Any:
 def _record_stream(op: Op, args: Args, kwargs: Kwargs) -> None:
     if not is_gpu(tag_of(args[0]).device):
         headline = "Could not run 'aten::record_stream' with arguments from the 'CPU' backend"
+        report(headline, op.name, [("self", args[0])], NotImplementedError)
+    elif "aten::record_stream" in machines[-1].backend.missing_operators:
+        headline = wording.no_kernel(machines[-1].backend, "aten::record_stream")
         report(headline, op.name, [("self", args[0])], NotImplementedError)
 
 
@@ -100,6 +107,7 @@ def _parse_to(op: Op, args: Args, kwargs: Kwargs) -> Any:
 HANDLERS: dict[str, Handler] = {
     "Tensor.device": _device,
     "Tensor.is_cuda": _is_cuda,
+    "Tensor.is_mps": _is_mps,
     "Tensor.is_cpu": _is_cpu,
     "Tensor.get_device": _get_device,
     "torch.get_device": _get_device,

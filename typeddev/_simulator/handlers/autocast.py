@@ -1,13 +1,16 @@
-"""CUDA's autocast, whose lists of operations differ from the CPU's."""
+"""A GPU's autocast, whose lists of operations differ from the CPU's."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from typeddev._rules import backends
+from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.op import Args, Kwargs, Op, tensors_in
 from typeddev._simulator.core.tags import attach_all, is_gpu, tag_of
 
@@ -18,13 +21,13 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Each list has the operations of ATen/autocast_mode.h, then their aliases and the composites that they decide.
+# CUDA's lists. Each has the operations of ATen/autocast_mode.h, then the composites that they decide.
 _LOWER = _names(
     """
     _convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d convolution prelu
     addmm addmv addr matmul einsum mm mv linalg_vecdot linear addbmm baddbmm bmm chain_matmul linalg_multi_dot
     lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell scaled_dot_product_attention
-    __matmul__ linalg_matmul lstm gru rnn_tanh rnn_relu
+    lstm gru rnn_tanh rnn_relu
     """
 )
 _FLOAT32 = _names(
@@ -36,34 +39,58 @@ _FLOAT32 = _names(
     binary_cross_entropy_with_logits dist pdist cdist renorm logsumexp upsample_nearest1d _upsample_nearest_exact1d
     upsample_nearest2d _upsample_nearest_exact2d upsample_nearest3d _upsample_nearest_exact3d upsample_linear1d
     upsample_bilinear2d _upsample_bilinear2d_aa upsample_trilinear3d upsample_bicubic2d _upsample_bicubic2d_aa
-    arccos arcsin square special_erfinv special_expm1 special_log1p special_logsumexp nll_loss_nd cross_entropy_loss
     pairwise_distance mvlgamma special_multigammaln trapz trapezoid cumulative_trapezoid trace
     """
 )
 _FLOAT32_UNLESS_TOLD = _names(
     """
     prod softmax log_softmax cumprod cumsum linalg_vector_norm linalg_matrix_norm sum norm
-    linalg_norm special_softmax special_log_softmax
     """
 )
 _WIDEST = _names(
     """
     addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add
-    arctan2 inner
     """
 )
+# Operations that pass their work to another, and so follow its policy on every backend.
+_ALIASES = {
+    **dict.fromkeys(("__matmul__", "linalg_matmul"), "matmul"),
+    **dict.fromkeys(("nll_loss_nd", "cross_entropy_loss"), "nll_loss"),
+    **{f"special_{name}": name for name in ("erfinv", "expm1", "log1p", "logsumexp", "softmax", "log_softmax")},
+    **{f"arc{name}": f"a{name}" for name in ("cos", "sin", "tan2")},
+    "square": "pow",
+    "linalg_norm": "linalg_vector_norm",
+    "inner": "tensordot",
+}
 _UNSAFE = (
     "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast.\n"
     "Use binary_cross_entropy_with_logits or BCEWithLogitsLoss on the values before the sigmoid"
 )
 
 
+@functools.cache
+def _policies(kind: str) -> dict[str, str]:
+    """By ATen's name for the operation, with torch's names for the policies."""
+    if kind == "cuda":
+        lists = {"lower_precision_fp": _LOWER, "fp32": _FLOAT32, "fp32_set_opt_dtype": _FLOAT32_UNLESS_TOLD}
+        lists |= {"promote": _WIDEST, "banned": _names("binary_cross_entropy")}
+        policies = {name: policy for policy, names in lists.items() for name in names}
+    else:
+        operators = backends.get(kind, torch.__version__).autocast
+        policies = {name.removeprefix("aten::").partition(".")[0]: policy for name, policy in operators.items()}
+    return policies | {alias: policies[name] for alias, name in _ALIASES.items() if name in policies}
+
+
+def is_on() -> bool:
+    return torch.is_autocast_enabled(machines[-1].kind if machines else "cuda")
+
+
 def call(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """Run an operation on a GPU while some autocast is on. The CPU's must leave it alone."""
+    """Run an operation on a GPU while some autocast may be on. The CPU's must leave it alone."""
     on_cpu = torch.is_autocast_enabled("cpu")
     torch.set_autocast_enabled("cpu", False)
     try:
-        if torch.is_autocast_enabled("cuda") and kwargs.get("out") is None:
+        if is_on() and kwargs.get("out") is None:
             return _call_cast(op, args, kwargs)
         return op.func(*args, **kwargs)
     finally:
@@ -74,19 +101,20 @@ def _call_cast(op: Op, args: Args, kwargs: Kwargs) -> Any:
     def run(cast: Callable[[Tensor], Tensor]) -> Any:
         return op.func(*_map(args, cast), **{name: _map(value, cast) for name, value in kwargs.items()})
 
-    base = op.base
-    if base in _LOWER:
+    kind = machines[-1].kind
+    policy = _policies(kind).get(op.base, "")
+    if policy == "lower_precision_fp":
         # Tensor cores round their inputs and results but sum in float32, which most CPUs also do far faster.
-        lower = torch.get_autocast_dtype("cuda")
+        lower = torch.get_autocast_dtype(kind)
         result = run(lambda tensor: _converted(_converted(tensor, lower), torch.float32))
         return _narrow(result, lower)
-    if base in _FLOAT32 or (base in _FLOAT32_UNLESS_TOLD and not _names_dtype(args, kwargs)):
+    if policy == "fp32" or (policy.startswith("fp32") and not _names_dtype(args, kwargs)):
         return run(lambda tensor: _converted(tensor, torch.float32))
-    if base in _WIDEST and any(
+    if policy == "promote" and any(
         t.dtype is torch.float32 and _is_eligible(t) for t in tensors_in((args, [*kwargs.values()]))
     ):
         return run(lambda tensor: _converted(tensor, torch.float32))
-    if base == "binary_cross_entropy":
+    if policy == "banned":
         raise RuntimeError(_UNSAFE)
     return op.func(*args, **kwargs)
 

@@ -11,7 +11,7 @@ from typeddev._simulator.core.machine import machines, parse_device
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, argument
 from typeddev._simulator.core.tags import CPU, attach, is_gpu, tag_of
-from typeddev._simulator.handlers import general, moves
+from typeddev._simulator.handlers import general, moves, unsupported
 
 __tracebackhide__ = True
 
@@ -39,6 +39,7 @@ def _build(op: Op, args: Args, kwargs: Kwargs, data: Any, device: str) -> Any:
     else:
         if is_gpu(device) and op.base in ("as_tensor", "asarray") and not isinstance(data, list | tuple):
             result = result.detach().clone().requires_grad_(result.requires_grad)  # it may share an array's memory
+        unsupported.check_dtypes(op.name, result, device, [])
         history = tags.born(op.name)
         attach(result, device, history.birth, history)
     if is_pinned:

@@ -18,7 +18,7 @@ from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Kwargs, Op, named_tensors, tensors_in
 from typeddev._simulator.core.tags import CPU, GpuTag, History, Tag, attach, attach_all, context, is_gpu, tag_of
-from typeddev._simulator.handlers import autocast, wording
+from typeddev._simulator.handlers import autocast, unsupported, wording
 
 __tracebackhide__ = True
 
@@ -57,7 +57,8 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 def run_registered(op: Op, args: Args, kwargs: Kwargs) -> Any:
     """Outside ATen, an operation may take its device by position, and pass it to factories that no mode sees."""
-    places = [place for place, value in enumerate(args) if isinstance(value, torch.device) and value.type == "cuda"]
+    kind = machines[-1].kind
+    places = [place for place, value in enumerate(args) if isinstance(value, torch.device) and value.type == kind]
     if not places:
         return run(op, args, kwargs)
     device = machines[-1].resolve(args[places[0]])
@@ -81,11 +82,13 @@ def execute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
     if machine.forked_after_use:
         machine.gpu()
     try:
-        if machine.has_own_streams and op.is_random and (index := int(device[5:])) < machine.gpus:
-            with machine.generators[index].drawing():
-                result = autocast.call(op, args, kwargs)
+        if machine.kind == "cuda":
+            result = _compute(op, args, kwargs, device)
         else:
-            result = autocast.call(op, args, kwargs) if _is_any_autocast_enabled() else op.func(*args, **kwargs)
+            operands = named_tensors(args, kwargs)
+            with unsupported.checking_kernels(op.name, operands):
+                result = _compute(op, args, kwargs, device)
+            unsupported.check_dtypes(op.name, result, device, operands)
     except NotImplementedError as error:
         if "from the 'CPU' backend" in str(error):
             kind = "compiled extension" if op.is_extension else "operation"
@@ -94,6 +97,16 @@ def execute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
     if op.is_extension:
         limits.warn_unchecked(f'The extension "{op.name}"')
     return result
+
+
+def _compute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
+    machine = machines[-1]
+    if machine.has_own_streams and op.is_random and (index := int(device.partition(":")[2])) < machine.gpus:
+        with machine.generators[index].drawing():
+            return autocast.call(op, args, kwargs)
+    if _is_any_autocast_enabled() or machine.kind != "cuda":  # torch leaves MPS out of that "any"
+        return autocast.call(op, args, kwargs)
+    return op.func(*args, **kwargs)
 
 
 def apparent_device(tensor: Tensor) -> str:
@@ -195,7 +208,7 @@ def check_ahead(op: Op, args: Args, kwargs: Kwargs) -> None:
 
 
 def _by_rule(op: Op, call: Call, device: str | None) -> Verdict | None:
-    if not all(slot.operand.device.startswith((CPU, "cuda")) for slot in call.slots):
+    if not all(slot.operand.device == CPU or is_gpu(slot.operand.device) for slot in call.slots):
         return Verdict(None, CPU)  # "meta" is real, and torch is its judge
     verdict = judge.judge(call, device, fallback_device())
     if verdict.clash:
@@ -211,7 +224,7 @@ def _by_default(op: Op, operands: list[tuple[str, Tensor]], generator: Any, devi
     placed = [(tag_of(tensor).device, tensor.dim()) for _, tensor in operands]
     if not placed or op.is_factory:
         common = fallback_device()
-    elif all(where.startswith((CPU, "cuda")) for where, _ in placed):
+    elif all(where == CPU or is_gpu(where) for where, _ in placed):
         common = next((where for where, _ in placed if where != CPU), CPU)
         stray = next((where for where, rank in placed if where != common and (rank or where != CPU)), None)
         if stray and device is None:

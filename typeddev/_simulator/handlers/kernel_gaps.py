@@ -11,7 +11,7 @@ from torch import Tensor
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, named_tensors
 from typeddev._simulator.core.tags import attach, is_gpu, tag_of
-from typeddev._simulator.handlers import batch_norm, general
+from typeddev._simulator.handlers import autocast, batch_norm, general
 
 __tracebackhide__ = True
 
@@ -50,7 +50,7 @@ def handler(base: str) -> Handler | None:
 
 def _refusing_integers(op: Op, args: Args, kwargs: Kwargs) -> Any:
     result = general.run(op, args, kwargs)
-    if isinstance(result, Tensor) and result.dtype in _INTEGERS and is_gpu(tag_of(result).device):
+    if isinstance(result, Tensor) and result.dtype in _INTEGERS and tag_of(result).device.startswith("cuda"):
         operands = named_tensors(args, kwargs)
         if all(tensor.layout is torch.strided and tensor.numel() for _, tensor in operands):
             kernel = _matmul_kernel(*(tensor.dim() for _, tensor in operands)) if "matmul" in op.base else None
@@ -73,7 +73,7 @@ def _widening(op: Op, args: Args, kwargs: Kwargs) -> Any:
     widened = tensor.to(wide)
     attach(widened, tag.device, tag.made, tag.history)
     result = general.run(op, (widened, *args[1:]), kwargs)
-    if torch.is_autocast_enabled("cuda") and op.base.endswith("_loss"):
+    if autocast.is_on() and op.base.endswith("_loss"):
         return result
     narrowed = result.to(torch.complex32 if result.is_complex() else tensor.dtype)
     attach(narrowed, tag.device, tag_of(result).made, tag.history)

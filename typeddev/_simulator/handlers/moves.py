@@ -12,7 +12,7 @@ from typeddev._simulator.core.machine import machines, parse_device
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, argument
 from typeddev._simulator.core.tags import CPU, attach, is_gpu, tag_of
-from typeddev._simulator.handlers import gradients, wording
+from typeddev._simulator.handlers import gradients, unsupported, wording
 
 __tracebackhide__ = True
 
@@ -20,6 +20,7 @@ __tracebackhide__ = True
 def deliver(action: str, tensor: Tensor, result: Tensor, device: str, non_blocking: bool = False) -> Tensor:
     """Put `result` on `device`. It is `tensor` after any conversion, and may still share its memory."""
     source = tag_of(tensor)
+    unsupported.check_dtypes(action, result, device, [("self", tensor)])
     if device == source.device:
         if result is not tensor:
             attach(result, device, sites.here(action), source.history)
@@ -57,9 +58,11 @@ def _to(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 def _cuda(op: Op, args: Args, kwargs: Kwargs) -> Any:
     asked = argument(args, kwargs, 1, "device")
-    if asked is not None and parse_device(asked).type != "cuda":
-        raise RuntimeError("Invalid device, must be cuda device")
-    device = machines[-1].resolve("cuda" if asked is None else asked)
+    device = machines[-1].resolve("cuda")
+    if asked is not None:
+        if parse_device(asked).type != "cuda":
+            raise RuntimeError("Invalid device, must be cuda device")
+        device = machines[-1].resolve(asked)
     result = args[0].to(CPU, memory_format=kwargs.get("memory_format", torch.preserve_format))
     return deliver(op.name, args[0], result, device)
 
@@ -83,7 +86,7 @@ def _type(op: Op, args: Args, kwargs: Kwargs) -> Any:
     elif isinstance(kind, type):
         kind = f"{kind.__module__}.{kind.__name__}"
     if isinstance(kind, str) and kind.startswith("torch.cuda."):
-        kind, device = kind.replace(".cuda", ""), device if is_gpu(device) else machines[-1].gpu()
+        kind, device = kind.replace(".cuda", ""), device if device.startswith("cuda") else machines[-1].resolve("cuda")
     elif isinstance(kind, str):
         device = CPU
     return deliver(op.name, tensor, op.func(tensor, kind), device, is_non_blocking(args, kwargs))

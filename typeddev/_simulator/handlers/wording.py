@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+import torch
+
+from typeddev._rules.backends import Backend
 from typeddev._rules.judge import Call, Clash
 from typeddev._rules.model import Role
+from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.op import Op
+from typeddev._simulator.core.tags import is_gpu
 
 _SAME_DEVICE = "Expected all tensors to be on the same device"
 _NO_KERNEL = "Could not run 'aten::{base}' with arguments from the 'CUDA' backend"
@@ -65,7 +70,10 @@ def headline(op: Op, call: Call, clash: Clash) -> str:
         return wrong_generator(clash.expected, actual)
     if param.role is Role.INDEX:
         return wrong_index(clash.expected)
+    backend = machines[-1].backend
     if clash.error == "NotImplementedError":
+        if "kernel" in backend.messages:
+            return no_kernel(backend, f"aten::{op.base}")
         return _NO_KERNEL.format(base=op.base)
     bound = [slot for slot in call.slots if slot.param.role not in (Role.NUMBER, Role.FREE, Role.GENERATOR)]
     first = bound[0].operand.device
@@ -92,6 +100,8 @@ def headline(op: Op, call: Call, clash: Clash) -> str:
     text = (
         f"{_SAME_DEVICE}, but got {odd.param.name} is on {odd.operand.device}, different from other tensors on {first}"
     )
+    if "unplaced" in backend.messages:
+        text = f"{backend.messages['unplaced'].text}\n{text}"
     if base.startswith("conv") and first.partition(":")[0] != odd.operand.device.partition(":")[0]:
         # Torch says one or the other, depending on the backend that it picks.
         types = f"Input type ({_type(bound[0].value, first)}) and {odd.param.name} type "
@@ -100,13 +110,17 @@ def headline(op: Op, call: Call, clash: Clash) -> str:
     return text
 
 
+def no_kernel(backend: Backend, operator: str) -> str:
+    return backend.messages["kernel"].text.format(operator=operator, commit=torch.version.git_version)
+
+
 def _type(tensor: Any, device: str) -> str:
     return legacy_name(tensor.type(), device)
 
 
 def legacy_name(cpu_name: str, device: str) -> str:
     """Turn "torch.FloatTensor" into "torch.cuda.FloatTensor" if `device` is a GPU."""
-    return cpu_name.replace("torch.", "torch.cuda.", 1) if device.startswith("cuda") else cpu_name
+    return cpu_name.replace("torch.", f"torch.{device.partition(':')[0]}.", 1) if is_gpu(device) else cpu_name
 
 
 def operands(call: Call) -> list[tuple[str, Any]]:

@@ -15,6 +15,7 @@ from typeddev._simulator.core.op import tensors_in
 from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.core.tags import CPU, context, device_of, is_gpu
 from typeddev._simulator.dispatch import mode
+from typeddev._simulator.handlers import unsupported
 from typeddev._simulator.handlers.gradients import adopt
 
 __tracebackhide__ = True
@@ -44,7 +45,8 @@ def _run_backward(original: Callable[..., Any], roots: Any, gradients: Any, *arg
     gradients = _checked(gradients, places, "")
     outer, context.ambient = context.ambient, next((place[0] for place in places if place), CPU)
     try:
-        results = original(roots, gradients, *args, **kwargs)
+        with unsupported.checking_kernels("the backward pass"):
+            results = original(roots, gradients, *args, **kwargs)
     finally:
         context.ambient = outer
     if kwargs.get("accumulate_grad", True):

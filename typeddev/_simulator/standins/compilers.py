@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from typeddev._simulator.core import limits, sites, tags
 from typeddev._simulator.core.limits import refusing, refusing_class
+from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.op import tensors_in
 from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.dispatch import mode
@@ -50,7 +51,7 @@ def _run_torchscript(original: Callable[..., Any], script: Any, *args: Any, **kw
 def _load_torchscript(
     original: Callable[..., Any], file: Any, map_location: Any = None, *args: Any, **kwargs: Any
 ) -> Any:
-    if map_location is not None and torch.device(map_location).type == "cuda":
+    if map_location is not None and tags.is_gpu(machines[-1].resolve(map_location)):
         return original(file, "cpu", *args, **kwargs).to(map_location)
     return original(file, map_location, *args, **kwargs)
 
@@ -84,7 +85,7 @@ def _fake_tensor(
     original: Callable[..., Any], cls: type, fake_mode: Any, elem: Any, device: Any, *args: Any, **kwargs: Any
 ) -> Any:
     """On a CPU build, autograd aborts the process when it meets a fake tensor that claims to be on a GPU."""
-    if tags.is_gpu(str(device)):
+    if torch.device(device).type == machines[-1].kind:
         if mode.is_watching():
             limits.refuse(
                 'Tracing GPU tensors with fake ones, as "torch.export" does,',

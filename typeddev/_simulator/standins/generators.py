@@ -1,4 +1,4 @@
-"""CUDA's random number generators, as CPU generators that report another device.
+"""A GPU's random number generators, as CPU generators that report another device.
 
 Note [One random stream]: after `torch.manual_seed`, the GPUs draw from the CPU's stream. So a seeded program gives
 the values that it would on the CPU, and noise made on a GPU never repeats data made on the CPU, as it would with two
@@ -16,7 +16,7 @@ from typing import Any, Self
 import torch
 
 from typeddev._simulator.core import limits, tags
-from typeddev._simulator.core.machine import Machine, machines, parse_device
+from typeddev._simulator.core.machine import machines, parse_device
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.standins.lookalike import lookalike
@@ -128,7 +128,7 @@ class DefaultGenerator(Generator):
 def _is_seeding_everything() -> bool:
     """`torch.manual_seed` seeds the GPUs before the CPU, so comparing their states cannot tell."""
     frame: FrameType | None = sys._getframe(2)
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("torch.cuda"):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(("torch.cuda", "torch.mps")):
         frame = frame.f_back
     return frame is not None and frame.f_globals.get("__name__") == "torch.random"
 
@@ -137,7 +137,7 @@ def _build(device: Any = "cpu") -> Any:
     if not machines or device is None:
         return _Real(device)
     device = parse_device(device)
-    generator = Generator(device) if device.type in ("cuda", "cpu") else _Real(device)
+    generator = Generator(device) if device.type in (machines[-1].kind, "cpu") else _Real(device)
     if machines[-1].supervisor is not None:
         machines[-1].supervisor.made(generator)
     return generator
@@ -146,11 +146,6 @@ def _build(device: Any = "cpu") -> Any:
 def _set_rng_state(original: Any, new_state: torch.Tensor) -> Any:
     _check_state(new_state)
     return original(new_state)
-
-
-def equip(machine: Machine, patches: Patches) -> None:
-    machine.generators = tuple(DefaultGenerator(torch.device("cuda", index)) for index in range(machine.gpus))
-    patches.set(torch.cuda, "default_generators", machine.generators)
 
 
 def install(patches: Patches) -> None:

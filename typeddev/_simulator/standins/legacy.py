@@ -36,6 +36,8 @@ def _stamp(tensor: Tensor, device: str, action: str) -> Tensor:
 def _construct(name: str, *args: Any, **kwargs: Any) -> Any:
     if not machines:
         return _REAL[name](*args, **kwargs)
+    if ".cuda." in name and machines[-1].kind != "cuda":
+        raise TypeError(f"type {name} not available. Torch not compiled with CUDA enabled.")
     device = data.legacy_device(machines[-1].gpu() if ".cuda." in name else CPU, kwargs)
     with torch._C.DisableTorchFunction():
         data.check_legacy(name, args, device)
@@ -81,6 +83,8 @@ def _from_host(action: str, original: Callable[..., Any], *args: Any, **kwargs: 
 
 def _set_default_type(original: Callable[..., Any], kind: Any) -> Any:
     name = f"{getattr(kind, '__module__', '')}.{getattr(kind, '__name__', '')}"
+    if ".cuda." in name:
+        machines[-1].resolve("cuda")  # fails if there is none
     result = original(_REAL.get(name.replace(".cuda", ""), kind))
     machines[-1].default_type_is_cuda = ".cuda." in name
     return result

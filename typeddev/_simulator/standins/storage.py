@@ -16,7 +16,7 @@ from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.core.tags import CPU, KEY, GpuTag, Tag, is_gpu
 from typeddev._simulator.dispatch import mode
-from typeddev._simulator.handlers.attributes import as_device, check_export
+from typeddev._simulator.handlers.attributes import as_device
 
 __tracebackhide__ = True
 
@@ -90,11 +90,6 @@ def _set(original: Callable[..., Any], tensor: Tensor, *args: Any, **kwargs: Any
     return result
 
 
-def _to_dlpack(original: Callable[..., Any], tensor: Tensor, **kwargs: Any) -> Any:
-    check_export(tags.device_of(tensor))
-    return original(tensor, **kwargs)
-
-
 def _share(original: Callable[..., Any], tensor: Tensor) -> Any:
     """Between processes, shared memory does for CUDA's IPC."""
     device = tags.device_of(tensor) if mode.is_watching() else CPU
@@ -102,6 +97,8 @@ def _share(original: Callable[..., Any], tensor: Tensor) -> Any:
         return original(tensor)
     if tensor.requires_grad and not tensor.is_leaf:
         return original(tensor)  # refuses
+    if device.startswith("mps"):
+        report("_share_filename_: only available on CPU", "Sharing with another process", [("tensor", tensor)])
     with torch._C.DisableTorchFunction():
         return _rebuild, (bytes(ForkingPickler.dumps(tensor)), device)
 
@@ -121,8 +118,6 @@ def install(patches: Patches) -> None:
     patches.wrap(UntypedStorage, "resize_", _resize)
     patches.wrap(UntypedStorage, "is_shared", _is_shared)
     patches.wrap(Tensor, "set_", _set)
-    for module in (torch, torch.utils.dlpack):
-        patches.wrap(module, "to_dlpack", _to_dlpack)
     reducers = ForkingPickler._extra_reducers  # type: ignore[attr-defined]
     for kind in (Tensor, torch.nn.Parameter):
         patches.callback(reducers.__setitem__, kind, reducers[kind])

@@ -17,7 +17,8 @@ from typeddev._simulator.standins.lookalike import lookalike
 
 __tracebackhide__ = True
 
-_CUDA = 1  # in c10::DeviceType
+_DEVICE_TYPES = {"cuda": 1, "mps": 13}  # in c10::DeviceType
+_CUDA = _DEVICE_TYPES["cuda"]
 _numbers = itertools.count(1)
 
 
@@ -42,7 +43,7 @@ class Event:
 
     def record(self, stream: Any = None) -> None:
         self._time = time.perf_counter()
-        self.device = (stream or torch.cuda.current_stream()).device
+        self.device = (stream or _current_stream(machines[-1].selection.index)).device
 
     def wait(self, stream: Any = None) -> None:
         pass
@@ -70,8 +71,8 @@ class Stream(torch._C.Stream):
 
     def __new__(cls, device: Any = None, priority: int = 0, **identity: int) -> Self:
         if not identity:
-            index = int(machines[-1].resolve("cuda" if device is None else device)[5:])
-            identity = {"stream_id": next(_numbers), "device_index": index, "device_type": _CUDA}
+            kind, _, index = (machines[-1].gpu() if device is None else machines[-1].resolve(device)).partition(":")
+            identity = {"stream_id": next(_numbers), "device_index": int(index), "device_type": _DEVICE_TYPES[kind]}
         stream: Self = super().__new__(cls, **identity)
         stream.priority = priority
         return stream
@@ -122,12 +123,13 @@ def _select(stream_id: int, device_index: int, device_type: int = _CUDA) -> None
 
 
 def _current_stream(index: int) -> Stream:
-    return Stream(stream_id=_current.by_device.get(index, 0), device_index=index, device_type=_CUDA)
+    kind = _DEVICE_TYPES[machines[-1].kind]
+    return Stream(stream_id=_current.by_device.get(index, 0), device_index=index, device_type=kind)
 
 
 def _for_any_device(original: type, on_gpu: Callable[..., Any], kind: type) -> type:
     def build(device: Any = None, **kwargs: Any) -> Any:
-        if machines and (device is None or parse_device(device).type == "cuda"):
+        if machines and (device is None or parse_device(device).type == machines[-1].kind):
             return on_gpu(device, **kwargs)
         return original(**kwargs) if device is None else original(device, **kwargs)
 
@@ -135,17 +137,20 @@ def _for_any_device(original: type, on_gpu: Callable[..., Any], kind: type) -> t
 
 
 def install(patches: Patches) -> None:
+    patches.set(torch, "Stream", _for_any_device(torch._C.Stream, Stream, Stream))
+    patches.set(torch, "Event", _for_any_device(torch._C.Event, lambda device, **kwargs: Event(**kwargs), Event))
+    patches.set(torch._C, "_accelerator_getStream", _current_stream)
+    patches.set(torch._C, "_accelerator_setStream", lambda stream: _select(stream.stream_id, stream.device_index))
+    patches.callback(_current.by_device.clear)
+
+
+def install_cuda(patches: Patches) -> None:
     for module in (torch.cuda, torch.cuda.streams):
         patches.set(module, "Stream", Stream)
         patches.set(module, "Event", Event)
         patches.set(module, "ExternalStream", limits.refusing_class("ExternalStream", "Another library's stream"))
-    patches.set(torch, "Stream", _for_any_device(torch._C.Stream, Stream, Stream))
-    patches.set(torch, "Event", _for_any_device(torch._C.Event, lambda device, **kwargs: Event(**kwargs), Event))
     patches.set(torch._C, "_cuda_getCurrentStream", lambda index: (_current.by_device.get(index, 0), index, _CUDA))
     patches.set(torch._C, "_cuda_getDefaultStream", lambda index: (0, index, _CUDA))
     patches.set(torch._C, "_cuda_setStream", _select)
-    patches.set(torch._C, "_accelerator_getStream", _current_stream)
-    patches.set(torch._C, "_accelerator_setStream", lambda stream: _select(stream.stream_id, stream.device_index))
     patches.set(torch.cuda.graphs, "_cuda_isCurrentStreamCapturing", lambda: False)
     patches.set(torch.nn.parallel._functions, "_streams", None)
-    patches.callback(_current.by_device.clear)

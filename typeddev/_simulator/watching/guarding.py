@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import warnings
 from collections.abc import Iterator
 from typing import Literal, TypeAlias, get_args
@@ -10,6 +11,7 @@ from typing import Literal, TypeAlias, get_args
 import torch
 
 from typeddev._simulator.core import sites
+from typeddev._simulator.core.blocks import Block
 from typeddev._simulator.core.events import Event
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.watching.listening import listening
@@ -59,7 +61,7 @@ def _deeds(event: Event) -> str:
     return f"{event.site[0]} at {sites.where(event.site, sites.caller_of(event.site))} {' and '.join(deeds)}"
 
 
-def guard(*, transfers: Policy | None = None, syncs: Policy | None = None) -> contextlib._GeneratorContextManager[None]:
+def guard(*, transfers: Policy | None = None, syncs: Policy | None = None) -> Block[None]:
     """Forbid copies between devices, or waits for a GPU, or both. Use it as a context manager or a decorator.
 
     Each setting is "allow", "warn" or "error". One that is left out is "error", unless the other one warns or fails:
@@ -69,7 +71,7 @@ def guard(*, transfers: Policy | None = None, syncs: Policy | None = None) -> co
         if policy is not None and policy not in get_args(Policy):
             raise ValueError(f'"{name}" must be "allow", "warn" or "error", not {policy!r}')
     unnamed: Policy = "allow" if {transfers, syncs} & {"warn", "error"} else "error"
-    return _guard(transfers or unnamed, syncs or unnamed)
+    return Block(functools.partial(_guard, transfers or unnamed, syncs or unnamed))
 
 
 @contextlib.contextmanager

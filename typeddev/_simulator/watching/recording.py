@@ -14,6 +14,7 @@ from pathlib import Path
 from time import perf_counter_ns
 
 from typeddev._simulator.core import sites
+from typeddev._simulator.core.blocks import Block
 from typeddev._simulator.core.events import Event
 from typeddev._simulator.watching.listening import listening
 from typeddev._simulator.watching.trace import FOOTER, HEADER, Trace, TracedOp
@@ -88,12 +89,16 @@ def _discard(path: str, owner: int) -> None:
         Path(path).unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
-def record(path: str | os.PathLike[str] | None = None) -> Iterator[Trace]:
+def record(path: str | os.PathLike[str] | None = None) -> Block[Trace]:
     """Record each operation of a block, with its devices and its source line, on a simulated GPU or a real one.
 
     The trace goes to `path`, or else to a temporary file that lasts as long as the `Trace` does.
     """
+    return Block(functools.partial(_record, path))
+
+
+@contextlib.contextmanager
+def _record(path: str | os.PathLike[str] | None) -> Iterator[Trace]:
     is_temporary = path is None
     if path is None:
         handle, path = tempfile.mkstemp(prefix="typeddev-", suffix=".json")

@@ -1,0 +1,91 @@
+"""What CUDA has and another backend lacks: dtypes and kernels. `typeddev._rules.backends` holds the facts."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import os
+import re
+import warnings
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from typeddev._simulator.core import sites, tags
+from typeddev._simulator.core.machine import machines
+from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.op import Args, Kwargs, named_tensors, tensors_in
+from typeddev._simulator.handlers import wording
+
+__tracebackhide__ = True
+
+Operands: TypeAlias = list[tuple[str, Tensor]]
+
+# Torch picks these because the tensors are really on the CPU. It would have picked others for a GPU.
+_FOR_THE_CPU = re.compile(r"mkldnn|_for_cpu|slow_conv|thnn_|nnpack|_fused_sdp_choice")
+
+
+def check_dtypes(action: str, result: Any, device: str, operands: Operands) -> None:
+    """Fail if `result`, which is about to be put on `device`, has a dtype that cannot be there."""
+    backend = machines[-1].backend
+    if not backend.missing_dtypes or not tags.is_gpu(device):
+        return
+
+    def is_missing(tensor: Tensor) -> bool:
+        return str(tensor.dtype).removeprefix("torch.") in backend.missing_dtypes
+
+    # In keep-going mode such a tensor lives on, and what is computed from it is no new mistake.
+    if any(map(is_missing, tensors_in(result))) and not any(
+        is_missing(tensor) and tags.tag_of(tensor).device == device for _, tensor in operands
+    ):
+        error, text = backend.messages["dtype"]
+        report(text, action, operands, getattr(builtins, error))
+
+
+def checking_kernels(action: str, operands: Operands | None = None) -> contextlib.AbstractContextManager[Any]:
+    """For one operation on the GPU, with its operands, or without them for a backward pass on any devices."""
+    backend = machines[-1].backend
+    if operands is not None and (operator := backend.missing_kernel(action)):
+        _lack(operator, action, operands)
+        return contextlib.nullcontext()
+    return _Operators(action, operands) if backend.missing_operators else contextlib.nullcontext()
+
+
+class _Operators(TorchDispatchMode):
+    """Which operators a call reaches can depend on its arguments, and a backward pass calls them out of sight."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, action: str, operands: Operands | None) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._action, self._operands = action, operands
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None) -> Any:
+        kwargs, name, backend = kwargs or {}, op.name(), machines[-1].backend
+        with torch._C.DisableTorchFunction():
+            if name in backend.missing_operators or name in backend.fallback_operators:
+                given = named_tensors(args, kwargs)
+                # The facts are about dense tensors.
+                is_dense = all(tensor.layout is torch.strided and not tensor.is_nested for _, tensor in given)
+                operands = self._operands
+                if operands is None:
+                    operands = [(label, tensor) for label, tensor in given if tags.is_known_on_gpu(tensor)] or None
+                if operands is not None and is_dense and not _FOR_THE_CPU.search(name):
+                    _lack(backend.missing_operators.get(name, name), self._action, operands)
+            return op(*args, **kwargs)
+
+
+def _lack(operator: str, action: str, operands: Operands) -> None:
+    machine = machines[-1]
+    backend = machine.backend
+    # Torch reads this as it loads. We loaded torch before the program could set it, so we read it late.
+    may_fall_back = os.environ.get("PYTORCH_ENABLE_MPS_FALLBACK", "0") != "0"
+    if not may_fall_back and operator not in backend.fallback_operators:
+        error = getattr(builtins, backend.messages["kernel"].type)
+        report(wording.no_kernel(backend, operator), action, operands, error)
+    elif not machine.has_fallen_back:
+        machine.has_fallen_back = True
+        category, text = backend.messages["fallback"]
+        warnings.warn(text.format(operator=operator), getattr(builtins, category), stacklevel=sites.stack_level())
