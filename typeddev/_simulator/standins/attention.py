@@ -39,7 +39,7 @@ def _has_dense_rows(tensor: Tensor) -> bool:
 
 def _can_use_flash(params: Any, debug: bool = False) -> bool:
     return bool(
-        torch.backends.cuda.flash_sdp_enabled()
+        torch._C._get_flash_sdp_enabled()
         and _suits_any(params, _HALVES, can_group_heads=True)
         and params.attn_mask is None
         and params.query.size(3) == params.value.size(3) <= _WIDEST_HEAD
@@ -49,7 +49,7 @@ def _can_use_flash(params: Any, debug: bool = False) -> bool:
 
 def _can_use_efficient(params: Any, debug: bool = False) -> bool:
     return bool(
-        torch.backends.cuda.mem_efficient_sdp_enabled()
+        torch._C._get_mem_efficient_sdp_enabled()
         and _suits_any(params, (*_HALVES, torch.float32), can_group_heads=False)
         and all(tensor.size(3) * tensor.itemsize % 16 == 0 for tensor in (params.query, params.value))
     )
