@@ -42,7 +42,8 @@ def test_mps(release):
     assert mps.missing_kernel("Tensor.heaviside") == "aten::heaviside.out"
     assert mps.missing_dtype("torch.float_power") == "float64"
     assert (mps.autocast["aten::linear"], mps.autocast["aten::exp"]) == ("lower_precision_fp", "fp32")
-    assert all(map(table.operation, [*mps.kernels_lacked, *mps.dtypes_lacked]))
+    assert mps.missing_kernel("FractionalMaxPool2d") == "aten::fractional_max_pool2d.output"
+    assert {*mps.kernels_lacked, *mps.dtypes_lacked} <= {*table.operation_names(), *table.layer_names()}
     assert all(issubclass(getattr(builtins, message.type), Exception) for message in mps.messages.values())
 
 
@@ -53,6 +54,7 @@ def test_mps(release):
         "torch.nn.functional.conv3d",  # has an operator of its own on MPS
         "torch.nn.functional.scaled_dot_product_attention",
         "torch.nn.functional.adaptive_avg_pool3d",  # is a mean if the size is 1
+        "AdaptiveAvgPool3d",
         "torch.linalg.svd",  # falls back on the CPU unasked, until it gains a kernel
         "torch.linalg.cond",  # needs only an inverse for some norms
         "torch.quantile",  # widens to float64 on other devices
@@ -60,7 +62,7 @@ def test_mps(release):
 )
 def test_what_may_run_is_not_listed(name, release):
     mps = backends.get("mps", release)
-    assert table.operation(name)
+    assert table.operation(name) or table.layer(name)
     assert (mps.missing_kernel(name), mps.missing_dtype(name)) == (None, None)
 
 

@@ -12,14 +12,14 @@ from tools.backends.kernels import missing_operators
 from tools.backends.tracing import lacked_by
 from tools.releases import installed_release
 from tools.rules.session import prepare
-from tools.rules.surface import public_operations
+from tools.rules.surface import public_layers, public_operations
 from tools.rules.workers import map_in_children
 from typeddev._rules import backends
 
 
 def facts() -> dict[str, object]:
     operators = missing_operators()  # before the children are forked, so that they share it
-    names = sorted(public_operations())
+    names = [*sorted(public_operations()), *public_layers()]
     lacked = {name: need for name, need in zip(names, map_in_children(lacked_by, names), strict=True) if need}
     return {
         "note": "Do not edit: tools/backends makes this from torch's wheel and source.",

@@ -15,6 +15,7 @@ from tools.backends.kernels import dispatch_keys, expected_failures, missing_ope
 from tools.backends.transcribed import MISSING_DTYPES
 from tools.rules.catalogue import listed, pinned_rules
 from tools.rules.harvest import harvested
+from tools.rules.layers import layer_samples, layer_subject
 from tools.rules.sample import Sample
 from tools.rules.surface import caller
 from tools.rules.sweep import valid_samples
@@ -50,11 +51,13 @@ class Tracer(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
 def lacked_by(name: str) -> str | None:
     """The operator or the dtype that every call of an operation needs and MPS lacks."""
-    operation = table.operation(name)
-    if operation is None or name in pinned_rules() or listed("unswept", name):
+    if (layer := table.layer(name)) and layer.forward:
+        subject, given = layer_subject(name, layer.forward), layer_samples(name)
+    elif (operation := table.operation(name)) and name not in pinned_rules() and not listed("unswept", name):
+        subject, given = Subject(operation, caller(name)), harvested(name)
+    else:
         return None
-    subject = Subject(operation, caller(name))
-    given = [*_shortcuts(name), *harvested(name)]
+    given = [*_shortcuts(name), *given]
     # One call that runs settles the matter, and for most operations the first does.
     if any(_runs(subject, sample) for sample in given[:3]):
         return None
@@ -76,6 +79,7 @@ def _shortcuts(name: str) -> list[Sample]:
     """Calls that a composite sends down another path, and that torch's samples lack."""
     calls = {
         "torch.nn.functional.adaptive_avg_pool3d": (torch.rand(1, 2, 3, 3, 3), 1),  # a mean
+        "AdaptiveAvgPool3d": (torch.nn.AdaptiveAvgPool3d(1), torch.rand(1, 2, 3, 3, 3)),
         "torch.linalg.cond": (torch.eye(3), "fro"),  # an inverse
     }
     return [Sample(calls[name], {})] if name in calls else []

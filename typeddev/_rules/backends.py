@@ -1,7 +1,8 @@
 """How each kind of GPU departs from the rule table, which describes CUDA.
 
 `tools/backends` generates the files in `mps/`, one for each release of torch, and names the source of each fact.
-An *operation* is named as in the table ("torch.linalg.eig"), an *operator* as in torch's dispatcher ("aten::take.out").
+An *operation* is named as in the table ("torch.linalg.eig", or "RReLU" for a layer), and an *operator* as in torch's
+dispatcher ("aten::take.out").
 """
 
 from __future__ import annotations
@@ -66,7 +67,8 @@ def get(name: str, torch_version: str | None = None) -> Backend:
         facts = json.load(file)
     del facts["note"]
     facts["messages"] = {key: Message(*message) for key, message in facts["messages"].items()}
-    return Backend(name, release, **{key: frozenset(v) if isinstance(v, list) else v for key, v in facts.items()})
+    facts |= {key: frozenset(value) for key, value in facts.items() if isinstance(value, list)}
+    return Backend(name, release, **facts)
 
 
 def _order(version: str) -> tuple[int, ...]:
