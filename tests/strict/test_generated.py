@@ -10,21 +10,19 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
+from tools.releases import STUBS, installed_release
 from tools.stubs import __main__ as command
 from tools.stubs import declared, generate
 from tools.stubs.matching import TENSOR
 from typeddev.strict._names import NAMES
 
 # An older torch lacks some names, and every release declares other signatures.
-on_the_stubs_release = pytest.mark.skipif(
-    generate.installed_release() != generate.TORCH_RELEASE,
-    reason=f"The stubs come from torch {generate.TORCH_RELEASE}",
-)
+on_the_stubs_release = pytest.mark.skipif(installed_release() != STUBS, reason=f"The stubs come from torch {STUBS}")
 
 
 @functools.cache
 def body(file):
-    return ast.parse((generate.PACKAGE / file).read_text()).body
+    return ast.parse((generate.DECLARATIONS / file).read_text()).body
 
 
 def declarations(statements):
@@ -60,9 +58,10 @@ def test_the_generator_writes_marked_and_valid_files_from_any_release(files):
 def test_check_reports_an_edit_and_writing_mends_it(tmp_path, monkeypatch, capsys):
     stub = tmp_path / "linalg.pyi"
     stub.write_text("edited")
-    monkeypatch.setattr(generate, "PACKAGE", tmp_path)
+    monkeypatch.setattr(generate, "PACKAGE", tmp_path / "strict")
+    monkeypatch.setattr(generate, "DECLARATIONS", tmp_path)
     monkeypatch.setattr(command, "generate", lambda: {stub: "generated"})
-    monkeypatch.setattr(command, "installed_release", lambda: generate.TORCH_RELEASE)
+    monkeypatch.setattr(command, "installed_release", lambda: STUBS)
     assert command.main(["--check"]) == 1
     assert f"{stub} is out of date" in capsys.readouterr().out
     assert stub.read_text() == "edited"
@@ -99,7 +98,7 @@ def test_every_declared_name_exists(name):
 @on_the_stubs_release
 @pytest.mark.parametrize("name", ["Tensor", "Scalar"])
 def test_every_declared_member_is_torchs(name):
-    assert [member for member in members("_types.pyi", name) if not hasattr(torch.Tensor, member)] == []
+    assert [member for member in members("tensors.pyi", name) if not hasattr(torch.Tensor, member)] == []
 
 
 @on_the_stubs_release
@@ -107,7 +106,7 @@ def test_every_declared_member_of_a_layer_is_torchs():
     for name in NAMES["typeddev.strict.nn"]:
         if inspect.isclass(cls := getattr(torch.nn, name)):
             source = declared.layer_source(cls)
-            lacking = [m for m in members("nn/__init__.pyi", name) if not hasattr(cls, m) and m not in source]
+            lacking = [m for m in members("layers.pyi", name) if not hasattr(cls, m) and m not in source]
             assert lacking == [], name
 
 
@@ -116,7 +115,7 @@ def test_no_method_or_operator_falls_back_on_torchs_plain_tensor():
     public = (name for name in dir(torch.Tensor) if name.startswith("__") == name.endswith("__") == (name[0] == "_"))
     plain = {
         name
-        for name in set(public) - members("_types.pyi", "Tensor")
+        for name in set(public) - members("tensors.pyi", "Tensor")
         if any(TENSOR.search(str(signature)) for signature in declared.function_signatures("Tensor", name))
     }
     assert plain == set()
@@ -171,7 +170,7 @@ def calls(file, tensor, cls=None, *, everything):
 @pytest.mark.filterwarnings("ignore")
 def test_torch_takes_every_declared_parameter():
     tensor = torch.ones(2, 2, dtype=torch.uint8)
-    owners = {"__init__.pyi": torch, "nn/functional.pyi": torch.nn.functional, "_types.pyi": tensor}
+    owners = {"functions.pyi": torch, "functional.pyi": torch.nn.functional, "tensors.pyi": tensor}
     owners |= {f"{name}.pyi": getattr(torch, name) for name in ("linalg", "fft", "special")}
     parsed, refused = 0, []
     for file, owner in owners.items():
@@ -193,10 +192,10 @@ def test_torch_takes_every_declared_parameter():
 @pytest.mark.parametrize(
     ("file", "cls", "owner"),
     [
-        ("__init__.pyi", None, torch),
-        ("nn/functional.pyi", None, torch.nn.functional),
-        ("_types.pyi", "Tensor", torch.full((2, 2), 0.5)),
-        ("_types.pyi", "Scalar", torch.tensor(0.5)),
+        ("functions.pyi", None, torch),
+        ("functional.pyi", None, torch.nn.functional),
+        ("tensors.pyi", "Tensor", torch.full((2, 2), 0.5)),
+        ("tensors.pyi", "Scalar", torch.tensor(0.5)),
     ],
     ids=["torch", "functional", "Tensor", "Scalar"],
 )
@@ -215,7 +214,7 @@ def variables(*nodes):
     return {getattr(each, "id", "") for node in nodes for each in ast.walk(node)} & {"Dev", "Other"}
 
 
-@pytest.mark.parametrize("path", sorted(generate.PACKAGE.rglob("*.pyi")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(generate.DECLARATIONS.rglob("*.pyi")), ids=lambda path: path.name)
 def test_a_required_argument_fixes_each_results_device(path):
     """A variable that nothing solves would let the result pass for any device."""
     unsolved = []

@@ -3,17 +3,18 @@
 import argparse
 import sys
 
-from tools.stubs.generate import COMMAND, TORCH_RELEASE, generate, installed_release, stale
+from tools.releases import STUBS, installed_release
+from tools.stubs.generate import COMMAND, generate, stale
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog=COMMAND, description=__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing, and exit with 1 if a file is out of date")
     check = parser.parse_args(argv).check
-    if installed_release() != TORCH_RELEASE:
+    if installed_release() != STUBS:
         print(
-            f"The stubs come from torch {TORCH_RELEASE}, but {installed_release()} is installed. Install torch "
-            f"{TORCH_RELEASE}, or move the stubs on by changing TORCH_RELEASE in tools/stubs/generate.py",
+            f"The stubs come from torch {STUBS}, but {installed_release()} is installed. Install torch "
+            f"{STUBS}, or move the stubs on by changing STUBS in tools/releases.py",
             file=sys.stderr,
         )
         return 2

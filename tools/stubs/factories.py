@@ -35,7 +35,7 @@ def factories_stub() -> list[str]:
         "",
         "from typeddev import Dev",
         f"from typeddev._runtime.creation.factories import {', '.join(used)}",
-        "from typeddev.strict._types import Device, Scalar, Tensor",
+        "from typeddev_stubs.strict.tensors import Device, Scalar, Tensor",
         "",
         *functions,
     ]

@@ -18,12 +18,12 @@ from typeddev._rules.model import Layer
 _LAYER = re.compile(r"\btorch\.nn\.([A-Z]\w+)|\bModule\b")
 
 
-def nn_stub() -> list[str]:
-    by_hand = template.defined(template.read("nn").splitlines())
+def layers_stub() -> list[str]:
+    by_hand = template.defined(template.read("layers").splitlines())
     rules = (table.layer(name) for name in sorted(table.layer_names()) if name not in by_hand)
     layers = {rule.name: rule for rule in rules if rule and rule.forward and hasattr(torch.nn, rule.name)}
     lines = [line for rule in layers.values() for line in _layer(rule)]
-    return template.fill("nn", layers=lines)
+    return template.fill("layers", layers=lines)
 
 
 def _layer(rule: Layer) -> Iterator[str]:

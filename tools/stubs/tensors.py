@@ -17,10 +17,10 @@ _SHADOWED = ("bool", "float", "int")
 _FOLLOWS_OPERANDS = (Rank.FIRST, Rank.BROADCAST)
 
 
-def types_stub(owners: Iterable[str]) -> list[str]:
+def tensors_stub(owners: Iterable[str]) -> list[str]:
     """`owners` are the namespaces whose named results need classes."""
     moves = {cls: template.fill("moves", cls=[cls]) for cls in ("Tensor", "Scalar")}
-    by_hand = template.defined(moves["Tensor"]) | template.defined(template.read("types").splitlines(), "    ")
+    by_hand = template.defined(moves["Tensor"]) | template.defined(template.read("tensors").splitlines(), "    ")
     methods = {name: matched for name, matched in matches("Tensor").items() if name not in by_hand}
     tensor = [*moves["Tensor"], *_properties(by_hand)]
     scalar = moves["Scalar"]
@@ -30,7 +30,7 @@ def types_stub(owners: Iterable[str]) -> list[str]:
         if any(map(_keeps_rank, matched)):
             scalar += define(name, _on_scalar(matched))
     lines = template.fill(
-        "types",
+        "tensors",
         tensor_members=template.indented(tensor),
         scalar_members=template.indented(scalar),
         results=[line for fields in result_shapes(owners) for line in _result(fields)],

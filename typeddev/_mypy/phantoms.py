@@ -25,7 +25,7 @@ from mypy.types import (
     get_proper_type,
 )
 
-_STRICT = "typeddev.strict"
+_STRICT = ("typeddev.strict.", "typeddev_stubs.strict.")
 _TYPES = "typeddev._runtime.device_types.types"
 _PHANTOMS = frozenset(f"{_TYPES}.{name}" for name in ("Tensor", "Scalar", "Device", "DeviceLike"))
 _LAST_NAMED = "torch._C.device"  # by `DeviceLike`, which is defined last, and before mypy caches the others
@@ -115,7 +115,7 @@ class Eraser:
     def _is_strict(self, module: str) -> bool:
         symbols = self.modules[module].names.values() if module in self.modules else ()
         names = (module, *(symbol.fullname or "" for symbol in symbols))
-        return any(f"{name}.".startswith(f"{_STRICT}.") for name in names)
+        return any(f"{name}.".startswith(_STRICT) for name in names)
 
 
 def _allow_isinstance(types: MypyFile) -> None:

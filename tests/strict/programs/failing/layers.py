@@ -1,7 +1,7 @@
 """A module takes inputs from its own device, and its call has the signature of its `forward`."""
 
 import typeddev.strict as ts
-from typeddev.strict import Dev, Device, Tensor, cpu, cuda, nn
+from typeddev.strict import Dev, Device, Tensor, cpu, cuda, meta, nn
 
 
 class Scaled(nn.Module[Dev]):
@@ -33,3 +33,6 @@ nn.Sequential(nn.Linear(3, 3, device=cuda()), nn.ReLU())(host)  # error
 nn.Sequential(nn.Linear(3, 3, device=cuda()), nn.Linear(3, 3, device=cpu()))(gpu)  # error
 nn.ModuleList([Scaled(cuda())])[0](host)  # error
 nn.ModuleDict({"head": Scaled(cuda())}).head(host)  # error
+Scaled(meta()).to_empty(device=cuda())(host)  # error
+Scaled(meta()).to_empty(device=cuda())(gpu) + host  # error
+nn.Linear(3, 3, device=meta()).to_empty(device=cpu())(gpu)  # error

@@ -3,7 +3,7 @@
 import torch
 
 import typeddev.strict as ts
-from typeddev.strict import Cpu, Tensor, cpu, cuda, nn
+from typeddev.strict import Cpu, Tensor, cpu, cuda, meta, nn
 
 
 def on_host(x: Tensor[Cpu]) -> None: ...
@@ -26,6 +26,10 @@ on_host(ts.ones(3, device=ts.device("cpu")))  # error
 
 nn.Linear(3, 3)  # error
 nn.Linear(3, 3, device=cpu()).to(cuda())  # error
+nn.Linear(3, 3, device=cpu()).to_empty(device=cuda())  # error
+nn.Linear(3, 3, device=meta()).to_empty(device=cpu()).to(cuda())  # error
+nn.Linear(3, 3, device=meta()).to_empty(device=cpu(), recurse=False)  # error
+nn.ModuleList([nn.Linear(3, 3, device=cpu())]).to_empty(device=cuda())  # error
 nn.Linear(3, 3, device=cpu()).cuda()  # error
 nn.Linear(3, 3, device=cuda()).cpu()  # error
 nn.Linear(3, 3, device=cpu()).type("torch.cuda.FloatTensor")  # error

@@ -10,7 +10,7 @@ import torch
 
 from typeddev import Dev
 from typeddev._runtime.creation.factories import _Array, _Data, _Int, _Number, _Real, _Size
-from typeddev.strict._types import Device, Scalar, Tensor
+from typeddev_stubs.strict.tensors import Device, Scalar, Tensor
 
 def zeros(first: _Int | _Size = ..., /, *rest: _Int, size: _Size = ..., device: Device[Dev] | Tensor[Dev], dtype: torch.dtype | None = ..., requires_grad: bool = ..., pin_memory: bool = ..., layout: torch.layout | None = ..., out: Tensor[Dev] | None = ...) -> Tensor[Dev]: ...
 def ones(first: _Int | _Size = ..., /, *rest: _Int, size: _Size = ..., device: Device[Dev] | Tensor[Dev], dtype: torch.dtype | None = ..., requires_grad: bool = ..., pin_memory: bool = ..., layout: torch.layout | None = ..., out: Tensor[Dev] | None = ...) -> Tensor[Dev]: ...
