@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 
@@ -74,3 +75,9 @@ def test_every_format_tells_of_a_shortfall(project):
     assert project.check("--fail-under=90", "--format=github").out.startswith("::error title=typeddev::Only 66.66%25")
     (run,) = json.loads(project.check("--fail-under=90", "--format=sarif").out)["runs"]
     assert run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"] == shortfall["message"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows allows no such name")
+def test_a_file_name_cannot_pass_for_a_workflow_command(project):
+    project.write("::error::a.py", TWO_OF_THREE)
+    assert project.check("--coverage", "--format=github").out.startswith("./::error::a.py:6:1: note")

@@ -21,7 +21,8 @@ def render(outcome: Outcome) -> Iterator[str]:
         for span, reason in report.unchecked:
             at = outcome.library.place(span)
             why = reason or "the device of an operand is unknown"
-            yield printable(f"{at.file_and_line}:{at.column}: note: Not checked: {why}")
+            line = printable(f"{at.file_and_line}:{at.column}: note: Not checked: {why}")
+            yield f"./{line}" if line.lstrip().startswith("::") else line  # GitHub would take that name for a command
     if outcome.checked < outcome.operations:
         yield ""
     yield "Checked  Operations  File"
