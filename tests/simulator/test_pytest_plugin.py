@@ -88,3 +88,30 @@ def test_a_session_that_never_asks_for_a_gpu_is_told_so(pytester):
 
 def test_a_bad_number_of_gpus_is_a_usage_error(pytester):
     assert pytester.runpytest("--simulate-gpu", "--simulated-gpus=0").ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_another_backend(pytester):
+    pytester.makepyfile(
+        """
+        import pytest, torch
+
+        @pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no Mac")
+        def test_right(simulated_gpu):
+            assert torch.ones(1, device=simulated_gpu).is_mps and not torch.cuda.is_available()
+
+        def test_wrong():
+            torch.ones(1, dtype=torch.float64, device="mps")
+
+        @pytest.mark.simulate_gpu(backend="cuda")
+        def test_marker(simulated_gpu):
+            assert torch.ones(1, device=simulated_gpu).is_cuda
+        """
+    )
+    result = pytester.runpytest("--simulated-backend=mps")
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.fnmatch_lines(["typeddev: simulating 1 GPU (mps)", "*TypeError*float64*"])
+
+
+@pytest.mark.parametrize("arguments", [["--simulated-backend=tpu"], ["--simulated-backend=mps", "--simulated-gpus=2"]])
+def test_a_machine_that_does_not_exist_is_a_usage_error(pytester, arguments):
+    pytester.runpytest(*arguments).stderr.fnmatch_lines(["ERROR: --simulated-backend: *mps*"])

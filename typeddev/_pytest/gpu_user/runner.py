@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 import torch
-from _pytest.runner import call_and_report, runtestprotocol
+from _pytest.runner import runtestprotocol
 
 from typeddev._simulator.gpu_user.ownership import Ownership
 from typeddev._simulator.gpu_user.supervisor import GpuUser
@@ -74,7 +74,8 @@ class Runner:
         for is_simulated in (False, True) if needs_gpu else (False,):
             if self._failures:
                 if reports[0].failed:  # a fixture of any scope remembers its error until it is torn down
-                    call_and_report(item, "teardown", log=False, nextitem=None)
+                    with contextlib.suppress(Exception):
+                        item.session._setupstate.teardown_exact(None)
                 with self._as_written(is_simulated):
                     rewind()
                     reports = self._attempt(item, nextitem, is_last=is_simulated == needs_gpu)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 from collections.abc import Iterator
@@ -13,16 +14,18 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
-from typeddev._codes import MISMATCH, NEEDS_CPU
+from typeddev._codes import MISMATCH, NEEDS_CPU, UNSUPPORTED
+from typeddev._rules.backends import Backend
+from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.sites import Site
 from typeddev._simulator.core.tags import CPU, tag_of
-from typeddev._simulator.gpu_user import holdings, source
-from typeddev._simulator.gpu_user.calls import UNKNOWN, Call, Origin, arguments, receiver
+from typeddev._simulator.gpu_user import holdings, origins, source
+from typeddev._simulator.gpu_user.calls import Call, arguments, receiver
 from typeddev._simulator.gpu_user.holdings import is_a
+from typeddev._simulator.gpu_user.origins import Origin
 from typeddev._simulator.gpu_user.ownership import Owner, stack
 from typeddev._simulator.gpu_user.source import Spot
 
-ORIGIN = "_typeddev_origin"  # a generator's attribute
 _DEVICE_OPTION = re.compile(r"(.*_)?(device|dev|map_location)")
 _GPU_SWITCH = re.compile(r"(.*_)?(cuda|gpu)")
 
@@ -48,18 +51,27 @@ class Refusal:
     action: str
     operands: list[Tensor | torch.Generator]
     error: type[Exception]
+    backend: Backend
     device: str  # the user's
     nearest: FrameType  # the tests', if the library has called them back
     frames: list[FrameType]  # the library's, innermost first
-    running: list[Call]
+    running: list[Call]  # innermost first
 
     @property
     def site(self) -> Site:
         return self.action, self.frames[0].f_code, self.frames[0].f_lasti
 
     @property
+    def is_unsupported(self) -> bool:
+        """Whether the backend lacks something that CUDA has."""
+        is_listed = any(self.headline == message.text for message in self.backend.messages.values())
+        return self.backend.name != "cuda" and (is_listed or self.error is NotImplementedError)
+
+    @functools.cached_property
     def strays(self) -> list[Tensor | torch.Generator]:
         """The operands to blame, if it mixes devices. A 0-dim CPU tensor is harmless beside another suspect."""
+        if self.is_unsupported:
+            return []
         if len({device_of(value) for value in self.operands}) < 2 and not any(map(_is_generator, self.operands)):
             return []
         away = [value for value in self.operands if device_of(value) != self.device]
@@ -67,12 +79,10 @@ class Refusal:
 
 
 def device_of(value: Tensor | torch.Generator) -> str:
-    return tag_of(value).device if isinstance(value, Tensor) else str(value.device)
-
-
-def origin_of(value: Tensor | torch.Generator) -> Origin:
-    origin = tag_of(value).history.origin if isinstance(value, Tensor) else getattr(value, ORIGIN, None)
-    return origin or UNKNOWN
+    """A generator serves every GPU of its kind."""
+    if isinstance(value, Tensor):
+        return tag_of(value).device
+    return CPU if value.device.type == CPU else machines[-1].gpu(machines[-1].gpus - 1)
 
 
 def _is_generator(value: object) -> bool:
@@ -90,7 +100,21 @@ def cases(refusal: Refusal) -> Iterator[Case]:
     if strays := refusal.strays:
         yield from filter(None, (_mixed(refusal, stray) for stray in strays))
     elif refusal.nearest is refusal.frames[0]:
-        yield _needs_cpu(refusal)
+        yield _unsupported(refusal) if refusal.is_unsupported else _needs_cpu(refusal)
+
+
+def unmovable(headline: str, operands: list[Any], backend: Backend) -> Iterator[Case]:
+    """For a model's state that the GPU refuses as the model is moved."""
+    for origin in map(origins.of, operands):
+        if backend.missing_dtypes and origin.site and origin.call and not origin.call.has_missing_dtype:
+            made = source.spot(origin.site)
+            message = f'A model that holds this tensor cannot move to "{backend.name}": {_sentence(headline)}'
+            yield Case(f"{made.path}:{made.line}", UNSUPPORTED.name, message, made, "", None, "Use float32", "")
+
+
+def _sentence(headline: str) -> str:
+    """Torch's first, which says what is wrong."""
+    return re.split(r"\.\s|\n", headline)[0]
 
 
 def _is_module(frame: FrameType) -> bool:
@@ -98,7 +122,7 @@ def _is_module(frame: FrameType) -> bool:
 
 
 def _mixed(refusal: Refusal, stray: Tensor | torch.Generator) -> Case | None:
-    origin, found = origin_of(stray), device_of(stray)
+    origin, found = origins.of(stray), device_of(stray)
     if origin.owner is Owner.TESTS:
         return None
     failure = source.spot(refusal.site)
@@ -137,18 +161,35 @@ def _mixed(refusal: Refusal, stray: Tensor | torch.Generator) -> Case | None:
 
 
 def _needs_cpu(refusal: Refusal) -> Case:
-    failure, doubt = source.spot(refusal.site), ""
-    found = next(map(device_of, refusal.operands), refusal.device)
+    found, doubt = next(map(device_of, refusal.operands), refusal.device), ""
     if refusal.action == "Tensor.numpy":
         message = f'"{refusal.action}" needs a CPU tensor, but this one is on "{found}"'
     else:
-        message = f'"{refusal.action}" fails on "{found}": {refusal.headline.splitlines()[0]}'
-        given = {id(tensor) for tensor in holdings.passed(arguments(refusal.frames[-1]).values())}
-        if all(id(value) in given for value in refusal.operands[-1:]):
+        message = f'"{refusal.action}" fails on "{found}": {_sentence(refusal.headline)}'
+        # Lengths and sizes are at home on the CPU, and so is what is to be pinned.
+        given = holdings.passed(arguments(refusal.frames[-1]).values())
+        counts = [tag_of(tensor).history for tensor in given if tensor.dim() <= 1 and not tensor.is_floating_point()]
+        histories = [tag_of(value).history for value in refusal.operands if isinstance(value, Tensor)]
+        if refusal.action == "Tensor.pin_memory" or any(each is other for each in histories for other in counts):
             doubt = "The test passed the tensor in, and a GPU user might keep it on the CPU"
-    cause = f"{failure.path}:{failure.line}"
-    advice = 'Call ".cpu()" on it first'
-    return Case(cause, NEEDS_CPU.name, message, failure, "", None, advice, doubt or _doubt(refusal))
+    return _at_failure(refusal, NEEDS_CPU.name, message, 'Call ".cpu()" on it first', doubt)
+
+
+def _unsupported(refusal: Refusal) -> Case:
+    message = f'"{refusal.action}" fails on "{refusal.backend.name}": {_sentence(refusal.headline)}'
+    advice, doubt = "Do this step on the CPU, and move its result", ""
+    if refusal.headline == refusal.backend.messages["cuda"].text:
+        advice = "Take the device from a tensor at hand"
+    elif refusal.headline == refusal.backend.messages["dtype"].text:
+        advice = "Use float32, or do this step on the CPU"
+        if refusal.running[0].has_missing_dtype:
+            doubt = "The test works in a dtype that a user of this GPU cannot have"
+    return _at_failure(refusal, UNSUPPORTED.name, message, advice, doubt)
+
+
+def _at_failure(refusal: Refusal, code: str, message: str, advice: str, doubt: str) -> Case:
+    failure = source.spot(refusal.site)
+    return Case(f"{failure.path}:{failure.line}", code, message, failure, "", None, advice, doubt or _doubt(refusal))
 
 
 def _was_passed_in(origin: Origin, made: Spot, entry: FrameType) -> bool:
@@ -157,7 +198,7 @@ def _was_passed_in(origin: Origin, made: Spot, entry: FrameType) -> bool:
         return False  # a parameter's default
     values = arguments(entry).values()
     state = holdings.reachable([value for value in values if is_a(value, nn.Module)], set(), depth=0)
-    return any(origin_of(tensor) is origin for tensor in holdings.passed([*values, *state]))
+    return any(origins.of(tensor) is origin for tensor in holdings.passed([*values, *state]))
 
 
 def _holder(origin: Origin, frames: list[FrameType]) -> tuple[type, str] | None:
@@ -167,7 +208,7 @@ def _holder(origin: Origin, frames: list[FrameType]) -> tuple[type, str] | None:
     for module in modules:
         for name, value in holdings.unregistered(module):
             for held in holdings.reachable([value], {id(module)}):
-                if is_a(held, (Tensor, torch._C.Generator)) and origin_of(held) is origin:
+                if is_a(held, (Tensor, torch._C.Generator)) and origins.of(held) is origin:
                     return type(module), name
     return None
 
@@ -183,7 +224,7 @@ def _doubt(refusal: Refusal) -> str:
             return f'"{name}" is {value!r} here, and a GPU user would set that'
     if any(source.catches(source.spot(("", frame.f_code, frame.f_lasti)), refusal.error) for frame in frames):
         return "The library catches the error"
-    on_gpu = [origin_of(value) for value in refusal.operands if device_of(value) == refusal.device]
+    on_gpu = [origins.of(value) for value in refusal.operands if device_of(value) == refusal.device]
     if on_gpu and all(each.owner is Owner.TESTS and each.call and each.call not in refusal.running for each in on_gpu):
         return "The GPU side is state that the library made on the CPU, and that a test once passed back to it"
     return ""

@@ -1,4 +1,4 @@
-"""Calls from the tests into the library, and the origin of each tensor in terms of them."""
+"""Calls from the tests into the library."""
 
 from __future__ import annotations
 
@@ -9,29 +9,14 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from typeddev._simulator.core.sites import Site
-from typeddev._simulator.gpu_user.ownership import Owner, Ownership, stack
+from typeddev._simulator.gpu_user.ownership import Ownership, stack
 
 
 @dataclass(eq=False, slots=True)
 class Call:
     is_import: bool
     built_a_model: bool = False  # which has been moved to the GPU since
-
-
-@dataclass(eq=False, slots=True)
-class Origin:
-    """Who last decided a tensor's device. Results share the origin of the operand whose device they take."""
-
-    owner: Owner | None
-    site: Site | None = None
-    call: Call | None = None  # in which the library made the tensor, or was handed it back
-    is_move: bool = False
-    names_device: bool = False
-    failed_in: Call | None = None  # where a GPU would have stopped, so that later errors there are no news
-
-
-UNKNOWN = Origin(None)
+    has_missing_dtype: bool = False  # the tests gave it one that the GPU lacks, as no user of that GPU could
 
 
 class Calls(threading.local):
