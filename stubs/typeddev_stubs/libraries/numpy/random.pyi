@@ -1,0 +1,13 @@
+from typing import Any, overload
+
+from numpy.typing import NDArray
+
+# Without a size, these return a number.
+@overload
+def rand() -> float: ...
+@overload
+def rand(*sizes: Any) -> NDArray[Any]: ...
+@overload
+def randn() -> float: ...
+@overload
+def randn(*sizes: Any) -> NDArray[Any]: ...

@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from typeddev import Cpu, Tensor
+
+_Host: TypeAlias = Tensor[Cpu] | Sequence[Tensor[Cpu]] | ArrayLike
+
+def ConvexHull(points: _Host, *args: Any, **kwargs: Any) -> Any: ...
+def Delaunay(points: _Host, *args: Any, **kwargs: Any) -> Any: ...
+def KDTree(data: _Host, *args: Any, **kwargs: Any) -> Any: ...
+def cKDTree(x: _Host, /, *args: Any, **kwargs: Any) -> Any: ...

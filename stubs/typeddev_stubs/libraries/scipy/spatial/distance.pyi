@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike, NDArray
+
+from typeddev import Cpu, Tensor
+
+_Host: TypeAlias = Tensor[Cpu] | Sequence[Tensor[Cpu]] | ArrayLike
+
+def cdist(XA: _Host, XB: _Host, *args: Any, **kwargs: Any) -> NDArray[Any]: ...
+def pdist(X: _Host, *args: Any, **kwargs: Any) -> NDArray[Any]: ...
+def cosine(u: _Host, v: _Host, *args: Any, **kwargs: Any) -> Any: ...
+def euclidean(u: _Host, v: _Host, *args: Any, **kwargs: Any) -> Any: ...

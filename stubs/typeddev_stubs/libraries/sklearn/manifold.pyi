@@ -1,0 +1,3 @@
+from sklearn._estimators import Estimator
+
+class TSNE(Estimator): ...

@@ -1,0 +1,16 @@
+from torchmetrics.classification import Accuracy as Accuracy
+from torchmetrics.classification import CohenKappa as CohenKappa
+from torchmetrics.classification import ConfusionMatrix as ConfusionMatrix
+from torchmetrics.classification import F1Score as F1Score
+from torchmetrics.classification import HammingDistance as HammingDistance
+from torchmetrics.classification import JaccardIndex as JaccardIndex
+from torchmetrics.classification import MatthewsCorrCoef as MatthewsCorrCoef
+from torchmetrics.classification import Precision as Precision
+from torchmetrics.classification import Recall as Recall
+from torchmetrics.classification import Specificity as Specificity
+from torchmetrics.classification import StatScores as StatScores
+from torchmetrics.regression import MeanAbsoluteError as MeanAbsoluteError
+from torchmetrics.regression import MeanAbsolutePercentageError as MeanAbsolutePercentageError
+from torchmetrics.regression import MeanSquaredError as MeanSquaredError
+from torchmetrics.regression import MeanSquaredLogError as MeanSquaredLogError
+from torchmetrics.regression import PearsonCorrCoef as PearsonCorrCoef

@@ -1,0 +1,6 @@
+from torchmetrics._metrics import Accumulating
+
+from typeddev import Dev
+
+class PeakSignalNoiseRatio(Accumulating[Dev]): ...
+class StructuralSimilarityIndexMeasure(Accumulating[Dev]): ...
