@@ -9,6 +9,12 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 
 
+def pytest_collection_modifyitems(items):
+    """The files that use the oracle are the slowest. They go first, so that no worker is left alone with one."""
+    slow = {item.path for item in items if "oracle" in getattr(item, "fixturenames", ())}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session")
 def oracle():
     """Run Python on PyTorch's CUDA build. Skips the test unless `conformance/oracle/setup` has been run."""
