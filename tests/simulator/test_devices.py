@@ -66,6 +66,8 @@ def evaluate(code):
         ("torch.sparse_coo_tensor(ci[None], h[0], (3,))", "cuda:1"),
         ("torch.sparse_coo_tensor(ci[None], c[0], (3,), device='cuda'); c", "cpu"),
         ("torch.cuda.sparse.FloatTensor(gi[None], g[0], (3,))", "cuda:0"),
+        ("torch.sparse.FloatTensor(gi[None], g[0], (3,))", "cuda:0"),
+        ("torch.cuda.sparse.FloatTensor(gi[None].cpu(), g[0].cpu(), (3,))", "cpu"),
         ("torch.nested.nested_tensor([h, h[:2]]).unbind()[1]", "cuda:1"),
         ("torch.nested.nested_tensor([h, h[:2]], layout=torch.jagged).sin().values()", "cuda:1"),
         ("rnn.pack_padded_sequence(g, [3, 2, 1]).batch_sizes", "cpu"),

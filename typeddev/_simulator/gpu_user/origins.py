@@ -10,12 +10,12 @@ from torch import Tensor
 
 from typeddev._simulator.core.op import Args, Kwargs, Op, argument, tensors_in
 from typeddev._simulator.core.sites import Site
-from typeddev._simulator.core.tags import CPU, Tag, tag_of
+from typeddev._simulator.core.tags import CPU, History, Tag, tag_of
 from typeddev._simulator.gpu_user.calls import Call
 from typeddev._simulator.gpu_user.ownership import Owner
 
 ATTRIBUTE = "_typeddev_origin"  # of a generator
-_MOVES = frozenset({"Tensor.to", "Tensor.type_as"})
+MOVES = frozenset({"Tensor.to", "Tensor.type_as"})
 _MOST_DEVICES = 256
 
 
@@ -41,7 +41,7 @@ def of(value: Tensor | torch.Generator) -> Origin:
 
 
 def assign(tag: Tag, origin: Origin) -> None:
-    tag.history = tag.history._replace(origin=origin)
+    tag.history = History(*tag.history[:-1], origin)
 
 
 def is_new(tag: Tag, op: Op) -> bool:
@@ -53,7 +53,7 @@ def is_new(tag: Tag, op: Op) -> bool:
 
 def asked_for(op: Op, args: Args, kwargs: Kwargs) -> Any:
     """The device that a call names, or the tensor whose device it takes, or None."""
-    asked = argument(args, kwargs, 1, "device", kwargs.get("other")) if op.name in _MOVES else kwargs.get("device")
+    asked = argument(args, kwargs, 1, "device", kwargs.get("other")) if op.name in MOVES else kwargs.get("device")
     return asked if isinstance(asked, str | int | torch.device | Tensor) else None
 
 

@@ -99,6 +99,7 @@ class GpuUser:
             handler = self._noticing_cuda(handler, self._machine.backend.messages["cuda"].text)
         nearest, around, movers = self._ownership.nearest, self._calls.around, self._movers
         is_question, is_device = op.is_silent, op.name == "Tensor.device"
+        may_follow = op.name in origins.MOVES or op.base in ("as_tensor", "asarray", "tensor")
 
         def supervised(op: Op, args: Args, kwargs: Kwargs) -> Any:
             if machines[-1] is not self._machine:
@@ -113,7 +114,7 @@ class GpuUser:
             on_gpu = False
             for tensor in (result,) if type(result) is Tensor else _tensors(result):
                 tag = tag_of(tensor)
-                if tag.device == CPU or tag.history.origin is None:
+                if tag.history.origin is None or (tag.device == CPU and (may_follow or _starts_with_scalar(args))):
                     self._account(tensor, op, args, kwargs, owner, frame, call)
                 on_gpu = on_gpu or tag.device != CPU
             if call is not None:
@@ -177,7 +178,7 @@ class GpuUser:
                 self._place(tensor)
         elif followed := self._follower.followed(tensor, tag, op, args, asked):
             origins.assign(tag, followed)
-        elif is_new or (call is not None and op.name == "Tensor.to" and asked is not None):
+        elif is_new or (call is not None and asked is not None):
             site = (op.name, frame.f_code, frame.f_lasti) if frame else None
             is_move = not is_new or tag.history.move is not None
             origins.assign(tag, Origin(owner, site, call, is_move, names_device=asked is not None))
@@ -272,6 +273,10 @@ def _tensors(result: Any) -> Iterator[Tensor]:
     """`tolist` gives long lists that hold no tensor."""
     is_sequence = isinstance(result, list | tuple) and result and isinstance(result[0], Tensor)
     return tensors_in(result if is_sequence or isinstance(result, Tensor) else None)
+
+
+def _starts_with_scalar(args: Args) -> bool:
+    return len(args) > 1 and isinstance(args[0], Tensor) and not args[0].dim()
 
 
 def _dtypes(values: list[Any]) -> Iterator[str]:

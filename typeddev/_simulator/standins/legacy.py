@@ -12,10 +12,11 @@ from torch import Tensor
 
 from typeddev._simulator.core import events, tags
 from typeddev._simulator.core.machine import machines
+from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.core.tags import CPU, is_gpu
 from typeddev._simulator.dispatch import mode
-from typeddev._simulator.handlers import data, general
+from typeddev._simulator.handlers import data, general, wording
 from typeddev._simulator.standins.lookalike import lookalike
 
 __tracebackhide__ = True
@@ -40,7 +41,10 @@ def _construct(name: str, *args: Any, **kwargs: Any) -> Any:
         raise TypeError(f"type {name} not available. Torch not compiled with CUDA enabled.")
     device = data.legacy_device(machines[-1].gpu() if ".cuda." in name else CPU, kwargs)
     with torch._C.DisableTorchFunction():
-        data.check_legacy(name, args, device)
+        if ".sparse." in name and len(args) > 1 and all(isinstance(part, Tensor) for part in args[:2]):
+            device = _sparse_device(name, *args[:2])
+        else:
+            data.check_legacy(name, args, device)
         first = next((tags.tag_of(value).device for value in args if isinstance(value, Tensor)), CPU)
     result = _REAL[name.replace(".cuda", "")](*args, **{k: v for k, v in kwargs.items() if k != "device"})
     if is_gpu(device) and args and not isinstance(args[0], int | torch.Size | Tensor) and hasattr(args[0], "__len__"):
@@ -48,6 +52,14 @@ def _construct(name: str, *args: Any, **kwargs: Any) -> Any:
             result = result if torch.is_storage(args[0]) else result.clone()  # it may share an array's memory
         events.publish_transfer(name, events.Transfer(CPU, device, result.nbytes))
     return _stamp(result, first if is_gpu(first) and is_gpu(device) else device, name)
+
+
+def _sparse_device(name: str, indices: Tensor, values: Tensor) -> str:
+    """Given its parts, a sparse tensor is where they are, whatever its type says."""
+    device, found = tags.tag_of(indices).device, tags.tag_of(values).device
+    if found != device:
+        report(wording.two_devices(device, found), name, [("indices", indices), ("values", values)])
+    return found
 
 
 def _is_instance(name: str, value: Any) -> bool:
