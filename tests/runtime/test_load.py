@@ -1,5 +1,6 @@
 import argparse
 import io
+import os
 import pickle
 import sys
 
@@ -128,3 +129,48 @@ def test_a_missing_file_device_or_package_is_named(files, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors", None)
     with pytest.raises(ModuleNotFoundError, match=r'pip install "safetensors'):
         td.load(files["safetensors"], device="cpu")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize(
+    ("extra", "protocol", "cause"),
+    [
+        (os.terminal_size((80, 24)), 2, r'it holds "os\.terminal_size"'),
+        (argparse.Namespace(rate=0.1), 4, "pickle_protocol"),
+        (None, 1, "pickle_protocol"),
+        (2**3000, 2, "holds a value"),
+    ],
+    ids=["blocked-module", "protocol-4", "protocol-1", "long-integer"],
+)
+def test_an_intact_file_that_weights_only_refuses_is_not_called_corrupt(extra, protocol, cause, zipped, tmp_path):
+    path = tmp_path / "run.pt"
+    torch.save([torch.ones(1), extra], path, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    with pytest.raises(pickle.UnpicklingError, match=f"{cause}.*weights_only=False"):
+        td.load(path, device="cpu")
+    assert td.load(path, device="cpu", weights_only=False)[1] == extra
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_damaged_pickle_is_not_blamed_on_weights_only(zipped, tmp_path):
+    path = tmp_path / "run.pt"
+    torch.save({"key": 1}, path, _use_new_zipfile_serialization=zipped)
+    path.write_bytes(path.read_bytes().replace(b"X\x03\x00\x00\x00key", b"\xff\x03\x00\x00\x00key"))
+    with pytest.raises(ValueError, match="it is corrupt"):
+        td.load(path, device="cpu")
+
+
+def test_a_class_that_is_gone_is_named(tmp_path, monkeypatch):
+    torch.save(argparse.Namespace(), tmp_path / "run.pt")
+    monkeypatch.delattr(argparse, "Namespace")
+    with pytest.raises(ValueError, match=r"that this program lacks.*Namespace"):
+        td.load(tmp_path / "run.pt", device="cpu", weights_only=False)
+
+
+def test_mmap_says_what_it_needs(tmp_path):
+    torch.save(torch.ones(1), tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    torch.save(torch.ones(1), tmp_path / "new.pt")
+    with pytest.raises(ValueError, match="mmap=True, which needs the zip format"):
+        td.load(tmp_path / "old.pt", device="cpu", mmap=True)
+    with (tmp_path / "new.pt").open("rb") as file, pytest.raises(ValueError, match="mmap=True, which needs a path"):
+        td.load(file, device="cpu", mmap=True)

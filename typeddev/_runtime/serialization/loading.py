@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import os
 import pickle
+import pickletools
 import re
 import zipfile
 from typing import IO, TYPE_CHECKING, Any
 
 import torch
+from torch.serialization import MAGIC_NUMBER
 
 from typeddev._runtime.base.devices import Placement, exact, missing_device, require_present
 from typeddev._runtime.serialization.programs import load_exported, load_torchscript
+
+# Before the zip format, torch.save wrote this number, three more pickles and the list of storages, and then the data.
+_OLD_FORMAT = tuple(pickle.dumps(MAGIC_NUMBER, protocol) for protocol in range(pickle.HIGHEST_PROTOCOL + 1))
+_OLD_FORMAT_PICKLES = 5
 
 
 def load(
@@ -39,18 +46,19 @@ def load(
             raise TypeError('td.load() needs a binary file. Open it with mode "rb"')
         if cause := _foreign(head):
             raise ValueError(f"Cannot load {name}: {cause}")
+        if mmap and not _is_safetensors(head) and not (named and head.startswith(b"PK")):
+            needs = "a path" if head.startswith(b"PK") else "the zip format, which torch.save has written since 1.6"
+            raise ValueError(f"Cannot load {name} with mmap=True, which needs {needs}. Leave out mmap=")
         try:
             return _open(f, file, head, target, weights_only, mmap)
         except (ImportError, MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:
-            refused = re.search(r"Unsupported global: GLOBAL (\S+)", str(error))
-            if refused is None:
-                raise ValueError(f"Cannot load {name}: {_cause(error)}") from error
-            raise pickle.UnpicklingError(
-                f'Cannot load {name}: it holds "{refused[1]}", and opening that could run any code. '
-                "If you trust the file, pass weights_only=False"
-            ) from error
+            file.seek(start)
+            if weights_only and (refusal := _refusal(error, file, head)):
+                advice = "If you trust the file, pass weights_only=False"
+                raise pickle.UnpicklingError(f"Cannot load {name}: {refusal}. {advice}") from error
+            raise ValueError(f"Cannot load {name}: {_cause(error)}") from error
 
 
 def _open(f: Any, file: IO[bytes], head: bytes, target: torch.device, weights_only: bool, mmap: bool | None) -> Any:
@@ -72,6 +80,10 @@ def _is_safetensors(head: bytes) -> bool:
     return head[8:9] == b"{" and head[4:8] == bytes(4) and not head.startswith(b"PK\x03\x04")
 
 
+def _is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
+
+
 def _load_safetensors(f: Any, target: torch.device) -> dict[str, torch.Tensor]:
     try:
         from safetensors import torch as safetensors
@@ -84,7 +96,7 @@ def _load_safetensors(f: Any, target: torch.device) -> dict[str, torch.Tensor]:
 
 def _foreign(head: bytes) -> str | None:
     """Why the first bytes are not those of any format that we open."""
-    if head.startswith((b"PK", b"\x80")) or _is_safetensors(head) or head[257:262] == b"ustar":
+    if head.startswith((b"PK", *_OLD_FORMAT)) or _is_safetensors(head) or _is_tar(head):
         return None
     if not head:
         return "it is empty"
@@ -95,12 +107,46 @@ def _foreign(head: bytes) -> str | None:
     return "it is corrupt, or was not written by torch.save, torch.jit.save, torch.export.save or safetensors"
 
 
+def _refusal(error: Exception, file: IO[bytes], head: bytes) -> str | None:
+    """Why `weights_only` refuses a file that is intact. None if the file is at fault."""
+    if _is_tar(head) and "weights_only" in str(error):
+        return "it is in torch's oldest format, and opening that could run any code"
+    if not isinstance(error, pickle.UnpicklingError) or not _pickles_parse(file, head):
+        return None
+    if held := re.search(r"GLOBAL (\S+)", str(error)):
+        return f'it holds "{held[1]}", and opening that could run any code'
+    if "Unsupported operand" in str(error):
+        return "it was saved with a pickle_protocol, or holds a value, that weights_only=True cannot read"
+    return f"weights_only=True refuses what it holds ({_detail(error).rstrip('.')})"
+
+
+def _pickles_parse(file: IO[bytes], head: bytes) -> bool:
+    """Whether the file's pickles are well formed. This runs none of them."""
+    try:
+        pickles: list[IO[bytes] | bytes] = [file] * _OLD_FORMAT_PICKLES
+        if head.startswith(b"PK"):
+            with zipfile.ZipFile(file) as archive:
+                pickles = [archive.read(name) for name in archive.namelist() if name.endswith("/data.pkl")]
+        for source in pickles:
+            collections.deque(pickletools.genops(source), maxlen=0)
+    except (ValueError, zipfile.BadZipFile):
+        return False
+    return True
+
+
+def _detail(error: Exception) -> str:
+    """torch wraps what its restricted unpickler found in a page of advice about trust."""
+    found = str(error).rpartition("WeightsUnpickler error:")[2]
+    return found.strip().partition("\n")[0].removeprefix("Weights only load failed. ")
+
+
 def _cause(error: Exception) -> str:
     if isinstance(error, zipfile.BadZipFile | EOFError):
         return "it is truncated or corrupt. Save or download it again"
-    # torch wraps what its restricted unpickler found in a page of advice about trust.
-    detail = str(error).rpartition("WeightsUnpickler error:")[2].strip().partition("\n")[0]
-    return f"it is corrupt, or needs another version of PyTorch or of your code ({type(error).__name__}: {detail})"
+    detail = f"{type(error).__name__}: {_detail(error)}"
+    if isinstance(error, AttributeError):
+        return f"it names a class or a function that this program lacks. Import or define that first ({detail})"
+    return f"it is corrupt, or needs another version of PyTorch or of your code ({detail})"
 
 
 if not TYPE_CHECKING:
