@@ -39,8 +39,19 @@ def test_a_finding_has_a_path_and_a_fix():
     [finding] = td.audit(nn.Sequential(nn.ReLU(), holding(scale=torch.ones(2))))
     assert str(finding) == (
         '"1.scale" is not a registered parameter or buffer, so ".to()" leaves it on "cpu". '
-        'Use self.register_buffer("scale", ..., persistent=False)'
+        'Use self.register_buffer("scale", ..., persistent=False). '
+        'Beware that ".half()" and ".to(dtype)" round a buffer, '
+        "and from_pretrained in transformers 5 leaves a non-persistent buffer uninitialised. "
+        "Moving it with .to(x.device) where it is used is always safe"
     )
+
+
+def test_every_suggestion_of_a_buffer_names_its_hazards():
+    table = torch.ones(1)
+    module = holding(steps=torch.arange(2), tables=[torch.ones(1)], prior=LogNormal(0.0, 1.0), look=lambda: table)
+    fixes = {finding.path: finding.fix for finding in td.audit(module)}
+    assert [path for path, fix in fixes.items() if "uninitialised" in fix] == ["steps", "tables[0]", "prior", "look"]
+    assert [path for path, fix in fixes.items() if ".half()" in fix] == ["tables[0]", "prior", "look"]
 
 
 def test_what_is_left_behind():

@@ -80,7 +80,8 @@ class _Walk:
             if name in _REGISTRIES or (callable(value) and name not in copied):
                 continue
             if isinstance(value, torch.Tensor):
-                self._tensor(value, f"{prefix}{name}", f'Use self.register_buffer("{name}", ..., persistent=False)')
+                fix = f'Use self.register_buffer("{name}", ..., persistent=False)'
+                self._tensor(value, f"{prefix}{name}", fix + _buffer_hazards([value]))
             else:
                 self.visit(value, f"{prefix}{name}", "nn.ModuleList", 1)
 
@@ -89,6 +90,7 @@ class _Walk:
         if isinstance(value, torch.Tensor):
             holder = registry.replace("Module", "Parameter")
             loose = "Register it with self.register_buffer(), and read it from the module at each use"
+            loose += _buffer_hazards([value])
             self._tensor(value, path, f"Keep it in an {holder}" if isinstance(value, nn.Parameter) else loose)
         elif isinstance(value, nn.Module):
             self._layer(value, path, registry)
@@ -119,9 +121,8 @@ class _Walk:
     def _distribution(self, distribution: Distribution, path: str) -> None:
         if left := [tensor for tensor in _tensors_in(distribution, set()) if id(tensor) not in self._parameters]:
             problem = f"is a {type(distribution).__name__} distribution, {_stays(left)}"
-            self._report(
-                path, "distribution", problem, "Register its tensors as buffers, and build it in a property", left
-            )
+            fix = f"Register its tensors as buffers, and build it in a property{_buffer_hazards(left)}"
+            self._report(path, "distribution", problem, fix, left)
 
     def _closure(self, function: FunctionType, path: str) -> None:
         fix = "Use a method or functools.partial instead, which deepcopy rebinds"
@@ -135,7 +136,8 @@ class _Walk:
                 return self._report(path, "closure", problem, fix, [])
             if isinstance(value, torch.Tensor):
                 problem = f'closes over the tensor "{expression}", {_stays([value])}'
-                return self._report(path, "closure", problem, "Register it as a buffer, and use a method", [value])
+                fix = f"Register it as a buffer, and use a method{_buffer_hazards([value])}"
+                return self._report(path, "closure", problem, fix, [value])
         return None
 
     def _unregistered(self, layer: nn.Module) -> list[torch.Tensor]:
@@ -155,6 +157,14 @@ class _Walk:
 
 def _stays(tensors: list[torch.Tensor]) -> str:
     return f'so ".to()" leaves it on "{tensors[0].device}"'
+
+
+def _buffer_hazards(tensors: list[torch.Tensor]) -> str:
+    """What follows each suggestion of a buffer: it can change a program's numbers."""
+    hazards = "from_pretrained in transformers 5 leaves a non-persistent buffer uninitialised"
+    if any(tensor.is_floating_point() or tensor.is_complex() for tensor in tensors):
+        hazards = f'".half()" and ".to(dtype)" round a buffer, and {hazards}'
+    return f". Beware that {hazards}. Moving it with .to(x.device) where it is used is always safe"
 
 
 def _weights(module: nn.Module) -> list[torch.Tensor]:
