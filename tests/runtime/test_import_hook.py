@@ -1,7 +1,9 @@
 import contextlib
 import importlib
+import subprocess
 import sys
 import traceback
+from pathlib import Path
 
 import jaxtyping
 import pytest
@@ -193,3 +195,25 @@ def test_the_pytest_option(package, pytester):
     late = pytester.runpytest("--typeddev-packages=torch")
     assert late.ret == pytest.ExitCode.USAGE_ERROR
     late.stderr.fnmatch_lines(['*Too late to check "torch"*'])
+
+
+def test_the_hook_holds_a_modules_attributes(package, tmp_path):
+    (tmp_path / package / "cached.py").write_text(
+        "from typing import Generic\nimport torch\nfrom typeddev import Dev, Tensor\n"
+        "class Cached(torch.nn.Linear, Generic[Dev]):\n"
+        "    def fill(self):\n"
+        "        self.mask: Tensor[Dev] = torch.ones(2)\n"
+    )
+    with td.install_import_hook(package):
+        cached = importlib.import_module(f"{package}.cached").Cached(2, 2)
+    cached.fill()
+    with pytest.raises(DeviceError, match=r'attribute "self\.mask" is on "cpu"'):
+        cached.to("meta").fill()
+
+
+def test_a_spawned_process_checks_what_its_parent_does(tmp_path):
+    for name in ("kept", "closed", "pending", "plain"):
+        (tmp_path / f"{name}.py").write_text("import typeddev as td\ndef f(x: td.Tensor[td.Cuda]): ...\n")
+    program = Path(__file__).parent / "programs/spawned.py"
+    done = subprocess.run([sys.executable, program, tmp_path], capture_output=True, text=True, check=False)
+    assert done.stdout.splitlines() == ["spawn kept closed pending", "forkserver kept closed pending"], done.stderr

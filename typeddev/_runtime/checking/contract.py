@@ -6,23 +6,25 @@ import collections.abc as abc
 import inspect
 import types
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Unpack, get_args, get_origin
+from typing import Any, NamedTuple, TypeVar, Unpack, get_args, get_origin
 
 from torch import nn
 
 from typeddev._runtime.base.errors import fail
 from typeddev._runtime.checking import checks
+from typeddev._runtime.checking.attributes import names_in
 from typeddev._runtime.checking.checks import Check
 from typeddev._runtime.checking.planner import Context, Planner, is_record, own_variable
-from typeddev._runtime.checking.violations import Bindings, Where
+from typeddev._runtime.checking.violations import Bindings, Violation, Where
 from typeddev._runtime.device_types import specs
 from typeddev._runtime.device_types.scope import Scope, signature_of
 
 ABSENT = inspect.Parameter.empty
 _STREAMS = (abc.Generator, abc.Iterator, abc.Iterable, abc.AsyncGenerator, abc.AsyncIterator, abc.AsyncIterable)
+_CONSTRUCTORS = {"__init__", "__post_init__"}
 # While these run, the object's own device is not settled, or reading it would call them again.
-_UNSETTLED = {"__init__", "__post_init__", "__new__", "__del__", "__setstate__"}
-_UNSETTLED |= {"__getattr__", "__getattribute__", "__setattr__"}
+_UNSETTLED = {*_CONSTRUCTORS, "__new__", "__del__", "__setstate__", "__getattr__", "__getattribute__", "__setattr__"}
+_ITSELF: Where = ("the module itself", "")
 
 
 class Argument(NamedTuple):
@@ -33,6 +35,29 @@ class Argument(NamedTuple):
 
 
 @dataclass(eq=False)
+class Attributes:
+    """The declared attributes of a module that one of its methods uses.
+
+    They are checked when the method ends, and not at each store: `load_state_dict(assign=True)` and `DataParallel` move
+    them one at a time, and a method may refresh a stale cache before it uses it.
+    """
+
+    check: Check
+    own_key: str | None  # of the variable that stands for the module's device
+    constructing: bool
+
+    def run(self, module: Any, of_call: Bindings) -> Violation | None:
+        bindings = dict(of_call)
+        if self.own_key is not None and self.own_key not in bindings:
+            device = checks.module_device(module)  # read only now, since the method may have moved the module
+            if device is not None and device.type == "meta" and self.constructing:
+                return None  # its weights are yet to be loaded, and may join the rest
+            if device is not None:
+                bindings[self.own_key] = (device, _ITSELF)
+        return self.check.run(module, ("attribute", "self"), bindings)
+
+
+@dataclass(eq=False)
 class Contract:
     name: str
     arguments: list[Argument] = field(default_factory=list)
@@ -40,9 +65,15 @@ class Contract:
     yields: Check | None = None
     receives: Check | None = None
     built: Check | None = None  # for a dataclass's `__init__`: the finished object
+    attributes: Attributes | None = None
+
+    @property
+    def checks_its_object(self) -> bool:
+        return self.built is not None or self.attributes is not None
 
     def parts(self) -> list[Check]:
         parts = [*(argument.check for argument in self.arguments), self.result, self.yields, self.receives, self.built]
+        parts.append(None if self.attributes is None else self.attributes.check)
         return [part for part in parts if part is not None]
 
     def enter(self, values: tuple[Any, ...]) -> Bindings:
@@ -69,9 +100,19 @@ class Contract:
         __tracebackhide__ = True
         return value if value is None else self._enforce(self.receives, value, ("a sent value", ""), bindings)
 
-    def finish(self, instance: Any) -> None:
+    def finish(self, instance: Any, bindings: Bindings) -> None:
+        """Check the state in which a method leaves its object."""
         __tracebackhide__ = True
         self._enforce(self.built, instance, ("field", "self"), {})
+        violation = None if self.attributes is None else self.attributes.run(instance, bindings)
+        if violation is not None:
+            fail(f"{self.name}(): {violation.text}")
+
+    def explain(self, error: RuntimeError, instance: Any, bindings: Bindings) -> None:
+        """A misplaced attribute makes torch raise before the method ends, and torch does not name it."""
+        __tracebackhide__ = True
+        if type(error) is RuntimeError and self.attributes is not None:
+            self.finish(instance, bindings)
 
     def _enforce(self, check: Check | None, value: Any, where: Where, bindings: Bindings) -> Any:
         __tracebackhide__ = True
@@ -119,7 +160,22 @@ def draw_up(function: Any, scope: Scope, owner: type | None, quiet: bool, planne
     takes_self = signature.parameters and not any(argument.position == 0 for argument in contract.arguments)
     if owner is not None and takes_self and function.__name__ not in _UNSETTLED:
         _bind_class_variables(contract, owner, context, planner)
+    if owner is not None and issubclass(owner, nn.Module) and signature.parameters and not kind.endswith("generator"):
+        contract.attributes = _attributes(function, owner, scope, planner)
     return contract
+
+
+def _attributes(method: Any, owner: type, scope: Scope, planner: Planner) -> Attributes | None:
+    constructing = method.__name__ in _CONSTRUCTORS
+    if method.__name__ in _UNSETTLED and not constructing:
+        return None
+    used = set(names_in(inspect.unwrap(method).__code__))
+    check = checks.Fields(owner, planner.stored(owner, Context(scope.of(owner), quiet=True), used), [])
+    if not checks.leaves(check):
+        return None
+    parameters: tuple[Any, ...] = getattr(owner, "__parameters__", ())
+    own = next(iter(parameters)) if len(parameters) == 1 else own_variable(owner)
+    return Attributes(check, specs.variable(own).key if isinstance(own, TypeVar) else None, constructing)
 
 
 def _parameter_check(parameter: inspect.Parameter, annotation: Any, context: Context, planner: Planner) -> Check | None:
@@ -139,13 +195,13 @@ def _bind_class_variables(contract: Contract, owner: Any, context: Context, plan
     used = {
         variable.key for part in contract.parts() for leaf in checks.leaves(part) for variable in leaf.spec.variables
     }
-    parameters = getattr(owner, "__parameters__", ())
+    parameters: tuple[Any, ...] = getattr(owner, "__parameters__", ())
     shared = [p for p in parameters if hasattr(p, "__constraints__") and specs.variable(p).key in used]
     check: Check | None = None
     if shared and issubclass(owner, nn.Module):
         own = shared[0] if len(parameters) == 1 else own_variable(owner)
         check = checks.ModuleOn(specs.parse(own), owner) if own in shared else None
-        where = ("the module itself", "")
+        where = _ITSELF
     elif shared:
         check, where = planner.plan(types.GenericAlias(owner, parameters), context), ("", "self")
     if check is not None:

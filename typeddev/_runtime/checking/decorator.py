@@ -25,7 +25,8 @@ def checked(target: _T, /) -> _T:
     """Check the devices of a function's arguments and results, or those of every method of a class.
 
     Each type variable stands for one real device during a call. In a generic `nn.Module`, the class's variable is
-    the module's own device. A failure raises `DeviceError`, unless `TYPEDDEV_CHECKS` is "warn" or "off".
+    the module's own device, and the declared attributes that a method uses are checked when it ends. A failure raises
+    `DeviceError`, unless `TYPEDDEV_CHECKS` is "warn" or "off".
     """
     if torch.compiler.is_dynamo_compiling():
         return target

@@ -13,10 +13,12 @@ from typing import Any, Self
 
 from typeddev import __version__
 from typeddev._runtime.base.errors import mode
+from typeddev._runtime.checking.child_processes import Call, start_children_with
 from typeddev._runtime.checking.decorator import instrument, instrument_members, within_descriptor
 
 _DECORATOR = "__typeddev_instrument__"
 _TYPE_CHECKERS = ("jaxtyped", "beartype", "typechecked")
+_EVER_NAMED: set[str] = set()  # top-level packages. What a hook has checked stays checked after it is uninstalled
 
 
 def install_import_hook(packages: str | Iterable[str]) -> ImportHook:
@@ -50,8 +52,9 @@ def _can_still_be_checked(module: ModuleType) -> bool:
 
 
 class ImportHook:
-    def __init__(self, packages: list[str]) -> None:
-        self._prefixes = tuple(f"{name}." for name in packages)
+    def __init__(self, packages: list[str], inherited: dict[str, bool] | None = None) -> None:
+        self._packages = packages
+        self._inherited = inherited or {}  # whether the parent process checks each module that it has imported
         self._active = False
         hook = self
 
@@ -66,6 +69,8 @@ class ImportHook:
 
     def install(self) -> None:
         self._active = True
+        _EVER_NAMED.update(name.partition(".")[0] for name in (*self._packages, *self._inherited))
+        start_children_with(_hook_for_child)
         if machinery.PathFinder in sys.meta_path:
             sys.meta_path.insert(sys.meta_path.index(machinery.PathFinder), self._path_finder)
         sys.meta_path.insert(0, self)
@@ -89,13 +94,32 @@ class ImportHook:
         return None
 
     def _covers(self, name: str) -> bool:
-        return self._active and f"{name}.".startswith(self._prefixes)
+        return self._active and self._inherited.get(name, _is_within(name, self._packages))
 
     def _adopt(self, spec: machinery.ModuleSpec | None) -> machinery.ModuleSpec | None:
         if type(spec) is machinery.ModuleSpec and self._covers(spec.name):
             spec.__class__ = _Spec
             spec.loader = spec.loader
         return spec
+
+
+def _is_within(module: str, packages: Iterable[str]) -> bool:
+    return any(f"{module}.".startswith(f"{package}.") for package in packages)
+
+
+def _hook_for_child() -> Call | None:
+    """A spawned process imports everything anew. It checks what a forked one would."""
+    hooks = [finder for finder in sys.meta_path if isinstance(finder, ImportHook)]
+    imported = {name: checked for hook in hooks for name, checked in hook._inherited.items()}
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] in _EVER_NAMED:
+            imported[name] = isinstance(getattr(module, "__spec__", None), _Spec)
+    packages = [name for hook in hooks for name in hook._packages]
+    return Call(_install_in_child, (packages, imported)) if packages or any(imported.values()) else None
+
+
+def _install_in_child(packages: list[str], imported: dict[str, bool]) -> None:
+    ImportHook(packages, imported).install()
 
 
 class _Spec(machinery.ModuleSpec):

@@ -15,6 +15,7 @@ import typing_extensions
 from torch import nn
 
 from typeddev._runtime.checking import checks
+from typeddev._runtime.checking.attributes import declared_by
 from typeddev._runtime.checking.checks import Check
 from typeddev._runtime.device_types import specs
 from typeddev._runtime.device_types.phantom import Phantom
@@ -100,7 +101,18 @@ class Planner:
             origin = get_origin(base) or base
             if isinstance(origin, type) and origin not in (object, Generic, nn.Module):
                 found |= self.fields(origin, context.within(origin, get_args(base), context.private, context.quiet))
-        return found | {name: (annotation, context) for name, annotation in annotations_of(cls).items()}
+        own = declared_by(cls) if issubclass(cls, nn.Module) else annotations_of(cls)
+        return found | {name: (annotation, context) for name, annotation in own.items()}
+
+    def stored(self, cls: type, context: Context, among: abc.Container[str] | None = None) -> list[tuple[str, Check]]:
+        """The checks of a class's fields, or of those with these names."""
+        found = []
+        for name, (annotation, written_in) in self.fields(cls, context).items():
+            # A checked property would check its own object, and so call itself.
+            computed = isinstance(getattr(cls, name, None), property | functools.cached_property)
+            if not computed and (among is None or name in among) and (check := self._plan(annotation, written_in)):
+                found.append((name, check))
+        return found
 
     def _plan(self, annotation: Any, context: Context) -> Check | None:
         if isinstance(annotation, str | ForwardRef):  # an old-style alias names itself in a string
@@ -205,12 +217,7 @@ class Planner:
         inside = context.within(cls, arguments, private, quiet=True)
 
         def build() -> Check | None:
-            found = []
-            for name, (annotation, written_in) in self.fields(cls, inside).items():
-                # A checked property would check its own object, and so call itself.
-                computed = isinstance(getattr(cls, name, None), property | functools.cached_property)
-                if not computed and (check := self._plan(annotation, written_in)):
-                    found.append((name, check))
+            found = self.stored(cls, inside)
             holder = dict if typing_extensions.is_typeddict(cls) else cls
             return checks.Fields(holder, found, private) if found else None
 

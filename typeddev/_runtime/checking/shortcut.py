@@ -31,7 +31,7 @@ def shortcut(contract: Contract, names: list[str]) -> Shortcut | None:
     # Optional arguments go last, when the required ones have bound their variables.
     ordered = sorted(contract.arguments, key=lambda argument: isinstance(argument.check, checks.OrNone))
     terms = [writer.term(argument.check, names[argument.position], argument.where) for argument in ordered]
-    if None in terms or contract.built is not None:
+    if None in terms or contract.checks_its_object:
         return None
     bindings = ", ".join(f"{key!r}: ({local}, {where!r})" for key, (local, where) in writer.bound.items())
     result = "True" if contract.result is None else writer.term(contract.result, "_td_result", None)

@@ -45,7 +45,19 @@ _RETURN = "_td_result = {call}\nreturn _td.contract().leave(_td_result, _td_bind
 _BODIES = {
     "function": _RETURN,
     "coroutine": _RETURN,
-    "constructor": "_td_result = {call}\n_td.contract().finish({first})\nreturn _td_result",
+    # Dynamo cannot resume after a graph break inside `try`.
+    "method": """\
+if _td.is_compiling():
+    _td_result = {call}
+else:
+    try:
+        _td_result = {call}
+    except _td.RuntimeError as _td_error:
+        _td.contract().explain(_td_error, {first}, _td_bindings)
+        raise
+_td.contract().finish({first}, _td_bindings)
+return _td.contract().leave(_td_result, _td_bindings)
+""",
     # Old Dynamo cannot follow `_relay`, so under it only a generator's arguments are checked.
     "generator": f"""\
 if {_OLD_DYNAMO} and _td.is_compiling():
@@ -175,9 +187,9 @@ class _Template:
         self.call = f"{'await ' if self.kind == 'coroutine' else ''}_td.function({passed})"
 
     def compile(self, contract: Contract | None = None, fast: Shortcut | None = None) -> types.CodeType:
-        builds = self.name == "__init__" if contract is None else contract.built is not None
+        is_method = not self.kind.endswith("generator") if contract is None else contract.checks_its_object
         body = (_PREPARE if contract is None else _FAST if fast else "") + _ENTER
-        body += _BODIES["constructor" if builds else self.kind]
+        body += _BODIES["method" if is_method else self.kind]
         body = self.prologue + body.format(first=self.first, values=self.values, call=self.call, fast=fast)
         free = ", ".join(self.free)
         source = (
@@ -242,9 +254,8 @@ def _call_flat(function: Any, *values: Any) -> Any:
 
 # Builtins are here too, as the user's globals and parameters may hide them.
 _SHARED = {
-    **{
-        used.__name__: used for used in (isinstance, type, tuple, len, StopAsyncIteration, GeneratorExit, BaseException)
-    },
+    **{used.__name__: used for used in (isinstance, type, tuple, len)},
+    **{used.__name__: used for used in (StopAsyncIteration, GeneratorExit, BaseException, RuntimeError)},
     "Tensor": torch.Tensor,
     "Proxy": torch.fx.Proxy,
     "is_compiling": torch.compiler.is_dynamo_compiling,
