@@ -164,7 +164,16 @@ def test_settings_of_the_backends():
     torch.compiler.reset()
 
 
-@pytest.mark.skipif(torch.backends.cuda.is_built(), reason="a CUDA build lacks nothing")
+@pytest.mark.skipif(not hasattr(torch.accelerator, "random"), reason="new in torch 2.14")
+def test_the_accelerators_generator_is_the_gpus():
+    torch.cuda.manual_seed(5)
+    assert torch.accelerator.random.initial_seed() == 5
+
+
+def test_each_gpu_has_its_own_place_on_the_bus():
+    assert len({torch.cuda.get_device_properties(index).pci_bus_id for index in range(2)}) == 2
+
+
 def test_a_part_of_cuda_without_a_stand_in_is_refused():
     with pytest.raises(td.SimulationError, match="cannot be simulated"):
         torch.cuda.current_blas_handle()

@@ -191,3 +191,10 @@ def test_einsum_excuses_a_cpu_scalar_only_among_scalars():
     for arguments in ("i,->i", x, scalar), (",i", [scalar, x]), (x, [0], scalar, []):
         with pytest.raises(RuntimeError, match="found at least two devices, cuda:0 and cpu"):
             torch.einsum(*arguments)
+
+
+def test_a_product_with_an_offloaded_weight_stays_on_the_gpu():
+    x, weight = torch.ones(2, 2, device="cuda:1"), torch.ones(2, 2, device="meta")
+    assert (x @ weight).device == x.device
+    with pytest.raises(RuntimeError, match="device"):
+        x + weight

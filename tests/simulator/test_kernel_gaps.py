@@ -1,5 +1,7 @@
 """Kernels that only CUDA has, or only the CPU."""
 
+import contextlib
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -36,6 +38,84 @@ def test_dtypes_that_the_cpu_lacks():
     counts = torch.histc(torch.tensor([0, 1, 1], device="cuda"), bins=2)
     assert (pooled.dtype, pooled.is_cuda, pooled.item()) == (torch.float16, True, 1)
     assert (counts.dtype, counts.is_cuda, counts.tolist()) == (torch.long, True, [1, 2])
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf support")
+@pytest.mark.parametrize(
+    ("dtype", "call", "result"),
+    [
+        (torch.half, lambda x: F.interpolate(x[None, None], size=2, mode="bicubic", antialias=True), torch.half),
+        (torch.bfloat16, lambda x: F.interpolate(x[None, None], size=2, mode="bilinear", antialias=True), None),
+        (torch.half, lambda x: torch.stft(x.flatten(), 4, window=x[0], return_complex=True), torch.complex32),
+        (torch.half, lambda x: torch.fft.irfft(torch.fft.rfft(x)), None),
+        (torch.half, lambda x: F.local_response_norm(x[None, None], 2), None),
+        (torch.complex32, lambda x: x.sqrt_(), None),
+        (torch.complex32, lambda x: torch.sum(x, 0, out=x.new_empty(0)), None),
+        (torch.float8_e4m3fn, lambda x: x.flip(0), None),
+    ],
+)
+@pytest.mark.parametrize("is_opened", [False, True])
+def test_a_dtype_that_only_cuda_takes_is_computed_wider(dtype, call, result, is_opened):
+    values = torch.arange(16.0).view(4, 4)
+    with torch.device("cpu") if is_opened else contextlib.nullcontext():  # any other mode opens Python functions
+        got = call(values.to("cuda:1", dtype))
+    expected = call(values.to(torch.complex64 if dtype.is_complex else torch.float32))
+    assert (got.dtype, got.get_device()) == (result or dtype, 1)
+    torch.testing.assert_close(got.cpu().to(expected.dtype), expected, rtol=0.02, atol=0.02)
+
+
+def test_a_gradient_flows_through_the_wider_dtype():
+    x = torch.ones(1, 2, 2, 2, device="cuda", dtype=torch.half, requires_grad=True)
+    F.avg_pool3d(x, 2).sum().backward()
+    assert (x.grad.dtype, x.grad.is_cuda, x.grad.sum().item()) == (torch.half, True, 1)
+
+
+def test_a_dtype_that_cuda_lacks_too_or_a_cpu_tensor_still_fails():
+    with pytest.raises(RuntimeError, match="not implemented for 'Half'"):
+        torch.linalg.cholesky(torch.eye(2, device="cuda").half())
+    with pytest.raises(RuntimeError, match="Unsupported dtype Half"):
+        torch.fft.rfft(torch.ones(4).half())
+
+
+@pytest.mark.skipif("dtype" not in torch.ops.aten.mm.overloads(), reason="this torch has no out_dtype")
+def test_a_product_can_sum_in_float32():
+    x = torch.tensor([[256.0, 1.0]], device="cuda", dtype=torch.bfloat16)
+    ones = x.new_ones(2, 1)
+    assert torch.mm(x, ones).item() == 256
+    results = torch.mm(x, ones, out_dtype=torch.float32), torch.baddbmm(x[:, 1] * 0, x[None], ones[None], torch.float32)
+    assert {(result.dtype, result.is_cuda, result.item()) for result in results} == {(torch.float32, True, 257)}
+    with pytest.raises(RuntimeError, match="out_dtype must be the same as input dtype or fp32"):
+        torch.mm(x, ones, out_dtype=torch.float64)
+    with pytest.raises(RuntimeError, match="same device"):
+        torch.mm(x, ones.cpu(), out_dtype=torch.float32)
+
+
+def heads(width=16, dtype=torch.half, count=2, length=8, device="cuda"):
+    return torch.ones(1, count, length, width, dtype=dtype, device=device)
+
+
+# The answers are those of torch's CUDA build, for an A100.
+@pytest.mark.parametrize(
+    ("make", "options", "flash", "efficient"),
+    [
+        (lambda: [heads()] * 3, {}, True, True),
+        (lambda: [heads(dtype=torch.float32)] * 3, {}, False, True),
+        (lambda: [heads(dtype=torch.float64)] * 3, {}, False, False),
+        (lambda: [heads(device="cpu")] * 3, {}, False, False),
+        (lambda: [heads(12)] * 3, {}, True, False),
+        (lambda: [heads(264)] * 3, {}, False, True),
+        (lambda: [heads()] * 3 + [heads(8)], {}, False, True),
+        (lambda: [heads(8).mT] * 3, {}, False, False),
+        (lambda: [heads(), heads(length=4), heads(length=4)], {"is_causal": True}, False, True),
+        (lambda: [heads(count=4), heads(), heads()], {}, False, False),
+        (lambda: [heads(count=4), heads(), heads()], {"is_grouped": True}, True, False),
+    ],
+)
+def test_which_fused_attention_kernels_fit(make, options, flash, efficient):
+    tensors = [*make(), None][:4]
+    params = torch.backends.cuda.SDPAParams(*tensors, 0.0, "is_causal" in options, "is_grouped" in options)
+    assert torch.backends.cuda.can_use_flash_attention(params) == flash
+    assert torch.backends.cuda.can_use_efficient_attention(params) == efficient
 
 
 def test_attention_runs_when_only_a_gpus_kernel_is_allowed():

@@ -100,7 +100,8 @@ def test_mixed_devices():
         ones().numpy()
 
 
-def test_integer_products_are_no_gap_of_this_backend():
+def test_the_gaps_of_cuda_are_not_those_of_this_backend():
+    assert torch.histogram(ones(), 2).hist.is_mps
     assert (ones(2, 2).long() @ ones(2, 2).long()).tolist() == [[2, 2], [2, 2]]
 
 
@@ -131,6 +132,12 @@ def test_the_fallback_runs_with_one_warning(monkeypatch):
     assert [("will fall back to run on the CPU" in str(each.message), each.filename) for each in caught] == [
         (True, __file__)
     ]
+
+
+@pytest.mark.filterwarnings("ignore:The operator")
+def test_some_operations_fall_back_unasked():
+    assert torch.linalg.svd(ones(2, 2)).S.is_mps and torch.linalg.pinv(ones(2, 2)).is_mps
+    assert F.embedding(ones().long(), ones(2, 2), max_norm=1).is_mps
 
 
 def test_autocast_has_its_own_lists():

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -57,6 +58,13 @@ def test_events_reach_the_file_while_recording(gpus, tmp_path):
         for _ in range(1200):
             torch.ones(1)
         assert len(list(td.Trace.load(tmp_path / "t.json"))) > 900
+
+
+def test_a_trace_written_by_release_0_1_0_opens_whole():
+    trace = td.Trace.load(Path(__file__).with_name("release_0_1_0") / "trace.json")
+    assert [op.line for op in trace] == [3, 3, *[5, 6, 6, 6], *[5, 6, 6, 6, 7] * 2]
+    assert list(trace)[1] == ("Tensor.cuda", "pipeline.py", 3, ("cpu",), ("cuda:0",), (("cpu", "cuda:0", 1024),), True)
+    assert trace.summary().endswith("16 operations: 3 transfers of 3,072 bytes in all, 6 waits")
 
 
 def test_other_files_and_newer_versions_are_refused(tmp_path):

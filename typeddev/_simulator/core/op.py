@@ -39,16 +39,19 @@ def argument(args: Args, kwargs: Kwargs, position: int, name: str, default: Any 
 def tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, (list, tuple)):
         for member in value:
-            if not isinstance(member, int | float):
+            if not isinstance(member, (int, float)):
                 yield from tensors_in(member)
 
 
 def named_tensors(args: Args, kwargs: Kwargs) -> list[tuple[str, Tensor]]:
-    values = [*((f"argument {number}", value) for number, value in enumerate(args, 1)), *kwargs.items()]
-    return [
-        (name if isinstance(value, Tensor) else f"{name}[{position}]", tensor)
-        for name, value in values
-        for position, tensor in enumerate(tensors_in(value))
-    ]
+    named = []
+    for key, value in (*enumerate(args, 1), *kwargs.items()):
+        if isinstance(value, (Tensor, list, tuple)):
+            name = key if isinstance(key, str) else f"argument {key}"
+            if isinstance(value, Tensor):
+                named.append((name, value))
+            else:
+                named += [(f"{name}[{position}]", tensor) for position, tensor in enumerate(tensors_in(value))]
+    return named

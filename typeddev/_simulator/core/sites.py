@@ -14,6 +14,7 @@ import torch
 # is ever shown, so it is a bare tuple, and its line is worked out only on demand.
 Site: TypeAlias = tuple[str, CodeType | None, int]
 
+HANDLER = 3  # frames above `here` lie a handler, then the mode, then whatever called torch
 _MACHINERY, _LIBRARY, _OWN = range(3)
 _MACHINERY_FOLDERS = tuple(
     folder + os.sep for folder in (os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__)))
@@ -36,8 +37,9 @@ class _Kinds(dict[str, int]):
 _kinds = _Kinds()
 
 
-def here(action: str) -> Site:
-    frame: FrameType | None = sys._getframe(1)
+def here(action: str, depth: int = 1) -> Site:
+    """A handler can start at `HANDLER`. Python must build an object for each frame that is visited, which is slow."""
+    frame: FrameType | None = sys._getframe(depth)
     while frame is not None:
         code = frame.f_code
         if _kinds[code.co_filename]:

@@ -6,7 +6,9 @@ Everything in this module expects the simulator's mode to be off, as it is insid
 
 from __future__ import annotations
 
+import operator
 import threading
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -19,6 +21,7 @@ from typeddev._simulator.core.sites import Site
 
 CPU = "cpu"
 KEY = "_typeddev_tag"
+_storage_of, _tagged_device = torch._C.TensorBase.untyped_storage, operator.attrgetter(f"{KEY}.device")
 _is_transformed = _functorch.is_functorch_wrapped_tensor
 
 
@@ -72,8 +75,8 @@ class _Context(threading.local):
 context = _Context()
 
 
-def born(action: str) -> History:
-    site = sites.here(action)
+def born(action: str, depth: int = 1) -> History:
+    site = sites.here(action, depth + 1)
     return History(site, sites.caller_of(site))
 
 
@@ -84,10 +87,38 @@ def moved(source: Tag, action: str) -> History:
 
 def tag_of(tensor: Tensor) -> Tag:
     try:
-        tag: Tag = tensor.untyped_storage().__dict__[KEY]
-    except (KeyError, RuntimeError, ValueError):
+        tag: Tag = tensor.untyped_storage()._typeddev_tag  # type: ignore[attr-defined]
+    except (AttributeError, RuntimeError, ValueError):
         return attach(tensor, context.ambient, None, UNSEEN)
     return tag
+
+
+def devices_of(tensors: Sequence[Any]) -> list[str]:
+    """For the long lists of an optimizer, without a Python call for each member."""
+    try:
+        return [*map(_tagged_device, map(_storage_of, tensors))]
+    except (AttributeError, RuntimeError, TypeError, ValueError):
+        return [tag_of(tensor).device for tensor in tensors]
+
+
+def inherit(result: Tensor, source: Tag, made: Site | None) -> None:
+    """Put a result where `source` is. This is `attach`, with a short way for a plain tensor, since most are."""
+    try:
+        storage = result.untyped_storage() if type(result) is Tensor and not _is_transformed(result) else None
+    except (RuntimeError, ValueError):
+        storage = None
+    if storage is None or type(source) is not GpuTag or not result.is_cpu:
+        attach(result, source.device, made, source.history)
+    elif KEY not in (names := storage.__dict__):
+        names[KEY] = GpuTag(source.device, made, source.history, storage.nbytes())
+
+
+def is_tagged(tensor: Tensor) -> bool:
+    """A quick test, which may say no of anything but a plain, dense tensor."""
+    try:
+        return type(tensor) is Tensor and KEY in tensor.untyped_storage().__dict__
+    except (RuntimeError, ValueError):
+        return False
 
 
 def attach(tensor: Tensor, device: str, made: Site | None, history: History) -> Tag:
@@ -95,7 +126,8 @@ def attach(tensor: Tensor, device: str, made: Site | None, history: History) -> 
     if type(tensor) is not Tensor and is_wrapper(tensor):
         return _attach_wrapper(tensor, device, made, history)
     holder = _holder(tensor)
-    tag: Tag | None = holder.__dict__.get(KEY)
+    names = holder.__dict__
+    tag: Tag | None = names.get(KEY)
     if tag is None:
         if not tensor.is_cpu:
             tag = Tag(str(tensor.device), made, history)
@@ -103,7 +135,7 @@ def attach(tensor: Tensor, device: str, made: Site | None, history: History) -> 
             tag = Tag(CPU, made, history)
         else:
             tag = GpuTag(device, made, history, 0 if holder is tensor else holder.nbytes())
-        holder.__dict__[KEY] = tag
+        names[KEY] = tag
     return tag
 
 
@@ -141,7 +173,7 @@ def _flattened(wrapper: Any) -> list[Tensor]:
 def attach_all(result: Any, device: str, made: Site | None, history: History) -> None:
     if isinstance(result, Tensor):
         attach(result, device, made, history)
-    elif isinstance(result, list | tuple):
+    elif isinstance(result, (list, tuple)):
         for member in result:
             attach_all(member, device, made, history)
 

@@ -50,6 +50,15 @@ def _tagged_first(op: Op, args: Args, kwargs: Kwargs) -> Any:
     return op.func(*args, **kwargs)
 
 
+def _item(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    """An optimizer calls it twice for each parameter, and it has nothing to judge or to tag."""
+    return general.run(op, args, kwargs) if machines[-1].forked_after_use else op.func(*args, **kwargs)
+
+
+def _as_it_is(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    return op.func(*args, **kwargs)
+
+
 def _resize(op: Op, args: Args, kwargs: Kwargs) -> Any:
     result = _tagged_first(op, args, kwargs)
     general.rebook(result)
@@ -115,11 +124,14 @@ HANDLERS: dict[str, Handler] = {
     "Tensor.untyped_storage": _tagged_first,
     "Tensor.data": _tagged_first,
     "Tensor.tolist": _tagged_first,
+    "Tensor.item": _item,
     "Tensor.resize_": _resize,
     "Tensor.record_stream": _record_stream,
     "Tensor.numpy": _numpy,
     "Tensor.__cuda_array_interface__": _export_pointer,
     "Tensor.__dlpack__": _export_pointer,
+    "torch.ops.profiler._record_function_enter_new": _as_it_is,
+    "torch.ops.profiler._record_function_exit._RecordFunction": _as_it_is,
     "torch.device": _make_device,
     "torch._C._nn._parse_to": _parse_to,
 }

@@ -82,7 +82,9 @@ def _policies(kind: str) -> dict[str, str]:
 
 
 def is_on() -> bool:
-    return torch.is_autocast_enabled(machines[-1].kind if machines else "cuda")
+    kind = machines[-1].kind if machines else "cuda"
+    # The first test is far quicker, but torch leaves MPS out of it.
+    return (kind != "cuda" or torch._C._is_any_autocast_enabled()) and torch.is_autocast_enabled(kind)
 
 
 def call(op: Op, args: Args, kwargs: Kwargs) -> Any:

@@ -11,23 +11,24 @@ from typeddev._rules import table
 from typeddev._simulator.core import sites
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Kwargs, Op
-from typeddev._simulator.core.tags import CPU, attach, tag_of
+from typeddev._simulator.core.tags import CPU, attach, devices_of, inherit, tag_of
 from typeddev._simulator.handlers import general
 
 __tracebackhide__ = True
 
 
-def _is_tensor_list(value: Any) -> bool:
-    return isinstance(value, list | tuple) and bool(value) and isinstance(value[0], Tensor)
-
-
 def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
     if not op.base.startswith("_foreach_"):
         return general.run(op, args, kwargs)
-    values = (*args, *kwargs.values())
-    lists = [value for value in values if _is_tensor_list(value)]
-    single = next((value for value in values if isinstance(value, Tensor)), None)
-    columns = [[tag_of(tensor).device for tensor in tensors] for tensors in lists]
+    lists: list[Any] = []
+    single = None
+    for value in (*args, *kwargs.values()):
+        if isinstance(value, (list, tuple)):
+            if value and isinstance(value[0], Tensor):
+                lists.append(value)
+        elif single is None and isinstance(value, Tensor):
+            single = value
+    columns = list(map(devices_of, lists))
     devices = columns[0] if columns else []
     name = op.base.removeprefix("_foreach_")
     if single is not None and name.startswith("addc"):
@@ -42,12 +43,16 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
     elif single is not None:
         lists.append([single] * len(devices))
         columns.append([tag_of(single).device] * len(devices))
-    if not name.startswith("copy") and any(column != devices for column in columns):
+    if columns.count(devices) != len(columns) and not name.startswith("copy"):
         ordinary = replace(op, base=name, rule=table.operation(f"Tensor.{name}"))
         devices = [general.check(ordinary, members, {}) for members in zip(*lists, strict=False)]
     result = op.func(*args, **kwargs)
     if not name.endswith("_") and lists:
-        made = sites.here(op.name)
+        made = sites.here(op.name, sites.HANDLER)
         for tensor, source, device in zip(result, lists[0], devices, strict=False):
-            attach(tensor, device, made, tag_of(source).history)
+            tag = tag_of(source)
+            if tag.device == device:
+                inherit(tensor, tag, made)
+            else:
+                attach(tensor, device, made, tag.history)
     return result

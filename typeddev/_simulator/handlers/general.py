@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -17,18 +18,32 @@ from typeddev._simulator.core import limits, sites, tags
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Kwargs, Op, named_tensors, tensors_in
-from typeddev._simulator.core.tags import CPU, GpuTag, History, Tag, attach, attach_all, context, is_gpu, tag_of
-from typeddev._simulator.handlers import autocast, unsupported, wording
+from typeddev._simulator.core.tags import (
+    CPU,
+    GpuTag,
+    History,
+    Tag,
+    attach_all,
+    context,
+    inherit,
+    is_gpu,
+    is_tagged,
+    tag_of,
+)
+from typeddev._simulator.handlers import autocast, unsupported, widening, wording
 
 __tracebackhide__ = True
 
 _SEQUENCES = (list, tuple)
+_PLAIN_VALUES = frozenset({int, float, bool, str, type(None)})  # `isinstance(value, Tensor)` is slow to say no
 
 
 def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
     """Nearly every call has all its operands on one device. That needs no verdict, and this is its fast path."""
     lead: Tag | None = None
     for value in (*args, *kwargs.values()) if kwargs else args:
+        if type(value) in _PLAIN_VALUES:
+            continue
         if isinstance(value, Tensor):
             tag = tag_of(value)
             if lead is None:
@@ -42,14 +57,19 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
                     lead = tag
                 elif tag.device != lead.device:
                     return _run_judged(op, args, kwargs)
-    if lead is None or not op.is_plain or (kwargs and _has_placement(kwargs)):
+    if kwargs and _has_placement(kwargs):
+        return _run_judged(op, args, kwargs)
+    if lead is None and not _len_torch_function_stack() and not machines[-1].default_type_is_cuda:
+        result, history = execute(op, args, kwargs, CPU), tags.born(op.name, sites.HANDLER)
+        attach_all(result, CPU, history.birth, history)
+        return result
+    if lead is None or not op.is_plain:
         return _run_judged(op, args, kwargs)
     result = execute(op, args, kwargs, lead.device)
     if type(result) is Tensor:
-        if not args or id(result) != id(args[0]):
-            attach(result, lead.device, sites.here(op.name), lead.history)
-        else:
-            attach(result, lead.device, None, lead.history)  # a sparse tensor may have new values
+        if not is_tagged(result):  # a view is, and so is what was written in place, unless it is sparse
+            made = None if args and result is args[0] else sites.here(op.name, sites.HANDLER)
+            inherit(result, lead, made)
     elif result is not None:
         attach_all(result, lead.device, sites.here(op.name), lead.history)
     return result
@@ -101,12 +121,18 @@ def execute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
 
 def _compute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
     machine = machines[-1]
-    if machine.has_own_streams and op.is_random and (index := int(device.partition(":")[2])) < machine.gpus:
-        with machine.generators[index].drawing():
+    try:
+        if machine.has_own_streams and op.is_random and (index := int(device.partition(":")[2])) < machine.gpus:
+            with machine.generators[index].drawing():
+                return autocast.call(op, args, kwargs)
+        if _is_any_autocast_enabled() or machine.kind != "cuda":  # torch leaves MPS out of that "any"
             return autocast.call(op, args, kwargs)
-    if _is_any_autocast_enabled() or machine.kind != "cuda":  # torch leaves MPS out of that "any"
-        return autocast.call(op, args, kwargs)
-    return op.func(*args, **kwargs)
+        return op.func(*args, **kwargs)
+    except RuntimeError as error:
+        dtype = widening.lacked_dtype(op, args, kwargs, error)
+        if dtype is None:
+            raise
+    return widening.call(op.base, lambda *args, **kwargs: _compute(op, args, kwargs, device), args, kwargs, dtype)
 
 
 def apparent_device(tensor: Tensor) -> str:
@@ -209,8 +235,10 @@ def check_ahead(op: Op, args: Args, kwargs: Kwargs) -> None:
 
 def _by_rule(op: Op, call: Call, device: str | None) -> Verdict | None:
     if not all(slot.operand.device == CPU or is_gpu(slot.operand.device) for slot in call.slots):
-        return Verdict(None, CPU)  # "meta" is real, and torch is its judge
+        return Verdict(None, _beside_meta(slot.operand.device for slot in call.slots))
     verdict = judge.judge(call, device, fallback_device())
+    if verdict.clash and verdict.clash.error == "NotImplementedError" and machines[-1].kind != "cuda":
+        return None  # CUDA lacks the kernel, which says nothing of another backend
     if verdict.clash:
         headline = wording.headline(op, call, verdict.clash)
         report(headline, op.name, wording.operands(call), getattr(builtins, verdict.clash.error))
@@ -230,10 +258,15 @@ def _by_default(op: Op, operands: list[tuple[str, Tensor]], generator: Any, devi
         if stray and device is None:
             report(wording.two_devices(common, stray), op.name, operands)
     else:
-        return CPU
+        return _beside_meta(where for where, _ in placed)
     if isinstance(generator, torch._C.Generator) and generator.device.type != (device or common).partition(":")[0]:
         report(wording.wrong_generator(device or common, generator.device.type), op.name, [("generator", generator)])
     return common
+
+
+def _beside_meta(devices: Iterable[str]) -> str:
+    """The meta device is real, and torch is its judge. A few calls accept it, and give a result beside the others."""
+    return next(filter(is_gpu, devices), CPU)
 
 
 def _place(result: Any, verdict: Verdict, made: sites.Site | None, history: History) -> None:

@@ -13,7 +13,7 @@ from typeddev._simulator.core import tags
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, argument
-from typeddev._simulator.core.tags import GRADIENT, History, attach, is_gpu, tag_of
+from typeddev._simulator.core.tags import GRADIENT, History, attach, inherit, is_gpu, is_tagged, tag_of
 
 __tracebackhide__ = True
 
@@ -46,14 +46,13 @@ def _copy_gradients(gradients: tuple[Tensor | None, ...], _: object) -> tuple[Te
 
 def _get_grad(op: Op, args: Args, kwargs: Kwargs) -> Any:
     gradient = op.func(*args)
-    if gradient is not None:
-        owner = tag_of(args[0])
-        attach(gradient, owner.device, GRADIENT, owner.history)
+    if gradient is not None and not is_tagged(gradient):
+        inherit(gradient, tag_of(args[0]), GRADIENT)
     return gradient
 
 
 def _set_grad(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    if len(args) == 2 and isinstance(args[1], Tensor):
+    if len(args) == 2 and args[1] is not None and isinstance(args[1], Tensor):
         device, found = tag_of(args[0]).device, tag_of(args[1]).device
         if found != device:
             if is_gpu(found) and is_gpu(device):

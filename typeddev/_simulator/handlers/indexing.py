@@ -10,7 +10,7 @@ from torch import Tensor
 from typeddev._simulator.core import sites
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, argument, tensors_in
-from typeddev._simulator.core.tags import CPU, attach, context, is_gpu, tag_of
+from typeddev._simulator.core.tags import CPU, attach, context, is_gpu, is_tagged, tag_of
 from typeddev._simulator.handlers import general, gradients, wording
 
 __tracebackhide__ = True
@@ -66,7 +66,8 @@ def _getitem(op: Op, args: Args, kwargs: Kwargs) -> Any:
                 break
     context.running = tag.device
     result = op.func(tensor, index)
-    attach(result, tag.device, sites.here(op.name), tag.history)
+    if not is_tagged(result):  # a view is
+        attach(result, tag.device, sites.here(op.name, sites.HANDLER), tag.history)
     return result
 
 

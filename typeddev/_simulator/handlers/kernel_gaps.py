@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, named_tensors
-from typeddev._simulator.core.tags import attach, is_gpu, tag_of
-from typeddev._simulator.handlers import autocast, batch_norm, general
+from typeddev._simulator.core.tags import is_gpu, tag_of
+from typeddev._simulator.handlers import batch_norm, general
 
 __tracebackhide__ = True
 
@@ -31,24 +32,20 @@ _WITHOUT_INTEGERS = {
     for base in bases.split()
 }
 _HALVES = (torch.float16, torch.bfloat16)
-# The dtypes that only CUDA takes, and the one in which the CPU can do the same work.
-_WIDENED = {
-    **dict.fromkeys(("avg_pool3d", "rrelu", "multi_margin_loss", "multilabel_margin_loss"), (_HALVES, torch.float32)),
-    "histc": (tuple(_INTEGERS), torch.float64),
-}
+_WITH_OUT_DTYPE = frozenset({"mm", "bmm", "addmm", "baddbmm"})
 
 
 def handler(base: str) -> Handler | None:
     if base in _WITHOUT_INTEGERS:
         return _refusing_integers
-    if base in _WIDENED or base.startswith("fft_"):
-        return _widening
     if base in batch_norm.KERNELS:
         return _substituting
     return _attending if base == "scaled_dot_product_attention" else None
 
 
 def _refusing_integers(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    if op.base in _WITH_OUT_DTYPE and ("out_dtype" in kwargs or (args and isinstance(args[-1], torch.dtype))):
+        op = _with_out_dtype(op, args, kwargs)
     result = general.run(op, args, kwargs)
     if isinstance(result, Tensor) and result.dtype in _INTEGERS and tag_of(result).device.startswith("cuda"):
         operands = named_tensors(args, kwargs)
@@ -65,19 +62,22 @@ def _matmul_kernel(left: int, right: int, *_: int) -> str:
     return "addmm_cuda" if right == 2 else "baddbmm_cuda"
 
 
-def _widening(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    narrow, wide = _WIDENED.get(op.base, ((torch.float16,), torch.float32))
-    tensor = args[0] if args else None
-    if not isinstance(tensor, Tensor) or tensor.dtype not in narrow or not is_gpu((tag := tag_of(tensor)).device):
-        return general.run(op, args, kwargs)
-    widened = tensor.to(wide)
-    attach(widened, tag.device, tag.made, tag.history)
-    result = general.run(op, (widened, *args[1:]), kwargs)
-    if autocast.is_on() and op.base.endswith("_loss"):
-        return result
-    narrowed = result.to(torch.complex32 if result.is_complex() else tensor.dtype)
-    attach(narrowed, tag.device, tag_of(result).made, tag.history)
-    return narrowed
+def _with_out_dtype(op: Op, args: Args, kwargs: Kwargs) -> Op:
+    """Only CUDA has the products that take `out_dtype`. They sum in it, and do not round."""
+    if not any(tag_of(tensor).device.startswith("cuda") for _, tensor in named_tensors(args, kwargs)):
+        return op
+
+    def multiply(*args: Any, out: Tensor | None = None, **kwargs: Any) -> Any:
+        *operands, dtype = (*args, kwargs.pop("out_dtype")) if "out_dtype" in kwargs else args
+        left, right = (tensor for _, tensor in named_tensors(tuple(operands), kwargs)[-2:])
+        if left.dtype is not right.dtype:
+            raise RuntimeError("input dtypes must be the same")
+        if dtype is not left.dtype and not (left.dtype in _HALVES and dtype is torch.float32):
+            raise RuntimeError("out_dtype must be the same as input dtype or fp32 for fp16/bf16 inputs")
+        operands, kwargs = tree_map_only(Tensor, lambda tensor: tensor.to(dtype), (operands, kwargs))
+        return getattr(torch, op.base)(*operands, **kwargs, out=out)
+
+    return replace(op, func=multiply)
 
 
 def _substituting(op: Op, args: Args, kwargs: Kwargs) -> Any:

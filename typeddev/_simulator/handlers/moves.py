@@ -26,7 +26,7 @@ def deliver(action: str, tensor: Tensor, result: Tensor, device: str, non_blocki
             attach(result, device, sites.here(action), source.history)
         return result
     history = tags.moved(source, action)
-    tag = attach(result, device, history.move, history)
+    tag = source if result is tensor else attach(result, device, history.move, history)
     if tag is source:
         result = result.to(result.dtype, copy=True)
         tag = attach(result, device, history.move, history)
@@ -37,7 +37,10 @@ def deliver(action: str, tensor: Tensor, result: Tensor, device: str, non_blocki
 
 def is_non_blocking(args: Args, kwargs: Kwargs) -> bool:
     """In every signature that has it, `non_blocking` is the first bool."""
-    return bool(kwargs.get("non_blocking", next((value for value in args if isinstance(value, bool)), False)))
+    for value in args:
+        if type(value) is bool:
+            return value
+    return bool(kwargs.get("non_blocking"))
 
 
 def _to(op: Op, args: Args, kwargs: Kwargs) -> Any:
@@ -45,7 +48,7 @@ def _to(op: Op, args: Args, kwargs: Kwargs) -> Any:
     first = args[1] if len(args) > 1 else kwargs.get("device", kwargs.get("tensor"))
     if isinstance(first, Tensor):
         device = tag_of(first).device
-    elif first is None or isinstance(first, torch.dtype | type):
+    elif first is None or isinstance(first, (torch.dtype, type)):
         device = tag_of(tensor).device
     else:
         device = machines[-1].resolve(first)

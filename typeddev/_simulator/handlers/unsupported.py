@@ -73,7 +73,10 @@ class _Operators(TorchDispatchMode):
                 if operands is None:
                     operands = [(label, tensor) for label, tensor in given if tags.is_known_on_gpu(tensor)] or None
                 if operands is not None and is_dense and not _FOR_THE_CPU.search(name):
-                    _lack(backend.missing_operators.get(name, name), self._action, operands)
+                    # A composite that falls back, such as "linalg_svd", is seen here only as its private kernel.
+                    public = name.replace("::_", "::")
+                    lacked = public if public in backend.fallback_operators else backend.missing_operators[name]
+                    _lack(lacked, self._action, operands)
             return op(*args, **kwargs)
 
 

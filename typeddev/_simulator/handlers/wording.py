@@ -72,8 +72,6 @@ def headline(op: Op, call: Call, clash: Clash) -> str:
         return wrong_index(clash.expected)
     backend = machines[-1].backend
     if clash.error == "NotImplementedError":
-        if "kernel" in backend.messages:
-            return no_kernel(backend, f"aten::{op.base}")
         return _NO_KERNEL.format(base=op.base)
     bound = [slot for slot in call.slots if slot.param.role not in (Role.NUMBER, Role.FREE, Role.GENERATOR)]
     first = bound[0].operand.device

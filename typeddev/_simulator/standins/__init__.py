@@ -38,7 +38,6 @@ def install(patches: Patches) -> None:
 def install_backend(patches: Patches, kind: str) -> None:
     """A simulated machine has one kind of accelerator."""
     patches.forget(torch, "get_device_module")
-    patches.forget(torch.accelerator, "get_device_capability")
     if kind == "cuda":
         cuda.install(patches)
         attention.install(patches)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from typeddev._simulator.core import events, memory
+from typeddev._simulator.core import events, limits, memory
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.patching import Patches
 
@@ -63,6 +63,8 @@ def install(patches: Patches) -> None:
         "_accelerator_resetPeakStats": lambda index: ledger(index).reset_peak(),
         "_accelerator_resetAccumulatedStats": lambda index: ledger(index).reset_accumulated(),
         "_accelerator_getMemoryInfo": free_and_total,
+        "_accelerator_getDefaultGenerator": lambda index: machines[-1].generators[index],
+        "_accelerator_getDeviceCapability": limits.refusing('"torch.accelerator.get_device_capability"'),
         "_accelerator_emptyCache": constant(None),
         "_accelerator_emptyHostCache": constant(None),
         "_accelerator_setAllocatorSettings": constant(None),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from typeddev._simulator.standins.accelerator import constant, current, free_and
 from typeddev._simulator.watching.guarding import Guard, Policy
 
 __tracebackhide__ = True
+
+_NEEDS_THE_DRIVER = re.compile(r"_cuda_(getCurrent\w+Handle|\w+WorkspaceSize|cudaCachingAllocator_raw_\w+)")
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ def install(patches: Patches) -> None:
         patches.set(torch._C, name, standin)
 
     patches.set(torch._C, "__getattr__", _refuse_missing)
+    for name in filter(_NEEDS_THE_DRIVER.fullmatch, list(vars(torch._C))):  # only a CUDA build has them
+        patches.set(torch._C, name, limits.refusing(f'"torch._C.{name}"'))
     for name in ("clear_plan_cache", "get_plan_cache_size", "get_plan_cache_max_size", "set_plan_cache_max_size"):
         patches.set(torch, f"_cufft_{name}", constant(0))
     patches.set(torch.cuda, "MemPool", limits.refusing_class("MemPool", "A CUDA memory pool"))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.patching import Patches
-from typeddev._simulator.core.tags import CPU, is_gpu, tag_of
+from typeddev._simulator.core.tags import CPU, devices_of, is_gpu, tag_of
 from typeddev._simulator.handlers.attributes import as_device
 
 __tracebackhide__ = True
@@ -53,22 +53,29 @@ def _group(original: Callable[..., Any], lists: Sequence[Sequence[Tensor | None]
     """Torch groups by dtype, since all it sees is the CPU. Split each of its groups by device."""
     with torch._C.DisableTorchFunction():
         by_dtype = original(lists, True)
-        devices = [tag_of(tensor).device for tensor in lists[0] if tensor is not None]
+        devices = devices_of([tensor for tensor in lists[0] if tensor is not None])
         for tensors in lists[1:]:
-            for first, tensor, device in zip(lists[0], tensors, devices, strict=False):
-                if tensor is not None and tag_of(tensor).device != device and not _may_be_step(tensor):
-                    headline = (
-                        "Tensors of the same index must be on the same device and the same dtype except `step` "
-                        "tensors that can be CPU and float32/64 notwithstanding"
-                    )
-                    report(headline, "the optimizer's step", [("parameter", first), ("its gradient or state", tensor)])
+            found = devices_of([tensor for tensor in tensors if tensor is not None])
+            if found and found != devices:
+                _check_beside(lists[0], tensors, devices)
     groups = {}
-    for (real, dtype), (_, indices) in by_dtype.items():
-        for device in dict.fromkeys(devices[index] for index in indices):
+    for (real, dtype), (members, indices) in by_dtype.items():
+        for device in dict.fromkeys([devices[index] for index in indices]):
             chosen = [index for index in indices if devices[index] == device]
-            members = [[tensors[index] for index in chosen] if tensors else [] for tensors in lists]
+            if chosen != indices:
+                members = [[tensors[index] for index in chosen] if tensors else [] for tensors in lists]
             groups[as_device(device) if is_gpu(device) else real, dtype] = members, chosen if with_indices else []
     return groups
+
+
+def _check_beside(firsts: Sequence[Tensor | None], tensors: Sequence[Tensor | None], devices: list[str]) -> None:
+    for first, tensor, device in zip(firsts, tensors, devices, strict=False):
+        if tensor is not None and tag_of(tensor).device != device and not _may_be_step(tensor):
+            headline = (
+                "Tensors of the same index must be on the same device and the same dtype except `step` "
+                "tensors that can be CPU and float32/64 notwithstanding"
+            )
+            report(headline, "the optimizer's step", [("parameter", first), ("its gradient or state", tensor)])
 
 
 def _may_be_step(tensor: Tensor) -> bool:
