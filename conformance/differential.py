@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import torch
 
-from tools.rules.catalogue import listed, pinned_rules
+from tools.rules.catalogue import catalogue, listed, pinned_rules
 from tools.rules.harvest import harvested
 from tools.rules.layers import layer_samples, layer_subject
 from tools.rules.results import is_usual, ranks_hold
@@ -81,7 +81,7 @@ def main() -> int:
     parser.add_argument("--calls", type=int, default=40, help="draws for each of them (default: %(default)s)")
     options = parser.parse_args()
     prepare()
-    names = [name for name in table.operation_names() if name not in pinned_rules() and not listed("unswept", name)]
+    names = [name for name in catalogue() if name not in pinned_rules() and not listed("unswept", name)]
     names += [name for name in table.layer_names() if (layer := table.layer(name)) and layer.forward]
     job = partial(draw_cases, seed=options.seed, calls=options.calls)
     cases = [case for drawn in map_in_children(job, choose(parser, options, names)) for case in drawn]

@@ -3,17 +3,16 @@
 import re
 
 import pytest
-import torch
 
 from conformance.probes import read_probes
-from tools.rules import MEASURED_TORCH
-from tools.rules.catalogue import catalogue, exceptions_file, listed, pinned_rules
+from tools.releases import MEASURED, installed_release
+from tools.rules.catalogue import catalogue, exceptions_file, is_of_another_release, listed, pinned_rules
 from tools.rules.surface import public_layers, public_operations
 from typeddev._rules import table
 
 OPERATIONS = set(public_operations())
-on_the_measured_torch = pytest.mark.skipif(
-    not torch.__version__.startswith(MEASURED_TORCH), reason=f"The table is made from torch {MEASURED_TORCH}x"
+on_a_measured_torch = pytest.mark.skipif(
+    installed_release() not in MEASURED, reason="The table describes other releases"
 )
 
 
@@ -27,23 +26,24 @@ def test_every_layer_is_in_the_table():
     assert set(public_layers()) - set(table.layer_names()) == set()
 
 
-@on_the_measured_torch
+@on_a_measured_torch
 def test_the_table_has_torchs_signatures():
     def shape(overload):
         return tuple((p.name, p.takes, p.many, p.variadic) for p in overload.params)
 
-    assert list(table.operation_names()) == list(catalogue())
+    assert [name for name in table.operation_names() if not is_of_another_release(name)] == list(catalogue())
     for name, derived in catalogue().items():
         assert set(map(shape, derived.overloads)) <= set(map(shape, table.operation(name).overloads)), name
 
 
-@on_the_measured_torch
+@on_a_measured_torch
 def test_every_listed_pattern_has_a_reason_and_matches_something():
+    names = {*OPERATIONS, *table.operation_names()}
     for section, entries in exceptions_file().items():
         for entry in entries:
             assert entry["reason"].endswith("."), entry
             if section != "exception":
-                assert any(re.fullmatch(entry["names"], name, re.VERBOSE) for name in OPERATIONS), entry
+                assert any(re.fullmatch(entry["names"], name, re.VERBOSE) for name in names), entry
 
 
 def test_every_exception_is_in_the_table_and_has_probes():

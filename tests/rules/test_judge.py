@@ -113,3 +113,17 @@ def test_a_rare_argument_does_not_cost_the_plain_call_its_result(call, name, arg
 def test_sparse_products_need_one_device(call, name):
     assert judge(call(name, c, g)).clash
     assert judge(call(name, g, g)).results == ("cuda:0",)
+
+
+@pytest.mark.parametrize(
+    ("name", "before"), [("torch.einsum", ["...,..."]), ("Tensor.kron", []), ("torch.nn.functional.l1_loss", [])]
+)
+def test_some_operations_excuse_a_cpu_scalar_only_among_scalars(call, name, before):
+    assert judge(call(name, *before, g0, c0)).results == ("cuda:0",)
+    assert judge(call(name, *before, g, c0)).clash.slot.value == c0
+    assert judge(call(name, *before, c0, g)).clash.slot.value == c0
+
+
+def test_the_legacy_constructor_follows_a_tensor_and_otherwise_its_receiver(call):
+    assert judge(call("Tensor.new", g, h)).results == ("cuda:1",)
+    assert judge(call("Tensor.new", g, 2, 3)).results == judge(call("Tensor.new", g, [h0])).results == ("cuda:0",)

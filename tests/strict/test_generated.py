@@ -11,6 +11,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from tools.releases import STUBS, installed_release
+from tools.rules.catalogue import is_of_another_release
 from tools.stubs import __main__ as command
 from tools.stubs import declared, generate
 from tools.stubs.matching import TENSOR
@@ -92,7 +93,8 @@ def test_every_name_that_a_module_offers_is_declared(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_every_declared_name_exists(name):
     module = importlib.import_module(name)
-    assert [each for each in NAMES[name] if not hasattr(module, each)] == []
+    lacking = [each for each in NAMES[name] if not hasattr(module, each)]
+    assert [each for each in lacking if not is_of_another_release(f"torch{name.partition('strict')[2]}.{each}")] == []
 
 
 @on_the_stubs_release
@@ -175,6 +177,8 @@ def test_torch_takes_every_declared_parameter():
     parsed, refused = 0, []
     for file, owner in owners.items():
         for node, args, kwargs in calls(file, tensor, "Tensor" if owner is tensor else None, everything=True):
+            if not hasattr(owner, node.name):  # a later release added it
+                continue
             try:
                 with StopOnceParsed():
                     getattr(owner, node.name)(*args, **kwargs)

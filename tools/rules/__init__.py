@@ -1,3 +1,1 @@
 """The generator of the rule table. `regenerate` is its command; docs/device-rules.md gives the method."""
-
-MEASURED_TORCH = "2.13."

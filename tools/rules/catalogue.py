@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from tools.releases import installed_release
 from tools.rules.annotated import annotated_rule
 from tools.rules.native import native_rules
 from tools.rules.surface import lookup, public_operations
@@ -27,6 +28,10 @@ def exceptions_file() -> dict[str, list[dict[str, Any]]]:
 def listed(section: str, name: str) -> list[dict[str, Any]]:
     """The entries in that section of the exceptions file whose pattern matches the name."""
     return [entry for entry in exceptions_file()[section] if re.fullmatch(entry["names"], name, re.VERBOSE)]
+
+
+def is_of_another_release(name: str) -> bool:
+    return any(entry["release"] != installed_release() for entry in listed("released", name))
 
 
 @cache
@@ -55,7 +60,7 @@ def catalogue() -> dict[str, Operation]:
     return {
         name: written.get(name) or Operation(name, _derive(name, native))
         for name in sorted(public_operations())
-        if not listed("excluded", name)
+        if not listed("excluded", name) and not is_of_another_release(name)
     }
 
 

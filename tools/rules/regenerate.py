@@ -6,8 +6,8 @@ from pathlib import Path
 
 import torch
 
-from tools.rules import MEASURED_TORCH
-from tools.rules.catalogue import catalogue, listed, pinned_rules
+from tools.releases import MEASURED
+from tools.rules.catalogue import catalogue, is_of_another_release, listed, pinned_rules
 from tools.rules.harvest import harvested
 from tools.rules.layers import measure_layer
 from tools.rules.session import choose, command_line, prepare
@@ -20,7 +20,7 @@ from typeddev._rules.notation import format_layer, format_overload
 
 HEADER = [
     table.FORMAT,
-    f"# Do not edit: tools/rules/regenerate.py makes this from torch {MEASURED_TORCH}x.",
+    f"# Do not edit: tools/rules/regenerate.py makes this from torch {' and '.join(MEASURED)}.",
     "# notation.py describes the syntax.",
 ]
 
@@ -50,7 +50,8 @@ def main() -> int:
         path = Path(table.__file__).with_name(filename)
         due = [name for name in names if name in chosen]
         entries = table.read_entries(str(path)) | dict(zip(due, map_in_children(lines_of, due), strict=True))
-        old, new = path.read_text().splitlines(), HEADER + [line for name in names for line in entries.get(name, ())]
+        kept = sorted({*names, *filter(is_of_another_release, entries)})
+        old, new = path.read_text().splitlines(), HEADER + [line for name in kept for line in entries.get(name, ())]
         changed |= old != new
         if options.check:
             for line in difflib.unified_diff(old, new, filename, "regenerated", n=0, lineterm=""):

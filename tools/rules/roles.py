@@ -63,6 +63,7 @@ def _neighbours(overload: Overload, tensors: list[str]) -> Iterator[Overload]:
         for name in reversed(tensors):
             yield _with_role(overload, name, role, pulls)
     yield overload._replace(one_scalar=not overload.one_scalar)
+    yield overload._replace(all_scalars=not overload.all_scalars)
     for param in overload.params:
         if param.role is Role.GENERATOR:  # a few operations take one and never use it
             yield overload._replace(

@@ -64,8 +64,10 @@ def _cautious(param: Param, rule: Overload, bound: set[str]) -> Param:
     """Where it cannot tell, the table errs towards silence, and this tier towards refusing.
 
     So a tensor is not free here if that was not measured, if the measured call may have ignored it, or if another
-    overload binds it.
+    overload binds it. Nor is a CPU scalar excused where that depends on the other tensors' shapes.
     """
+    if rule.all_scalars and param.role is Role.CPU_SCALAR:
+        return param._replace(role=Role.SAME)
     is_doubtful = not rule.measured or rule.results[0].kind is Kind.UNKNOWN or param.optional or param.name in bound
     is_followed = any(result.follows == param.name for result in rule.results)
     return param._replace(role=Role.SAME) if param.role is Role.FREE and is_doubtful and not is_followed else param

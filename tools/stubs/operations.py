@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 
+from tools.rules.catalogue import listed
 from tools.stubs import declared
 from tools.stubs.corrections import corrected
 from tools.stubs.matching import TENSOR, Match, match
@@ -14,11 +15,11 @@ from typeddev._rules.model import Operation, Role
 
 
 def operations(owner: str) -> Iterator[tuple[str, Operation]]:
-    """What both the table and the installed torch have, by short name."""
+    """What the table has, by short name, if the installed torch has it too or a measured one added it."""
     for full_name in sorted(table.operation_names()):
         prefix, _, name = full_name.rpartition(".")
         is_private = name.startswith("_") and not name.endswith("__")
-        if prefix == owner and not is_private and hasattr(declared.namespace(owner), name):
+        if prefix == owner and not is_private and (_is_installed(owner, name) or listed("released", full_name)):
             operation = table.operation(full_name)
             assert operation is not None
             yield name, operation
@@ -30,12 +31,17 @@ def matches(owner: str) -> dict[str, list[Match]]:
     found = {}
     for name, operation in operations(owner):
         if not operation.is_property:
-            signatures = SIGNATURES.get(operation.name) or declared.function_signatures(owner, name)
+            in_torch = declared.function_signatures(owner, name) if _is_installed(owner, name) else []
+            signatures = SIGNATURES.get(operation.name) or in_torch
             signatures = [corrected(operation.name, signature) for signature in signatures]
             matched = match(signatures, operation.overloads, is_method=owner == "Tensor")
             if any(map(_involves_devices, matched)):
                 found[name] = matched
     return found
+
+
+def _is_installed(owner: str, name: str) -> bool:
+    return hasattr(declared.namespace(owner), name)
 
 
 def _involves_devices(each: Match) -> bool:

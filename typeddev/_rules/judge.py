@@ -81,7 +81,9 @@ def _unanchored(call: Call) -> str:
 
 def _clash(call: Call, anchor: Slot | None, common: str, device: str | None) -> Clash | None:
     error = call.overload.error
-    may_excuse = True
+    may_excuse = not (
+        call.overload.all_scalars and any(s.operand.rank for s in call.slots if s.param.role is Role.CPU_SCALAR)
+    )
     for slot in call.slots:
         role, (actual, rank, _, _) = slot.param.role, slot.operand
         if role is Role.CPU:

@@ -98,6 +98,7 @@ class Overload(NamedTuple):
     one_scalar: bool = False  # excuses at most one CPU scalar in a call
     waits_without: str = ""  # the host waits unless this argument is given, such as "num_classes"
     leader: str = ""  # the parameter that is asked first for the common device, if that is not the first one
+    all_scalars: bool = False  # excuses a CPU scalar only if every tensor that may be one is 0-dim
 
 
 class Operation(NamedTuple):

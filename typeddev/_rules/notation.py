@@ -20,7 +20,7 @@ _WORDS: dict[str, tuple[Role, Takes]] = {
     **{role.value: (role, Takes.ANY) for role in (Role.NUMBER, Role.DEVICE, Role.GENERATOR, Role.OTHER)},
 }
 _SPELLINGS = {meaning: word for word, meaning in _WORDS.items()}
-_SWITCHES = {"in-place": "in_place", "waits": "waits", "one-scalar": "one_scalar", "measured": "measured"}
+_SWITCHES = {word: word.replace("-", "_") for word in ("in-place", "waits", "one-scalar", "all-scalars", "measured")}
 _SETTINGS = {"raises": "error", "waits-without": "waits_without", "leader": "leader"}
 _LAYER_LISTS = ("init", "tensors", "switches", "holds")
 

@@ -28,9 +28,11 @@ from typeddev_stubs.strict.linalg import matrix_exp as matrix_exp
 from typeddev_stubs.strict.linalg import matrix_norm as matrix_norm
 from typeddev_stubs.strict.linalg import matrix_power as matrix_power
 from typeddev_stubs.strict.linalg import matrix_rank as matrix_rank
+from typeddev_stubs.strict.linalg import matrix_sqrth as matrix_sqrth
 from typeddev_stubs.strict.linalg import multi_dot as multi_dot
 from typeddev_stubs.strict.linalg import norm as norm
 from typeddev_stubs.strict.linalg import pinv as pinv
+from typeddev_stubs.strict.linalg import polar as polar
 from typeddev_stubs.strict.linalg import qr as qr
 from typeddev_stubs.strict.linalg import slogdet as slogdet
 from typeddev_stubs.strict.linalg import solve as solve
@@ -46,6 +48,6 @@ from typeddev_stubs.strict.linalg import vector_norm as vector_norm
 
 __all__ = ["cholesky", "cholesky_ex", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh",
     "householder_product", "inv", "inv_ex", "ldl_factor", "ldl_factor_ex", "ldl_solve", "lstsq", "lu", "lu_factor",
-    "lu_factor_ex", "lu_solve", "matmul", "matrix_exp", "matrix_norm", "matrix_power", "matrix_rank", "multi_dot",
-    "norm", "pinv", "qr", "slogdet", "solve", "solve_ex", "solve_triangular", "svd", "svdvals", "tensorinv",
-    "tensorsolve", "vander", "vecdot", "vector_norm"]
+    "lu_factor_ex", "lu_solve", "matmul", "matrix_exp", "matrix_norm", "matrix_power", "matrix_rank", "matrix_sqrth",
+    "multi_dot", "norm", "pinv", "polar", "qr", "slogdet", "solve", "solve_ex", "solve_triangular", "svd", "svdvals",
+    "tensorinv", "tensorsolve", "vander", "vecdot", "vector_norm"]
