@@ -23,13 +23,18 @@ PINS = {
 }
 
 
-def fetch(package: str) -> Path:
-    """The folder of an importable package, downloaded on first use. Its parent holds no other package."""
-    target = HOME / PINS[package].replace("==", "-")
+def install(spec: str) -> Path:
+    """The folder that holds a release such as "timm==1.0.32" and nothing else, downloaded on first use."""
+    target = HOME / spec.replace("==", "-")
     if not target.is_dir():
         HOME.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=HOME) as scratch:
-            options = ["--quiet", "--no-deps", "--no-compile", "--target", f"{scratch}/site"]
-            subprocess.run([sys.executable, "-m", "pip", "install", *options, PINS[package]], check=True)
+            options = ["--quiet", "--no-deps", "--no-compile", "--ignore-requires-python", f"--target={scratch}/site"]
+            subprocess.run([sys.executable, "-m", "pip", "install", *options, spec], check=True)
             Path(scratch, "site").rename(target)
-    return target / package
+    return target
+
+
+def fetch(package: str) -> Path:
+    """The folder of a pinned, importable package. Its parent holds no other package."""
+    return install(PINS[package]) / package
