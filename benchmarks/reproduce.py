@@ -1,6 +1,6 @@
 """Run each program of `reproductions.toml` on the CPU and on the oracle's GPU.
 
-    conformance/oracle/python --values benchmarks/reproduce.py
+    conformance/oracle/python --values benchmarks/reproduce.py [OTHER.toml]
 
 Install the packages that `corpus.py` pins first, with their dependencies.
 """
@@ -26,7 +26,8 @@ def failure(program: str, device: str) -> tuple[str, list[str]]:
 
 
 def main() -> int:
-    programs = tomllib.loads(Path(__file__).with_name("reproductions.toml").read_text(encoding="utf-8"))
+    file = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("reproductions.toml")
+    programs = tomllib.loads(file.read_text(encoding="utf-8"))
     confirmed = 0
     for place, program in programs.items():
         (on_cpu, _), (on_gpu, places) = failure(program, "cpu"), failure(program, "cuda")
