@@ -132,9 +132,7 @@ def test_a_block_outlives_that_of_another_thread():
     assert dict(os.environ) == environment
 
 
-@pytest.mark.parametrize(
-    ("owner", "name"), [(torch.autograd, "_engine_run_backward"), (torch.autograd.profiler, "profile")]
-)
+@pytest.mark.parametrize(("owner", "name"), [(torch.autograd, "_engine_run_backward"), (torch._C, "_nested")])
 def test_a_later_torch_that_lacks_something_is_named_in_a_sentence(owner, name, monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(torch, "__version__", "3.1.0")
     monkeypatch.delattr(owner, name)

@@ -205,3 +205,17 @@ def test_data_parallel_leaves_a_plain_attribute_on_the_first_gpu():
     layer.shift = torch.ones(2, device="cuda")
     with pytest.raises(RuntimeError, match=r"(?s)in replica 1.*cuda:1 and cuda:0"):
         nn.DataParallel(layer)(torch.ones(4, 2))
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+def test_an_optimizer_is_still_checked_once_it_has_its_state(foreach):
+    weight = torch.nn.Parameter(torch.ones(2, device="cuda:1"))
+    optimizer = torch.optim.Adam([weight], foreach=foreach)
+    for _ in range(2):
+        optimizer.zero_grad()
+        weight.square().sum().backward()
+        optimizer.step()
+        assert weight.grad.device == weight.device
+    optimizer.state[weight]["exp_avg"] = torch.zeros(2)
+    with pytest.raises(RuntimeError, match="same device"):
+        optimizer.step()

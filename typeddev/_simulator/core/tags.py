@@ -21,6 +21,7 @@ from typeddev._simulator.core.sites import Site
 
 CPU = "cpu"
 KEY = "_typeddev_tag"
+PLAIN = frozenset({Tensor, torch.nn.Parameter})  # no `__torch_function__` of their own
 _storage_of, _tagged_device = torch._C.TensorBase.untyped_storage, operator.attrgetter(f"{KEY}.device")
 _is_transformed = _functorch.is_functorch_wrapped_tensor
 

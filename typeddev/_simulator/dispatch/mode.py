@@ -19,6 +19,7 @@ from typeddev._simulator.core import events
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.op import Args, Kwargs, Op
 from typeddev._simulator.core.patching import Patches, Shared
+from typeddev._simulator.core.tags import PLAIN
 from typeddev._simulator.dispatch import catalog, custom_ops
 from typeddev._simulator.dispatch.observe import observe
 from typeddev._simulator.handlers import autocast, general
@@ -26,7 +27,6 @@ from typeddev._simulator.handlers import autocast, general
 __tracebackhide__ = True
 
 _ops = catalog.ops
-_PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})  # no `__torch_function__` of their own
 
 
 class Interceptor(TorchFunctionMode):
@@ -42,7 +42,7 @@ class Interceptor(TorchFunctionMode):
             return func(*args, **kwargs) if kwargs else func(*args)
         if kwargs is None:
             kwargs = {}
-        if types and not _PLAIN.issuperset(types) and _is_torch_function_enabled():
+        if types and not PLAIN.issuperset(types) and _is_torch_function_enabled():
             return self._through_overrides(func, types, args, kwargs)
         # Autocast and default devices act on the calls inside a function.
         if op.is_python and (op.is_opened or _len_torch_function_stack() or autocast.is_on()):

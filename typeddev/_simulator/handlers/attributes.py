@@ -11,7 +11,7 @@ from typeddev._simulator.core import limits
 from typeddev._simulator.core.machine import machines, parse_device
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op
-from typeddev._simulator.core.tags import CPU, is_gpu, tag_of
+from typeddev._simulator.core.tags import CPU, GpuTag, is_gpu, tag_of
 from typeddev._simulator.handlers import general, wording
 
 __tracebackhide__ = True
@@ -20,8 +20,8 @@ as_device = functools.cache(torch.device)
 
 
 def _device(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    device = tag_of(args[0]).device
-    return as_device(device) if is_gpu(device) else op.func(*args)
+    tag = tag_of(args[0])
+    return as_device(tag.device) if type(tag) is GpuTag or is_gpu(tag.device) else op.func(*args)
 
 
 def _is_cuda(op: Op, args: Args, kwargs: Kwargs) -> bool:
@@ -52,7 +52,7 @@ def _tagged_first(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 def _item(op: Op, args: Args, kwargs: Kwargs) -> Any:
     """An optimizer calls it twice for each parameter, and it has nothing to judge or to tag."""
-    return general.run(op, args, kwargs) if machines[-1].forked_after_use else op.func(*args, **kwargs)
+    return general.run(op, args, kwargs) if kwargs or machines[-1].forked_after_use else op.func(*args)
 
 
 def _as_it_is(op: Op, args: Args, kwargs: Kwargs) -> Any:

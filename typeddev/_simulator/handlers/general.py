@@ -51,6 +51,8 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
             elif tag.device != lead.device:
                 return _run_judged(op, args, kwargs)
         elif isinstance(value, _SEQUENCES):
+            if _PLAIN_VALUES.issuperset(map(type, value)):  # sizes
+                continue
             for member in tensors_in(value):
                 tag = tag_of(member)
                 if lead is None:
@@ -71,7 +73,7 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
             made = None if args and result is args[0] else sites.here(op.name, sites.HANDLER)
             inherit(result, lead, made)
     elif result is not None:
-        attach_all(result, lead.device, sites.here(op.name), lead.history)
+        attach_all(result, lead.device, sites.here(op.name, sites.HANDLER), lead.history)
     return result
 
 

@@ -27,7 +27,10 @@ WIDER = {
     torch.uint64: torch.int64,
 }
 _HALVES = {torch.float16: torch.float32, torch.complex32: torch.complex64}  # the one may give the other
-_ABOUT_DTYPE = re.compile(r"not implemented for '|Unsupported dtype|n't support tensors? of type|not support complex")
+_ABOUT_DTYPE = re.compile(
+    r"not implemented for '|Unsupported dtype|n't support tensors? of type|not support complex"
+    r"|Double but found \w*Half"  # the FFT of a build without MKL
+)
 # What an operation makes of integers, where that is not their own dtype.
 _FROM_INTEGERS = {"trace": torch.int64, "count_nonzero": torch.int64, "softsign": torch.float32}
 

@@ -20,6 +20,7 @@ from typeddev._simulator.standins import (
     generators,
     legacy,
     mps,
+    optimizers,
     parallel,
     storage,
     streams,
@@ -31,7 +32,8 @@ def install(patches: Patches) -> None:
     # Dynamo keeps references to much of torch as it loads, and any optimizer loads it. It must get the real ones.
     importlib.import_module("torch._dynamo")
     importlib.import_module("torch.utils.flop_counter")  # it would warn that a CUDA build lacks Triton
-    for part in (accelerator, streams, generators, storage, dlpack, legacy, autograd, parallel, compilers, extensions):
+    parts = accelerator, streams, generators, storage, dlpack, legacy, autograd, optimizers, parallel, compilers
+    for part in (*parts, extensions):
         part.install(patches)
 
 

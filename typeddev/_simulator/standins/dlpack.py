@@ -11,6 +11,7 @@ from torch import Tensor
 from typeddev._simulator.core import tags
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.patching import Patches
+from typeddev._simulator.dispatch import mode
 from typeddev._simulator.handlers.attributes import check_export
 
 __tracebackhide__ = True
@@ -29,7 +30,7 @@ class _Capsule:
 
 
 def _is_on_gpu(value: Any) -> bool:
-    return isinstance(value, Tensor) and tags.is_gpu(tags.device_of(value))
+    return isinstance(value, Tensor) and mode.is_watching() and tags.is_gpu(tags.device_of(value))
 
 
 def _to_dlpack(original: Callable[..., Any], tensor: Tensor, **kwargs: Any) -> Any:

@@ -1,8 +1,8 @@
-"""The C++ beneath `DataParallel` and the optimizers, which spreads tensors over GPUs or sorts them by device."""
+"""The C++ beneath `DataParallel`, which spreads tensors over GPUs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,8 +10,6 @@ from torch import Tensor
 
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.patching import Patches
-from typeddev._simulator.core.tags import CPU, devices_of, is_gpu, tag_of
-from typeddev._simulator.handlers.attributes import as_device
 
 __tracebackhide__ = True
 
@@ -49,41 +47,7 @@ def _gather_out(tensors: Sequence[Tensor], out: Tensor, dim: int) -> Tensor:
     return torch.cat([tensor.to(out.device) for tensor in tensors], dim, out=out)
 
 
-def _group(original: Callable[..., Any], lists: Sequence[Sequence[Tensor | None]], with_indices: bool = False) -> Any:
-    """Torch groups by dtype, since all it sees is the CPU. Split each of its groups by device."""
-    with torch._C.DisableTorchFunction():
-        by_dtype = original(lists, True)
-        devices = devices_of([tensor for tensor in lists[0] if tensor is not None])
-        for tensors in lists[1:]:
-            found = devices_of([tensor for tensor in tensors if tensor is not None])
-            if found and found != devices:
-                _check_beside(lists[0], tensors, devices)
-    groups = {}
-    for (real, dtype), (members, indices) in by_dtype.items():
-        for device in dict.fromkeys([devices[index] for index in indices]):
-            chosen = [index for index in indices if devices[index] == device]
-            if chosen != indices:
-                members = [[tensors[index] for index in chosen] if tensors else [] for tensors in lists]
-            groups[as_device(device) if is_gpu(device) else real, dtype] = members, chosen if with_indices else []
-    return groups
-
-
-def _check_beside(firsts: Sequence[Tensor | None], tensors: Sequence[Tensor | None], devices: list[str]) -> None:
-    for first, tensor, device in zip(firsts, tensors, devices, strict=False):
-        if tensor is not None and tag_of(tensor).device != device and not _may_be_step(tensor):
-            headline = (
-                "Tensors of the same index must be on the same device and the same dtype except `step` "
-                "tensors that can be CPU and float32/64 notwithstanding"
-            )
-            report(headline, "the optimizer's step", [("parameter", first), ("its gradient or state", tensor)])
-
-
-def _may_be_step(tensor: Tensor) -> bool:
-    return tag_of(tensor).device == CPU and tensor.numel() == 1 and tensor.dtype in (torch.float32, torch.float64)
-
-
 def install(patches: Patches) -> None:
     for standin in (_broadcast, _broadcast_out, _broadcast_coalesced, _scatter, _scatter_out, _gather, _gather_out):
         patches.set(torch._C, standin.__name__, standin)
     patches.set(torch.cuda.nccl, "is_available", lambda tensors: False)
-    patches.wrap(torch._C, "_group_tensors_by_device_and_dtype", _group)

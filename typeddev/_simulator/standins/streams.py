@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import threading
 import time
@@ -123,8 +124,12 @@ def _select(stream_id: int, device_index: int, device_type: int = _CUDA) -> None
 
 
 def _current_stream(index: int) -> Stream:
-    kind = _DEVICE_TYPES[machines[-1].kind]
-    return Stream(stream_id=_current.by_device.get(index, 0), device_index=index, device_type=kind)
+    return _stream(_current.by_device.get(index, 0), index, _DEVICE_TYPES[machines[-1].kind])
+
+
+@functools.lru_cache
+def _stream(number: int, index: int, kind: int) -> Stream:
+    return Stream(stream_id=number, device_index=index, device_type=kind)
 
 
 def _for_any_device(original: type, on_gpu: Callable[..., Any], kind: type) -> type:
