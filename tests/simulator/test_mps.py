@@ -123,6 +123,18 @@ def test_a_kernel_can_be_missing_from_the_backward_pass_alone():
         result.backward()
 
 
+def test_adaptive_average_pooling_needs_sizes_that_divide():
+    image = ones(1, 1, 6, 6)
+    for size in 1, 3, 12:
+        assert F.adaptive_avg_pool2d(image, size).is_mps
+    with pytest.raises(RuntimeError, match=r"^Adaptive pool MPS: input sizes must be divisible by output sizes"):
+        F.interpolate(image, size=4, mode="area")
+    with pytest.raises(RuntimeError, match=r"^Adaptive pool MPS: output sizes must be divisible by input sizes"):
+        F.adaptive_avg_pool1d(image[0], 7)
+    with pytest.raises(RuntimeError, match="must both be greater"):
+        F.adaptive_avg_pool2d(image, (3, 12))
+
+
 def test_the_fallback_runs_with_one_warning(monkeypatch):
     monkeypatch.setenv("PYTORCH_ENABLE_MPS_FALLBACK", "1")
     with warnings.catch_warnings(record=True) as caught:

@@ -7,6 +7,7 @@ import contextlib
 import os
 import re
 import warnings
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -77,7 +78,23 @@ class _Operators(TorchDispatchMode):
                     public = name.replace("::_", "::")
                     lacked = public if public in backend.fallback_operators else backend.missing_operators[name]
                     _lack(lacked, self._action, operands)
-            return op(*args, **kwargs)
+            result = op(*args, **kwargs)
+            if name == "aten::_adaptive_avg_pool2d" and backend.name == "mps" and self._operands is not None:
+                _check_pooling(args[0].shape[-2:], result.shape[-2:], self._action, self._operands)
+            return result
+
+
+def _check_pooling(before: Sequence[int], after: Sequence[int], action: str, operands: Operands) -> None:
+    """From `set_kernel_params` in aten/src/ATen/native/mps/operations/AdaptivePooling.mm. No fallback applies."""
+    pairs = list(zip(before, after, strict=True))
+    shrinks = all(old >= new for old, new in pairs)
+    if not shrinks and any(old > new for old, new in pairs):
+        reason = "Input height and width must both be greater than, or equal to, or lesser than output height and width"
+    elif any(min(pair) and max(pair) % min(pair) for pair in pairs):
+        reason = "{} sizes must be divisible by {} sizes.".format(*("input", "output")[:: 1 if shrinks else -1])
+    else:
+        return
+    report(f"Adaptive pool MPS: {reason}", action, operands)
 
 
 def _lack(operator: str, action: str, operands: Operands) -> None:
