@@ -105,7 +105,8 @@ def load_ipython_extension(ipython: object) -> None:
 
 def _import_needing_torch(module: str, asked_for: str) -> _ModuleType:
     try:
-        return _importlib.import_module(module)
+        with _importlib.import_module("typeddev._runtime.base.versions").relying_on_torch(asked_for):
+            return _importlib.import_module(module)
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise

@@ -112,7 +112,8 @@ def test_isinstance_gives_the_same_answers_when_compiled():
         return x + 1, [isinstance(x, kind) for kind in (Tensor, on_host, on_any, scalar)]
 
     on_host, on_any, scalar = Tensor[Cpu], Tensor[Dev], td.Scalar[Cpu]
-    run = compiled(answers)
+    # From 2.14, Dynamo breaks the graph at any class that has its own `__instancecheck__`.
+    run = torch.compile(answers, backend="eager", fullgraph=torch.__version__ < "2.14")
     for value in (x, x.to("meta"), x.sum()):
         assert run(value)[1] == answers(value)[1]
 

@@ -41,3 +41,33 @@ except ImportError as error:
 """)
     assert "typeddev.Tensor needs PyTorch" in printed
     assert '".[torch]"' in printed
+
+
+def test_a_torch_that_lacks_something_spoils_only_what_uses_it(python):
+    printed = python("""
+import torch
+
+traced = torch.jit.trace(torch.nn.ReLU(), torch.ones(1))
+del torch.range, torch.jit._builtins, torch.jit._state, torch._C.ScriptFunction, torch.serialization.MAGIC_NUMBER
+import typeddev as td
+
+@td.checked
+def ones(device: td.Device[td.Dev]) -> td.Tensor[td.Dev]:
+    return td.ones(1, device=device)
+
+print(ones(td.cpu()))
+for use in (lambda: td.range(0, 1, device="cpu"), lambda: td.baked_devices(traced.graph), lambda: td.load):
+    try:
+        use()
+    except ImportError as error:
+        print(error.__suppress_context__, str(error).replace(torch.__version__, "N"))
+""")
+    advice = "so install an earlier torch or a newer typeddev"
+    assert printed.splitlines() == [
+        "tensor([1.])",
+        f"True td.range() does not work with torch N (module 'torch' has no attribute 'range'), {advice}",
+        "True td.baked_devices() does not work with torch N "
+        f"(module 'torch._C' has no attribute 'ScriptFunction'), {advice}",
+        "True typeddev.load does not work with torch N "
+        f"(cannot import name 'MAGIC_NUMBER' from 'torch.serialization'), {advice}",
+    ]

@@ -66,11 +66,19 @@ def _parsed(lines: tuple[str, ...]) -> list[_Declaration]:
         return []
     return [
         _Declaration(node.lineno, node.target.value.id, node.target.attr, ast.unparse(node.annotation))
-        for node in ast.walk(tree)
+        for node in _statements(tree)
         if isinstance(node, ast.AnnAssign)
         and isinstance(node.target, ast.Attribute)
         and isinstance(node.target.value, ast.Name)
     ]
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Several times faster than `ast.walk`, since it does not enter expressions."""
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for statement in getattr(node, block, ()):
+            yield statement
+            yield from _statements(statement)
 
 
 def _mangled(name: str, cls: type) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 
 from typeddev._runtime.base.devices import as_device, missing_device, require_present
 from typeddev._runtime.base.errors import DeviceError
+from typeddev._runtime.base.versions import relying_on_torch
 from typeddev._runtime.tracing import portable
 
 Factory = Callable[..., torch.Tensor]
@@ -31,7 +33,7 @@ def requiring_device(name: str, namespace: Any = torch, *, then_moved: bool = Fa
             raise missing_device(name, _arguments_so_far(args, kwargs))
         if isinstance(device, torch.fx.Proxy):  # only when the graph runs is it known to be a tensor or a device
             return device.tracer.create_proxy("call_function", factory, args, {**kwargs, "device": device})
-        make = getattr(namespace, name)  # looked up late, as the simulator and mocks replace torch's functions
+        make = _maker(namespace, name)
         if isinstance(device, torch.Tensor) and portable.is_recording():
             return portable.create(name, make, device, args, kwargs)
         target = as_device(device)
@@ -49,8 +51,18 @@ def requiring_device(name: str, namespace: Any = torch, *, then_moved: bool = Fa
     factory.__doc__ = f"`{namespace.__name__}.{name}` with a required `device`, which may be a tensor to follow."
     factory.__signature__ = _SIGNATURE  # type: ignore[attr-defined]
     if not then_moved:
-        _teach_torchscript(factory, getattr(namespace, name))
+        # A torch that has dropped this function, or TorchScript, must not take the other factories with it.
+        with contextlib.suppress(AttributeError):
+            _teach_torchscript(factory, getattr(namespace, name))
     return factory
+
+
+def _maker(namespace: Any, name: str) -> Any:
+    """Looked up at each call, as the simulator and mocks replace torch's functions."""
+    if hasattr(namespace, name):
+        return getattr(namespace, name)
+    with relying_on_torch(f"td.{name}()"):
+        return getattr(namespace, name)
 
 
 def _teach_torchscript(factory: Factory, original: Factory) -> None:

@@ -5,6 +5,7 @@ The tables are private to torch. If one has gone, that tool refuses the annotati
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import typing
 from collections.abc import Sequence
@@ -17,7 +18,9 @@ def register(annotation: Any) -> None:
     """Have TorchScript and `torch.library.custom_op` read the annotation as the plain type that it describes."""
     is_tensor = torch.Tensor in annotation.__mro__
     if not is_tensor:  # TorchScript knows a tensor's subclasses, but `torch.device` can have none
-        getattr(torch.jit._state, "_script_classes", {})[annotation] = torch._C.DeviceObjType.get()
+        with contextlib.suppress(AttributeError):
+            classes: dict[Any, Any] = torch.jit._state._script_classes
+            classes[annotation] = torch._C.DeviceObjType.get()
     schemas = sys.modules.get("torch._library.infer_schema")
     plain = _spellings(torch.Tensor if is_tensor else torch.device)
     for name in ("SUPPORTED_PARAM_TYPES", "SUPPORTED_RETURN_TYPES"):

@@ -20,6 +20,7 @@ from typing import IO, Any
 
 import torch
 
+from typeddev._runtime.base.versions import relying_on_torch
 from typeddev._runtime.serialization.script_pickles import ScriptPickle
 from typeddev._runtime.tracing.graphs import TRACED_FRAME, script_nodes
 
@@ -27,6 +28,7 @@ _SCRIPT_PICKLES = r"[^/]+/(data|constants)\.pkl"
 _NAMES_A_GPU = re.compile(rb'torch\.device\("(cuda|xpu|mps)')
 
 
+@relying_on_torch("Loading TorchScript")
 def load_torchscript(file: IO[bytes], archive: zipfile.ZipFile, target: torch.device) -> Any:
     """`map_location` would move host tensors too, down to the numbers from which a trace works out its sizes."""
     names = archive.namelist()
@@ -77,6 +79,7 @@ def _traced_devices(program: Any) -> Iterator[Any]:
                     yield node
 
 
+@relying_on_torch("Loading an exported program")
 def load_exported(archive: zipfile.ZipFile, target: torch.device, weights_only: bool) -> Any:
     """`torch.export.load` has no `map_location`, and fails if the saved device is absent, so it gets an edited copy."""
     names = [name for name in archive.namelist() if not name.endswith("/")]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
+from typeddev._runtime.base.versions import relying_on_torch
 from typeddev._runtime.tracing import graphs
 from typeddev._runtime.tracing.graphs import Step
 
@@ -33,6 +34,7 @@ class BakedDevice:
         return f'{place}{what} is fixed to "{self.device}". {self.fix}' + (self.source and f"\n    {self.source}")
 
 
+@relying_on_torch("td.baked_devices()")
 def baked_devices(graph: object) -> list[BakedDevice]:
     """List the places where a traced, scripted or exported model names a device, in the order that they run.
 

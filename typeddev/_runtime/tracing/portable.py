@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from typeddev._runtime.base.dynamo import keep_whole
+from typeddev._runtime.base.versions import relying_on_torch
 
 _T = TypeVar("_T")
 
@@ -102,7 +103,12 @@ def _fresh(name: str, reference: Tensor, args: Any, options: dict[str, Any], dty
     operator = getattr(getattr(torch.ops.aten, name), overload)
     if not any(isinstance(value, Tensor) for value in values):
         return operator(*values, out=out)
-    # Under `jit.trace` a size is a tensor, which `torch.ops` freezes into a number. Wire it back in.
+    return _with_traced_sizes(operator, values, out)
+
+
+@relying_on_torch("Tracing a factory")
+def _with_traced_sizes(operator: Callable[..., Any], values: list[Any], out: Tensor) -> Any:
+    """Under `jit.trace` a size is a tensor, which `torch.ops` freezes into a number. Wire it back in."""
     tracer: Any = torch._C
     sizes = {index: tracer._get_value_trace(value) for index, value in enumerate(values) if isinstance(value, Tensor)}
     result = operator(*_unrecorded(lambda: [int(v) if isinstance(v, Tensor) else v for v in values]), out=out)
@@ -191,8 +197,9 @@ def _unrecorded(make: Callable[[], _T]) -> _T:
     if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         return make()
     tracer: Any = torch._C
-    state = tracer._get_tracing_state()
-    tracer._set_tracing_state(None)
+    with relying_on_torch("Tracing a factory"):
+        state = tracer._get_tracing_state()
+        tracer._set_tracing_state(None)
     try:
         return make()
     finally:
