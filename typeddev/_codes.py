@@ -121,20 +121,21 @@ def causal_mask(size, device):
 
 ASSUMES_CPU = Code(
     name="device-assumes-cpu",
-    summary="A function works only when its argument is on the CPU",
+    summary="Code works only when a tensor of unknown device is on the CPU",
     default=False,
-    what="A function mixes its argument with a CPU tensor, and nothing in sight shows that it is ever given a GPU "
-    "tensor. Where a caller does give it one, `device-mismatch` is reported at the call instead.",
-    why="That is fine for a script's preprocessing. In a library, the callers are elsewhere, and one of them will "
-    "have a GPU.",
+    what="A tensor of unknown device is mixed with a CPU tensor, and the code's structure suggests that it stays on "
+    "the CPU: it is read from a file, or it is an argument in a data set or of a helper whose callers pass CPU tensors.",
+    why="That is fine for preprocessing. It fails once the file was saved from a GPU, or a new caller passes a GPU "
+    "tensor.",
     example="""\
 import torch
 
 
-def add_noise(x: torch.Tensor):
+def add_noise(path: str):
+    x: torch.Tensor = torch.load(path)
     return x + torch.randn(x.shape[0], 3)  # error: works only when "x" is on the CPU
 """,
-    fix="Follow the argument's device. If the function is meant for the CPU, say so with `Tensor[Cpu]`.",
+    fix="Follow the tensor's device. If it is meant to be on the CPU, say so with `Tensor[Cpu]`.",
     repair="    return x + torch.randn(x.shape[0], 3, device=x.device)",
 )
 

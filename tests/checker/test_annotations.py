@@ -42,7 +42,8 @@ def first(x: Tensor[Cuda[Literal[0]]], any_gpu: Tensor[Cuda]):
 """,
     "unions": """
 def f(x: Tensor[Cpu | Cuda], y: Tensor[td.Mps]):
-    x + host
+    x + x.relu()
+    x + host  # error
     x + y  # error
 """,
     "scalars": """

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from tests.checker import cases
-from typeddev._checker import arrays
+from typeddev._checker.libraries import numpy_arrays as arrays
 
 BUGS = cases.load()
 LEGAL = cases.legal()

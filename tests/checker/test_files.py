@@ -2,7 +2,7 @@
 
 import pytest
 
-from typeddev._checker import operations
+from typeddev._checker.pytorch import operations
 from typeddev._checker.project import Project
 
 MASKS = """
@@ -98,25 +98,13 @@ def test_a_default_device_set_elsewhere(expect):
     expect(source, default_device_known=False)
 
 
-ENTRY_POINT = """
-import torch
-def shifted(x: torch.Tensor):
-    return x + torch.ones(3){mark}
-"""
-
-
-def test_an_entry_point_is_held_to_its_files_habits(expect):
-    expect(ENTRY_POINT.format(mark=""))
-    expect(ENTRY_POINT.format(mark="  # error") + "def other(y):\n    return torch.ones(3, device=y.device)\n")
-
-
 @pytest.mark.parametrize(
     ("source", "code"),
     [
         ("torch.zeros(3)", "device-required"),
         ("torch.load('weights.pt')", "device-required"),
         ("def f(x):\n    return x.cuda()", "device-hard-coded"),
-        ("def f(x):\n    return x.detach().numpy()", "device-assumes-cpu"),
+        ("def _f(x):\n    return x.detach().numpy()\n_f(torch.ones(1, device='cpu'))", "device-assumes-cpu"),
     ],
 )
 def test_opt_in_codes(source, code, report):
@@ -126,9 +114,9 @@ def test_opt_in_codes(source, code, report):
 
 
 def test_unknown_devices_are_counted_and_blamed(report):
-    result = report("import torch\ndef f(x: torch.Tensor):\n    y = torch.ones(3)\n    return y + y, x.relu()\n")
+    result = report("import torch\ndef f():\n    x, y = torch.load('x'), torch.ones(3)\n    return y + y, x.relu()\n")
     assert (result.checked, result.operations) == (1, 2)
-    assert [blind.subject for blind in result.blind] == ['parameter "x"']
+    assert [blind.subject for blind in result.blind] == ['result of "torch.load"']
 
 
 def test_an_operation_that_the_table_lacks_is_unknown(expect):

@@ -2,8 +2,9 @@
 
 import pytest
 
-from typeddev._checker import names, source
-from typeddev._checker.run import Run
+from typeddev._checker import source
+from typeddev._checker.symbols import names
+from typeddev._checker.engine.run import Run
 
 HEAD = "import torch\nfrom torch import nn\nx, y = torch.ones(3).cuda(), torch.ones(3)\n"
 BUG = "torch.ones(3).cuda() + torch.ones(3)  # error\n"

@@ -40,6 +40,7 @@ def test_the_json_report_keeps_its_fields_and_its_findings(project):
         return [[finding[key] for key in kept] for finding in report["findings"]]
 
     project.write("bad.py", "\ndef (")
+    project.write("unknown.py", "import torch\ntorch.load('x').relu()\n")
     then, now = json.loads((FILES / "report.json").read_bytes()), project.json("--coverage")
     assert now["version"] == then["version"]
     assert now.keys() >= then.keys()

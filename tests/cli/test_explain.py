@@ -5,10 +5,9 @@ import pytest
 from typeddev._codes import CODES
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/codes.md"
-NOT_YET_REPORTED = ("device-unproved", "device-unsupported")
 
 
-@pytest.mark.parametrize("code", [CODES[name] for name in CODES if name not in NOT_YET_REPORTED], ids=lambda c: c.name)
+@pytest.mark.parametrize("code", CODES.values(), ids=lambda c: c.name)
 def test_each_example_gives_its_code_and_its_repair_gives_none(project, code):
     project.write("wrong.py", code.example)
     project.write("right.py", code.fixed)

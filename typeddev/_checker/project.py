@@ -1,29 +1,25 @@
-"""The checker's front door: check files, sharing parsed imports between them."""
+"""The checker's front door: check files, sharing what is known of their imports between them."""
 
 from __future__ import annotations
 
 import gc
-import importlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import TYPE_CHECKING
 
-from typeddev._checker import source
-from typeddev._checker.files import Files
-from typeddev._checker.imports import Imports
-from typeddev._checker.report import FileReport, Problem, Span
+from typeddev._checker.report import WHOLE, FileReport, Problem
+from typeddev._checker.source.reading import UnreadableError
+from typeddev._checker.source.store import Store  # keep
 
-if TYPE_CHECKING:
-    from typeddev._checker.check import Check
+if TYPE_CHECKING:  # keep
+    from typeddev._checker.engine.run import Engine
 
 MAX_NESTING = 1000
 _FRAMES_PER_LEVEL = 6
-# Each registers its handlers and models as it is imported.
-_PARTS = """check variables statements expressions operators branches loops calls builtin_functions factories places
-loaders optimizers distributions arrays packing reflection"""
+# A tree takes some 35 times the memory of its source, so this keeps them under about 300 MB between checks.
+MAX_KEPT_CHARACTERS = 8_000_000
 
 
 class Project:
@@ -41,61 +37,56 @@ class Project:
         stub_paths: Sequence[str | os.PathLike[str]] = (),
         backends: Sequence[str] = ("cuda",),
     ) -> None:
-        self._stub_paths = [os.path.abspath(folder) for folder in stub_paths]
-        self._backends = tuple(backends)
-        self._roots = [os.path.abspath(root) for root in roots]
-        self._installed = [os.path.abspath(folder) for folder in installed]
+        self._folders = [[os.path.abspath(folder) for folder in each] for each in (roots, installed, stub_paths)]
+        self._backends = tuple(dict.fromkeys(backends))
         self._default_device_known = default_device_known
-        self._files = Files()
+        self._store = Store()
+        self._engine: Engine | None = None
 
     def overlay(self, path: str, text: str | None) -> None:
         """Use `text` in place of the file at the absolute `path`, which need not exist. None goes back to the disk."""
         if text is None:
-            self._files.overlays.pop(path, None)
+            self._store.overlays.pop(path, None)
         else:
-            self._files.overlays[path] = text
-        self._files.forget(path)
+            self._store.overlays[path] = text
+        self.forget(path)
 
     def forget(self, path: str) -> None:
         """The file changed on disk, appeared or went away."""
-        self._files.forget(path)
+        self._store.forget(path)
+        self._engine = None
 
     def check(self, path: str, *, hints: bool = False, fingerprint: bool = False) -> FileReport:
         """Never raises. The report depends only on this file and on `FileReport.dependencies`."""
-        imports = Imports(self._files, self._roots, self._installed)
+        # Imported only once a file needs checking, so that a run which finds everything cached starts quickly.
+        from typeddev._checker.driver import assembly, reporting
+        from typeddev._checker.symbols.imports import SearchPath
 
-        @cache
-        def shown_elsewhere(other: str) -> set[tuple[Span, ...]]:
-            return {fault.path for fault in self._follow(other, imports).faults if not fault.finding.opt_in}
-
+        if self._store.characters > MAX_KEPT_CHARACTERS:
+            self._store.forget()
+            self._engine = None
+            gc.collect()
+        engine = self._engine or assembly.engine(self._store, SearchPath(*self._folders), self._default_device_known)
+        self._engine = engine
         try:
             with _room_to_nest(), _one_collection():
-                report = self._follow(path, imports, hints).report(shown_elsewhere)
-                report.fingerprint = self._files.unit(path).fingerprint() if fingerprint else {}
-        except source.UnreadableError as error:
-            report = FileReport(path, unreadable=error.problem)
+                file = self._store.parsed(path)
+                result = reporting.report(engine, file, self._backends, hints, self._store.parsed)
+                result.fingerprint = file.fingerprint() if fingerprint else {}
+        except UnreadableError as error:
+            result = FileReport(path, unreadable=error.problem)
         except RecursionError:
             message = f"The code is nested past the limit of {MAX_NESTING:,} levels; split the longest expression"
-            report = FileReport(path, unreadable=Problem(1, message))
-        report.dependencies = {other: digest for other, digest in imports.dependencies.items() if other != path}
-        report.uses = imports.uses()
-        return report
-
-    def _follow(self, path: str, imports: Imports, hints: bool = False) -> Check:
-        unit = self._files.unit(path)
-        unit.is_installed = False
-        imports.keep(unit)
-        check = _interpreter()(unit, imports, self._default_device_known, hints)
-        check.follow()
-        return check
-
-
-@cache
-def _interpreter() -> type[Check]:
-    """Imported only once a file needs checking, so that a run which finds everything cached starts quickly."""
-    first, *_ = [importlib.import_module(f"{__package__}.{part}") for part in _PARTS.split()]
-    check: type[Check] = first.Check
-    return check
+            result = FileReport(path, unreadable=Problem(1, message))
+        used: dict[str, set[str]] = {}
+        for read in engine.symbols.memo.take_reads():
+            if read.path != path:
+                result.dependencies[read.path] = read.digest
+                if read.digest:
+                    used.setdefault(read.path, set()).update(() if read.name is None else (read.name,))
+        result.dependencies = dict(sorted(result.dependencies.items()))
+        result.uses = {other: sorted(names_used) for other, names_used in used.items() if WHOLE not in names_used}
+        return result
 
 
 @contextmanager

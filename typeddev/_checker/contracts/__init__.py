@@ -1,0 +1,1 @@
+"""Values held to device annotations, and the values that annotations promise."""

@@ -1,0 +1,243 @@
+"""Hold a value to an annotation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from typeddev._checker.contracts import promises
+from typeddev._checker.contracts.promises import Bindings, Promise
+from typeddev._checker.domain import devices, joins, lattice
+from typeddev._checker.domain.annotations import Annotation, Form
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import CPU, AbstractDevice, DeviceVariable, UnknownDevice, unknown
+from typeddev._checker.domain.dimensions import NONSCALAR
+from typeddev._checker.domain.lattice import OneOf
+from typeddev._checker.domain.values import (
+    MODULE_DEVICE,
+    NONE,
+    UNKNOWN,
+    Args,
+    Bound,
+    Const,
+    DeviceValue,
+    Dict,
+    Function,
+    Instance,
+    Number,
+    Partial,
+    Ref,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    as_tensor,
+    unwrap,
+)
+from typeddev._checker.engine import require
+from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import containers, module_tree, untyped
+from typeddev._checker.pytorch import placement
+from typeddev._checker.source.syntax import Located
+from typeddev._checker.symbols import annotation_reader
+from typeddev._rules.model import Role
+
+MAX_DEPTH = 8
+_MUST = " is on {0}, but must be on {1}"
+
+
+class Demand(NamedTuple):
+    """One place where an annotation binds."""
+
+    run: Run
+    node: Located
+    subject: str  # it starts the message
+    bindings: Bindings  # those that are missing are filled in
+
+    def holds(self, value: Value, annotation: Annotation, depth: int = 0) -> bool:
+        """Record the obligations. False if one cannot hold, so that the flow does not go on."""
+        value, form = unwrap(value), annotation.form
+        if not annotation.is_contract or value is NONE or depth > MAX_DEPTH:
+            return True
+        if form is Form.TENSOR:
+            if isinstance(value, Untyped):
+                untyped.mark_as_tensor(value)
+            tensor = as_tensor(value)
+            return tensor is None or self.is_on(tensor, annotation.device)
+        if form is Form.DEVICE:
+            is_named = value is UNKNOWN or isinstance(value, (DeviceValue, Const, Number, Untyped, Tensor))
+            named = Tensor(placement.named(self.run, value), NONSCALAR, getattr(value, "origin", None))
+            return not is_named or self.is_on(named, annotation.device)
+        if form is Form.UNION:
+            return self._holds_one_of(value, annotation.parts, depth)
+        if form in (Form.INSTANCE, Form.MODULE) and not isinstance(value, Dict):
+            return self._instance_holds(value, annotation)
+        if form is Form.CALLABLE:
+            return self._callable_holds(value, annotation)
+        if form is Form.INSTANCE and isinstance(value, Dict):
+            return self._record_holds(value, annotation, depth)
+        return all(self.holds(member, part, depth + 1) for member, part in self._members(value, annotation))
+
+    def _members(self, value: Value, annotation: Annotation) -> list[tuple[Value, Annotation]]:
+        form, parts = annotation.form, annotation.parts
+        if form is Form.OPTIONAL:
+            return [(value, parts[0])]
+        if isinstance(value, Dict) and form is Form.MAPPING:
+            return [(member, parts[0]) for member in (*value.entries.known.values(), *value.entries.rest * 2)]
+        if not (isinstance(value, (Seq, Untyped, Instance)) or value is UNKNOWN):
+            return []
+        items = self.run.interpreter.iterate(self.run, value, self.node)
+        if form is Form.TUPLE:
+            members = items.members if items.exact else [joins.join_all(items.members)] * len(parts)
+            return list(zip(members, parts, strict=False))
+        return [(member, parts[0]) for member in items.members * (1 if items.exact else 2)]
+
+    def _holds_one_of(self, value: Value, parts: Sequence[Annotation], depth: int) -> bool:
+        tensors_allowed = [part for part in parts if part.form is Form.TENSOR and part.device]
+        tensor = as_tensor(value)
+        if tensor is None or not tensors_allowed:
+            wanted = {Seq: (Form.SEQUENCE, Form.TUPLE), Dict: (Form.MAPPING,), Instance: (Form.INSTANCE, Form.MODULE)}
+            fitting = [part for part in parts if part.form in wanted.get(type(value), (Form.DEVICE, Form.CALLABLE))]
+            return len(fitting) != 1 or self.holds(value, fitting[0], depth + 1)
+        if isinstance(value, Untyped) and not value.is_tensor and not self.run.frame.needs_proof:
+            return True
+        first, *others = sorted(tensors_allowed, key=lambda part: not part.variables)
+        if len(others) == 1 and others[0].device is CPU and first.variables:
+            role = Role.CPU_SCALAR if others[0].rank.is_scalar else Role.INDEX
+            is_excused = tensor.device is CPU and (role is Role.INDEX or not tensor.rank.least)
+            return is_excused or self.is_on(tensor, first.device, role)
+        if not others:
+            return self.is_on(tensor, first.device)
+        self._fits(tensor, reduce(lattice.join, (part.device for part in tensors_allowed if part.device)))
+        return True
+
+    def _instance_holds(self, value: Value, annotation: Annotation) -> bool:
+        run, cls = self.run, annotation.cls
+        wanted = [part.device for part in annotation.parts] if cls else [annotation.device]
+        if not isinstance(value, Instance):
+            tensor = as_tensor(value) if not isinstance(value, Tensor) else None
+            return tensor is None or all(self.is_on(tensor.shaped(NONSCALAR), device) for device in wanted if device)
+        if (
+            cls
+            and value.cls
+            and cls.derives_from("Protocol")
+            and all(own.node is not cls.node for own in value.cls.mro)
+        ):
+            return self._implements(value, annotation, cls)
+        variable = run.symbols.device_variable(cls) if cls and value.is_module else None
+        actual = promises.class_bindings(run, value, cls) if cls else {}
+        for name, device in zip(cls.variables if cls else [""], wanted, strict=False):
+            found = [actual[name]] if name in actual else []
+            if cls is None or (variable and name == variable.name):
+                found = _placed_tensors(run, value) or found
+            elif not found and device:
+                found = [Tensor(unknown(f'is an object whose "{name}" is not known'), NONSCALAR)]
+            if device and not all(self.is_on(tensor.shaped(NONSCALAR), device) for tensor in found):
+                return False
+        return True
+
+    def _record_holds(self, record: Dict, annotation: Annotation, depth: int) -> bool:
+        """A dict in the place of a TypedDict."""
+        cls = annotation.cls
+        if cls is None or not cls.derives_from("TypedDict"):
+            return True
+        given = dict(zip(cls.variables, annotation.parts, strict=False))
+        fields_ = (
+            (name, annotation_reader.substitute(self.run.symbols.field(cls, name), given)) for name in cls.fields
+        )
+        return all(
+            self._replace(subject=f'"{name}" in {_inside(self.subject)}').holds(
+                containers.lookup(record, Const(name), NONE), part, depth + 1
+            )
+            for name, part in fields_
+        )
+
+    def _callable_holds(self, value: Value, annotation: Annotation) -> bool:
+        run, bindings = self.run, None if self.bindings is None else dict(self.bindings)
+        *parameters, returned = annotation.parts
+        if not isinstance(value, (Function, Bound, Promise, Instance, Partial, Ref)):
+            return self._about_result().holds(UNKNOWN, returned)
+        given = [promises.assume(run, part, "argument", self.node, bindings) for part in parameters]
+        return self._about_result().holds(run.interpreter.call(run, value, Args(self.node, given)), returned)
+
+    def _about_result(self) -> Demand:
+        return self._replace(subject=f"The result of {_inside(self.subject)}")
+
+    def _implements(self, value: Instance, annotation: Annotation, protocol: Class) -> bool:
+        assert value.cls
+        run, given = self.run, dict(zip(protocol.variables, annotation.parts, strict=False))
+        for name in protocol.outline.members:
+            wanted, own = protocol.method(name), value.cls.method(name)
+            if wanted and own and not self.replaces(own, wanted, value, given):
+                return False
+        for name in protocol.fields:
+            held = run.interpreter.load(run, value, name, self.node)
+            if not self.holds(held, annotation_reader.substitute(run.symbols.field(protocol, name), given)):
+                return False
+        return True
+
+    def replaces(self, own: Function, other: Function, receiver: Instance, given: dict[str, Annotation]) -> bool:
+        """A method must take whatever another one takes, and give only what that one may give."""
+        run = self.run
+        own_info, other_info = run.symbols.info(own), run.symbols.info(other)
+        if not (own_info.has_contract and other_info.has_contract):
+            return True
+        promised = {name: annotation_reader.substitute(each, given) for name, each in other_info.annotations.items()}
+        bindings = promises.class_bindings(run, receiver, own.owner) if own.owner else {}
+        positions = zip(other_info.outline.positional, own_info.outline.positional, strict=False)
+        renamed = {theirs.arg: ours.arg for theirs, ours in positions}
+        for name, annotation in promised.items():
+            wanted = own_info.annotations.get(renamed.get(name, name))
+            if name != "return" and wanted and annotation.is_contract:
+                subject = f'What "{own.name}" may be given as "{name}"'
+                argument = promises.assume(run, annotation, name, self.node, None)
+                if not Demand(run, self.node, subject, bindings).holds(argument, wanted):
+                    return False
+        if "return" not in promised or "return" not in own_info.annotations:
+            return True
+        result = promises.assume(run, own_info.annotations["return"], "result", self.node, bindings)
+        return Demand(run, self.node, f'The result of "{own.name}"', None).holds(result, promised["return"])
+
+    def is_on(self, tensor: Tensor, device: AbstractDevice | None, role: Role = Role.SAME) -> bool:
+        bindings, message = self.bindings, self.subject + _MUST
+        if device is None:
+            return True
+        if isinstance(device, OneOf) or (isinstance(device, DeviceVariable) and not device.name):
+            return self._fits(tensor, device)
+        if not isinstance(device, DeviceVariable) or bindings is None:
+            return require.same_device(
+                self.run, self.node, message, tensor, Tensor(device, NONSCALAR), is_declared=True, role=role
+            )
+        earlier = bindings.get(device.name)
+        if earlier is None and device.options and not self._fits(tensor, devices.some(*device.options)):
+            return False
+        if earlier and earlier.device is not device:  # else the caller's own variable has the same name
+            message = f'{self.subject} is on {{0}}, but "{device.name}" is already {{1}}'
+        if earlier and not require.same_device(
+            self.run, self.node, message, tensor, earlier, is_declared=True, role=role
+        ):
+            return False
+        if earlier is None or (not lattice.is_placed(earlier.device) and not isinstance(tensor.device, UnknownDevice)):
+            bindings[device.name] = tensor.shaped(NONSCALAR)
+        return True
+
+    def _fits(self, tensor: Tensor, among: AbstractDevice) -> bool:
+        choices = (each.device for each in lattice.alternatives(among))
+        among = reduce(lattice.join, (promises.resolved(each, self.bindings) for each in choices))
+        require.fits(self.run, self.node, self.subject + _MUST, tensor, among)
+        return not lattice.must_differ(tensor.device, among)
+
+
+def _placed_tensors(run: Run, module: Instance) -> list[Tensor]:
+    """One for each device that a module has tensors on."""
+    home = module.attrs.get(MODULE_DEVICE)
+    run.interpreter.finish_init(run, module, force=home is None)
+    found = module_tree.own_tensors(module)
+    for part in module_tree.descendants(module):
+        found += [value for _, value in module_tree.registered(part) if isinstance(value, Tensor)]
+    return list({tensor.device: tensor for tensor in reversed(found)}.values())
+
+
+def _inside(subject: str) -> str:
+    return subject[:1].lower() + subject[1:]

@@ -1,0 +1,164 @@
+"""The values that annotations promise."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import TypeAlias
+
+from typeddev._checker.domain import joins, lattice
+from typeddev._checker.domain.annotations import ANY, Annotation, Form
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable, InferredDevice, unknown
+from typeddev._checker.domain.dimensions import NONSCALAR
+from typeddev._checker.domain.lattice import OneOf
+from typeddev._checker.domain.origins import Origin
+from typeddev._checker.domain.values import (
+    DEFERRED_INIT,
+    MODULE_DEVICE,
+    NONE,
+    NUMBER,
+    UNKNOWN,
+    Args,
+    DeviceValue,
+    Dict,
+    Instance,
+    Number,
+    Parameter,
+    Partial,
+    Seq,
+    Tensor,
+    Value,
+)
+from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import module_tree, untyped
+from typeddev._checker.source.syntax import Located
+
+# What each type variable stands for in one call. None: inside the annotated function, where each stands for itself.
+Bindings: TypeAlias = dict[str, Tensor] | None
+ITEM_CONTRACT = "<item annotation>"
+FIELD_CONTRACTS = "<field annotations>"
+
+
+class Promise(Value):
+    """A callable, or what a container holds, known by an annotation."""
+
+    __slots__ = ("annotation", "bindings")
+
+    def __init__(self, annotation: Annotation, bindings: Bindings) -> None:
+        self.annotation = annotation
+        self.bindings = bindings
+
+
+def resolved(device: AbstractDevice | None, bindings: Bindings) -> AbstractDevice:
+    """The device of one value that is annotated so."""
+    if isinstance(device, OneOf):
+        return reduce(lattice.join, (resolved(each.device, bindings) for each in device.alternatives))
+    if not isinstance(device, DeviceVariable):
+        return device or unknown("has an annotation that names no device")
+    if not device.name:
+        return DeviceVariable("", device.options)
+    if bindings is None:
+        return device
+    bound = bindings.get(device.name)
+    return bound.device if bound else unknown(f'is on "{device.name}", which nothing in the call determines')
+
+
+def assume(
+    run: Run, annotation: Annotation, name: str, node: Located, bindings: Bindings, origin: Origin | None = None
+) -> Value:
+    """A value of which only the annotation is known."""
+    form, cls = annotation.form, annotation.cls
+    if annotation.example:
+        return Number() if annotation.example is NUMBER else annotation.example
+    if form in (Form.TENSOR, Form.DEVICE) and annotation.is_contract:
+        device, origin = resolved(annotation.device, bindings), origin or run.origin(node, "is annotated at {place}")
+        return DeviceValue(device) if form is Form.DEVICE else Tensor(device, annotation.rank, origin)
+    if form in (Form.OPTIONAL, Form.UNION):
+        parts = [assume(run, part, name, node, bindings, origin) for part in annotation.parts]
+        placed = [value for value, part in zip(parts, annotation.parts, strict=True) if part.is_contract]
+        return joins.join(parts[0], NONE) if form is Form.OPTIONAL else joins.join_all(placed)
+    if form in (Form.SEQUENCE, Form.TUPLE, Form.MAPPING):
+        members = tuple(assume(run, part, f"{name}[...]", node, bindings, origin) for part in annotation.parts)
+        is_tuple = form is Form.TUPLE
+        container = Dict({}, members) if form is Form.MAPPING else Seq(members, is_tuple, "tuple" if is_tuple else "")
+        if annotation.is_contract and not is_tuple:
+            container.cell[ITEM_CONTRACT] = Promise(annotation.parts[0], bindings)
+        return container
+    if form is Form.CALLABLE and annotation.is_contract:
+        return Promise(annotation, bindings)
+    if form is Form.INSTANCE and cls and (annotation.is_contract or cls.is_annotated or run.frame.needs_proof):
+        return _assume_instance(run, annotation, cls, node, bindings)
+    if form is Form.MODULE and annotation.device:
+        module = Instance(None, "Pretrained", is_module=True)  # it takes its input on its own device
+        home = Tensor(resolved(annotation.device, bindings), NONSCALAR, run.origin(node, "is annotated at {place}"))
+        module.attrs[MODULE_DEVICE] = Parameter(home)
+        return module
+    value = untyped.fresh(run, node, name, f'parameter "{name}"')
+    if form is Form.TENSOR:
+        untyped.mark_as_tensor(value)
+        return Tensor(value.device, annotation.rank)
+    value.is_module = form is Form.MODULE or (cls is not None and cls.is_module)
+    value.names_device = form is Form.DEVICE
+    return value
+
+
+def type_arguments(annotation: Annotation, cls: Class, bindings: Bindings, origin: Origin | None) -> dict[str, Tensor]:
+    given = zip(cls.variables, annotation.parts, strict=False)
+    return {name: Tensor(resolved(part.device, bindings), NONSCALAR, origin) for name, part in given if part.device}
+
+
+def _assume_instance(run: Run, annotation: Annotation, cls: Class, node: Located, bindings: Bindings) -> Value:
+    arguments = type_arguments(annotation, cls, bindings, run.origin(node, "is annotated at {place}"))
+    if cls.derives_from("TypedDict"):
+        record = Dict({name: assume(run, run.symbols.field(cls, name), name, node, arguments) for name in cls.fields})
+        record.cell[FIELD_CONTRACTS] = Promise(annotation, arguments)
+        return record
+    instance = Instance(cls, cls.layer, cls.is_module)
+    instance.attrs.update((("variable", name), tensor) for name, tensor in arguments.items())
+    if cls.is_module:
+        variable = run.symbols.device_variable(cls)
+        home = arguments.get(variable.name) if variable else None
+        own = InferredDevice("the module's device", holds_tensor=True)
+        instance.attrs[MODULE_DEVICE] = Parameter(home or Tensor(own, NONSCALAR))
+        instance.attrs[DEFERRED_INIT] = Partial(DeviceValue(unknown()), Args(node, [], None, (UNKNOWN,), True))
+    return instance
+
+
+def class_bindings(run: Run, instance: Instance, cls: Class) -> dict[str, Tensor]:
+    """What the type parameters of one of its classes stand for in an object."""
+    attrs = instance.attrs
+    bindings = {name: held for name in cls.variables if isinstance(held := attrs.get(("variable", name)), Tensor)}
+    for heir in instance.cls.mro if instance.cls and instance.cls is not cls else ():
+        for base in (base for base in heir.bases if getattr(base.value, "node", None) is cls.node):
+            own = class_bindings(run, instance, heir)
+            given = zip(cls.variables, base.arguments, strict=False)
+            bindings.update((name, Tensor(resolved(device, own), NONSCALAR)) for name, device in given if device)
+    variable = run.symbols.device_variable(cls) if instance.is_module else None
+    if variable:
+        home = attrs.get(MODULE_DEVICE)
+        is_declared = isinstance(home, Parameter) and isinstance(home.tensor.device, DeviceVariable)
+        homes = [home.tensor] if is_declared and home else module_tree.own_tensors(instance)
+        bindings.pop(variable.name, None)
+        if len({tensor.device for tensor in homes}) == 1:
+            bindings[variable.name] = homes[0]
+    return bindings
+
+
+def field(run: Run, instance: Instance, name: str, plain_too: bool = False) -> Value | None:
+    """What a class's annotation says of an attribute."""
+    cls = instance.cls
+    if cls is None or name not in cls.fields:
+        return None
+    annotation = run.symbols.field(cls, name)
+    if not annotation.is_contract and not (plain_too and annotation is not ANY):
+        return None
+    owner, statement = cls.fields[name]
+    run.serial += 1
+    origin = Origin(owner.scope.file, statement, "is annotated at {place}", run.serial)
+    place = statement if owner.scope.file is run.frame.scope.file else _somewhere(run)
+    with run.muting(place is not statement):
+        return assume(run, annotation, f"self.{name}", place, class_bindings(run, instance, owner), origin)
+
+
+def _somewhere(run: Run) -> Located:
+    return run.frame.function.node if run.frame.function else run.frame.scope.file.tree.body[0]

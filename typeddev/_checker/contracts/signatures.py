@@ -1,0 +1,134 @@
+"""Hold calls, results and overrides to a function's annotations."""
+
+from __future__ import annotations
+
+import ast
+
+from typeddev._checker.contracts import promises
+from typeddev._checker.contracts.conformance import Demand
+from typeddev._checker.contracts.promises import Promise
+from typeddev._checker.domain import joins
+from typeddev._checker.domain.annotations import Annotation, Form
+from typeddev._checker.domain.dimensions import NONSCALAR
+from typeddev._checker.domain.values import (
+    MODULE_DEVICE,
+    NONE,
+    UNKNOWN,
+    Args,
+    Function,
+    Instance,
+    Parameter,
+    Tensor,
+    Untyped,
+    Value,
+)
+from typeddev._checker.engine.require import FAILED
+from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import untyped
+from typeddev._checker.source.syntax import Located
+from typeddev._checker.symbols.function_info import FunctionInfo
+
+_REPLACED_FREELY = frozenset({"__init__", "__new__", "__post_init__"})
+
+
+def check_call(
+    run: Run, function: Function, info: FunctionInfo, given: dict[str, Value], args: Args, receiver: Value | None
+) -> dict[str, Tensor] | None:
+    """The type variables as this call binds them, or None if it cannot go on."""
+    owner, instance = function.owner, receiver if isinstance(receiver, Instance) else None
+    is_init = function.name == "__init__"
+    bindings = promises.class_bindings(run, instance, owner) if instance and owner and not is_init else {}
+    callee = owner.name if owner and is_init else function.name
+    arguments, is_open = function.node.args, args.more is not None or args.more_keywords
+    starred = {
+        each.arg: form for each, form in ((arguments.vararg, Form.SEQUENCE), (arguments.kwarg, Form.MAPPING)) if each
+    }
+    omitted = [name for name in info.annotations if name not in given and name != "return"]
+    for name in [*given, *omitted]:
+        annotation = info.annotations.get(name)
+        if annotation is None or not annotation.is_contract or (name in given and given[name] is receiver):
+            continue
+        if name in starred:
+            annotation = Annotation(starred[name], (annotation,), is_contract=True)
+        value = given.get(name) or (joins.join_all(args.more or ()) if is_open else _default(run, function, info, name))
+        if value is NONE and annotation.parts and annotation.parts[0].form is Form.DEVICE:
+            continue
+        if not Demand(run, args.node, f'Argument "{name}" of "{callee}"', bindings).holds(value, annotation):
+            return None
+    for annotation in (each for name, each in info.annotations.items() if name != "return"):
+        if (
+            annotation.form is Form.OPTIONAL and annotation.parts[0].form is Form.DEVICE
+        ):  # None means the default device
+            origin = run.origin(args.node, "is made at {place} without a device", is_default=True)
+            bindings = dict.fromkeys(annotation.variables, Tensor(run.default_device, NONSCALAR, origin)) | bindings
+    if instance and owner and is_init:
+        remember(run, instance, bindings)
+    return bindings
+
+
+def _default(run: Run, function: Function, info: FunctionInfo, name: str) -> Value:
+    default = info.outline.defaults.get(name)
+    return run.interpreter.evaluate(run, default, function.scope) if default else NONE
+
+
+def remember(run: Run, instance: Instance, bindings: dict[str, Tensor]) -> None:
+    for name, tensor in bindings.items():
+        run.heap.write(instance.attrs, ("variable", name), tensor)
+    variable = run.symbols.device_variable(instance.cls) if instance.cls and instance.is_module else None
+    if variable and variable.name in bindings:
+        run.heap.write(instance.attrs, MODULE_DEVICE, Parameter(bindings[variable.name]))
+
+
+def result(
+    run: Run, function: Function, info: FunctionInfo, bindings: dict[str, Tensor], node: Located
+) -> Value | None:
+    annotation = info.annotations.get("return")
+    if annotation is None or not annotation.is_contract:
+        return None
+    origin = run.origin(node, f'is the result of "{function.name}" at {{place}}')
+    return promises.assume(run, annotation, f"{function.name}()", node, bindings, origin)
+
+
+def call_promise(run: Run, promise: Promise, args: Args) -> Value:
+    *parameters, returned = promise.annotation.parts
+    for position, (value, annotation) in enumerate(zip(args.values, parameters, strict=False), 1):
+        if not Demand(run, args.node, f"Argument {position}", promise.bindings).holds(value, annotation):
+            return FAILED
+    return promises.assume(run, returned, "result()", args.node, promise.bindings)
+
+
+def refine(value: Value, annotation: Annotation) -> Value:
+    """What a plain annotation adds to a value of unknown type."""
+    if isinstance(value, Untyped):
+        if annotation.form is Form.TENSOR:
+            untyped.mark_as_tensor(value)
+        value.names_device |= annotation.form is Form.DEVICE
+    if value is UNKNOWN or (isinstance(value, Untyped) and not value.is_tensor):
+        return annotation.example or value
+    return value
+
+
+def check_result(run: Run, node: Located, value: Value, is_yield: bool = False) -> None:
+    function = run.frame.function
+    info = run.symbols.info(function) if function and not run.frame.depth else None
+    annotation = info.annotations.get("return") if info else None
+    if function and info and annotation and annotation.is_contract and info.outline.is_generator == is_yield:
+        Demand(run, node, f'The result of "{function.name}"', None).holds(value, annotation)
+
+
+def check_defaults(run: Run, function: Function, info: FunctionInfo) -> None:
+    for name, default in info.outline.defaults.items():
+        if (annotation := info.annotations.get(name)) and annotation.is_contract:
+            Demand(run, default, f'The default of "{name}"', {}).holds(_default(run, function, info, name), annotation)
+
+
+def check_override(run: Run, method: Function, instance: Instance) -> None:
+    cls, node = method.owner, method.node
+    replaced = cls.method(method.name, after=cls) if cls and method.name not in _REPLACED_FREELY else None
+    if replaced is None or replaced.owner is None:
+        return
+    inherited = promises.class_bindings(run, instance, replaced.owner)
+    given = {name: Annotation(Form.PLACE, device=tensor.device) for name, tensor in inherited.items()}
+    heading = ast.Pass(lineno=node.lineno, col_offset=node.col_offset, end_lineno=node.lineno)
+    heading.end_col_offset = node.col_offset + len(f"def {method.name}".encode())
+    Demand(run, heading, "", None).replaces(method, replaced, instance, given)

@@ -1,0 +1,1 @@
+"""Abstract values and devices, the heap, and their joins."""

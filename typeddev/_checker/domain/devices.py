@@ -1,0 +1,147 @@
+"""What the checker can know of one device. `lattice` combines these into sets of alternatives."""
+
+from __future__ import annotations
+
+import re
+from enum import IntEnum
+from functools import cache
+
+from typeddev._checker.report import Span
+
+_DEVICE_STRING = re.compile(r"(cpu|cuda|mps|xpu|meta)(?::(\d+))?")
+
+
+class AbstractDevice:
+    """Two tensors that hold the same object are on the same device, unless it `is_plural`."""
+
+    __slots__ = ("is_plural",)
+
+    def __init__(self) -> None:
+        self.is_plural = False  # it stands for all the items of a container, and each may be another device
+
+
+class ConcreteDevice(AbstractDevice):
+    """Such as "cpu" or "cuda:1". A GPU without an index is the current one. Made by `concrete`, so `is` compares."""
+
+    __slots__ = ("is_gpu", "kind", "name")
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+        self.kind = kind_of(name)
+        self.is_gpu = self.kind not in ("cpu", "meta")
+
+
+class DeviceVariable(AbstractDevice):
+    """A device that the caller picks, so that the code must be right for each choice.
+
+    It is a type variable, or has no name and is some device among `options`, as that of a `Tensor[Cuda]` is.
+    """
+
+    __slots__ = ("name", "options")
+
+    def __init__(self, name: str, options: frozenset[str] | None = None) -> None:
+        super().__init__()
+        self.name = name
+        self.options = options  # such as "cpu", "cuda" (any index) and "cuda:1"; None for any device
+
+
+class Evidence(IntEnum):
+    """Why an inferred device may be a GPU."""
+
+    NONE = 0
+    OUTSIDE = 1  # the code's users supply what lives there, and nothing says that they keep it on the CPU
+    SHOWN = 2  # the code shows it: it reads or follows the device, or it is a module's own, or its input's
+
+
+class InferredDevice(AbstractDevice):
+    """The device of a value that no annotation places. Evidence gathers on it until the whole file is judged."""
+
+    __slots__ = (
+        "annotation_site",
+        "evidence",
+        "holds_array",
+        "holds_tensor",
+        "is_annotated_tensor",
+        "is_loosely_tied",
+        "is_meant_for_cpu",
+        "may_stay_on_cpu",
+        "name",
+        "parent",
+        "stays_behind",
+        "varies_by_iteration",
+    )
+
+    def __init__(self, name: str, evidence: Evidence = Evidence.NONE, holds_tensor: bool = False) -> None:
+        self.is_plural = False
+        self.name = name  # a noun phrase: "the module's device"
+        self.evidence = evidence
+        self.holds_tensor = holds_tensor  # what lives there is known to be a tensor
+        self.holds_array = False  # it is used as only a tensor or a NumPy array can be
+        self.is_annotated_tensor = False
+        self.may_stay_on_cpu = False  # a later argument of `forward`, or a part of one: perhaps lengths or labels
+        self.varies_by_iteration = False  # it changes with each turn of a loop that is still running
+        self.stays_behind = False  # a module remembered it, or left a tensor there, and may have moved since
+        self.parent: AbstractDevice | None = None  # that of the container or the call that the value came from
+        self.is_loosely_tied = False  # unknown code stands between it and its parent
+        self.is_meant_for_cpu = False  # it is put to a use that callers know to need the CPU, as packed lengths are
+        self.annotation_site: tuple[Span, str] | None = None  # where an annotation would pin it down, and of what
+
+
+class UnknownDevice(AbstractDevice):
+    """Nothing may be concluded from it."""
+
+    __slots__ = ("reason",)
+
+    def __init__(self, reason: str) -> None:
+        self.is_plural = False
+        self.reason = reason  # a predicate: "comes from code that is not followed"
+
+
+def unknown(reason: str = "comes from a value that the checker does not follow") -> UnknownDevice:
+    return UnknownDevice(reason)
+
+
+def kind_of(name: str) -> str:
+    return name.partition(":")[0]
+
+
+@cache
+def concrete(name: str) -> ConcreteDevice:
+    return ConcreteDevice(name)
+
+
+CPU = concrete("cpu")
+CUDA = concrete("cuda")
+META = concrete("meta")
+# Of the result of an operation that raises. It fits everywhere, so that one fault gives one finding.
+UNREACHED = unknown("is the result of an operation that fails")
+
+
+def parse(text: str) -> ConcreteDevice | None:
+    match = _DEVICE_STRING.fullmatch(text)
+    return concrete(text if match[1] in ("cuda", "xpu") else match[1]) if match else None
+
+
+def some(*options: str) -> AbstractDevice:
+    """A device among these, of which nothing else is known."""
+    if len(options) == 1 and options[0] not in ("cuda", "xpu"):
+        return concrete(options[0])
+    return DeviceVariable("", frozenset(options))
+
+
+def options(device: AbstractDevice) -> frozenset[str] | None:
+    """The devices that it is declared or fixed to be among."""
+    if isinstance(device, ConcreteDevice):
+        return frozenset((device.name,))
+    return device.options if isinstance(device, DeviceVariable) else None
+
+
+def kind(device: AbstractDevice) -> str | None:
+    """Such as "cuda", if it can be of no other."""
+    kinds = set(map(kind_of, options(device) or ()))
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+def is_type_variable(device: AbstractDevice | None) -> bool:
+    return isinstance(device, DeviceVariable) and bool(device.name)

@@ -1,0 +1,356 @@
+"""What is known of a value that may be either of two."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from typeddev._checker.domain import devices, lattice, placements
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.conditions import Condition
+from typeddev._checker.domain.devices import CPU, AbstractDevice, unknown
+from typeddev._checker.domain.dimensions import SCALAR
+from typeddev._checker.domain.heap import ABSENT, Changes, Heap, Mark
+from typeddev._checker.domain.lattice import Alternative, OneOf
+from typeddev._checker.domain.placements import UNRELATED, Fork
+from typeddev._checker.domain.values import (
+    DEVICE_TEST,
+    ESCAPED,
+    MAY_ALIAS,
+    MODULE_DEVICE,
+    NONE,
+    NUMBER,
+    OTHER,
+    TEXT,
+    UNKNOWN,
+    Array,
+    Bound,
+    Choice,
+    Const,
+    DeviceTest,
+    DeviceValue,
+    Dict,
+    DType,
+    Entries,
+    Function,
+    Instance,
+    Items,
+    Maybe,
+    Number,
+    Parameter,
+    Partial,
+    Ref,
+    Seq,
+    Shape,
+    Tensor,
+    Untyped,
+    Value,
+    as_tensor,
+    module_device,
+    not_none,
+    unwrap,
+)
+
+MAX_MEMBERS = 6
+MAX_DEPTH = 4
+_CALLABLE = (Function, Bound, Ref, Class, Partial, Choice)
+
+
+class Outcome(NamedTuple):
+    """The end of one flow."""
+
+    changes: Changes
+    conditions: tuple[Condition, ...] = ()  # those that it met since it parted from the others
+
+
+def merge(heap: Heap, mark: Mark, outcomes: Sequence[Outcome], is_loop: bool = False) -> None:
+    """Write the join of several flows that each started at `mark`, which is the present state."""
+    if len(outcomes) == 1:
+        heap.redo(outcomes[0].changes)
+        return
+    places = {place: change for outcome in outcomes for place, change in outcome.changes.items()}
+    for place, (cell, key, last) in places.items():
+        if type(last) is int:  # the heap's own record of when objects were made
+            heap.write(cell, key, last)
+            continue
+        before = cell.get(key, ABSENT)
+        found = []
+        for changes, met in outcomes:
+            if place in changes:
+                found.append((changes[place][2], met))
+            elif before is not ABSENT and heap.exists_in(changes, cell, mark):
+                found.append((before, met))
+        heap.write(cell, key, join_paths(found, is_loop))
+
+
+def join_paths(found: Sequence[tuple[Value, tuple[Condition, ...]]], is_loop: bool = False) -> Value:
+    """Of values that each come with the conditions of their flow."""
+    result, common = found[0]
+    for value, met in found[1:]:
+        if value is not result:
+            result = join(result, value, Fork(common, met, is_loop))
+        common = tuple([condition for condition in common if condition in met])
+    return result
+
+
+def join_all(values: Sequence[Value]) -> Value:
+    return reduce(join, values) if values else UNKNOWN
+
+
+def join(a: Value, b: Value, fork: Fork = UNRELATED, depth: int = 0) -> Value:
+    if a is b:
+        return a
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return _join_tensors(a, b, fork)
+    if a is UNKNOWN or b is UNKNOWN or depth > MAX_DEPTH:
+        return _lose(a, b)
+    if a is NONE or b is NONE:
+        other = b if a is NONE else a
+        return other if isinstance(other, Maybe) else Maybe(other)
+    if isinstance(a, Maybe) or isinstance(b, Maybe):
+        inner = join(not_none(a), not_none(b), fork, depth)
+        return inner if inner is UNKNOWN else Maybe(inner)
+    if isinstance(a, Items) and isinstance(b, Items):
+        return _join_contents(a, b, fork, depth)
+    if isinstance(a, Entries) and isinstance(b, Entries):
+        return _join_entries(a, b, fork, depth)
+    if isinstance(a, Seq) and isinstance(b, Seq):
+        return _join_sequences(a, b, fork, depth)
+    if isinstance(a, Dict) and isinstance(b, Dict):
+        entries = _join_entries(a.entries, b.entries, fork, depth)
+        return _aliasing(Dict(entries.known, entries.rest), a, b)
+    if isinstance(a, Instance):
+        return _join_objects(a, b, fork)
+    if isinstance(b, Instance):
+        return _join_objects(b, a, fork.swapped())
+    if isinstance(a, (Tensor, Parameter)) or isinstance(b, (Tensor, Parameter)):
+        return _join_with_tensor(a, b, fork)
+    if isinstance(a, Untyped) and isinstance(b, Untyped):
+        return _join_untyped(a, b, fork)
+    return _join_simple(a, b, fork)
+
+
+def union(members: Sequence[Value]) -> tuple[Value, ...]:
+    """The members that differ in a way that matters."""
+    kept: dict[object, Value] = {}
+    for member in members:
+        key = _likeness(member)
+        kept[key] = join(kept[key], member) if key in kept else member
+    if len(kept) > MAX_MEMBERS:
+        surplus = list(kept.values())
+        return (*surplus[: MAX_MEMBERS - 1], join_all(surplus[MAX_MEMBERS - 1 :]))
+    return tuple(kept.values())
+
+
+def _likeness(value: Value) -> object:
+    if isinstance(value, (Tensor, DeviceValue)):
+        return type(value), lattice.members(value.device) if isinstance(value.device, OneOf) else value.device
+    return Const if isinstance(value, (Const, Number)) else value
+
+
+def _lose(a: Value, b: Value) -> Value:
+    """Unknown. An object that can now be reached, and moved, by an unknown route is no longer sure of its device."""
+    for value in (a, b):
+        if isinstance(value, Instance):
+            value.attrs[ESCAPED] = UNKNOWN
+    return UNKNOWN
+
+
+def _join_tensors(a: Tensor, b: Tensor, fork: Fork) -> Tensor:
+    device, origin = placements.join(a, b, fork)
+    rank, dtype = a.rank.join(b.rank), join_dtypes(a.dtype, b.dtype, fork)
+    return a if device is a.device and rank == a.rank and dtype is a.dtype else Tensor(device, rank, origin, dtype)
+
+
+def join_dtypes(a: DType, b: DType, fork: Fork = UNRELATED) -> DType:
+    if a is b:
+        return a
+    left = {name: met.union(fork.left) for name, met in a.names.items()}
+    right = {name: met.union(fork.right) for name, met in b.names.items()}
+    return DType(left | {name: met & left.get(name, met) for name, met in right.items()})
+
+
+def _join_with_tensor(a: Value, b: Value, fork: Fork) -> Value:
+    first, second = as_tensor(a), as_tensor(b)
+    if first and second:
+        joined = _join_tensors(first, second, fork)
+        for value in (a, b):
+            if isinstance(value, Parameter):  # assigned to a module, it must still be registered
+                return value if joined is value.tensor else Parameter(joined)
+        return joined
+    tensor, other = (a, b) if first else (b, a)
+    if isinstance(tensor, Tensor):
+        return tensor.shaped(tensor.rank.join(SCALAR)) if isinstance(other, (Const, Number)) else UNKNOWN
+    return tensor
+
+
+def _join_untyped(a: Untyped, b: Untyped, fork: Fork) -> Value:
+    if a.device is b.device:
+        return a
+    device, origin = placements.join(Tensor(a.device, origin=a.origin), Tensor(b.device, origin=b.origin), fork)
+    if not lattice.is_placed(device) and not (a.is_tensor and b.is_tensor):
+        # Neither says more than that it came from elsewhere, and no proof rests on that.
+        return b if _weight(b) > _weight(a) else a
+    joined = Untyped(a.name, device, origin)
+    joined.is_module = a.is_module or b.is_module
+    joined.used_as_tensor = a.used_as_tensor and b.used_as_tensor
+    return joined
+
+
+def _weight(value: Untyped) -> tuple[bool, int]:
+    return value.is_tensor, lattice.evidence(value.device)
+
+
+def _join_objects(a: Instance, b: Value, fork: Fork) -> Value:
+    if b is a.attrs.get("module") and isinstance(b, Untyped):
+        return a  # `model.module if is_wrapped else model`
+    home = a.attrs.get(MODULE_DEVICE)
+    origin = home.tensor.origin if isinstance(home, Parameter) else None
+    if isinstance(b, Untyped) and origin and origin.is_default and fork.came_after(origin):
+        stand_for(a, (b,))  # a default for a module that the caller may supply
+        return a
+    if not isinstance(b, Instance):
+        return UNKNOWN if a.is_module and isinstance(b, (Tensor, Parameter)) else _lose(a, b)
+    if a.is_module != b.is_module:
+        return _lose(a, b)
+    if a.is_module:
+        first, second = module_device(a), module_device(b)
+        if first and second and lattice.members(first) != lattice.members(second):
+            return _lose(a, b)
+        if not first and (second or not a.cls):
+            a, b = b, a
+    elif a.cls is not b.cls or a.kind != b.kind or _devices_in(a) != _devices_in(b):
+        return _lose(a, b)
+    stand_for(a, (b,))
+    return a
+
+
+def stand_for(instance: Instance, others: Sequence[Value]) -> None:
+    """Not undone with its branch: it can only make a later move less certain."""
+    known = instance.attrs.get(MAY_ALIAS)
+    peers = known.members if isinstance(known, Items) else ()
+    instance.attrs[MAY_ALIAS] = Items((*peers, *(other for other in others if other not in peers)), False)
+
+
+def _simple_kind(value: Value) -> Value:
+    if isinstance(value, Const):
+        return TEXT if isinstance(value.value, str) else NUMBER
+    if isinstance(value, Number):
+        return NUMBER
+    return value if value in (TEXT, OTHER) else UNKNOWN
+
+
+def _devices_in(instance: Instance) -> set[AbstractDevice]:
+    held = (unwrap(value) for value in instance.attrs.values())
+    return {value.device for value in held if isinstance(value, (Tensor, DeviceValue))}
+
+
+def _aliasing(joined: Seq | Dict, a: Seq | Dict, b: Seq | Dict) -> Value:
+    """A write into the join of two containers reaches one of them."""
+    joined.cell[MAY_ALIAS] = Items((a, b), True)
+    return joined
+
+
+def _join_sequences(a: Seq, b: Seq, fork: Fork, depth: int) -> Value:
+    first, second, kind = a.items, b.items, a.kind if a.kind == b.kind else ""
+    if first.exact and second.exact and len(first.members) == len(second.members):
+        pairs = zip(first.members, second.members, strict=True)
+        joined = Seq(tuple([join(x, y, fork, depth + 1) for x, y in pairs]), True, kind, a.fields)
+    else:  # only one of the two exists at a time, so their members never meet
+        sides = [reduce(lambda x, y: join(x, y, depth=depth + 1), i.members) for i in (first, second) if i.members]
+        joined = Seq((join(sides[0], sides[-1], fork, depth + 1),) if sides else (), not sides, kind)
+    return joined if kind == "tuple" else _aliasing(joined, a, b)
+
+
+def _join_contents(a: Items, b: Items, fork: Fork, depth: int) -> Items:
+    """Of one list that branches filled differently. In a loop, both ways may have been taken."""
+    if a.exact and b.exact and len(a.members) == len(b.members):
+        pairs = list(zip(a.members, b.members, strict=True))
+        if not any(_is_new_elsewhere(x, y, fork) or _is_new_elsewhere(y, x, fork) for x, y in pairs):
+            return Items(tuple([join(x, y, fork, depth + 1) for x, y in pairs]), True)
+    elif any(x is not y and _was_on_cpu(x, y, fork) for x, y in zip(a.members, b.members, strict=False)):
+        return Items((join_all([*a.members, *b.members]),), False)  # its members may have been moved
+    left = (each if each in b.members else _only_if(each, fork.left) for each in a.members)
+    right = (_only_if(each, fork.right) for each in b.members if each not in a.members)
+    return Items(union([*left, *right]), False)
+
+
+def _is_new_elsewhere(a: Value, b: Value, fork: Fork) -> bool:
+    """Whether one branch appended a tensor that nothing placed, where the other appended one that is elsewhere."""
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a.device is not b.device):
+        return False
+    return a.origin is not None and a.origin.is_default and fork.came_after(a.origin) and a.device is CPU
+
+
+def _was_on_cpu(a: Value, b: Value, fork: Fork) -> bool:
+    origins = (each.origin for each in (a, b) if isinstance(each, Tensor) and each.device is CPU)
+    return any(not (origin and origin.is_default and fork.came_after(origin)) for origin in origins)
+
+
+def _only_if(value: Value, met: tuple[Condition, ...]) -> Value:
+    if not (met and isinstance(value, Tensor) and (value.device is CPU or isinstance(value.device, OneOf))):
+        return value
+    is_tested = any(condition.test.is_about_devices for condition in met)
+    marked = (
+        Alternative(each.device, each.origin, each.conditions.union(met), each.is_tentative or is_tested)
+        for each in lattice.alternatives(value.device, value.origin)
+    )
+    return value.at(OneOf(tuple(marked)), value.origin)
+
+
+def _join_entries(a: Entries, b: Entries, fork: Fork, depth: int) -> Entries:
+    known = {**a.known, **b.known}
+    for key, value in known.items():
+        if key in a.known and key in b.known:
+            known[key] = join(a.known[key], value, fork, depth + 1)
+        else:  # on the other side it is absent, or under a key that is not known
+            known[key] = join_all([value, NONE, *(b.rest if key in a.known else a.rest)])
+    sides = [reduce(lambda x, y: join(x, y, depth=depth + 1), rest) for rest in (a.rest, b.rest) if rest]
+    return Entries(known, (join(sides[0], sides[-1], fork, depth + 1),) if sides else ())
+
+
+def _join_simple(a: Value, b: Value, fork: Fork) -> Value:
+    if isinstance(a, Const) and isinstance(b, Const) and type(a.value) is type(b.value) and a.value == b.value:
+        return a
+    first, second = _named_device(a), _named_device(b)
+    if first and second:
+        return _join_devices(first, second, fork)
+    if isinstance(a, Untyped) or isinstance(b, Untyped):
+        value, other, named = (a, b, second) if isinstance(a, Untyped) else (b, a, first)
+        assert isinstance(value, Untyped)
+        if isinstance(other, DType):
+            return other
+        if not isinstance(other, DeviceValue) or not named or lattice.is_exact(named):
+            return value if not lattice.is_exact(value.device) or isinstance(other, (Const, Number)) else UNKNOWN
+        return _join_devices(named, value.device, UNRELATED)
+    if isinstance(a, DeviceTest) or isinstance(b, DeviceTest):
+        return DEVICE_TEST
+    if isinstance(a, DType) and isinstance(b, DType):
+        return join_dtypes(a, b, fork)
+    if isinstance(a, Array) and isinstance(b, Array):
+        return Array(join_dtypes(a.dtype, b.dtype, fork))
+    if isinstance(a, Shape) and isinstance(b, Shape):
+        return Shape(min(a.rank, b.rank))
+    if isinstance(a, _CALLABLE) and isinstance(b, _CALLABLE):
+        return _join_callables(a, b)
+    if first or second:
+        return DeviceValue(unknown("is a device in one branch only"))
+    kinds = {_simple_kind(a), _simple_kind(b)}
+    return kinds.pop() if len(kinds) == 1 else UNKNOWN if UNKNOWN in kinds else OTHER
+
+
+def _join_callables(a: Value, b: Value) -> Value:
+    given = (option for each in (a, b) for option in (each.options if isinstance(each, Choice) else (each,)))
+    options = {option.name if isinstance(option, Ref) else getattr(option, "node", option): option for option in given}
+    return a if len(options) == 1 else Choice(tuple(options.values())) if len(options) <= MAX_MEMBERS else UNKNOWN
+
+
+def _named_device(value: Value) -> AbstractDevice | None:
+    if isinstance(value, Const) and isinstance(value.value, str):
+        return devices.parse(value.value)
+    return value.device if isinstance(value, DeviceValue) else None
+
+
+def _join_devices(a: AbstractDevice, b: AbstractDevice, fork: Fork) -> DeviceValue:
+    return DeviceValue(placements.join(Tensor(a), Tensor(b), fork)[0])

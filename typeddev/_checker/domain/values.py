@@ -1,0 +1,499 @@
+"""The abstract values. What can change lives in a `cell` or in `attrs`, and is written only through the heap."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
+
+from typeddev._checker.domain import lattice
+from typeddev._checker.domain.conditions import Condition, Fact
+from typeddev._checker.domain.devices import AbstractDevice, InferredDevice, unknown
+from typeddev._checker.domain.dimensions import ANY_RANK, BATCH, PRESUMED, Rank
+from typeddev._checker.domain.lattice import OneOf
+from typeddev._checker.domain.origins import Origin
+from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.source.syntax import FunctionNode, Located
+
+if TYPE_CHECKING:
+    from typeddev._checker.domain.classes import Class
+
+
+Cell: TypeAlias = dict[Any, Any]
+
+
+class Clock:
+    now = 0  # how many objects were made so far
+
+
+clock = Clock()
+
+
+class Contents(dict[Any, Any]):
+    """An object's cell. It knows when it was made, since an object from one branch does not exist in the other."""
+
+    __slots__ = ("born",)
+    born: int
+
+
+def _new(initial: Cell) -> Cell:
+    contents = Contents(initial)
+    contents.born = clock.now = clock.now + 1
+    return contents
+
+
+class Value:
+    __slots__ = ()
+
+
+class Marker(Value):
+    """A value of which only the kind is known."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+UNKNOWN = Marker("unknown")  # nothing may be concluded from it, nor from anything computed from it
+OTHER = Marker("other")  # neither a tensor nor a device
+TEXT = Marker("text")
+
+
+class Const(Value):
+    __slots__ = ("value",)
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
+
+
+class Number(Value):
+    """Some number or truth value. A loop's counter has the GPU that it would name."""
+
+    __slots__ = ("gpu",)
+
+    def __init__(self, gpu: InferredDevice | None = None) -> None:
+        self.gpu = gpu
+
+
+NUMBER = Number()
+
+
+class Shape(Value):
+    """A `torch.Size` with at least `rank` entries."""
+
+    __slots__ = ("rank",)
+
+    def __init__(self, rank: int) -> None:
+        self.rank = rank
+
+
+class DType(Value):
+    """The dtypes that something is known to have on some path, each with the conditions of that path."""
+
+    __slots__ = ("names",)
+
+    def __init__(self, names: Mapping[str, frozenset[Condition]]) -> None:
+        self.names = names
+
+
+DTYPE = DType({})  # some dtype
+
+
+class Array(Value):
+    """A NumPy array."""
+
+    __slots__ = ("dtype",)
+
+    def __init__(self, dtype: DType = DTYPE) -> None:
+        self.dtype = dtype
+
+
+ARRAY = Array()
+
+
+class DeviceTest(Value):
+    """A truth value that depends on devices, and what each outcome tells of them."""
+
+    __slots__ = ("if_false", "if_true")
+
+    def __init__(self, if_true: tuple[Fact, ...] = (), if_false: tuple[Fact, ...] = ()) -> None:
+        self.if_true = if_true
+        self.if_false = if_false
+
+
+DEVICE_TEST = DeviceTest()  # one whose meaning is not followed
+
+
+class Tensor(Value):
+    """A product of placement, rank and dtype. It never changes: each method gives a copy that differs in one part."""
+
+    __slots__ = ("device", "dtype", "origin", "rank")
+
+    def __init__(
+        self, device: AbstractDevice, rank: Rank = ANY_RANK, origin: Origin | None = None, dtype: DType = DTYPE
+    ) -> None:
+        self.device: Final = device
+        self.origin: Final = origin
+        self.rank: Final = rank
+        self.dtype: Final = dtype
+
+    def at(self, device: AbstractDevice, origin: Origin | None) -> Tensor:
+        return Tensor(device, self.rank, origin, self.dtype)
+
+    def beside(self, other: Tensor) -> Tensor:
+        return Tensor(other.device, self.rank, other.origin, self.dtype)
+
+    def shaped(self, rank: Rank) -> Tensor:
+        return Tensor(self.device, rank, self.origin, self.dtype)
+
+    def ranked(self, least: int, is_presumed: bool = False) -> Tensor:
+        return self.shaped(Rank(least, is_presumed, self.rank.is_lone))
+
+    def typed(self, dtype: DType) -> Tensor:
+        return self if dtype is self.dtype else Tensor(self.device, self.rank, self.origin, dtype)
+
+
+class Listed(Tensor):
+    """One of the tensors that `Module.parameters()` gives."""
+
+    __slots__ = ("module",)
+
+    def __init__(self, tensor: Tensor, module: Instance) -> None:
+        super().__init__(tensor.device, BATCH, tensor.origin)
+        self.module = module
+
+
+class Slice(Value):
+    __slots__ = ("bounds",)
+
+    def __init__(self, bounds: tuple[Value, Value, Value]) -> None:
+        self.bounds = bounds
+
+
+class Untyped(Value):
+    """Something from outside, of unknown type. If it proves to be a tensor or a device, `device` says where."""
+
+    __slots__ = (
+        "device",
+        "is_dtype",
+        "is_module",
+        "is_type_tested",
+        "name",
+        "names_device",
+        "origin",
+        "owner",
+        "parts",
+        "used_as_tensor",
+    )
+
+    def __init__(self, name: str, device: AbstractDevice | None = None, origin: Origin | None = None) -> None:
+        self.name = name  # for messages alone
+        self.device: AbstractDevice = device or InferredDevice(f'the device of "{name}"')
+        self.origin = origin
+        self.is_module = False
+        self.names_device = False  # it was used as a device
+        self.is_dtype = False  # it was passed as `dtype=`
+        self.owner: Instance | None = None  # it is an attribute of that object, and may be a method
+        self.is_type_tested = False  # the code asks whether it is a tensor, so it may be one only at times
+        self.used_as_tensor = False  # it was used as only a tensor can be
+        self.parts: Cell = {}  # its attributes and items, so that each has one device
+
+    @property
+    def is_tensor(self) -> bool:
+        device = self.device
+        if isinstance(device, InferredDevice):
+            return device.holds_tensor and not self.is_module
+        return not self.is_module and all(each.holds_tensor for each in lattice.inferred(device))
+
+
+class DeviceValue(Value):
+    """A `torch.device`, or a string or index that names one."""
+
+    __slots__ = ("device", "is_kind")
+
+    def __init__(self, device: AbstractDevice, is_kind: bool = False) -> None:
+        self.device = device
+        self.is_kind = is_kind  # only its `.type`
+
+
+class Maybe(Value):
+    """`value`, or None."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+
+class Parameter(Value):
+    """A tensor that keeps its identity when its module moves."""
+
+    __slots__ = ("cell", "is_buffer")
+
+    def __init__(self, tensor: Tensor, is_buffer: bool = False) -> None:
+        self.cell = _new({0: tensor})
+        self.is_buffer = is_buffer  # an `nn.Buffer` that has not been assigned yet
+
+    @property
+    def tensor(self) -> Tensor:
+        held = self.cell[0]
+        return held if isinstance(held, Tensor) else Tensor(unknown())
+
+
+class Items(Value):
+    """The contents of a sequence. Unless `exact`, each member stands for any number of items."""
+
+    __slots__ = ("exact", "members")
+
+    def __init__(self, members: tuple[Value, ...], exact: bool) -> None:
+        self.members = members
+        self.exact = exact
+        if not exact:
+            _mark_plural(members)
+
+
+class Seq(Value):
+    """A list, tuple, set or iterator."""
+
+    __slots__ = ("cell", "fields", "kind")
+
+    def __init__(
+        self, members: tuple[Value, ...], exact: bool = True, kind: str = "list", fields: tuple[str, ...] = ()
+    ) -> None:
+        cell = {0: Items(members, exact)}
+        self.cell: Cell = cell if kind == "tuple" else _new(cell)
+        self.kind = kind  # "list", "tuple", or "" if not known
+        self.fields = fields
+
+    @property
+    def items(self) -> Items:
+        held: Items = self.cell[0]
+        return held
+
+
+class Entries(Value):
+    """The contents of a dict: values by constant key, and values whose keys are not known."""
+
+    __slots__ = ("known", "rest")
+
+    def __init__(self, known: dict[object, Value], rest: tuple[Value, ...] = ()) -> None:
+        self.known = known
+        self.rest = rest
+        _mark_plural(rest)
+
+
+class Dict(Value):
+    __slots__ = ("cell",)
+
+    def __init__(self, known: dict[object, Value], rest: tuple[Value, ...] = ()) -> None:
+        self.cell = _new({0: Entries(known, rest)})
+
+    @property
+    def entries(self) -> Entries:
+        held: Entries = self.cell[0]
+        return held
+
+
+# The checker's own records among an instance's attributes.
+MODULE_DEVICE = "<home>"  # a Parameter that stands for a module's own tensors, and for its device
+MEMBERS = "<members>"  # the Seq or Dict inside a container module
+DEFERRED_INIT = "<unbuilt>"  # the Partial of a constructor that was put off, or BUILT once it has been followed
+BUILT = Marker("built")
+MAY_ALIAS = "<peers>"  # objects that this one may stand for; moving it makes them unknown
+ESCAPED = "<lost>"  # it can be reached by an unknown route, so nothing is known of it any more
+
+
+class Instance(Value):
+    """An object of a class in the checked code, or of a library class that is modelled here, or of both."""
+
+    __slots__ = ("attrs", "cls", "is_module", "kind")
+
+    def __init__(self, cls: Class | None, kind: str = "", is_module: bool = False) -> None:
+        self.cls = cls
+        self.kind = kind  # the library class: "Linear", "DataLoader"
+        self.is_module = is_module
+        self.attrs = _new({})
+
+
+class Scope:
+    __slots__ = ("file", "is_inner", "names", "outer_names", "parent")
+
+    def __init__(self, file: ParsedFile, parent: Scope | None = None, is_inner: bool = False) -> None:
+        self.file = file
+        self.parent = parent
+        self.is_inner = is_inner  # a comprehension's
+        self.names: Cell = {}
+        self.outer_names: dict[str, Scope] | None = None  # declared `global` or `nonlocal`
+
+    def holder(self, name: str) -> Scope | None:
+        """The nearest scope that has a variable."""
+        found: Scope | None = self
+        while found and name not in found.names:
+            found = found.parent
+        return found
+
+
+class Function(Value):
+    __slots__ = ("node", "owner", "scope")
+
+    def __init__(self, node: FunctionNode, scope: Scope, owner: Class | None = None) -> None:
+        self.node = node
+        self.scope = scope
+        self.owner = owner
+
+    @property
+    def name(self) -> str:
+        return "<lambda>" if isinstance(self.node, ast.Lambda) else self.node.name
+
+
+class Bound(Value):
+    __slots__ = ("function", "receiver")
+
+    def __init__(self, function: Function, receiver: Value) -> None:
+        self.function = function
+        self.receiver = receiver
+
+
+class Method(Value):
+    """A method of a tensor, container or library object."""
+
+    __slots__ = ("name", "receiver")
+
+    def __init__(self, receiver: Value, name: str) -> None:
+        self.receiver = receiver
+        self.name = name
+
+
+class Choice(Value):
+    """One of several functions or classes."""
+
+    __slots__ = ("options",)
+
+    def __init__(self, options: tuple[Value, ...]) -> None:
+        self.options = options
+
+
+class GlobalVariable(Value):
+    """A global name that holds an object. Its value is worked out anew for each check, since evidence gathers on it."""
+
+    __slots__ = ("file", "name")
+
+    def __init__(self, file: ParsedFile, name: str) -> None:
+        self.file = file
+        self.name = name
+
+
+class Super(Value):
+    __slots__ = ("after", "receiver")
+
+    def __init__(self, receiver: Value, after: Class) -> None:
+        self.receiver = receiver
+        self.after = after
+
+
+class Ref(Value):
+    """Something in a library, by its dotted name."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class Namespace(Value):
+    """A Python module or package whose source can be read."""
+
+    __slots__ = ("dotted", "folder", "is_installed", "path")
+
+    def __init__(self, dotted: str, path: str | None, folder: str | None, is_installed: bool) -> None:
+        self.dotted = dotted
+        self.path = path
+        self.folder = folder
+        self.is_installed = is_installed
+
+
+class Args:
+    """The arguments of one call."""
+
+    __slots__ = ("keywords", "more", "more_keywords", "node", "values")
+
+    def __init__(
+        self,
+        node: Located,
+        values: list[Value],
+        keywords: dict[str, Value] | None = None,
+        more: tuple[Value, ...] | None = None,
+        more_keywords: bool = False,
+    ) -> None:
+        self.node = node
+        self.values = values
+        self.keywords = keywords or {}
+        self.more = more  # what follows `values`, in unknown number
+        self.more_keywords = more_keywords
+
+    def get(self, position: int | None, name: str = "") -> Value | None:
+        if position is not None and position < len(self.values):
+            return self.values[position]
+        return self.keywords.get(name)
+
+    def having(self, values: list[Value]) -> Args:
+        return Args(self.node, values, self.keywords, self.more, self.more_keywords)
+
+    def all(self) -> list[Value]:
+        return [*self.values, *(self.more or ()), *self.keywords.values()]
+
+
+class Partial(Value):
+    __slots__ = ("args", "function")
+
+    def __init__(self, function: Value, args: Args) -> None:
+        self.function = function
+        self.args = args
+
+
+def not_none(value: Value) -> Value:
+    """The value where it is not None."""
+    return value.value if isinstance(value, Maybe) else value
+
+
+def module_device(module: Instance) -> AbstractDevice | None:
+    home = module.attrs.get(MODULE_DEVICE)
+    return home.tensor.device if isinstance(home, Parameter) else None
+
+
+def unwrap(value: Value) -> Value:
+    """The value as an operation sees it: not None, and a parameter's present tensor."""
+    if isinstance(value, Maybe):
+        value = value.value
+    return value.tensor if isinstance(value, Parameter) else value
+
+
+def as_tensor(value: Value) -> Tensor | None:
+    """The tensor that a value is, or would be if it proves to be one."""
+    value = unwrap(value)
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, Untyped):
+        return Tensor(value.device, BATCH if lattice.is_exact(value.device) else PRESUMED, value.origin)
+    return Tensor(unknown()) if value is UNKNOWN else None
+
+
+def constant(value: Value | None) -> object:
+    """A constant's value; for anything else, `NotImplemented`."""
+    return value.value if isinstance(value, Const) else NotImplemented
+
+
+def _mark_plural(members: Iterable[Value], depth: int = 0) -> None:
+    for member in map(unwrap, members):
+        if isinstance(member, (Tensor, DeviceValue)):
+            member.device.is_plural = True
+            for each in member.device.alternatives if isinstance(member.device, OneOf) else ():
+                each.device.is_plural = True
+        elif isinstance(member, Seq) and depth < 3:
+            _mark_plural(member.items.members, depth + 1)
+        elif isinstance(member, Dict) and depth < 3:
+            _mark_plural(member.entries.known.values(), depth + 1)

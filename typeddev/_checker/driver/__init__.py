@@ -1,0 +1,1 @@
+"""Entry points, the check of one file, and `Project`."""

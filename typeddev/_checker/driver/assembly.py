@@ -1,0 +1,52 @@
+"""Put the engine together: the interpreter, and the model of each library."""
+
+from __future__ import annotations
+
+from typeddev._checker.domain import qualnames
+from typeddev._checker.engine.registry import Models
+from typeddev._checker.engine.run import Engine
+from typeddev._checker.interpreter import walker
+from typeddev._checker.libraries import (
+    einops_functions,
+    numpy_arrays,
+    python_builtins,
+    python_copy,
+    reflection,
+    torch_data,
+    torch_devices,
+    torch_distributions,
+    torch_factories,
+    torch_nn,
+    torch_optim,
+    torch_rnn,
+    typeddev_functions,
+)
+from typeddev._checker.source.store import Store
+from typeddev._checker.symbols.imports import SearchPath
+from typeddev._checker.symbols.resolver import Resolver
+from typeddev._rules import table
+
+_LIBRARIES = (
+    python_builtins,
+    python_copy,
+    reflection,
+    numpy_arrays,
+    einops_functions,
+    torch_data,
+    torch_devices,
+    torch_distributions,
+    torch_factories,
+    torch_nn,
+    torch_optim,
+    torch_rnn,
+    typeddev_functions,
+)
+
+
+def engine(store: Store, path: SearchPath, default_device_known: bool) -> Engine:
+    models = Models(*(library.MODELS for library in _LIBRARIES))
+
+    def is_modelled(name: str) -> bool:
+        return name in models.of_functions or bool(qualnames.layer_name(name)) or table.operation(name) is not None
+
+    return Engine(Resolver(store, path, is_modelled), walker, walker.handlers(), models, default_device_known)

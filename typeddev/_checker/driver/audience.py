@@ -1,0 +1,148 @@
+"""Whose tensors a function is given. One from outside may be on a GPU, unless the code's structure says otherwise."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import os
+from functools import cached_property
+
+from typeddev._checker.domain import lattice
+from typeddev._checker.domain.devices import Evidence, InferredDevice
+from typeddev._checker.domain.values import (
+    NONE,
+    DeviceValue,
+    Dict,
+    Function,
+    Instance,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    module_device,
+    unwrap,
+)
+from typeddev._checker.engine.run import Check
+from typeddev._checker.source import syntax
+from typeddev._checker.source.syntax import FUNCTIONS
+
+_DATASETS = ("Dataset", "IterableDataset", "TensorDataset", "Sampler", "VisionDataset", "LightningDataModule")
+
+
+class Audience:
+    """For one file."""
+
+    def __init__(self, check: Check) -> None:
+        self._check = check
+        self._on_host: set[ast.AST] = set()
+        self._offered: dict[ast.AST, tuple[Function, dict[str, list[InferredDevice]]]] = {}
+
+    def offer(
+        self, function: Function, parameters: dict[str, list[InferredDevice]], enclosing: Function | None
+    ) -> None:
+        """Take the parameters of an entry point to come from outside."""
+        if self._runs_on_host(function) or (enclosing and enclosing.node in self._on_host):
+            self._on_host.add(function.node)
+        elif not (function.name == "__init__" and function.owner and function.owner.is_module):
+            self._offered[function.node] = function, parameters  # a module is built on the CPU, and moved afterwards
+            for device in itertools.chain(*parameters.values()):
+                device.evidence = max(device.evidence, Evidence.OUTSIDE)
+
+    def _runs_on_host(self, function: Function) -> bool:
+        """Data is loaded before anything is moved, and tests choose their own devices."""
+        owner = function.owner
+        if owner and owner.derives_from(*_DATASETS, "TestCase"):
+            return True
+        if (
+            owner
+            and not owner.is_module
+            and owner.find("__getitem__")
+            and owner.find("__len__")
+            and owner.has_unknown_base
+        ):
+            return True
+        return (
+            self._is_test_file
+            or function.name in self._collators
+            or (owner is not None and owner.name in self._collators)
+        )
+
+    @cached_property
+    def _is_test_file(self) -> bool:
+        """By pytest's rule."""
+        name = os.path.basename(self._check.file.path)
+        return name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py"
+
+    @cached_property
+    def _collators(self) -> frozenset[str]:
+        file = self._check.file
+        everything = syntax.nodes(file.tree.body) if file.may_mention("collate_fn") else ()
+        given = (node.value for node in everything if isinstance(node, ast.keyword) and node.arg == "collate_fn")
+        return frozenset(["collate_fn", *(syntax.last_name(part) for value in given for part in syntax.nodes([value]))])
+
+    @cached_property
+    def _is_script(self) -> bool:
+        """Whether the file runs its own functions, so that its calls are all the calls that there are."""
+        file = self._check.file
+        for statement in file.tree.body:
+            is_main = (
+                isinstance(statement, ast.If)
+                and syntax.last_name(getattr(statement.test, "left", statement)) == "__name__"
+            )
+            called = (
+                statement.value.func
+                if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
+                else None
+            )
+            is_own = isinstance(called, ast.Name) and any(isinstance(each, FUNCTIONS) for each in file.bound(called.id))
+            if is_main or is_own or isinstance(statement, (ast.For, ast.While, ast.With)):
+                return True
+        return False
+
+    def settle(self) -> None:
+        """The second pass: once all calls in the file are known, withdraw the offers that they speak against."""
+        is_changed = True
+        while is_changed:
+            is_changed = False
+            for node, (function, parameters) in self._offered.items():
+                calls_of = [
+                    (by, given) for by, given in self._check.callers.get(node, ()) if not by or by.node is not node
+                ]
+                if not calls_of or function.name in ("forward", "__call__"):
+                    continue
+                if node not in self._on_host and all(by and by.node in self._on_host for by, _ in calls_of):
+                    self._on_host.add(node)
+                    is_changed = True
+                is_private = function.scope.parent or (
+                    function.name.startswith("_") and not function.name.endswith("__")
+                )
+                if not (is_private or node in self._on_host or self._is_script):
+                    continue
+                for name, own in parameters.items():
+                    if not any(_may_be_on_gpu(given.get(name, NONE)) for _, given in calls_of):
+                        for device in (each for each in own if each.evidence is Evidence.OUTSIDE):
+                            device.evidence, is_changed = Evidence.NONE, True
+
+    def runs_before_the_move(self, function: Function) -> bool:
+        """Whether the file calls a method only from constructors, as one that measures a dummy input is."""
+        callers = [by for by, _ in self._check.callers.get(function.node, ()) if not by or by.node is not function.node]
+        is_helper = function.owner is not None and function.name not in ("__init__", "forward")
+        from_init = [by for by in callers if by and by.name == "__init__"]
+        others = [by for by in callers if by not in from_init]
+        return is_helper and bool(from_init) and all(by and self._only_built(by) for by in others)
+
+    def _only_built(self, function: Function) -> bool:
+        callers = [by for by, _ in self._check.callers.get(function.node, ())]
+        return function.name != "forward" and any(by and by.name == "__init__" for by in callers)
+
+
+def _may_be_on_gpu(value: Value, depth: int = 0) -> bool:
+    value = unwrap(value)
+    if isinstance(value, (Seq, Dict)) and depth < 3:
+        members = (
+            value.items.members if isinstance(value, Seq) else (*value.entries.known.values(), *value.entries.rest)
+        )
+        return any(_may_be_on_gpu(member, depth + 1) for member in members)
+    if isinstance(value, Instance):
+        return value.is_module and bool(lattice.evidence(module_device(value)))
+    return isinstance(value, (Tensor, Untyped, DeviceValue)) and bool(lattice.evidence(value.device))

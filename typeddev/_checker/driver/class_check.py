@@ -1,0 +1,92 @@
+"""Check a class by itself: build one instance from unknown arguments, move it, and enter each method with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from typeddev._checker.contracts import signatures
+from typeddev._checker.domain import devices
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice, unknown
+from typeddev._checker.domain.dimensions import NONSCALAR
+from typeddev._checker.domain.values import UNKNOWN, Args, Function, Instance, Tensor, Value
+from typeddev._checker.driver import construction
+from typeddev._checker.engine.run import Run
+from typeddev._checker.interpreter import ageing, functions
+from typeddev._checker.objects import effects, module_tree
+from typeddev._checker.pytorch import nn_layers
+from typeddev._checker.source import syntax
+from typeddev._checker.source.syntax import FUNCTIONS
+
+# Lightning's trainer calls these before it moves the module.
+_BEFORE_THE_MOVE = ("prepare_data", "setup", "configure_model")
+
+
+def check_class(run: Run, cls: Class, enter: Callable[[Function, Value | None], None]) -> None:
+    """`enter` follows a method as an entry point."""
+    for name in cls.fields:
+        run.symbols.field(cls, name)  # which reports an invalid annotation
+    methods = [Function(s, cls.scope, cls) for s in syntax.statements(cls.node.body) if isinstance(s, FUNCTIONS)]
+    if not methods:
+        return
+    outside, default = run.frame, run.state["default"]
+    instance = _build(run, cls, next((each for each in reversed(methods) if each.name == "__init__"), None), enter)
+    initialisers = ("__init__", *_BEFORE_THE_MOVE) if cls.derives_from("LightningModule") else ()
+    for method in (each for name in initialisers[1:] for each in methods if each.name == name):
+        run.frame = outside
+        with run.muting():
+            functions.call(run, method, Args(method.node, [], None, (UNKNOWN,)), instance)
+    run.frame = outside
+    run.heap.write(run.state, "default", default)
+    _move(run, instance, cls)
+    initial = ageing.generalise(run, instance, initialisers)
+    ageing.generalise_parts(run, instance, skip=instance)
+    for method in methods:
+        if method.name != "__init__":
+            binding, mark = run.symbols.info(method).binding, run.heap.mark()
+            for name, value in initial.get(method.name, ()):
+                run.heap.write(instance.attrs, name, value)
+            if cls.is_annotated:
+                signatures.check_override(run, method, instance)
+            enter(method, None if binding == "static" else cls if binding == "class" else instance)
+            run.heap.undo(mark)
+            run.frame = outside
+
+
+def _build(
+    run: Run, cls: Class, own_init: Function | None, enter: Callable[[Function, Value | None], None]
+) -> Instance:
+    instance, file = Instance(cls, cls.layer, cls.is_module), cls.scope.file
+    for name in cls.variables:
+        instance.attrs["variable", name] = Tensor(run.symbols.class_variable(cls, name), NONSCALAR)
+    if file.sets_default_device or cls.name in file.called_under_device:
+        run.forget_default_device()
+    if instance.is_module:
+        declared = construction.declared_device(run, cls, own_init)
+        nn_layers.give_home(run, instance, cls.node, declared or run.default_device)
+    anything = Args(cls.node, [], None, (UNKNOWN,), True)
+    if own_init:
+        enter(own_init, instance)
+        construction.check(run, instance, own_init)
+    elif inherited := cls.method("__init__"):
+        with run.muting():
+            functions.call(run, inherited, anything, instance)
+        for name in cls.variables:
+            instance.attrs["variable", name] = Tensor(run.symbols.class_variable(cls, name), NONSCALAR)
+    elif instance.is_module and not cls.has_unknown_base:
+        nn_layers.initialise(run, instance, anything)
+    return instance
+
+
+def _move(run: Run, instance: Instance, cls: Class) -> None:
+    if not instance.is_module:
+        if cls.has_unknown_base:
+            effects.escape(run, instance)
+        return
+    home: AbstractDevice | None = run.symbols.device_variable(cls)
+    placed = {tensor.device for tensor in module_tree.own_tensors(instance)}
+    if CPU in placed and any(devices.kind(device) not in (None, "cpu", "meta") for device in placed) and not home:
+        home = unknown("belongs to a module that is split over devices")  # nobody moves that whole
+    effects.move(
+        run, instance, Tensor(home or InferredDevice("the module's device", Evidence.SHOWN, holds_tensor=True))
+    )

@@ -1,0 +1,127 @@
+"""Follow a function with nothing known of its callers."""
+
+from __future__ import annotations
+
+import ast
+
+from typeddev._checker.contracts import promises, signatures
+from typeddev._checker.domain import lattice
+from typeddev._checker.domain.annotations import ANY, Form
+from typeddev._checker.domain.devices import Evidence, InferredDevice
+from typeddev._checker.domain.values import (
+    Dict,
+    DType,
+    Function,
+    Number,
+    Ref,
+    Scope,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    unwrap,
+)
+from typeddev._checker.driver.audience import Audience
+from typeddev._checker.engine.run import LIBRARY_FUEL, Frame, Run
+from typeddev._checker.interpreter import functions
+from typeddev._checker.objects import untyped
+from typeddev._checker.symbols.function_info import FunctionInfo
+from typeddev._rules import table
+
+_STEPS = frozenset({"training_step", "validation_step", "test_step", "predict_step"})
+
+
+def enter(run: Run, function: Function, receiver: Value | None, audience: Audience, enclosing: Function | None) -> None:
+    file, info = function.scope.file, run.symbols.info(function)
+    scope = Scope(file, function.scope)
+    run.frame = frame = Frame(scope, function, run.heap.mark())
+    frame.receiver, frame.needs_proof = receiver, info.has_contract
+    run.is_program, run.fuel = False, LIBRARY_FUEL
+    if frame.needs_proof:
+        run.become_program()
+    owner = function.owner
+    called_as = owner.name if owner and function.name == "__init__" else function.name
+    if file.sets_default_device or called_as in file.called_under_device:
+        run.forget_default_device()
+    signatures.check_defaults(run, function, info)
+    given = _parameters(run, function, info, receiver)
+    scope.names.update(given)
+    own = {name: _devices_in(value) for name, value in given.items() if value is not receiver}
+    if _takes_batches(function):
+        _mark_inputs(function, own)
+    if not (function.name in _STEPS and owner and owner.find("transfer_batch_to_device")):
+        audience.offer(function, own, enclosing)
+    body = function.node.body
+    assert isinstance(body, list)
+    falls_off = run.block(body)
+    if function.name == "__init__":
+        functions.leave(run, falls_off)
+
+
+def _parameters(run: Run, function: Function, info: FunctionInfo, receiver: Value | None) -> dict[str, Value]:
+    outline, arguments = info.outline, function.node.args
+    given: dict[str, Value] = {}
+    for position, parameter in enumerate(outline.named):
+        name, default = parameter.arg, outline.defaults.get(parameter.arg)
+        if receiver and not position and outline.positional:
+            given[name] = receiver
+        elif (
+            by_default := default
+            and not run.frame.needs_proof
+            and _like_default(run, default, name in info.annotations)
+        ):
+            given[name] = by_default
+        else:
+            value = given[name] = promises.assume(run, info.annotations.get(name, ANY), name, parameter, None)
+            if isinstance(held := unwrap(value), Tensor) and isinstance(held.device, InferredDevice):
+                held.device.is_annotated_tensor = True
+            elif isinstance(held, Untyped):
+                untyped.note_keyword(held, name)
+                held.is_dtype |= default is not None and isinstance(
+                    run.symbols.names.resolve(default, function.scope), DType
+                )
+    for starred, form in ((arguments.vararg, Form.SEQUENCE), (arguments.kwarg, Form.MAPPING)):
+        if starred:
+            member = promises.assume(run, info.annotations.get(starred.arg, ANY), f"{starred.arg}[...]", starred, None)
+            given[starred.arg] = Seq((member,), False, "tuple") if form is Form.SEQUENCE else Dict({}, (member,))
+    return given
+
+
+def _like_default(run: Run, default: ast.expr, is_annotated: bool) -> Value | None:
+    """A number stands for any number, and one of torch's functions for itself, as most callers leave it."""
+    if isinstance(default, ast.Constant):
+        return Number() if isinstance(default.value, (int, float)) and not is_annotated else None
+    value = run.symbols.names.resolve(default, run.frame.scope)
+    return value if isinstance(value, Ref) and value.name.startswith("torch.") and table.operation(value.name) else None
+
+
+def _takes_batches(function: Function) -> bool:
+    owner = function.owner
+    if owner is None or not (owner.is_module or owner.derives_from("Function")):
+        return False
+    return function.name in ("forward", "backward") or (
+        function.name in _STEPS and not owner.find("transfer_batch_to_device")
+    )
+
+
+def _mark_inputs(function: Function, parameters: dict[str, list[InferredDevice]]) -> None:
+    """A module's inputs are where it is. Only the first is surely a tensor, and a later one may be kept on the CPU."""
+    owner = function.owner
+    assert owner
+    has_context = not owner.is_module and (function.name == "backward" or not owner.find("setup_context"))
+    for position, own in enumerate(list(parameters.values())[has_context:]):
+        for device in own:
+            is_first = not position and function.name == "forward" and not device.is_plural
+            device.evidence, device.may_stay_on_cpu = Evidence.SHOWN, not is_first
+            device.holds_tensor |= is_first
+
+
+def _devices_in(value: Value) -> list[InferredDevice]:
+    held = unwrap(value)
+    if isinstance(held, (Seq, Dict)):
+        members = held.items.members if isinstance(held, Seq) else held.entries.rest
+        found = [device for member in members for device in _devices_in(member)]
+        for device in found:
+            device.is_plural = True
+        return found
+    return list(lattice.inferred(held.device)) if isinstance(held, (Tensor, Untyped)) else []

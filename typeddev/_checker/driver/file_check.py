@@ -1,0 +1,140 @@
+"""The check of one file: follow each entry point, and then judge all that was recorded."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from typeddev import _codes
+from typeddev._checker.domain import lattice
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import CPU
+from typeddev._checker.domain.values import (
+    UNKNOWN,
+    Const,
+    DeviceValue,
+    Dict,
+    Function,
+    Instance,
+    Scope,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    unwrap,
+)
+from typeddev._checker.driver import class_check, entry_points
+from typeddev._checker.driver.audience import Audience
+from typeddev._checker.engine.obligations import Obligation, Rule
+from typeddev._checker.engine.run import Check, Engine, Run
+from typeddev._checker.objects.hints import HintingRun
+from typeddev._checker.report import Finding, Problem
+from typeddev._checker.source import syntax
+from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.source.syntax import DEFINITIONS
+from typeddev._checker.verdicts import findings, judge
+from typeddev._checker.verdicts.findings import Candidate
+from typeddev._checker.verdicts.judge import Status
+
+
+class FileCheck:
+    """On one backend."""
+
+    def __init__(self, engine: Engine, file: ParsedFile, backend: str, wants_hints: bool = False) -> None:
+        self.check = Check(engine, file, backend)
+        self.check.hints = {} if wants_hints else None
+        self.internal_errors: list[Problem] = []
+        self._by_entry: list[tuple[Function | None, list[Obligation]]] = []
+        self._audience = Audience(self.check)
+        with self._running(Scope(file)) as run, self._guarded(run, None):
+            run.become_program()
+            run.block(file.tree.body)
+        for statement in syntax.statements(file.tree.body):
+            self._check_definition(statement, engine.symbols.names.scope(file), None)
+        self._audience.settle()
+
+    @property
+    def obligations(self) -> Iterator[Obligation]:
+        return (obligation for _, obligations_of in self._by_entry for obligation in obligations_of)
+
+    def candidates(self, backend: str) -> list[Candidate]:
+        found = []
+        for entry, recorded in self._by_entry:
+            for obligation in recorded:
+                verdict = judge.judge(obligation, backend)
+                if verdict.status is Status.PROVED:
+                    continue
+                candidate = (
+                    findings.of(obligation, verdict, self.check.staged) if verdict.status > Status.UNKNOWN else None
+                )
+                if candidate is None and obligation.needs_proof and obligation.rule is not Rule.BESIDE:
+                    candidate = findings.unproved(obligation, verdict)
+                is_probe = candidate and verdict.inferred and entry and self._audience.runs_before_the_move(entry)
+                found += [candidate] if candidate and not is_probe else []
+        file = self.check.file
+        for node, message in self.check.engine.symbols.invalid.get(file, {}).items():
+            found.append(Candidate(Finding(file.span(node), _codes.ANNOTATION.name, message), (file.span(node),)))
+        return found
+
+    def _check_definition(self, node: ast.stmt, scope: Scope, enclosing: Function | None) -> None:
+        if not isinstance(node, DEFINITIONS):
+            return
+        nested: list[tuple[ast.stmt, Scope, Function | None]] = []
+        with self._running(scope) as run:
+
+            def enter(function: Function, receiver: Value | None) -> None:
+                with self._guarded(run, function):
+                    entry_points.enter(run, function, receiver, self._audience, enclosing)
+                nested.extend((definition, inner, function) for definition, inner in dict(run.definitions).items())
+                run.definitions.clear()
+
+            if isinstance(node, ast.ClassDef):
+                known = run.symbols.names.lookup(scope.file, node.name) if scope.parent is None else None
+                is_known = isinstance(known, Class) and known.node is node
+                with self._guarded(run, None, node):
+                    cls = known if is_known and isinstance(known, Class) else run.symbols.define_class(node, scope)
+                    class_check.check_class(run, cls, enter)
+                nested += [(s, scope, enclosing) for s in syntax.statements(node.body) if isinstance(s, ast.ClassDef)]
+            else:
+                enter(Function(node, scope), None)
+        for definition, inner, function in nested:
+            if inner is not scope:
+                _unsettle(inner)
+            self._check_definition(definition, inner, function)
+
+    @contextmanager
+    def _running(self, scope: Scope) -> Iterator[Run]:
+        run = (Run if self.check.hints is None else HintingRun)(self.check, scope)
+        start = run.heap.mark()
+        yield run
+        run.heap.undo(start)  # which also breaks the cycles between objects, so that they are freed at once
+
+    @contextmanager
+    def _guarded(self, run: Run, entry: Function | None, definition: ast.ClassDef | None = None) -> Iterator[None]:
+        """Keep what one entry point records. An error of our own costs that one, not the check."""
+        outer, run.obligations = run.obligations, []
+        frame = run.frame
+        try:
+            yield
+            self._by_entry.append((entry, run.obligations))
+        except RecursionError:
+            raise
+        except Exception as error:
+            node = entry.node if entry else definition
+            name = getattr(node, "name", "<module>")
+            message = f'Skipped "{name}" after a fault in typeddev ({type(error).__name__}: {error}); please report it'
+            self.internal_errors.append(Problem(getattr(node, "lineno", 1), message))
+            run.frame, run.muted, run.caught = frame, 0, frozenset()
+        finally:
+            run.obligations = outer
+
+
+def _unsettle(scope: Scope) -> None:
+    """An inner function runs at some later time, when the variables around it may have changed."""
+    for name, value in scope.names.items():
+        held = unwrap(value)
+        if isinstance(held, (Tensor, DeviceValue)) and CPU in lattice.members(held.device):
+            scope.names[name] = UNKNOWN
+        elif isinstance(held, (Const, Seq, Dict, Instance)):
+            scope.names[name] = Untyped(name)

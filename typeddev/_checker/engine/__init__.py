@@ -1,0 +1,1 @@
+"""The state of one run, and the obligations that it records."""

@@ -1,0 +1,66 @@
+"""What the interpreter records: each thing that must hold of devices if the program is not to fail."""
+
+from __future__ import annotations
+
+import ast
+from enum import Enum, auto
+from typing import NamedTuple
+
+from typeddev import _codes
+from typeddev._checker.domain.conditions import Condition
+from typeddev._checker.domain.values import Tensor
+from typeddev._checker.report import Cure, Note, Span
+from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.source.syntax import Located
+from typeddev._rules.model import Role
+
+
+class Rule(Enum):
+    MEET = auto()  # the operands share a device, as far as their roles demand
+    ON_CPU = auto()
+    FITS = auto()  # the first operand's device is among those of the second, which an annotation gives
+    BESIDE = auto()  # the operands go on together to code that is not followed
+    FOLLOWED = auto()  # a call was not followed, so what it does with its operands is not known
+    SUPPORTED = auto()  # the operand's backend has a dtype or a kernel, or is there at all
+    STATED = auto()  # the code is at fault whatever the devices are
+
+
+class Operand(NamedTuple):
+    role: Role
+    tensor: Tensor
+
+
+class CallSite(NamedTuple):
+    file: ParsedFile
+    node: Located
+    callee: str
+
+
+class Remark(NamedTuple):
+    """A finding that needs no judging."""
+
+    code: _codes.Code
+    notes: tuple[Note, ...] = ()
+    cure: Cure | None = None
+    cause: Span | None = None  # where the tensor was made, if other findings may follow from that
+    is_type_error: bool = False  # any type checker reports it too, and it is shown even if its code is opt-in
+
+
+class Obligation(NamedTuple):
+    rule: Rule
+    file: ParsedFile
+    node: Located
+    message: str  # it may name the devices of the first two operands as {0} and {1}
+    operands: tuple[Operand, ...]
+    condition: Condition | None  # the path to it
+    calls: tuple[CallSite, ...]  # from the entry point to the function that holds `node`
+    needs_proof: bool  # it arises in an annotated function, or in a plain one that such a function calls
+    is_declared: bool = False  # an annotation demands it
+    varies: bool = False  # an operand's device changes with each turn of a loop around it
+    expression: ast.expr | None = None  # of the first operand, where a fix could move it
+    lacks: str = ""  # for SUPPORTED: "dtype", "kernel" or "device"
+    remark: Remark | None = None
+
+    @property
+    def path(self) -> tuple[Span, ...]:
+        return (*(call.file.span(call.node) for call in self.calls), self.file.span(self.node))

@@ -1,0 +1,71 @@
+"""The handlers of syntax and the models of libraries. Each module lists its own, and the driver collects them."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from typeddev._checker.domain.values import Args, Instance, Items, Value
+from typeddev._checker.source.syntax import Located
+
+if TYPE_CHECKING:
+    from typeddev._checker.engine.run import Run
+
+
+FunctionModel: TypeAlias = Callable[["Run", str, Args], Value]
+MethodModel: TypeAlias = Callable[["Run", Instance, str, Args], Value]
+AttributeModel: TypeAlias = Callable[["Run", Instance, str], Value]
+IterationModel: TypeAlias = Callable[["Run", Instance, Located], Items]
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def _entering(index: dict[Any, Any], keys: Iterable[object]) -> Callable[[_F], _F]:
+    def register(model: _F) -> _F:
+        index.update(dict.fromkeys(keys, model))
+        return model
+
+    return register
+
+
+class Handlers:
+    """By the kind of syntax node. That of a statement says whether the flow reaches its end."""
+
+    def __init__(self) -> None:
+        self.by_kind: dict[type, Callable[[Run, Any], Any]] = {}
+
+    def of(self, *kinds: type[ast.AST]) -> Callable[[_F], _F]:
+        return _entering(self.by_kind, kinds)
+
+
+class Models:
+    """Functions go by their dotted names, and objects by their `Instance.kind`."""
+
+    def __init__(self, *parts: Models) -> None:
+        self.of_functions: dict[str, FunctionModel] = {k: v for p in parts for k, v in p.of_functions.items()}
+        self.of_families: dict[str, FunctionModel] = {k: v for p in parts for k, v in p.of_families.items()}
+        self.of_methods: dict[str, MethodModel] = {k: v for p in parts for k, v in p.of_methods.items()}
+        self.of_attributes: dict[str, AttributeModel] = {k: v for p in parts for k, v in p.of_attributes.items()}
+        self.of_iteration: dict[str, IterationModel] = {k: v for p in parts for k, v in p.of_iteration.items()}
+        self.find = cache(self._find)
+
+    def functions(self, *names: str) -> Callable[[_F], _F]:
+        return _entering(self.of_functions, names)
+
+    def family(self, pattern: str) -> Callable[[_F], _F]:
+        """Those whose dotted names match. They come after the named ones, and after the rule table."""
+        return _entering(self.of_families, [pattern])
+
+    def methods(self, *kinds: str) -> Callable[[_F], _F]:
+        return _entering(self.of_methods, kinds)
+
+    def attributes(self, *kinds: str) -> Callable[[_F], _F]:
+        return _entering(self.of_attributes, kinds)
+
+    def iteration(self, *kinds: str) -> Callable[[_F], _F]:
+        return _entering(self.of_iteration, kinds)
+
+    def _find(self, name: str) -> FunctionModel | None:
+        return next((model for pattern, model in self.of_families.items() if re.fullmatch(pattern, name)), None)

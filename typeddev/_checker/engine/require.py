@@ -1,0 +1,135 @@
+"""Record obligations. Nothing is judged here, but the flow goes on as if each had held."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from typeddev._checker.domain import devices, lattice
+from typeddev._checker.domain.devices import (
+    CPU,
+    CUDA,
+    META,
+    UNREACHED,
+    AbstractDevice,
+    DeviceVariable,
+    InferredDevice,
+    UnknownDevice,
+)
+from typeddev._checker.domain.lattice import OneOf
+from typeddev._checker.domain.values import Tensor
+from typeddev._checker.engine.obligations import Obligation, Operand, Remark, Rule
+from typeddev._checker.engine.run import Run
+from typeddev._checker.source.syntax import Located
+from typeddev._rules.model import Role
+
+FAILED = Tensor(UNREACHED)
+
+
+def record(run: Run, rule: Rule, node: Located, message: str, operands: Sequence[Operand], **details: Any) -> None:
+    if not run.muted:
+        frame = run.frame
+        run.obligations.append(
+            Obligation(
+                rule,
+                frame.scope.file,
+                node,
+                message,
+                tuple(operands),
+                frame.condition,
+                frame.calls,
+                frame.needs_proof,
+                **details,
+            )
+        )
+
+
+def common_device(run: Run, node: Located, what: str, operands: Sequence[Operand]) -> Tensor:
+    """The operand that stands for the device that an operation runs on, or FAILED if it cannot run."""
+    first = operands[0][1]
+    for _, tensor in operands:
+        if tensor.device is not first.device:
+            break
+    else:
+        if not run.frame.depth or run.frame.needs_proof:
+            record(run, Rule.MEET, node, what + " mixes {0} and {1}", operands)
+        return first
+
+    _meet(run, node, what + " mixes {0} and {1}", operands)
+    bound: list[Tensor] = []
+    excused: list[Tensor] = []  # they set the device only if nothing else does
+    for role, tensor in operands:
+        if role is Role.SAME or (role is not Role.INDEX and tensor.rank.least):
+            bound.append(tensor)
+        elif role is Role.CPU_SCALAR and tensor.device is not CPU:
+            (bound if CPU not in lattice.members(tensor.device) else excused).append(tensor)
+        elif role is not Role.INDEX:
+            excused.append(tensor)
+    if not bound:
+        return next((tensor for tensor in excused if tensor.device is not CPU), first)
+    anchor = max(bound, key=_certainty)
+    return FAILED if any(_fails(run, anchor, tensor) for tensor in bound) else anchor
+
+
+def same_device(run: Run, node: Located, message: str, a: Tensor, b: Tensor, **details: Any) -> bool:
+    """`message` may name their devices as {0} and {1}. False if the flow cannot go on."""
+    _meet(run, node, message, [Operand(details.pop("role", Role.SAME), a), Operand(Role.SAME, b)], **details)
+    return not _fails(run, a, b)
+
+
+def _meet(run: Run, node: Located, message: str, operands: Sequence[Operand], **details: Any) -> None:
+    if "RuntimeError" not in run.caught:
+        varies = any(getattr(tensor.device, "varies_by_iteration", False) for _, tensor in operands)
+        record(run, Rule.MEET, node, message, operands, varies=varies, **details)
+
+
+def _fails(run: Run, a: Tensor, b: Tensor) -> bool:
+    first, second = a.device, b.device
+    if first is second or META in (first, second) or OneOf in (type(first), type(second)):
+        return False
+    if run.frame.condition and run.frame.condition.informative:
+        return lattice.must_differ(first, second)
+    if lattice.is_exact(first) and lattice.is_exact(second):
+        is_free = any(devices.is_type_variable(each) and devices.options(each) is None for each in (first, second))
+        return is_free or lattice.must_differ(first, second)
+    other = second if first is CPU else first if second is CPU else None
+    return (
+        isinstance(other, InferredDevice)
+        and other.holds_tensor
+        and lattice.may_be_gpu(other)
+        and not other.may_stay_on_cpu
+    )
+
+
+def _certainty(tensor: Tensor) -> int:
+    device = tensor.device
+    if isinstance(device, InferredDevice):
+        return 1 + device.holds_tensor * (2 + lattice.evidence(device))
+    if isinstance(device, OneOf):
+        return 2 if not lattice.may_be_gpu(device) else 4
+    if isinstance(device, UnknownDevice):
+        return 9 if device is UNREACHED else 0
+    return 6 if device is CPU else 7 if device is CUDA or isinstance(device, DeviceVariable) else 8
+
+
+def on_cpu(run: Run, node: Located, what: str, tensor: Tensor, expression: ast.expr | None = None) -> bool:
+    """`expression` is what `.cpu()` could follow. False if the flow cannot go on."""
+    if "TypeError" not in run.caught:
+        record(run, Rule.ON_CPU, node, what, [Operand(Role.CPU, tensor)], expression=expression)
+    return not (lattice.is_exact(tensor.device) and lattice.must_differ(tensor.device, CPU))
+
+
+def fits(run: Run, node: Located, message: str, tensor: Tensor, declared: AbstractDevice) -> None:
+    operands = [Operand(Role.SAME, tensor), Operand(Role.SAME, Tensor(declared))]
+    record(run, Rule.FITS, node, message, operands, is_declared=True)
+
+
+def followed(run: Run, node: Located, what: str) -> None:
+    """A call in the checked code was not followed, which a proof cannot pass over."""
+    if run.frame.needs_proof:
+        record(run, Rule.FOLLOWED, node, what, ())
+
+
+def remark(run: Run, node: Located, message: str, stated: Remark) -> None:
+    record(run, Rule.STATED, node, message, (), remark=stated)

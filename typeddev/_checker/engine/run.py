@@ -1,0 +1,196 @@
+"""The state of one pass over one entry point: a module's top level, a class, or a function."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
+
+from typeddev._checker.domain.conditions import Condition, Fact, Test
+from typeddev._checker.domain.devices import CPU, CUDA, AbstractDevice, unknown
+from typeddev._checker.domain.heap import Changes, Heap, Mark
+from typeddev._checker.domain.origins import Origin
+from typeddev._checker.domain.values import Args, Cell, DeviceValue, Function, Instance, Items, Scope, Value
+from typeddev._checker.engine.obligations import CallSite, Obligation
+from typeddev._checker.engine.registry import Models
+from typeddev._checker.report import Hint, Span
+from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.source.syntax import Located
+from typeddev._checker.symbols.resolver import Resolver
+
+# How many statements may be followed beyond the entry point's own. A program, which picks devices, is followed far, as
+# its faults show only end to end. In a library each function is an entry point itself.
+PROGRAM_FUEL, LIBRARY_FUEL = 20_000, 250
+MAX_CALL_DEPTH = 24
+MAX_REMEMBERED = 40  # variables, of those in scope at a factory
+
+
+class Interpreter(Protocol):
+    """The one way back up, for the layers that the interpreter calls."""
+
+    def call(self, run: Run, callee: Value, args: Args) -> Value: ...
+    def call_function(
+        self, run: Run, function: Function, args: Args, receiver: Value | None, follow: bool
+    ) -> Value: ...
+    def load(self, run: Run, owner: Value, name: str, node: Located) -> Value: ...
+    def iterate(self, run: Run, value: Value, node: Located) -> Items: ...
+    def rebind(self, run: Run, target: ast.expr, value: Value) -> None: ...
+    def evaluate(self, run: Run, node: ast.expr, scope: Scope) -> Value: ...
+    def finish_init(self, run: Run, instance: Instance, force: bool = False) -> bool: ...
+
+
+class Engine(NamedTuple):
+    """What all checks of a project share."""
+
+    symbols: Resolver
+    interpreter: Interpreter
+    handlers: Mapping[type, Callable[[Run, Any], Any]]
+    models: Models
+    default_device_known: bool
+
+
+class Check:
+    """What the runs over one file share."""
+
+    def __init__(self, engine: Engine, file: ParsedFile, backend: str) -> None:
+        self.engine = engine
+        self.file = file
+        self.backend = backend
+        self.asked_backend = False  # some code asked which GPU the machine has
+        self.constants: dict[object, Value] = {}  # the values of global variables and class attributes
+        # For each of the file's functions: those that call it (None for the top level), and with what.
+        self.callers: dict[ast.AST, list[tuple[Function | None, dict[str, Value]]]] = {}
+        # Where CPU tensors were made that seem meant to be: they are moved in the end, or used where the CPU is needed.
+        self.staged: set[Located] = set()
+        self.hints: dict[Span, Hint] | None = None  # for editors
+        self.reveals: dict[Span, Hint] = {}
+        self.summarising: tuple[ast.AST, ...] = ()  # the functions whose summaries wait for this check
+
+
+class Exit(NamedTuple):
+    """A `return`, `break` or `continue` that was reached."""
+
+    changes: Changes
+    condition: Condition | None
+    value: Value
+
+
+class Loop(NamedTuple):
+    start: Mark
+    turn: Mark
+    breaks: list[Exit]
+    continues: list[Exit]
+
+
+class Frame:
+    def __init__(self, scope: Scope, function: Function | None, mark: Mark, parent: Frame | None = None) -> None:
+        self.scope = scope
+        self.function = function
+        self.parent = parent
+        self.mark = mark
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.condition: Condition | None = parent.condition if parent else None
+        self.calls: tuple[CallSite, ...] = ()
+        self.needs_proof = False
+        self.receiver: Value | None = None
+        self.loop: Loop | None = None
+        self.exits: list[Exit] = []
+        self.yields: list[Value] = []
+
+
+class Run:
+    def __init__(self, check: Check, scope: Scope, function: Function | None = None) -> None:
+        engine = check.engine
+        self.check = check
+        self.symbols, self.interpreter, self.models = engine.symbols, engine.interpreter, engine.models
+        self._handlers = engine.handlers
+        self.heap = Heap()
+        self.frame = Frame(scope, function, self.heap.mark())
+        self.is_program = False
+        self.fuel = LIBRARY_FUEL
+        self.serial = 0
+        self.decisions = 0  # how many branches were settled by constants
+        self.gpus_named = 0  # how often the code named a GPU outright
+        self.muted = 0
+        self.caught: frozenset[str] = frozenset()  # the errors that a `try` around the present flow expects
+        self.obligations: list[Obligation] = []
+        self.definitions: list[tuple[ast.stmt, Scope]] = []  # nested ones, to be checked as entry points later
+        self.dropped: ast.expr | None = None  # the expression whose result is being thrown away
+        default = CPU if engine.default_device_known else unknown("is made on a default device that is not known")
+        self.state: Cell = {"default": DeviceValue(default), "current": DeviceValue(CUDA)}
+        self.device_contexts: list[DeviceValue] = []
+        self.sequentials: set[Value] = set()  # those being called, as one may contain itself
+
+    def eval(self, node: ast.expr) -> Value:
+        value: Value = self._handlers[type(node)](self, node)
+        return value
+
+    def block(self, body: Sequence[ast.stmt]) -> bool:
+        """Follow statements. False if the flow does not reach their end."""
+        if self.frame.depth:
+            self.fuel -= len(body)
+        handlers = self._handlers
+        for statement in body:  # noqa: SIM110  (a generator would cost a frame for each level of nesting)
+            if not handlers[type(statement)](self, statement):
+                return False
+        return True
+
+    def become_program(self) -> None:
+        """The entry point turns out to pick devices itself."""
+        if not self.is_program and not self.frame.depth:
+            self.is_program, self.fuel = True, PROGRAM_FUEL
+
+    def bind(self, name: str, value: Value) -> None:
+        scope = self.frame.scope
+        if scope.outer_names:
+            scope = scope.outer_names.get(name, scope)
+        self.heap.write(scope.names, name, value)
+
+    def assume(self, test: ast.expr, *facts: Fact) -> None:
+        """From here on, the flow has passed an assertion about devices."""
+        self.frame.condition = Condition(Test(test, self.serial, True), True, facts, self.frame.condition)
+
+    def forget_default_device(self) -> None:
+        self.heap.write(self.state, "default", DeviceValue(unknown("is made on a default device that the code sets")))
+
+    def origin(self, node: Located, why: str, is_default: bool = False, curable: bool = False) -> Origin:
+        self.serial += 1
+        scope, in_scope = self.frame.scope, None
+        if curable:
+            in_scope = _latest(scope.parent.names) if scope.parent and scope.is_inner else {}
+            in_scope.update(_latest(scope.names))
+        return Origin(scope.file, node, why, self.serial, in_scope, is_default)
+
+    @property
+    def default_device(self) -> AbstractDevice:
+        return _device(self.device_contexts[-1] if self.device_contexts else self.state["default"])
+
+    @property
+    def current_gpu(self) -> AbstractDevice:
+        return _device(self.state["current"])
+
+    @property
+    def is_at_root(self) -> bool:
+        return not self.frame.depth and not self.muted
+
+    @contextmanager
+    def muting(self, on: bool = True) -> Iterator[None]:
+        self.muted += on
+        try:
+            yield
+        finally:
+            self.muted -= on
+
+
+def _device(value: Value) -> AbstractDevice:
+    return value.device if isinstance(value, DeviceValue) else unknown()
+
+
+def _latest(names: Cell) -> Cell:
+    """The first variables, which are the parameters, and the last."""
+    if len(names) <= 2 * MAX_REMEMBERED:
+        return dict(names)
+    ends = (names.items(), reversed(names.items()))
+    return dict(pair for end in ends for pair in itertools.islice(end, MAX_REMEMBERED))

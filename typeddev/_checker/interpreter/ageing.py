@@ -1,0 +1,114 @@
+"""Make a fresh object stand for one at any later time."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from typeddev._checker.contracts import promises
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import CPU, ConcreteDevice, DeviceVariable, unknown
+from typeddev._checker.domain.values import (
+    NUMBER,
+    UNKNOWN,
+    Const,
+    DeviceValue,
+    Dict,
+    Instance,
+    Number,
+    Parameter,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    constant,
+    module_device,
+    unwrap,
+)
+from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import effects, module_tree, untyped
+
+
+def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ()) -> dict[str, list[tuple[str, Value]]]:
+    """Forget what later calls may change. `initialisers` are methods that have run already, as the constructor has.
+
+    An attribute that one method alone assigns still has its first value when that method is first called: the result
+    has those, by method.
+    """
+    cls = instance.cls
+    assert cls
+    initial: dict[str, list[tuple[str, Value]]] = {}
+    for name, value in list(instance.attrs.items()):
+        held = value if isinstance(value, Parameter) else unwrap(value)
+        if not (isinstance(name, str) and name.isidentifier()) or isinstance(held, Parameter):
+            continue
+        if isinstance(held, Untyped):
+            held.owner = instance
+            if held.name.endswith(")"):
+                held.name = f"self.{name}"
+        is_left_behind = isinstance(held, Tensor) and instance.is_module and isinstance(held.device, ConcreteDevice)
+        is_known = is_left_behind or (getattr(held, "is_module", False) and value is held)
+        if cls.is_annotated and not is_known and (declared := promises.field(run, instance, name)):
+            run.heap.write(instance.attrs, name, declared)  # every store is held to it
+            continue
+        if isinstance(held, Instance) and held.is_module:
+            if not instance.is_module and _may_be_moved(cls, name):
+                effects.escape(run, held)
+            continue
+        if module_tree.is_buffer(instance, name) and isinstance(held, Tensor):
+            continue
+        changers = _changers(cls, name, held).difference(initialisers)
+        if _names_cpu(held) and not initialisers:  # a setting, which users may change together with the tensors
+            setting = DeviceValue(unknown("is on a device that is a setting"))
+            run.heap.write(instance.attrs, name, _vague(run, instance, name) if changers else setting)
+        elif changers or isinstance(held, Const) or held is UNKNOWN:
+            is_number = isinstance(held, Const) and isinstance(held.value, (int, float)) and not changers
+            run.heap.write(instance.attrs, name, NUMBER if is_number else _vague(run, instance, name))
+            if len(changers) == 1 and isinstance(held, Tensor):
+                initial.setdefault(changers.pop(), []).append((name, value))
+    return initial
+
+
+def generalise_parts(run: Run, module: Instance, skip: Instance | None = None) -> None:
+    """In annotated code, a module on a declared device is as old as any, and so are its submodules."""
+    if isinstance(module_device(module), DeviceVariable):
+        for part in module_tree.descendants(module):
+            if part.cls and part is not skip:
+                generalise(run, part)
+
+
+def _vague(run: Run, instance: Instance, name: str) -> Value:
+    assert instance.cls
+    declared = promises.field(run, instance, name, plain_too=True) if instance.cls.is_annotated else None
+    value = declared or Untyped(f"self.{name}")
+    if isinstance(value, Untyped):
+        value.owner = instance
+        untyped.note_keyword(value, name)
+    return value
+
+
+def _may_be_moved(cls: Class, name: str) -> bool:
+    """Whether a module that a plain object holds is put to any use but being called and trained."""
+    if any(name in method.handed_on for method in cls.later_methods(name)):
+        return True
+    if any({"getattr", "vars"} & each.called for word in ("getattr", "vars") for each in cls.later_methods(word)):
+        return True
+    return bool(cls.storers("*")) or name in cls.scope.file.foreign_uses()
+
+
+def _names_cpu(value: Value) -> bool:
+    return (isinstance(value, DeviceValue) and value.device is CPU) or constant(value) == "cpu"
+
+
+def _changers(cls: Class, name: str, value: Value) -> set[str]:
+    """The methods that may change an attribute after construction; "?" for code outside the class."""
+    if isinstance(value, Number):
+        return {"?"} if cls.later_storers(name) else set()
+    changers = {method for method in cls.storers(name) if not cls.only_initialises(method)}
+    is_altered = isinstance(value, (Seq, Dict, Instance)) and any(
+        name in each.grown for each in cls.later_methods(name)
+    )
+    if isinstance(value, Seq) and value.kind == "list" and any(isinstance(m, Tensor) for m in value.items.members):
+        is_altered = is_altered or name in cls.outline.shared
+    if is_altered or name in cls.scope.file.foreign_stores:
+        changers.add("?")
+    return changers

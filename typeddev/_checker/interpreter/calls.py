@@ -1,0 +1,228 @@
+"""A call, sent on to whatever knows its callee."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from functools import cache, partial
+
+from typeddev._checker.contracts import signatures, stores
+from typeddev._checker.contracts.promises import Promise
+from typeddev._checker.domain import devices, joins, qualnames
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import UnknownDevice, unknown
+from typeddev._checker.domain.values import (
+    ARRAY,
+    DEVICE_TEST,
+    DTYPE,
+    NUMBER,
+    OTHER,
+    TEXT,
+    UNKNOWN,
+    Args,
+    Array,
+    Bound,
+    Choice,
+    Const,
+    DeviceValue,
+    Dict,
+    Function,
+    Instance,
+    Maybe,
+    Method,
+    Parameter,
+    Partial,
+    Ref,
+    Seq,
+    Shape,
+    Tensor,
+    Untyped,
+    Value,
+    as_tensor,
+    constant,
+    unwrap,
+)
+from typeddev._checker.engine.registry import FunctionModel, Handlers
+from typeddev._checker.engine.run import Run
+from typeddev._checker.interpreter import attributes, branches, functions, instances, iteration
+from typeddev._checker.objects import containers, effects
+from typeddev._checker.pytorch import (
+    dtypes,
+    moves,
+    nn_layers,
+    nn_module,
+    operations,
+    placement,
+    tensors,
+    untyped_values,
+)
+from typeddev._rules import table
+
+HANDLERS = Handlers()
+_MAY_RETURN_SELF = frozenset({"to", "cpu", "cuda", "float", "type", "type_as", "contiguous"})
+_ARRAY_TO_ARRAY = frozenset({"reshape", "copy", "transpose", "flatten", "ravel", "clip", "repeat", "cumsum"})
+
+
+@HANDLERS.of(ast.Call)
+def _call(run: Run, node: ast.Call) -> Value:
+    func = node.func
+    if not isinstance(func, ast.Attribute):
+        return call(run, run.eval(func), _arguments(run, node))
+    owner = run.eval(func.value)
+    held = unwrap(owner)
+    if isinstance(held, Tensor):
+        result = tensors.call_method(run, held, func.attr, _arguments(run, node))
+        if isinstance(owner, Parameter) and isinstance(result, Tensor) and result.device is held.device:
+            return owner if func.attr in _MAY_RETURN_SELF or func.attr.endswith("_") else result
+        return result
+    if isinstance(held, Untyped) and func.attr not in held.parts:
+        return untyped_values.call_method(run, held, func.attr, _arguments(run, node))
+    if held is UNKNOWN and func.attr in ("to", "cuda", "cpu", "type_as"):
+        moved = moves.destination(run, unknown(), func.attr, _arguments(run, node))
+        is_known = moved is not None and not isinstance(moved.device, UnknownDevice)
+        return Untyped("moved", moved.device, moved.origin) if moved and is_known else UNKNOWN
+    if held is UNKNOWN and run.frame.needs_proof:
+        return untyped_values.call_method(run, Untyped(func.attr), func.attr, _arguments(run, node))
+    if held is UNKNOWN:
+        effects.unknown_call(run, _arguments(run, node), func.attr)
+        return ARRAY if func.attr == "numpy" else NUMBER if func.attr in ("item", "size", "dim") else UNKNOWN
+    return call(run, attributes.load(run, owner, func.attr, func), _arguments(run, node))
+
+
+def _arguments(run: Run, node: ast.Call) -> Args:
+    args = Args(node, [])
+    for argument in node.args:
+        if isinstance(argument, ast.Starred):
+            items = iteration.iterate(run, run.eval(argument.value), argument)
+            if items.exact and args.more is None:
+                args.values += items.members
+            else:
+                args.more = (*(args.more or ()), *items.members)
+        elif args.more is None:
+            args.values.append(run.eval(argument))
+        else:
+            args.more = (*args.more, run.eval(argument))
+    for keyword in node.keywords:
+        value = run.eval(keyword.value)
+        if keyword.arg:
+            args.keywords[keyword.arg] = value
+        elif isinstance(mapping := unwrap(value), Dict):
+            args.keywords.update((str(key), member) for key, member in mapping.entries.known.items())
+            args.more_keywords = args.more_keywords or bool(mapping.entries.rest)
+        else:
+            args.more_keywords = True
+    return args
+
+
+def call(run: Run, callee: Value, args: Args) -> Value:
+    if isinstance(callee, Maybe):
+        callee = callee.value
+    if isinstance(callee, Ref):
+        model = run.models.of_functions.get(callee.name) or _torch_model(callee.name) or run.models.find(callee.name)
+        return (model or effects.library_call)(run, callee.name, args)
+    if isinstance(callee, Instance):
+        if callee.is_module:
+            return nn_module.call(run, callee, args)
+        if callee.cls and callee.cls.find("__call__"):
+            return call(run, attributes.load(run, callee, "__call__", args.node), args)
+    elif isinstance(callee, Function):
+        return functions.call(run, callee, args)
+    elif isinstance(callee, Bound):
+        return functions.call(run, callee.function, args, callee.receiver)
+    elif isinstance(callee, Untyped):
+        return effects.call_untyped(run, callee, args)
+    elif isinstance(callee, Class):
+        return instances.construct(run, callee, args)
+    elif isinstance(callee, Method):
+        return _method(run, callee.receiver, callee.name, args)
+    elif isinstance(callee, Promise):
+        return signatures.call_promise(run, callee, args)
+    elif isinstance(callee, Choice):
+        return _call_each(run, callee.options, args)
+    elif isinstance(callee, Partial):
+        given = callee.args
+        keywords, is_open = {**given.keywords, **args.keywords}, given.more_keywords or args.more_keywords
+        if given.more is None:
+            return call(
+                run, callee.function, Args(args.node, [*given.values, *args.values], keywords, args.more, is_open)
+            )
+    return effects.unknown_call(run, args, "function")
+
+
+def _call_each(run: Run, options: Sequence[Value], args: Args) -> Value:
+    results: list[Value] = []
+
+    def follow(option: Value) -> bool:
+        results.append(call(run, option, args))
+        return True
+
+    branches.alternatives(run, run.heap.mark(), [partial(follow, option) for option in options], [])
+    return joins.join_all(results)
+
+
+def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
+    if isinstance(receiver, Seq):
+        return containers.sequence_method(run, receiver, name, stores.check_method(run, receiver, name, args))
+    if isinstance(receiver, Dict):
+        return containers.mapping_method(run, receiver, name, stores.check_method(run, receiver, name, args))
+    if isinstance(receiver, Tensor):
+        return tensors.call_method(run, receiver, name, args)
+    if isinstance(receiver, Instance):
+        if receiver.is_module:
+            key, value = constant(args.get(0, "name")), args.get(1, "tensor")
+            if name in nn_module.REGISTERING and isinstance(key, str) and value:
+                stores.check_field(run, receiver, key, value, args.node, is_registered=True)
+            return nn_module.call_method(run, receiver, name, args)
+        if name == "_replace" and receiver.cls and receiver.cls.is_record:
+            return stores.replaced(run, receiver, args)
+        if receiver.cls is None and receiver.kind in run.models.of_methods:
+            return run.models.of_methods[receiver.kind](run, receiver, name, args)
+        if receiver.cls and receiver.cls.has_unknown_base and name != "__init__":
+            effects.escape(run, receiver)
+    elif isinstance(receiver, Class):
+        forward = receiver.method("forward")
+        if forward and receiver.derives_from("Function"):
+            context = [] if receiver.find("setup_context") else [Untyped("ctx")]
+            return functions.call(run, forward, args.having([*context, *args.values]))
+    elif isinstance(receiver, Const):
+        named = placement.gpu_name(run, receiver, args.values[0]) if name == "format" and args.values else None
+        return named or (Seq((TEXT,), False) if "split" in name else NUMBER if name.endswith("with") else TEXT)
+    elif isinstance(receiver, DeviceValue):
+        kind = constant(args.get(0))
+        if name == "startswith" and isinstance(kind, str) and devices.parse(kind) and ":" not in kind:
+            return placement.is_of_kind(run, receiver.device, [kind])
+        return DEVICE_TEST if name in ("startswith", "endswith") else UNKNOWN
+    elif isinstance(receiver, Shape) or (
+        isinstance(receiver, Array) and name in ("sum", "mean", "std", "min", "max", "item") and not args.all()
+    ):
+        return NUMBER
+    elif isinstance(receiver, Array):
+        if name == "astype":
+            return Array(dtypes.of_argument(args.get(0, "dtype")) or DTYPE)
+        return receiver if name in _ARRAY_TO_ARRAY else Seq((OTHER,), False) if name == "tolist" else UNKNOWN
+    return effects.unknown_call(run, args, name)
+
+
+@cache
+def _torch_model(name: str) -> FunctionModel | None:
+    if qualnames.layer_name(name):
+        return nn_layers.construct
+    if name.startswith("torch.Tensor."):
+        return _unbound_tensor_method
+    if name.startswith("torch.nn.") and qualnames.layer_name(name.rpartition(".")[0]):
+        return _unbound_module_method
+    if name.startswith("torch.") and table.operation(name):
+        return operations.apply
+    return None
+
+
+def _unbound_tensor_method(run: Run, name: str, args: Args) -> Value:
+    tensor = as_tensor(args.get(0) or UNKNOWN) or Tensor(unknown())
+    return tensors.call_method(run, tensor, name.rpartition(".")[2], args.having(args.values[1:]))
+
+
+def _unbound_module_method(run: Run, name: str, args: Args) -> Value:
+    receiver = unwrap(args.get(0) or UNKNOWN)
+    if isinstance(receiver, Instance) and receiver.is_module:
+        return nn_module.call_method(run, receiver, name.rpartition(".")[2], args.having(args.values[1:]))
+    return effects.unknown_call(run, args, name)

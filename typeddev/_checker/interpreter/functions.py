@@ -1,0 +1,191 @@
+"""Calls of functions in the checked code: hold them to their annotations, and follow the body if that is worth it."""
+
+from __future__ import annotations
+
+from typeddev import _codes
+from typeddev._checker.contracts import signatures
+from typeddev._checker.domain import conditions, joins
+from typeddev._checker.domain.annotations import ANY
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.joins import Outcome
+from typeddev._checker.domain.values import (
+    NONE,
+    UNKNOWN,
+    Args,
+    Const,
+    Dict,
+    DType,
+    Function,
+    Instance,
+    Number,
+    Ref,
+    Scope,
+    Seq,
+    Untyped,
+    Value,
+    module_device,
+)
+from typeddev._checker.engine import require
+from typeddev._checker.engine.obligations import CallSite, Remark
+from typeddev._checker.engine.require import FAILED
+from typeddev._checker.engine.run import Exit, Frame, Run
+from typeddev._checker.interpreter import inlining, summaries
+from typeddev._checker.objects import effects, untyped
+from typeddev._checker.report import Note
+from typeddev._checker.source.outlines import FunctionOutline
+from typeddev._checker.symbols.function_info import FunctionInfo, Wrapping
+
+
+def call(run: Run, function: Function, args: Args, receiver: Value | None = None, follow: bool = True) -> Value:
+    info = run.symbols.info(function)
+    given = bind(function, info, args, receiver)
+    if function.scope.file is run.check.file:
+        run.check.callers.setdefault(function.node, []).append((run.frame.function, dict(given)))
+    if info.wrapping is Wrapping.HIDES or (info.wrapping is Wrapping.OBSCURES and info.has_contract):
+        require.followed(run, args.node, f'"{function.name}", whose decorator may change its signature,')
+        return _skip(run, function, info, args, receiver)
+    promised = None
+    if info.has_contract:
+        bindings = signatures.check_call(run, function, info, given, args, receiver)
+        if bindings is None:
+            return FAILED
+        promised = signatures.result(run, function, info, bindings, args.node)
+        _check_result_is_kept(run, function, info, args, promised)
+    result = None
+    if follow and not (function.scope.file.is_installed or info.outline.is_stub):
+        if receiver is None or isinstance(receiver, Class):
+            result = summaries.call(run, function, info, given, args, enter)
+        if result is None and inlining.is_worth_it(run, function, info, args, receiver):
+            result = enter(run, function, info, given, args, receiver)
+    if result is None:
+        if not info.has_contract and _may_see_tensors(args, receiver):
+            require.followed(run, args.node, f'"{function.name}"')
+        result = _skip(run, function, info, args, receiver)
+    return promised or (result if info.wrapping is Wrapping.KEEPS else _presumed(run, function, info, args, receiver))
+
+
+def _may_see_tensors(args: Args, receiver: Value | None) -> bool:
+    return receiver is not None or not all(isinstance(value, (Const, Number, Ref, DType)) for value in args.all())
+
+
+def _check_result_is_kept(run: Run, function: Function, info: FunctionInfo, args: Args, promised: Value | None) -> None:
+    """A record's own `to()` that only returns a copy moves nothing, as a tensor's."""
+    is_move = function.name in ("to", "cuda", "cpu") and args.node is run.dropped
+    if is_move and isinstance(promised, Instance) and not promised.is_module and info.outline.only_returns:
+        message = f'The result of ".{function.name}()" is dropped, so the object stays where it is'
+        require.remark(run, args.node, message, Remark(_codes.UNUSED_MOVE, (Note("It returns a copy; keep that"),)))
+
+
+def bind(function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> dict[str, Value]:
+    """The arguments that were given, by parameter."""
+    values = [receiver, *args.values] if receiver else args.values
+    given = {parameter.arg: value for parameter, value in zip(info.outline.positional, values, strict=False)}
+    arguments = function.node.args
+    if arguments.vararg:
+        rest = tuple(values[len(info.outline.positional) :])
+        given[arguments.vararg.arg] = Seq((*rest, *(args.more or ())), args.more is None, "tuple")
+    surplus: dict[object, Value] = {}
+    if args.keywords:
+        for name, value in args.keywords.items():
+            if name in info.outline.names:
+                given[name] = value
+            else:
+                surplus[name] = value
+    if arguments.kwarg:
+        given[arguments.kwarg.arg] = Dict(surplus, (UNKNOWN,) if args.more_keywords else ())
+    return given
+
+
+def enter(
+    run: Run, function: Function, info: FunctionInfo, given: dict[str, Value], args: Args, receiver: Value | None
+) -> Value:
+    """Follow the body in a new frame."""
+    caller, outline = run.frame, info.outline
+    scope = Scope(function.scope.file, function.scope)
+    run.frame = frame = Frame(scope, function, run.heap.mark(), caller)
+    frame.calls = (*caller.calls, CallSite(caller.scope.file, args.node, function.name))
+    frame.needs_proof = caller.needs_proof and not info.has_contract
+    frame.receiver = receiver or (
+        given.get(outline.positional[0].arg) if function.owner and outline.positional else None
+    )
+    run.fuel -= 1
+    try:
+        for parameter in outline.named:
+            name = parameter.arg
+            if name not in given:
+                is_open = args.more_keywords or args.more is not None
+                default = outline.defaults.get(name)
+                given[name] = _from_starred(name, args) if is_open or default is None else run.eval(default)
+            elif name in info.annotations:
+                given[name] = signatures.refine(given[name], info.annotations[name])
+            if isinstance(value := given[name], Untyped):
+                untyped.note_keyword(value, name)
+        scope.names.update(given)
+        body = function.node.body
+        result = leave(run, run.block(body)) if isinstance(body, list) else run.eval(body)
+    finally:
+        run.frame = caller
+    if frame.yields or outline.is_generator:
+        return Seq(joins.union(frame.yields) or (UNKNOWN,), False, "")
+    return result
+
+
+def _from_starred(name: str, args: Args) -> Value:
+    value = Untyped(name)
+    untyped.follow(value, Args(args.node, list(args.more or ())))
+    return value
+
+
+def leave(run: Run, falls_off: bool) -> Value:
+    """Join the ways out of the present function, and give its result."""
+    frame, heap = run.frame, run.heap
+    exits = frame.exits
+    if falls_off:
+        if not exits:
+            return NONE
+        exits.append(Exit(heap.changes(frame.mark, but=frame.scope.names), frame.condition, NONE))
+    variables = dict(frame.scope.names)  # a closure may still need them
+    heap.undo(frame.mark)
+    for name, value in variables.items():
+        if frame.scope.names.get(name) is not value:
+            heap.write(frame.scope.names, name, value)
+    if not exits:
+        return UNKNOWN
+    base = frame.parent.condition if frame.parent else None
+    met = [conditions.since(each.condition, base) if len(exits) > 1 else () for each in exits]
+    joins.merge(heap, frame.mark, [Outcome(each.changes, path) for each, path in zip(exits, met, strict=True)])
+    return joins.join_paths([(each.value, path) for each, path in zip(exits, met, strict=True)])
+
+
+def _skip(run: Run, function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> Value:
+    """The body is not followed, so whatever it may have changed is unknown."""
+    if not (info.wrapping is Wrapping.KEEPS and info.outline.is_stub):
+        for value in args.all():
+            effects.escape(run, value)
+        if isinstance(receiver, Instance):
+            effects.after_unseen_method(run, receiver, function, info.outline)
+        if info.outline.outer_names or (run.is_program and info.outline.changes_arguments):
+            _escape_outer_variables(run, function, info.outline)
+    if isinstance(receiver, Instance) and receiver.is_module and function.name == "forward":
+        effects.passed_together(run, args, "The module")
+    return _presumed(run, function, info, args, receiver)
+
+
+def _escape_outer_variables(run: Run, function: Function, outline: FunctionOutline) -> None:
+    scope: Scope | None = function.scope
+    while scope:
+        for name in sorted(outline.variables & scope.names.keys()):
+            effects.escape(run, scope.names[name])
+            if name in outline.outer_names:
+                run.heap.write(scope.names, name, UNKNOWN)
+        scope = scope.parent
+
+
+def _presumed(run: Run, function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> Value:
+    annotation = info.annotations.get("return", ANY) if info.wrapping is Wrapping.KEEPS else ANY
+    result = untyped.fresh(run, args.node, f"{function.name}()", f'result of "{function.name}"')
+    if isinstance(receiver, Instance) and receiver.is_module and function.name == "forward":
+        untyped.follow(result, args, module_device(receiver), by_module=True)
+    elif not info.outline.may_leave_device:
+        untyped.follow(result, args)
+    return signatures.refine(result, annotation)

@@ -1,0 +1,94 @@
+"""The values of global variables and class attributes, as any function may find them at any time."""
+
+from __future__ import annotations
+
+import ast
+
+from typeddev._checker.contracts import promises
+from typeddev._checker.domain import devices
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import CPU, InferredDevice
+from typeddev._checker.domain.values import (
+    UNKNOWN,
+    Const,
+    DeviceValue,
+    Dict,
+    Function,
+    GlobalVariable,
+    Instance,
+    Number,
+    Partial,
+    Ref,
+    Scope,
+    Seq,
+    Untyped,
+    Value,
+    unwrap,
+)
+from typeddev._checker.engine.run import Run
+from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.symbols import names
+
+_COLLECTIONS = (ast.Dict, ast.List, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
+
+
+def evaluate(run: Run, node: ast.expr, scope: Scope) -> Value:
+    """An expression outside the flow being followed."""
+    return _aside(run, scope).eval(node)
+
+
+def _aside(run: Run, scope: Scope) -> Run:
+    aside = Run(run.check, scope)
+    aside.muted = 1
+    if scope.file.sets_default_device:
+        aside.forget_default_device()
+    return aside
+
+
+def of(run: Run, value: Value) -> Value:
+    """What a resolved name stands for in this check."""
+    if not isinstance(value, GlobalVariable):
+        return value
+    constants = run.check.constants
+    if value not in constants:
+        constants[value] = UNKNOWN  # for a definition that leads back to itself
+        constants[value] = _of_variable(run, value.file, value.name)
+    return constants[value]
+
+
+def _of_variable(run: Run, file: ParsedFile, name: str) -> Value:
+    scope, bindings = run.symbols.names.scope(file), run.symbols.names.bindings(file, name)
+    first = bindings[0]
+    if isinstance(first, ast.AnnAssign) and len(bindings) == 1:
+        annotation = run.symbols.annotation(first.annotation, scope)
+        if annotation.is_contract:
+            return promises.assume(_aside(run, scope), annotation, name, first, {})
+    node = names.assigned_once(name, bindings)
+    if node is None or (isinstance(node, _COLLECTIONS) and not _is_table(node)):
+        return Untyped(name)
+    return stable(name, evaluate(run, node, scope))
+
+
+def _is_table(node: ast.expr) -> bool:
+    members = node.values if isinstance(node, ast.Dict) else getattr(node, "elts", ())
+    return bool(members) and all(isinstance(member, (ast.Name, ast.Attribute, ast.Lambda)) for member in members)
+
+
+def stable(name: str, value: Value) -> Value:
+    """What can be relied on, at any later time, of something that is assigned once."""
+    held = unwrap(value)
+    if isinstance(held, (Seq, Dict)) and getattr(held, "kind", "") != "tuple":
+        members = held.items.members if isinstance(held, Seq) else list(held.entries.known.values())
+        is_table = members and all(isinstance(member, (Function, Class, Ref, Partial)) for member in members)
+        return value if is_table else Untyped(name)
+    if isinstance(held, Instance):
+        return Untyped(name)
+    device = held.device if isinstance(held, DeviceValue) else None
+    if isinstance(held, Const):
+        if isinstance(held.value, bool):
+            return Number()  # a switch: both of its branches deserve checking
+        if not isinstance(held.value, (str, int, float)):
+            return Untyped(name)
+        device = devices.parse(str(held.value))
+    # A name for the CPU is a setting: the whole program runs where it says.
+    return DeviceValue(InferredDevice(f'"{name}"')) if device is CPU else value

@@ -1,0 +1,250 @@
+"""Loops and comprehensions. A short known sequence is unrolled; any other loop runs to a fixed point."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+
+from typeddev._checker.domain import conditions, devices, joins, lattice
+from typeddev._checker.domain.conditions import Condition
+from typeddev._checker.domain.devices import InferredDevice, UnknownDevice
+from typeddev._checker.domain.heap import Changes, Mark
+from typeddev._checker.domain.joins import Outcome
+from typeddev._checker.domain.values import (
+    NONE,
+    UNKNOWN,
+    Const,
+    DeviceValue,
+    Dict,
+    Entries,
+    Instance,
+    Items,
+    Listed,
+    Number,
+    Parameter,
+    Scope,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    unwrap,
+)
+from typeddev._checker.engine import require
+from typeddev._checker.engine.registry import Handlers
+from typeddev._checker.engine.run import Exit, Loop, Run
+from typeddev._checker.interpreter import assignment, branches, iteration
+from typeddev._checker.objects import module_tree
+
+HANDLERS = Handlers()
+MAX_UNROLLED = 8
+MAX_ROUNDS = 8
+
+
+@HANDLERS.of(ast.For, ast.AsyncFor)
+def _for(run: Run, node: ast.For) -> bool:
+    items = _turns(run, iteration.iterate(run, run.eval(node.iter), node.iter))
+
+    def enter(member: Value) -> None:
+        assignment.assign(run, node.target, member)
+
+    counters = _start_counting(items)
+    is_reached = _repeat(run, node, items, enter, can_end=True)
+    for counter in counters:
+        counter.varies_by_iteration = False
+    return is_reached
+
+
+@HANDLERS.of(ast.While)
+def _while(run: Run, node: ast.While) -> bool:
+    def enter(member: Value) -> None:
+        branches.enter(run, node.test, run.eval(node.test))
+
+    is_endless = isinstance(node.test, ast.Constant) and bool(node.test.value)
+    return _repeat(run, node, Items((NONE,), False), enter, can_end=not is_endless)
+
+
+@HANDLERS.of(ast.Break, ast.Continue)
+def _jump(run: Run, node: ast.Break | ast.Continue) -> bool:
+    if loop := run.frame.loop:
+        exits, mark = (loop.breaks, loop.start) if isinstance(node, ast.Break) else (loop.continues, loop.turn)
+        exits.append(Exit(run.heap.changes(mark), run.frame.condition, NONE))
+    return False
+
+
+def _turns(run: Run, items: Items) -> Items:
+    members = items.members
+    if len(members) > 1 and (run.fuel <= 0 or len(members) > MAX_UNROLLED):
+        members = joins.union(members)
+        return Items(members if run.fuel > 0 else (joins.join_all(members),), False)
+    return items if members or items.exact else Items((Untyped("item"),), False)
+
+
+def _start_counting(items: Items) -> list[InferredDevice]:
+    flat = [part for m in items.members for part in (m.items.members if isinstance(m, Seq) else (m,))]
+    counters = [part.gpu for part in flat if isinstance(part, Number) and part.gpu]
+    for counter in counters:
+        counter.varies_by_iteration = True
+    return counters
+
+
+def _repeat(run: Run, node: ast.For | ast.While, items: Items, enter: Callable[[Value], None], can_end: bool) -> bool:
+    frame, heap = run.frame, run.heap
+    outer_loop, outer, start = frame.loop, frame.condition, heap.mark()
+    breaks: list[Exit] = []
+
+    def turn(member: Value) -> bool:
+        frame.loop = loop = Loop(start, heap.mark(), breaks, [])
+        enter(member)
+        if run.block(node.body):
+            if not loop.continues:
+                frame.condition = outer
+                return True
+            loop.continues.append(Exit(heap.changes(loop.turn), frame.condition, NONE))
+        return _leave(run, loop.turn, loop.continues, outer)
+
+    is_running = True
+    if items.exact:
+        for position, member in enumerate(items.members):
+            run.fuel -= len(node.body) * bool(position)
+            is_running = is_running and turn(member)
+    else:
+        _to_fixed_point(run, node, items.members, turn)
+    frame.loop = outer_loop
+    if is_running and can_end and run.block(node.orelse):
+        if not breaks:
+            return True
+        breaks.append(Exit(heap.changes(start), frame.condition, NONE))
+    return _leave(run, start, breaks, outer)
+
+
+def _to_fixed_point(
+    run: Run, node: ast.For | ast.While, members: Sequence[Value], turn: Callable[[Value], bool]
+) -> None:
+    """Leave the state that any number of turns may give, none included."""
+    heap = run.heap
+    for _ in range(MAX_ROUNDS):
+        start, decisions = heap.mark(), run.decisions
+        for member in members:
+            mark = heap.mark()
+            is_reached, changes = turn(member), heap.take(mark)
+            if is_reached:
+                joins.merge(heap, mark, [Outcome(_of_members(member, changes)), Outcome(changes)], is_loop=True)
+        is_exact, used_constants = run.frame.needs_proof, run.decisions > decisions
+        if all(
+            _outline(old, is_exact, used_constants) == _outline(cell[key], is_exact, used_constants)
+            for cell, key, old in heap.first_writes(start)
+        ):
+            return
+        run.fuel -= len(node.body) * len(members)
+        if run.fuel <= 0:
+            break
+    require.followed(run, node.iter if isinstance(node, ast.For) else node.test, "A loop whose devices keep changing")
+
+
+def _of_members(member: Value, changes: Changes) -> Changes:
+    """What a turn does to the module that it is given holds without a turn too, since there is no such module then."""
+    parts = member.items.members if isinstance(member, Seq) else (member,)
+    modules = [
+        each.module if isinstance(each, Listed) else each for each in parts if isinstance(each, (Instance, Listed))
+    ]
+    if not modules:
+        return {}
+    reached = [each for module in modules for each in module_tree.descendants(module)]
+    cells = {id(each.attrs) for each in reached}
+    cells |= {
+        id(held.cell) for each in reached for _, held in module_tree.registered(each) if isinstance(held, Parameter)
+    }
+    return {place: change for place, change in changes.items() if place[0] in cells}
+
+
+def _outline(value: object, is_exact: bool, used_constants: bool, depth: int = 0) -> frozenset[object]:
+    """What another turn could make something of. Short of a proof, that is the devices that the code has placed."""
+    held = unwrap(value) if isinstance(value, Value) else value
+    held = held.items if isinstance(held, Seq) else held.entries if isinstance(held, Dict) else held
+    found: set[object] = {type(value), getattr(held, "exact", None)} if is_exact else set()
+    if isinstance(held, (Tensor, DeviceValue, Untyped)):
+        for device in lattice.members(held.device):
+            if lattice.is_exact(device):
+                found.add(device if getattr(device, "name", "") else devices.options(device))
+            elif is_exact or lattice.is_placed(held.device):
+                found.add(UnknownDevice)
+        if is_exact:
+            found |= {type(held.device), isinstance(held, Tensor) and held.rank.is_scalar}
+    elif isinstance(held, (Items, Entries)) and depth < 3:
+        members = held.members if isinstance(held, Items) else (*held.known.values(), *held.rest)
+        for position, member in enumerate(members):
+            inner = _outline(member, is_exact, False, depth + 1)
+            found |= {(position, each) for each in inner} if getattr(held, "exact", True) and is_exact else inner
+    elif isinstance(value, Const) and used_constants:
+        found.add(value)
+    return frozenset(found)
+
+
+def _leave(run: Run, mark: Mark, exits: Sequence[Exit], base: Condition | None) -> bool:
+    run.heap.undo(mark)
+    run.frame.condition = base
+    if exits:
+        joins.merge(run.heap, mark, [Outcome(each.changes, conditions.since(each.condition, base)) for each in exits])
+    return bool(exits)
+
+
+def _comprehend(run: Run, clauses: list[ast.comprehension], emit: Callable[[], None]) -> bool:
+    """Call `emit` for each turn. True if those are exactly the turns that happen."""
+    frame = run.frame
+    outer_scope, outer = frame.scope, frame.condition
+    frame.scope = Scope(outer_scope.file, outer_scope, is_inner=True)
+    is_exact = True
+
+    def level(position: int) -> None:
+        nonlocal is_exact
+        if position == len(clauses):
+            emit()
+            return
+        clause = clauses[position]
+        items = _turns(run, iteration.iterate(run, run.eval(clause.iter), clause.iter))
+        is_exact = is_exact and items.exact
+        run.fuel -= max(len(items.members) - 1, 0)
+        counters = _start_counting(items)
+        for member in items.members:
+            assignment.assign(run, clause.target, member)
+            for test in clause.ifs:
+                value = run.eval(test)
+                decided = branches.truth(value)
+                if decided is False:
+                    break
+                if decided is None:
+                    is_exact = False
+                    branches.enter(run, test, value)
+            else:
+                level(position + 1)
+            frame.condition = outer
+        for counter in counters:
+            counter.varies_by_iteration = False
+
+    try:
+        level(0)
+    finally:
+        frame.scope = outer_scope
+    return is_exact
+
+
+@HANDLERS.of(ast.ListComp, ast.SetComp, ast.GeneratorExp)
+def _sequence(run: Run, node: ast.ListComp) -> Value:
+    members: list[Value] = []
+    is_exact = _comprehend(run, node.generators, lambda: members.append(run.eval(node.elt)))
+    kind = "list" if isinstance(node, ast.ListComp) else ""
+    if is_exact and not isinstance(node, ast.SetComp):
+        return Seq(tuple(members), True, kind)
+    is_filtered = any(clause.ifs for clause in node.generators)  # so perhaps only some of the members are there
+    return Seq((joins.join_all(members),) if is_filtered and members else joins.union(members), False, kind)
+
+
+@HANDLERS.of(ast.DictComp)
+def _mapping(run: Run, node: ast.DictComp) -> Value:
+    pairs: list[tuple[Value, Value]] = []
+    is_exact = _comprehend(run, node.generators, lambda: pairs.append((run.eval(node.key), run.eval(node.value))))
+    known = {key.value: value for key, value in pairs if isinstance(key, Const)}
+    rest = [value for key, value in pairs if not isinstance(key, Const)]
+    if is_exact or not known:
+        return Dict(known, joins.union(rest) or (() if is_exact else (UNKNOWN,)))
+    return Dict({}, (joins.join_all([value for _, value in pairs]),))

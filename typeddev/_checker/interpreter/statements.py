@@ -1,0 +1,195 @@
+"""Statements that do not branch."""
+
+from __future__ import annotations
+
+import ast
+
+from typeddev._checker.contracts import signatures, stores
+from typeddev._checker.domain.devices import unknown
+from typeddev._checker.domain.values import (
+    NONE,
+    UNKNOWN,
+    DeviceTest,
+    DeviceValue,
+    Function,
+    Instance,
+    Ref,
+    Scope,
+    Tensor,
+    Untyped,
+    unwrap,
+)
+from typeddev._checker.engine.registry import Handlers
+from typeddev._checker.engine.run import Exit, Run
+from typeddev._checker.interpreter import assignment, branches, global_values, narrowing, operators, subscripts
+from typeddev._checker.pytorch import indexing
+from typeddev._checker.source import syntax
+from typeddev._checker.source.syntax import Imported
+
+HANDLERS = Handlers()
+_EXPECTS_ERROR = frozenset({"raises", "assertRaises", "assertRaisesRegex", "assertRaisesRegexp", "suppress"})
+
+
+@HANDLERS.of(ast.Expr)
+def _expression(run: Run, node: ast.Expr) -> bool:
+    value = node.value
+    if not isinstance(value, ast.Constant):
+        run.dropped = value
+        run.eval(value)
+    return True
+
+
+@HANDLERS.of(ast.Assign)
+def _assign(run: Run, node: ast.Assign) -> bool:
+    if (
+        type(node.value) is ast.Tuple
+        and len(node.targets) == 1
+        and assignment.assign_spread(run, node.targets[0], node.value)
+    ):
+        return True
+    value = run.eval(node.value)
+    for target in node.targets:
+        assignment.assign(run, target, value, node if len(node.targets) == 1 else None)
+    return True
+
+
+@HANDLERS.of(ast.AnnAssign)
+def _annotated(run: Run, node: ast.AnnAssign) -> bool:
+    if node.value:
+        assignment.assign(run, node.target, stores.declare(run, node, run.eval(node.value)), node)
+    else:
+        run.symbols.annotation(node.annotation, run.frame.scope)  # which reports an invalid one
+    return True
+
+
+@HANDLERS.of(ast.AugAssign)
+def _augmented(run: Run, node: ast.AugAssign) -> bool:
+    target = node.target
+    if isinstance(target, ast.Subscript):
+        container, index = run.eval(target.value), run.eval(target.slice)
+        before = subscripts.load(run, target, container, index)
+        after = operators.binary(run, node, node.op, before, run.eval(node.value), in_place=True)
+        if not isinstance(unwrap(container), Tensor):
+            subscripts.store_in_container(run, unwrap(container), index, after)
+        elif isinstance(after, Tensor) and isinstance(tensor := unwrap(container), Tensor):
+            indexing.write(run, target, tensor, index, after)
+        return True
+    before = run.eval(target)
+    after = operators.binary(run, node, node.op, before, run.eval(node.value), in_place=True)
+    if after is not before and after is not unwrap(before):
+        assignment.assign(run, target, after)
+    return True
+
+
+@HANDLERS.of(ast.Return)
+def _return(run: Run, node: ast.Return) -> bool:
+    frame = run.frame
+    value = run.eval(node.value) if node.value else NONE
+    if not frame.depth and node.value:
+        signatures.check_result(run, node, value)
+    keeps_state = frame.depth or (frame.function and frame.function.name == "__init__")
+    changes = run.heap.changes(frame.mark, but=frame.scope.names) if keeps_state else {}
+    frame.exits.append(Exit(changes, frame.condition, value))
+    return False
+
+
+@HANDLERS.of(ast.Raise)
+def _raise(run: Run, node: ast.Raise) -> bool:
+    for argument in getattr(node.exc, "args", ()):
+        if not isinstance(argument, (ast.Constant, ast.JoinedStr)) or run.is_program:
+            run.eval(argument)
+    return False
+
+
+@HANDLERS.of(ast.Assert)
+def _assert(run: Run, node: ast.Assert) -> bool:
+    value = run.eval(node.test)
+    if isinstance(value, DeviceTest):
+        branches.enter(run, node.test, value)
+    else:
+        narrowing.narrow(run, node.test, True)
+    return True
+
+
+@HANDLERS.of(ast.Delete)
+def _delete(run: Run, node: ast.Delete) -> bool:
+    for target in node.targets:
+        if isinstance(target, ast.Subscript):
+            subscripts.delete(run, unwrap(run.eval(target.value)), run.eval(target.slice))
+        elif isinstance(target, ast.Attribute):
+            assignment.rebind(run, target, UNKNOWN)
+    return True
+
+
+@HANDLERS.of(ast.With, ast.AsyncWith)
+def _with(run: Run, node: ast.With) -> bool:
+    depth, current, expects_error = len(run.device_contexts), None, False
+    try:
+        for item in node.items:
+            context = item.context_expr
+            value = unwrap(run.eval(context))
+            if isinstance(value, DeviceValue):
+                run.device_contexts.append(value)
+            elif isinstance(value, Instance) and value.kind == "CurrentGpu":
+                current = current or run.state["current"]
+                run.heap.write(run.state, "current", value.attrs["current"])
+            elif isinstance(value, Untyped) and (value.names_device or _is_given_a_device(run, context)):
+                run.device_contexts.append(DeviceValue(unknown("is made in a block that may set the default device")))
+            expects_error = expects_error or syntax.last_name(context) in _EXPECTS_ERROR
+            if item.optional_vars:
+                assignment.assign(
+                    run, item.optional_vars, value if isinstance(value, DeviceValue) else Untyped("context()")
+                )
+        with run.muting(expects_error):
+            return run.block(node.body) or expects_error
+    finally:
+        del run.device_contexts[depth:]
+        if current:
+            run.heap.write(run.state, "current", current)
+
+
+def _is_given_a_device(run: Run, context: ast.expr) -> bool:
+    """Whether a context manager that is not torch's own is called with a device."""
+    if not isinstance(context, ast.Call):
+        return False
+    callee = run.symbols.names.resolve(context.func, run.frame.scope)
+    if isinstance(callee, Ref) and callee.name.startswith("torch."):
+        return False
+    with run.muting():
+        given = [run.eval(each) for each in (*context.args, *(keyword.value for keyword in context.keywords))]
+    return any(isinstance(each, DeviceValue) or getattr(each, "names_device", False) for each in given)
+
+
+@HANDLERS.of(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+def _definition(run: Run, node: ast.FunctionDef | ast.ClassDef) -> bool:
+    scope = run.frame.scope
+    run.bind(
+        node.name,
+        run.symbols.define_class(node, scope) if isinstance(node, ast.ClassDef) else Function(node, scope),
+    )
+    if not run.frame.depth and run.frame.function:
+        enclosing = Scope(scope.file, scope.parent)
+        enclosing.names.update(scope.names)
+        run.definitions.append((node, enclosing))
+    return True
+
+
+@HANDLERS.of(ast.Import, ast.ImportFrom)
+def _import(run: Run, node: ast.Import | ast.ImportFrom) -> bool:
+    if run.frame.function:  # global ones are resolved only if they are used
+        for name, binding in syntax.bound_by(node):
+            assert isinstance(binding, Imported)
+            run.bind(name, global_values.of(run, run.symbols.names.imported(run.frame.scope.file, binding)))
+    return True
+
+
+@HANDLERS.of(ast.Global, ast.Nonlocal)
+def _outer(run: Run, node: ast.Global | ast.Nonlocal) -> bool:
+    scope = top = run.frame.scope
+    while top.parent:
+        top = top.parent
+    scope.outer_names = scope.outer_names or {}
+    for name in node.names:
+        home = scope.parent.holder(name) if scope.parent and isinstance(node, ast.Nonlocal) else top
+        scope.outer_names[name] = home or scope
+    return True

@@ -1,0 +1,173 @@
+"""Square brackets, on everything. Tensors have their own rules in `indexing`."""
+
+from __future__ import annotations
+
+import ast
+
+from typeddev._checker.contracts import stores
+from typeddev._checker.domain import joins
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import unknown
+from typeddev._checker.domain.values import (
+    NONE,
+    NUMBER,
+    TEXT,
+    UNKNOWN,
+    Args,
+    Array,
+    Const,
+    Dict,
+    Entries,
+    Instance,
+    Items,
+    Number,
+    Ref,
+    Seq,
+    Shape,
+    Slice,
+    Tensor,
+    Untyped,
+    Value,
+    as_tensor,
+    constant,
+    unwrap,
+)
+from typeddev._checker.engine import require
+from typeddev._checker.engine.registry import Handlers
+from typeddev._checker.engine.run import Run
+from typeddev._checker.interpreter import attributes, calls, iteration
+from typeddev._checker.objects import containers, effects, untyped
+from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
+from typeddev._checker.pytorch import indexing
+
+HANDLERS = Handlers()
+
+
+@HANDLERS.of(ast.Subscript)
+def _subscript(run: Run, node: ast.Subscript) -> Value:
+    container = run.eval(node.value)
+    if isinstance(container, (Class, Ref)) and (isinstance(container, Class) or container.name.startswith("t")):
+        return container if container.name != "typeddev.Cuda" else UNKNOWN  # a generic with its arguments
+    return load(run, node, container, run.eval(node.slice))
+
+
+def load(run: Run, node: ast.Subscript, container: Value, index: Value) -> Value:
+    container, index = unwrap(container), unwrap(index)
+    if isinstance(container, Shape):
+        return _of_shape(container, index)
+    if isinstance(container, Tensor):
+        return indexing.read(run, node, container, index)
+    if isinstance(container, Untyped):
+        return _of_untyped(run, node, container, index)
+    if isinstance(container, Instance):
+        if container.cls and container.cls.find("__getitem__"):
+            return calls.call(run, attributes.load(run, container, "__getitem__", node), Args(node, [index]))
+        inside = iteration.inside(run, container, node)
+        if isinstance(index, Slice) and container.is_module and isinstance(inside, Seq):
+            return containers.like(container, _of_sequence(inside, index))
+        container = inside
+    if isinstance(container, Seq):
+        return _of_sequence(container, index)
+    if isinstance(container, Dict):
+        return containers.lookup(container, index)
+    if isinstance(container, Array):
+        if isinstance(index, Tensor) and (index.rank.least > 1 or (index.rank.least and not index.rank.is_lone)):
+            require.on_cpu(run, node, "Indexing a NumPy array", index, node.slice)
+        parts = index.items.members if isinstance(index, Seq) and index.kind == "tuple" else (index,)
+        return container if any(isinstance(part, Slice) or part is NONE for part in parts) else UNKNOWN
+    if container is UNKNOWN and run.frame.needs_proof and isinstance(index, Tensor):
+        return indexing.read(run, node, Tensor(unknown()), index)
+    return TEXT if container is TEXT or isinstance(container, Const) else UNKNOWN
+
+
+def _of_shape(shape: Shape, index: Value) -> Value:
+    if not isinstance(index, Slice):
+        return NUMBER
+    lower, upper, _ = map(constant, index.bounds)
+    if isinstance(upper, int) and upper > 0 and lower is None:
+        return Shape(upper)
+    if isinstance(lower, int) and lower < 0 and upper is None:
+        return Shape(-lower)
+    return Shape(1)  # code that slices a shape expects something to be left
+
+
+def _of_untyped(run: Run, node: ast.Subscript, container: Untyped, index: Value) -> Value:
+    if isinstance(index, Const) and isinstance(index.value, str):
+        return untyped.part(container, ("key", index.value), f"{container.name}[{index.value!r}]")
+    is_arraylike = isinstance(index, Tensor) or (isinstance(index, Seq) and index.kind == "tuple")
+    if is_arraylike:
+        (untyped.mark_as_tensor if container.is_tensor else untyped.mark_as_array)(container)
+    tensor = as_tensor(container)
+    if tensor and (container.used_as_tensor or (run.frame.needs_proof and isinstance(index, Tensor))):
+        return indexing.read(run, node, tensor, index)
+    if is_arraylike or isinstance(index, Slice):
+        return container
+    if isinstance(index, Const) and isinstance(index.value, int):
+        return untyped.part(container, index.value, f"{container.name}[{index.value}]")
+    return untyped.item(container)
+
+
+def _of_sequence(sequence: Seq, index: Value) -> Value:
+    items = sequence.items
+    members = items.members
+    if isinstance(index, Slice):
+        bounds = [bound for bound in map(constant, index.bounds) if bound is None or isinstance(bound, int)]
+        if items.exact and len(bounds) == 3 and bounds[2] != 0:
+            return Seq(members[slice(*bounds)], True, sequence.kind)
+        return Seq((containers.any_member(members),), False, sequence.kind)
+    position = constant(index)
+    if items.exact and isinstance(position, int):
+        return members[position] if -len(members) <= position < len(members) else UNKNOWN
+    return containers.any_member(members)
+
+
+def store(run: Run, node: ast.Subscript, container: Value, index: Value, value: Value) -> None:
+    container = unwrap(container)
+    if isinstance(container, (Seq, Dict)) and not isinstance(index, Slice):
+        value = stores.check_item(run, container, index, value, node)
+    tensor = as_tensor(container) if not isinstance(container, Untyped) or container.used_as_tensor else None
+    if tensor and container is not UNKNOWN:
+        indexing.write(run, node, tensor, index, value)
+    elif isinstance(container, Array):
+        given = unwrap(value)
+        is_range = any(isinstance(part, ast.Slice) for part in getattr(node.slice, "elts", [node.slice]))
+        if isinstance(given, Tensor) and given.rank.least > (not is_range) and not given.rank.is_lone:
+            require.on_cpu(run, node, "Assigning into a NumPy array", given)
+    else:
+        store_in_container(
+            run, iteration.inside(run, container, node) if isinstance(container, Instance) else container, index, value
+        )
+
+
+def store_in_container(run: Run, container: Value, index: Value, value: Value) -> None:
+    key = constant(index)
+    if isinstance(container, Dict):
+        containers.put(run, container, index, value)
+    elif isinstance(container, Seq):
+        items = container.items
+        members = list(items.members)
+        if items.exact and isinstance(key, int) and -len(members) <= key < len(members):
+            members[key] = value
+            run.heap.write(container.cell, 0, Items(tuple(members), True))
+        else:
+            placed = UNKNOWN if isinstance(index, Slice) else value
+            run.heap.write(container.cell, 0, Items((joins.join_all([*members, placed]),), False))
+    else:
+        if isinstance(container, Untyped):
+            name = ("key", key) if isinstance(key, str) else HAS_UNKNOWN_KEYS
+            run.heap.write(container.parts, name, value)
+        if not isinstance(unwrap(value), (Seq, Dict, Number)):
+            effects.escape(run, value)
+
+
+def delete(run: Run, container: Value, index: Value) -> None:
+    if isinstance(container, Seq):
+        run.heap.write(container.cell, 0, Items((joins.join_all(container.items.members),), False))
+    elif isinstance(container, Dict):
+        entries = container.entries
+        if isinstance(index, Const):
+            run.heap.write(
+                container.cell, 0, Entries({k: v for k, v in entries.known.items() if k != index.value}, entries.rest)
+            )
+        else:
+            run.heap.write(container.cell, 0, Entries({}, (joins.join_all([*entries.known.values(), *entries.rest]),)))

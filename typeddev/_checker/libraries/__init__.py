@@ -1,0 +1,1 @@
+"""One model for each library, reached only through the registry."""

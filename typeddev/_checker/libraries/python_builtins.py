@@ -1,0 +1,235 @@
+"""Python's built-in functions, and the few of its standard library that carry tensors around."""
+
+from __future__ import annotations
+
+import ast
+
+from typeddev._checker.contracts import promises, stores
+from typeddev._checker.domain import joins
+from typeddev._checker.domain.devices import Evidence, InferredDevice
+from typeddev._checker.domain.values import (
+    NONE,
+    NUMBER,
+    TEXT,
+    UNKNOWN,
+    Args,
+    Const,
+    DeviceValue,
+    Dict,
+    Instance,
+    Items,
+    Listed,
+    Number,
+    Partial,
+    Ref,
+    Seq,
+    Shape,
+    Tensor,
+    Value,
+    constant,
+    unwrap,
+)
+from typeddev._checker.engine import require
+from typeddev._checker.engine.obligations import Operand
+from typeddev._checker.engine.registry import Models
+from typeddev._checker.engine.run import Run
+from typeddev._checker.interpreter import calls, iteration, loops, operators
+from typeddev._checker.objects import containers, effects, hints
+from typeddev._rules.model import Role
+
+MODELS = Models()
+MAX_RANGE = 4
+
+
+def _first(run: Run, args: Args) -> Items:
+    return iteration.iterate(run, args.values[0], args.node) if args.values else Items(args.more or (), not args.more)
+
+
+@MODELS.functions("int", "float", "bool", "round", "divmod", "hash", "id", "callable", "issubclass", "any", "all")
+@MODELS.family(r"math\.\w+|random\.(random|randint|uniform)")
+def _number(run: Run, name: str, args: Args) -> Value:
+    first = args.get(0)
+    return first if name == "int" and isinstance(first, Number) else NUMBER
+
+
+@MODELS.functions("str", "repr", "format")
+def _text(run: Run, name: str, args: Args) -> Value:
+    first = unwrap(args.get(0) or NONE)
+    if isinstance(first, Const) and name == "str":
+        return Const(str(first.value))
+    return first if isinstance(first, DeviceValue) or (isinstance(first, Number) and first.gpu) else TEXT
+
+
+@MODELS.functions("len")
+def _len(run: Run, name: str, args: Args) -> Value:
+    first = unwrap(args.get(0) or NONE)
+    return Const(len(first.items.members)) if isinstance(first, Seq) and first.items.exact else NUMBER
+
+
+@MODELS.functions("range", "tqdm.trange")
+def _range(run: Run, name: str, args: Args) -> Value:
+    bounds = [bound for value in args.values if type(bound := constant(value)) is int]
+    if bounds and len(bounds) == len(args.values) <= 3 and bounds[2:] != [0] and args.more is None:
+        numbers = range(*bounds)[: MAX_RANGE + 1]
+        if len(numbers) <= MAX_RANGE:
+            return Seq(tuple(map(Const, numbers)), True, "")
+    return Seq((_counter(),), False, "")
+
+
+def _counter() -> Number:
+    return Number(InferredDevice("the GPU of this turn of the loop", Evidence.SHOWN, holds_tensor=True))
+
+
+@MODELS.functions("list", "tuple", "set", "sorted", "reversed", "iter", "collections.deque", "itertools.cycle")
+@MODELS.family(r"tqdm(\.\w+)*\.tqdm|itertools\.islice|rich\.progress\.track|torch\.Size")
+def _sequence(run: Run, name: str, args: Args) -> Value:
+    first = unwrap(args.get(0) or NONE)
+    if isinstance(first, Shape) or (isinstance(first, Instance) and first.kind == "DataLoader" and name != "list"):
+        return first
+    if first is NONE and "tqdm" in name:
+        return UNKNOWN
+    items, kind = _first(run, args), "tuple" if name in ("tuple", "torch.Size") else "list" if name == "list" else ""
+    if items.exact and (name in ("list", "tuple", "iter", "reversed", "torch.Size") or "tqdm" in name):
+        return Seq(items.members[:: -1 if name == "reversed" else 1], name != "iter" or len(items.members) < 2, kind)
+    return Seq(joins.union(items.members), False, kind)
+
+
+@MODELS.functions("next")
+def _next(run: Run, name: str, args: Args) -> Value:
+    members = _first(run, args).members
+    is_parameters = members and isinstance(members[0], Listed)
+    return members[0] if is_parameters else joins.join_all(members)
+
+
+@MODELS.functions("enumerate")
+def _enumerate(run: Run, name: str, args: Args) -> Value:
+    items, start = _first(run, args), constant(args.get(1, "start") or Const(0))
+    if items.exact and isinstance(start, int) and len(items.members) <= loops.MAX_UNROLLED:
+        return Seq(tuple(Seq((Const(i), m), True, "tuple") for i, m in enumerate(items.members, start)), True, "")
+    counter = _counter()
+    return Seq(tuple(Seq((counter, member), True, "tuple") for member in joins.union(items.members)), False, "")
+
+
+@MODELS.functions("zip")
+def _zip(run: Run, name: str, args: Args) -> Value:
+    if args.more is not None:  # a transposition
+        rows = [iteration.iterate(run, row, args.node) for row in args.all()]
+        if len(rows) == 1 and rows[0].exact:
+            return Seq(tuple(Seq((member,), False, "tuple") for member in rows[0].members), True, "")
+        return UNKNOWN
+    columns = [iteration.iterate(run, value, args.node) for value in args.values]
+    if all(column.exact for column in columns):
+        return Seq(tuple(Seq(row, True, "tuple") for row in zip(*(c.members for c in columns), strict=False)), True, "")
+    return Seq((Seq(tuple(containers.any_member(column.members) for column in columns), True, "tuple"),), False, "")
+
+
+@MODELS.functions("itertools.chain")
+def _chain(run: Run, name: str, args: Args) -> Value:
+    members = [member for value in args.all() for member in iteration.iterate(run, value, args.node).members]
+    return Seq(joins.union(members), False, "")
+
+
+@MODELS.functions("map")
+def _map(run: Run, name: str, args: Args) -> Value:
+    if len(args.values) != 2:
+        return effects.unknown_call(run, args, name)
+    items = iteration.iterate(run, args.values[1], args.node)
+    results = tuple(calls.call(run, args.values[0], Args(args.node, [member])) for member in items.members)
+    return Seq(results, items.exact, "")
+
+
+@MODELS.functions("filter")
+def _filter(run: Run, name: str, args: Args) -> Value:
+    members = iteration.iterate(run, args.get(1) or UNKNOWN, args.node).members
+    return Seq((joins.join_all(members),), False, "")
+
+
+@MODELS.functions("sum")
+def _sum(run: Run, name: str, args: Args) -> Value:
+    total = args.get(1, "start") or NUMBER
+    items = _first(run, args)
+    for member in items.members * (1 if items.exact or not run.frame.needs_proof else 2):
+        total = operators.binary(run, args.node, ast.Add(), total, member)
+    return total
+
+
+@MODELS.functions("min", "max", "abs")
+def _extreme(run: Run, name: str, args: Args) -> Value:
+    choices = args.values if len(args.values) > 1 or name == "abs" else _first(run, args).members
+    compared = [Operand(Role.CPU_SCALAR, held) for held in map(unwrap, choices) if isinstance(held, Tensor)]
+    if len(compared) > 1:
+        require.common_device(run, args.node, f'"{name}"', compared)
+    if compared and len(compared) == len(choices):
+        return joins.join_all(choices)
+    if name == "abs" and choices and not containers.is_numeric(choices[0]):
+        return choices[0]
+    return NUMBER if any(containers.is_numeric(choice) for choice in choices) else UNKNOWN
+
+
+@MODELS.functions("dict", "collections.OrderedDict")
+def _dict(run: Run, name: str, args: Args) -> Value:
+    return containers.as_dict(run, args)
+
+
+@MODELS.functions("collections.defaultdict")
+def _defaultdict(run: Run, name: str, args: Args) -> Value:
+    factory = args.get(0)
+    is_list = isinstance(factory, Ref) and factory.name == "list"
+    return Dict({}, (Seq((UNKNOWN,), False) if is_list and not run.is_program else UNKNOWN,))
+
+
+@MODELS.functions("types.SimpleNamespace", "argparse.Namespace")
+def _namespace(run: Run, name: str, args: Args) -> Value:
+    namespace = Instance(None, "Namespace")
+    namespace.attrs.update(args.keywords)
+    return namespace
+
+
+@MODELS.functions("functools.partial")
+def _partial(run: Run, name: str, args: Args) -> Value:
+    return Partial(args.values[0], args.having(args.values[1:])) if args.values else UNKNOWN
+
+
+@MODELS.functions("functools.reduce")
+def _reduce(run: Run, name: str, args: Args) -> Value:
+    items = iteration.iterate(run, args.get(1) or UNKNOWN, args.node)
+    total, *rest = [*args.values[2:], *items.members * (1 if items.exact else 3)] or [UNKNOWN]
+    for member in rest:
+        step = calls.call(run, args.get(0) or UNKNOWN, Args(args.node, [total, member]))
+        total = step if items.exact else joins.join(total, step)
+    return total
+
+
+@MODELS.family(r"operator\.(add|sub|mul|truediv|matmul|and_|or_)")
+def _operator(run: Run, name: str, args: Args) -> Value:
+    kinds = {"add": ast.Add, "sub": ast.Sub, "mul": ast.Mult, "truediv": ast.Div, "matmul": ast.MatMult}
+    kind = (kinds | {"and_": ast.BitAnd, "or_": ast.BitOr})[name.removeprefix("operator.")]
+    return operators.binary(run, args.node, kind(), args.get(0) or UNKNOWN, args.get(1) or UNKNOWN)
+
+
+@MODELS.functions("dataclasses.replace", "copy.replace", "attrs.evolve", "attr.evolve")
+def _replace(run: Run, name: str, args: Args) -> Value:
+    record = unwrap(args.get(0) or UNKNOWN)
+    if isinstance(record, Instance) and record.cls and record.cls.is_record:
+        return stores.replaced(run, record, args)
+    return effects.unknown_call(run, args, name)
+
+
+@MODELS.functions("typing.cast")
+def _cast(run: Run, name: str, args: Args) -> Value:
+    value, call = args.get(1) or UNKNOWN, args.node
+    annotation = (
+        run.symbols.annotation(call.args[0], run.frame.scope) if isinstance(call, ast.Call) and call.args else None
+    )
+    return (
+        promises.assume(run, annotation, "cast", call, {} if run.frame.depth else None)
+        if annotation and annotation.is_contract
+        else value
+    )
+
+
+@MODELS.functions("reveal_type", "typing.reveal_type")
+def _reveal(run: Run, name: str, args: Args) -> Value:
+    value = args.get(0) or UNKNOWN
+    hints.reveal(run, args.node, value)
+    return value

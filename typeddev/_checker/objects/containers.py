@@ -1,0 +1,239 @@
+"""Lists, tuples and dicts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from typeddev._checker.domain import joins
+from typeddev._checker.domain.values import (
+    ESCAPED,
+    MAY_ALIAS,
+    MEMBERS,
+    MODULE_DEVICE,
+    NONE,
+    NUMBER,
+    OTHER,
+    TEXT,
+    UNKNOWN,
+    Args,
+    Const,
+    Dict,
+    Entries,
+    Instance,
+    Items,
+    Maybe,
+    Number,
+    Seq,
+    Shape,
+    Tensor,
+    Untyped,
+    Value,
+    constant,
+    unwrap,
+)
+from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import effects, untyped
+
+MAX_EXACT = 24
+_ANYTHING = Items((UNKNOWN,), False)
+
+
+def members(value: Value) -> Items:
+    if isinstance(value, Seq):
+        return value.items
+    if isinstance(value, Tensor):
+        return Items(
+            (value.ranked(max(value.rank.least - 1, 0), value.rank.is_presumed and value.rank.least > 1),), False
+        )
+    if isinstance(value, Untyped):
+        return Items((untyped.item(value),), False)
+    if isinstance(value, Shape):
+        return Items((NUMBER,), False)
+    if isinstance(value, Dict):
+        return _view(value, "keys")
+    if isinstance(value, Instance) and MEMBERS in value.attrs and ESCAPED not in value.attrs:
+        return members(value.attrs[MEMBERS])
+    return Items((TEXT,), False) if value is TEXT else _ANYTHING
+
+
+def like(module: Instance, contents: Value) -> Instance:
+    """A container module of the same kind, with other members."""
+    copy = Instance(None, module.kind, is_module=True)
+    copy.attrs.update(
+        {MEMBERS: contents, **({MODULE_DEVICE: module.attrs[MODULE_DEVICE]} if MODULE_DEVICE in module.attrs else {})}
+    )
+    return copy
+
+
+def any_member(choices: Sequence[Value]) -> Value:
+    """One of several, it is not known which, so that moving it says nothing sure of any."""
+    chosen = joins.join_all(choices)
+    if isinstance(chosen, Instance):
+        joins.stand_for(chosen, (chosen,))
+    return chosen
+
+
+def lookup(mapping: Dict, key: Value, default: Value | None = None) -> Value:
+    entries = mapping.entries
+    if isinstance(key, Const) and key.value in entries.known:
+        found = entries.known[key.value]
+        return joins.join(found.value, default) if default and isinstance(found, Maybe) else found
+    choices = [*entries.rest] if isinstance(key, Const) else [*entries.known.values(), *entries.rest]
+    return any_member([*choices, default] if default else choices)
+
+
+def put(run: Run, mapping: Dict, key: Value, value: Value) -> None:
+    entries = mapping.entries
+    if isinstance(key, Const):
+        updated = Entries({**entries.known, key.value: value}, entries.rest)
+    else:  # it may replace any entry
+        known = {
+            name: old if isinstance(old, Instance) else joins.join(old, value) for name, old in entries.known.items()
+        }
+        updated = Entries(
+            known,
+            joins.union([*entries.rest, value])
+            if isinstance(value, Instance)
+            else (joins.join_all([*entries.rest, value]),),
+        )
+    _write(run, mapping, updated)
+
+
+def extend(run: Run, sequence: Seq, more: Items) -> None:
+    _write(run, sequence, _concatenated(sequence.items, more))
+
+
+def _write(run: Run, container: Seq | Dict, contents: Items | Entries) -> None:
+    run.heap.write(container.cell, 0, contents)
+    aliases = container.cell.get(MAY_ALIAS)
+    for alias in aliases.members if isinstance(aliases, Items) else ():
+        if isinstance(alias, (Seq, Dict)):
+            run.heap.write(alias.cell, 0, joins.join(alias.cell[0], contents))
+
+
+def _concatenated(a: Items, b: Items) -> Items:
+    joined = (*a.members, *b.members)
+    return (
+        Items(joined, True) if a.exact and b.exact and len(joined) <= MAX_EXACT else Items(joins.union(joined), False)
+    )
+
+
+def combine(run: Run, symbol: str, a: Value, b: Value, in_place: bool) -> Value:
+    if isinstance(a, Instance):
+        if symbol == "+" and in_place and isinstance(held := a.attrs.get(MEMBERS), Seq):
+            extend(run, held, members(b))
+            return a
+        effects.escape(run, b)
+        return UNKNOWN
+    if symbol == "+" and (isinstance(a, Shape) or isinstance(b, Shape)):
+        sizes = (v.rank if isinstance(v, Shape) else len(v.items.members) if isinstance(v, Seq) else 0 for v in (a, b))
+        return Shape(sum(sizes))
+    if symbol == "+" and (isinstance(a, Seq) or isinstance(b, Seq)):
+        if any(isinstance(side, Untyped) and side.used_as_tensor for side in (a, b)):
+            return UNKNOWN
+        if in_place and isinstance(a, Seq) and a.kind == "list":
+            extend(run, a, members(b))
+            return a
+        items = _concatenated(members(a), members(b))
+        return Seq(items.members, items.exact, a.kind if isinstance(a, Seq) else b.kind if isinstance(b, Seq) else "")
+    sequence, count = (a, b) if isinstance(a, Seq) else (b, a)
+    if symbol == "*" and isinstance(sequence, Seq):
+        times, items = constant(count), sequence.items
+        if items.exact and isinstance(times, int) and len(items.members) * times <= MAX_EXACT:
+            return Seq(items.members * times, True, sequence.kind)
+        return Seq(joins.union(items.members), False, sequence.kind)
+    if symbol == "|" and isinstance(a, Dict):
+        merged = a if in_place else Dict(a.entries.known, a.entries.rest)
+        _update(run, merged, b)
+        return merged
+    return UNKNOWN
+
+
+def sequence_method(run: Run, sequence: Seq, name: str, args: Args) -> Value:
+    items, first = sequence.items, args.get(0) or UNKNOWN
+    if name in ("append", "add"):
+        extend(run, sequence, Items((first,), True))
+    elif name == "extend":
+        extend(run, sequence, run.interpreter.iterate(run, first, args.node))
+    elif name in ("insert", "appendleft"):
+        run.heap.write(sequence.cell, 0, Items(joins.union([*args.values[-1:], *items.members]), False))
+    elif name == "copy":
+        return Seq(items.members, items.exact, sequence.kind)
+    elif name == "clear":
+        run.heap.write(sequence.cell, 0, Items((), True))
+    elif name in ("index", "count"):
+        return NUMBER
+    elif name == "pop" and items.exact and items.members and not args.values:
+        run.heap.write(sequence.cell, 0, Items(items.members[:-1], True))
+        return items.members[-1]
+    elif name in ("sort", "reverse"):
+        run.heap.write(sequence.cell, 0, Items(joins.union(items.members), False))
+    elif name in ("pop", "popleft", "remove"):
+        member = any_member(items.members)
+        run.heap.write(sequence.cell, 0, Items((member,), False))
+        return member
+    else:
+        return UNKNOWN
+    return NONE
+
+
+def mapping_method(run: Run, mapping: Dict, name: str, args: Args) -> Value:
+    entries, key = mapping.entries, args.get(0) or UNKNOWN
+    if name in ("keys", "values", "items"):
+        view = _view(mapping, name)
+        return Seq(view.members, view.exact, "")
+    if name in ("get", "pop", "setdefault"):
+        found = lookup(mapping, key, args.get(1) or (None if name == "pop" else NONE))
+        if name == "setdefault":
+            put(run, mapping, key, found)
+        elif name == "pop" and isinstance(key, Const) and key.value in entries.known:
+            known = {other: value for other, value in entries.known.items() if other != key.value}
+            run.heap.write(mapping.cell, 0, Entries(known, entries.rest))
+        return found
+    if name == "copy":
+        return Dict(entries.known, entries.rest)
+    if name == "update":
+        for source in (*args.values, from_keywords(args)):
+            _update(run, mapping, unwrap(source))
+    elif name == "clear":
+        run.heap.write(mapping.cell, 0, Entries({}))
+    else:
+        effects.escape(run, mapping)
+        return UNKNOWN
+    return NONE
+
+
+def from_keywords(args: Args) -> Dict:
+    known: dict[object, Value] = {name: value for name, value in args.keywords.items()}  # noqa: C416
+    return Dict(known, (UNKNOWN,) if args.more_keywords else ())
+
+
+def _update(run: Run, mapping: Dict, source: Value) -> None:
+    if isinstance(source, Dict):
+        pairs = [*((Const(k), v) for k, v in source.entries.known.items()), *((OTHER, v) for v in source.entries.rest)]
+        for key, value in pairs:
+            put(run, mapping, key, value)
+        return
+    items = members(source)
+    for pair in items.members:
+        is_pair = isinstance(pair, Seq) and pair.items.exact and len(pair.items.members) == 2
+        key, value = pair.items.members if isinstance(pair, Seq) and is_pair else (OTHER, UNKNOWN)
+        put(run, mapping, key if items.exact else OTHER, value)
+
+
+def as_dict(run: Run, args: Args) -> Dict:
+    mapping = Dict({})
+    mapping_method(run, mapping, "update", args)
+    return mapping
+
+
+def _view(mapping: Dict, name: str) -> Items:
+    entries = mapping.entries
+    pairs: list[tuple[Value, Value]] = [(Const(key), value) for key, value in entries.known.items()]
+    pairs += [(Untyped("key"), value) for value in entries.rest]
+    chosen = [Seq(pair, True, "tuple") if name == "items" else pair[name == "values"] for pair in pairs]
+    return Items(tuple(chosen), not entries.rest)
+
+
+def is_numeric(value: Value) -> bool:
+    return isinstance(value, Number) or (isinstance(value, Const) and isinstance(value.value, (int, float)))

@@ -1,0 +1,243 @@
+"""Changes to where objects keep their tensors: `Module.to`, and handing them to code that is not followed."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+
+from typeddev._checker.domain import lattice
+from typeddev._checker.domain.devices import CPU, ConcreteDevice, unknown
+from typeddev._checker.domain.dimensions import BATCH, NONSCALAR, PRESUMED
+from typeddev._checker.domain.values import (
+    DEFERRED_INIT,
+    MAY_ALIAS,
+    MEMBERS,
+    MODULE_DEVICE,
+    UNKNOWN,
+    Args,
+    Bound,
+    DeviceValue,
+    Dict,
+    Entries,
+    Function,
+    Instance,
+    Items,
+    Listed,
+    Maybe,
+    Method,
+    Parameter,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    as_tensor,
+    unwrap,
+)
+from typeddev._checker.engine import require
+from typeddev._checker.engine.obligations import Operand, Rule
+from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import module_tree, untyped
+from typeddev._checker.objects.module_tree import UNNAMED
+from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
+from typeddev._checker.source.outlines import FunctionOutline
+from typeddev._rules.model import Role
+
+MAX_DEPTH = 40
+# Library code that looks at its arguments and changes none.
+_HARMLESS = re.compile(
+    r"\w+|(logging|warnings|os|math|json|time|re|pprint|pickle|wandb|tqdm|numpy|itertools|functools|typing)\..*"
+    r"|torch\.(save|is_.*|numel|(onnx|cuda|amp|autograd|optim|backends|testing|nn\.init|nn\.utils\.clip\w*)\..*)"
+)
+
+
+def move_by_call(run: Run, module: Instance, target: Tensor) -> None:
+    peers = module.attrs.get(MAY_ALIAS)
+    move(run, module, target)
+    for peer in peers.members if isinstance(peers, Items) else ():
+        if isinstance(peer, Instance):
+            move(run, peer, Tensor(unknown()))
+
+
+def move(run: Run, module: Instance, target: Tensor) -> None:
+    """Parameters keep their identity, buffers are replaced, and nothing else moves."""
+    write = run.heap.write
+    parts = module_tree.descendants(module)
+    for part in parts:
+        attrs = part.attrs
+        if MODULE_DEVICE not in attrs and (part.cls or DEFERRED_INIT in attrs):
+            write(attrs, MODULE_DEVICE, Parameter(Tensor(unknown(), BATCH)))
+        for name, value in module_tree.registered(part):
+            if isinstance(value, Parameter):
+                write(value.cell, 0, value.tensor.at(target.device, target.origin))
+            elif module_tree.is_buffer(part, name) and isinstance(value, (Tensor, Untyped)):
+                rank = (
+                    value.rank._replace(is_presumed=not value.rank.is_scalar) if isinstance(value, Tensor) else PRESUMED
+                )
+                moved = Tensor(target.device, rank, target.origin)
+                write(attrs, name, Maybe(moved) if isinstance(attrs[name], Maybe) else moved)
+    seen: set[object] = set(parts)
+    for part in parts:
+        if part.cls and part.cls.moves_by_itself:
+            forget_plain_attributes(run, part)
+            continue
+        for name, value in list(part.attrs.items()):
+            if isinstance(name, str) and name.isidentifier():
+                if isinstance(value, Untyped) and not value.used_as_tensor and lattice.is_placed(value.device):
+                    write(part.attrs, name, Untyped(value.name))  # it may be a module, and then it moved
+                elif not isinstance(value, (Tensor, Parameter)):
+                    _rewrite(run, value, lambda tensor, name=name: _left_in(name, tensor), seen)  # type: ignore[misc]
+
+
+def _left_in(holder: str, tensor: Tensor) -> Tensor:
+    if tensor.device is not CPU or tensor.origin is None or tensor.origin.plain_attribute:
+        return tensor
+    return tensor.at(CPU, tensor.origin._replace(plain_attribute=holder))
+
+
+def _rewrite(run: Run, value: Value, change: Callable[[Tensor], Value], seen: set[object], depth: int = 0) -> Value:
+    """Apply a change to each tensor that can be reached. Containers and objects are changed in place."""
+    if isinstance(value, Tensor):
+        return change(value)
+    if isinstance(value, Maybe):
+        inner = _rewrite(run, value.value, change, seen, depth)
+        return value if inner is value.value else Maybe(inner)
+    if not isinstance(value, (Parameter, Seq, Dict, Instance)) or value in seen or depth > MAX_DEPTH:
+        return value
+    seen.add(value)
+    write = run.heap.write
+    if isinstance(value, Parameter):
+        if (tensor := change(value.tensor)) is not value.tensor:
+            write(value.cell, 0, tensor)
+    elif isinstance(value, Seq):
+        old = value.items.members
+        new = tuple([_rewrite(run, member, change, seen, depth + 1) for member in old])
+        if new != old:
+            write(value.cell, 0, Items(new, value.items.exact))
+    elif isinstance(value, Dict):
+        entries = value.entries
+        known = {key: _rewrite(run, member, change, seen, depth + 1) for key, member in entries.known.items()}
+        rest = tuple(_rewrite(run, member, change, seen, depth + 1) for member in entries.rest)
+        if known != entries.known or rest != entries.rest:
+            write(value.cell, 0, Entries(known, rest))
+    else:
+        for name, member in list(value.attrs.items()):
+            if (changed := _rewrite(run, member, change, seen, depth + 1)) is not member:
+                write(value.attrs, name, changed)
+    return value
+
+
+def _unsure(tensor: Tensor) -> Tensor:
+    """An inferred device already stands for wherever the tensor may be, and an annotation holds for all code."""
+    is_fixed = any(isinstance(device, ConcreteDevice) for device in lattice.members(tensor.device))
+    return (
+        tensor.at(unknown("was handed to code that is not followed, which may move it"), None) if is_fixed else tensor
+    )
+
+
+def escape(run: Run, value: Value) -> None:
+    """Code that is not followed may have moved whatever this holds, and added to it."""
+    if isinstance(value, Maybe):
+        value = value.value
+    if isinstance(value, (Bound, Method)):
+        value = value.receiver
+    if isinstance(value, Untyped):
+        if value.device is CPU and not value.used_as_tensor:
+            run.heap.write(value.parts, HAS_UNKNOWN_KEYS, UNKNOWN)
+        return
+    if not isinstance(value, (Instance, Seq, Dict)):
+        return
+    seen: set[object] = set()
+    _rewrite(run, value, _unsure, seen)
+    for reached in seen:
+        if isinstance(reached, Instance):
+            if DEFERRED_INIT in reached.attrs and MODULE_DEVICE not in reached.attrs:
+                run.heap.write(reached.attrs, MODULE_DEVICE, Parameter(Tensor(unknown(), NONSCALAR)))
+            for name, held in list(reached.attrs.items()):
+                if isinstance(held, DeviceValue) and held.device is CPU:
+                    run.heap.write(reached.attrs, name, DeviceValue(unknown()))
+    if isinstance(value, Seq) and value.kind == "list" and not value.items.members:
+        run.heap.write(value.cell, 0, Items((UNKNOWN,), False))
+    elif isinstance(value, Dict) and not value.entries.rest:
+        run.heap.write(value.cell, 0, Entries(value.entries.known, (UNKNOWN,)))
+
+
+def forget_plain_attributes(run: Run, module: Instance) -> None:
+    seen: set[object] = set(module_tree.descendants(module))
+    for name, value in list(module.attrs.items()):
+        is_plain = name not in (MODULE_DEVICE, MEMBERS, UNNAMED) and not isinstance(value, Parameter)
+        if is_plain and not module_tree.is_buffer(module, name):
+            changed = (
+                DeviceValue(unknown())
+                if isinstance(value, DeviceValue) and value.device is CPU
+                else _rewrite(run, value, _unsure, seen)
+            )
+            if changed is not value:
+                run.heap.write(module.attrs, name, changed)
+
+
+def after_unseen_method(run: Run, receiver: Instance, method: Function, outline: FunctionOutline) -> None:
+    """A method of the checked code ran on it, and was not followed."""
+    cls = receiver.cls
+    if cls is None or (DEFERRED_INIT in receiver.attrs and not outline.changes_arguments):
+        return
+    if method.name == "__init__" or outline.moves:
+        escape(run, receiver)
+    for name, value in list(receiver.attrs.items()):
+        if isinstance(value, (Instance, Parameter, Untyped)) or not (isinstance(name, str) and name.isidentifier()):
+            continue
+        if cls.later_storers(name) and not module_tree.is_buffer(receiver, name):
+            run.heap.write(receiver.attrs, name, Untyped(f"self.{name}"))
+
+
+def forget_tensor(run: Run, tensor: Tensor, expression: ast.expr, moved: Tensor) -> None:
+    """`tensor.data = ...` moves it under all of its names."""
+    if isinstance(tensor, Listed):
+        move(run, tensor.module, Tensor(unknown()))
+    names = run.frame.scope.names
+    for name in [name for name, value in names.items() if value is tensor]:
+        run.heap.write(names, name, Tensor(unknown()))
+    run.interpreter.rebind(run, expression, moved if isinstance(expression, ast.Name) else Tensor(unknown()))
+
+
+def unknown_call(run: Run, args: Args, name: str) -> Untyped:
+    for value in args.all():
+        escape(run, value)
+    name = name.rpartition(".")[2]
+    return untyped.fresh(run, args.node, f"{name}()", f'result of "{name}"')
+
+
+def library_call(run: Run, name: str, args: Args) -> Value:
+    """Of a function that has no model and no rule."""
+    if _HARMLESS.fullmatch(name):
+        return Untyped(f"{name.rpartition('.')[2]}()")
+    result = unknown_call(run, args, name)
+    if name.startswith("torch.") and sum(isinstance(unwrap(value), Tensor) for value in args.all()) > 1:
+        require.followed(run, args.node, f'"{name}", which has no rule,')
+    untyped.follow(result, args)
+    return result
+
+
+def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
+    """A module or a function that the code's users supply. Its result is presumably beside it, or beside its input."""
+    result = unknown_call(run, args, callee.name)
+    owner = callee.owner
+    if owner and owner.cls and owner.cls.has_unknown_base:
+        escape(run, owner)
+    is_module = callee.is_module or (owner is not None and owner.is_module)
+    is_placed = lattice.is_placed(callee.device) or (lattice.may_be_gpu(callee.device) and callee.is_tensor)
+    is_placed = is_placed or (callee.is_module and lattice.may_be_gpu(callee.device))
+    untyped.follow(result, args, callee.device if is_placed else None, by_module=is_module or is_placed)
+    if is_module or lattice.evidence(callee.device):
+        passed_together(run, args, f'The call of "{callee.name}"')
+    return result
+
+
+def passed_together(run: Run, args: Args, what: str) -> None:
+    """Tensors that go into one module together are presumably meant to meet there."""
+    given = [tensor for value in args.all() if value is not UNKNOWN and (tensor := as_tensor(value))]
+    left = [t for t in given if t.device is CPU and t.origin and t.origin.is_default and t.rank.least]
+    if left:
+        others = [Operand(Role.SAME, tensor) for tensor in given if tensor.device is not CPU]
+        operands = [*others, Operand(Role.SAME, left[0])]
+        require.record(run, Rule.BESIDE, args.node, what + " gets tensors on {0} and {1}", operands)

@@ -1,0 +1,70 @@
+"""What a module has registered: its parameters, buffers and submodules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from typeddev._checker.domain.values import (
+    MEMBERS,
+    MODULE_DEVICE,
+    Dict,
+    Instance,
+    Parameter,
+    Seq,
+    Tensor,
+    Value,
+    not_none,
+)
+
+USES_OWN = "<uses its own tensors>"
+
+
+UNNAMED = "<unnamed>"  # a Seq of the modules and parameters that were registered under unknown names
+
+
+def is_buffer(module: Instance, name: object) -> bool:
+    return ("buffer", name) in module.attrs
+
+
+def registered(module: Instance) -> Iterator[tuple[object, Value]]:
+    """Its parameters, buffers and submodules, and what may be one."""
+    for name, value in list(module.attrs.items()):
+        held = not_none(value)
+        if name in (MEMBERS, UNNAMED):
+            if isinstance(held, Dict):
+                yield from ((key, not_none(member)) for key, member in held.entries.known.items())
+                yield from ((None, not_none(member)) for member in held.entries.rest)
+            elif isinstance(held, Seq):
+                is_exact = held.items.exact
+                yield from ((str(i) if is_exact else None, not_none(m)) for i, m in enumerate(held.items.members))
+        elif isinstance(held, Parameter) or (isinstance(held, Instance) and held.is_module) or is_buffer(module, name):
+            yield name, held
+
+
+def descendants(module: Instance) -> list[Instance]:
+    found = {module: None}
+    pending = [module]
+    while pending:
+        for _, child in registered(pending.pop()):
+            if isinstance(child, Instance) and child.is_module and child not in found:
+                found[child] = None
+                pending.append(child)
+    return list(found)
+
+
+def own_parameters(module: Instance) -> list[Parameter]:
+    """With those of its submodules. A module's home counts only if it stands for real tensors, or nothing else does."""
+    found = [
+        value
+        for part in descendants(module)
+        for name, value in registered(part)
+        if isinstance(value, Parameter)
+        and (name != MODULE_DEVICE or USES_OWN in part.attrs or part.kind == "Pretrained")
+    ]
+    home = module.attrs.get(MODULE_DEVICE)
+    is_sure = isinstance(home, Parameter) and not (home.tensor.origin and home.tensor.origin.is_default)
+    return found or ([home] if is_sure and home else [])
+
+
+def own_tensors(module: Instance) -> list[Tensor]:
+    return [parameter.tensor for parameter in own_parameters(module)]

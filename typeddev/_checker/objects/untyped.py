@@ -1,0 +1,126 @@
+"""Values of unknown type, such as unannotated parameters, and the evidence that their use gives."""
+
+from __future__ import annotations
+
+from typing import TypeGuard
+
+from typeddev._checker.domain import lattice
+from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
+from typeddev._checker.domain.dimensions import PRESUMED
+from typeddev._checker.domain.lattice import OneOf
+from typeddev._checker.domain.values import UNKNOWN, Args, Tensor, Untyped, Value, unwrap
+from typeddev._checker.engine.run import Run
+from typeddev._checker.source.syntax import Located
+
+ANY_ITEM = "<item>"
+HAS_UNKNOWN_KEYS = "<unknown keys>"  # its items were assigned under unknown keys
+MAX_NAME = 60
+
+
+def fresh(run: Run, node: Located, name: str, subject: str) -> Untyped:
+    """`subject` names it in messages, as something that an annotation would clear up."""
+    device = InferredDevice(f'the device of "{name}"')
+    if run.is_at_root or run.frame.needs_proof:
+        device.annotation_site = (run.frame.scope.file.span(node), subject)
+    return Untyped(name, device)
+
+
+def rename(value: Untyped, name: str) -> None:
+    """Call a function's result after the variable that it is assigned to."""
+    if isinstance(value.device, InferredDevice) and value.device.name == f'the device of "{value.name}"':
+        value.device.name = f'the device of "{name}"'
+    value.name = name
+
+
+def mark_as_tensor(value: Untyped) -> None:
+    if not value.is_type_tested:
+        value.used_as_tensor = not value.is_module
+        for device in lattice.inferred(value.device):
+            device.holds_tensor = True
+
+
+def mark_as_array(value: Untyped) -> None:
+    """It is used as only a tensor or a NumPy array can be."""
+    if lattice.may_be_gpu(value.device):
+        mark_as_tensor(value)
+    elif not value.is_type_tested:
+        for device in lattice.inferred(value.device):
+            device.holds_array = True
+
+
+def assume_gpu(device: AbstractDevice) -> None:
+    """Take note that a device holds tensors, and that the code expects it to be a GPU at times."""
+    for each in lattice.inferred(device):
+        each.evidence, each.holds_tensor = Evidence.SHOWN, True
+
+
+def note_device_read(run: Run, device: AbstractDevice) -> None:
+    """A function that reads a tensor's device expects more than the CPU. That says nothing of its callers' tensors."""
+    if not run.frame.depth:
+        assume_gpu(device)
+
+
+def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> Value:
+    if HAS_UNKNOWN_KEYS in value.parts:
+        return UNKNOWN
+    known: Value | None = value.parts.get(key)
+    if known is not None:
+        return known
+    whole, name = value.device, name[:MAX_NAME]
+    if lattice.is_exact(whole) and not is_attribute and not value.is_module:
+        child = Untyped(name, whole, value.origin)
+    else:
+        device = InferredDevice(f'the device of "{name}"')
+        device.may_stay_on_cpu = True
+        device.annotation_site = whole.annotation_site if isinstance(whole, InferredDevice) else None
+        _tie(device, None if value.is_module else whole)
+        child = Untyped(name, device)
+    value.parts[key] = child
+    return child
+
+
+def item(value: Untyped) -> Value:
+    """Any one of its items."""
+    if value.used_as_tensor:
+        return Tensor(value.device, PRESUMED, value.origin)
+    return part(value, ANY_ITEM, f"{value.name}[...]")
+
+
+def follow(result: Untyped, args: Args, home: AbstractDevice | None = None, by_module: bool = False) -> None:
+    """The result of a call that is not followed is presumably beside the module that made it, or beside its input."""
+    device = result.device
+    assert isinstance(device, InferredDevice)
+    given = [held.device for held in map(unwrap, args.all()) if isinstance(held, (Tensor, Untyped))]
+    is_tensor = (held.device for held in map(unwrap, args.all()) if isinstance(held, Tensor) or _is_known_tensor(held))
+    source = home if lattice.may_be_gpu(home) else next(is_tensor, given[0] if given else home)
+    _tie(device, source)
+    device.is_loosely_tied |= not by_module
+    device.holds_array |= by_module and bool(given)
+
+
+def _is_known_tensor(value: Value) -> TypeGuard[Untyped]:
+    return isinstance(value, Untyped) and value.is_tensor
+
+
+def _tie(device: InferredDevice, source: AbstractDevice | None) -> None:
+    """Pass over a source that takes all its evidence from another, so that chains stay short."""
+    if isinstance(source, OneOf) and not lattice.is_placed(source):
+        source = max((each.device for each in source.alternatives), key=lattice.evidence)
+    if isinstance(source, InferredDevice) and source.evidence is Evidence.NONE and source.parent:
+        device.is_loosely_tied, source = source.is_loosely_tied, source.parent
+    device.parent = source
+
+
+def note_keyword(value: Untyped, keyword: str) -> None:
+    """A parameter that bears the name of torch's own `device` or `dtype` takes what they take."""
+    value.names_device |= keyword == "device"
+    value.is_dtype |= keyword == "dtype"
+
+
+def note_host_use(run: Run, tensor: Tensor) -> None:
+    """It is put to a use that is known to need the CPU, so what it was made from is presumably there too."""
+    for each in lattice.alternatives(tensor.device, tensor.origin):
+        if isinstance(each.device, InferredDevice):
+            each.device.is_meant_for_cpu = True
+        elif each.device is CPU and each.origin:
+            run.check.staged.add(each.origin.node)

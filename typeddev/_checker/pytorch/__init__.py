@@ -1,0 +1,1 @@
+"""Tensors by the rule table, and `nn.Module`."""

@@ -1,0 +1,176 @@
+"""`.to()` and its kin."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from typeddev import _codes
+from typeddev._checker.domain import devices, lattice, qualnames
+from typeddev._checker.domain.devices import CPU, UNREACHED, AbstractDevice, InferredDevice, UnknownDevice, unknown
+from typeddev._checker.domain.values import (
+    DTYPE,
+    NONE,
+    OTHER,
+    UNKNOWN,
+    Args,
+    Const,
+    DeviceValue,
+    DType,
+    Maybe,
+    Number,
+    Ref,
+    Tensor,
+    Untyped,
+    Value,
+    as_tensor,
+    constant,
+    unwrap,
+)
+from typeddev._checker.engine import require
+from typeddev._checker.engine.obligations import Remark
+from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import untyped
+from typeddev._checker.pytorch import dtypes, placement
+from typeddev._checker.report import Cure, Note
+from typeddev._checker.source import syntax
+
+MOVES = frozenset({"to", "cuda", "cpu", "xpu", "type", "type_as"})
+LEGACY_TYPE = re.compile(
+    r"torch\.(cuda\.)?(?:sparse\.)?(Float|Double|Half|BFloat16|Byte|Char|Short|Int|Long|Bool)Tensor"
+)
+
+
+def of_tensor(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
+    if name == "type" and not args.all():
+        kind = devices.kind(tensor.device)
+        return (
+            Ref("torch.FloatTensor" if kind == "cpu" else "torch.cuda.FloatTensor")
+            if kind in ("cpu", "cuda")
+            else UNKNOWN
+        )
+    target = destination(run, tensor.device, name, args)
+    moved = tensor.typed(dtypes.after_move(tensor.dtype, name, args))
+    if target:
+        if args.node is run.dropped and name != "type" and target.origin:
+            _note_dropped_move(run, tensor, name, args)
+        for each in lattice.alternatives(tensor.device, tensor.origin) if target.device is not CPU else ():
+            if each.device is CPU and each.origin:
+                run.check.staged.add(each.origin.node)
+        moved = moved.beside(target)
+    if moved.device is not tensor.device or moved.dtype is not tensor.dtype:
+        dtypes.check(run, args.node, f'".{name}()"', moved)
+    return moved
+
+
+def destination(run: Run, source: AbstractDevice | None, name: str, args: Args) -> Tensor | None:
+    """A tensor on the device that a call asks for; None if it only changes the dtype. A module has no `source`."""
+    first = args.get(0, "device")
+    target: AbstractDevice
+    if name == "cpu":
+        target = CPU
+    elif name in ("cuda", "xpu"):
+        target = placement.gpu(run, first, name)
+    elif name == "type_as":
+        other = as_tensor(args.get(0, "other") or UNKNOWN)
+        target = other.device if other else unknown()
+        untyped.note_device_read(run, target)
+    elif name == "type":
+        first = unwrap(args.get(0, "dtype") or NONE)
+        if isinstance(first, DType) or (isinstance(first, Untyped) and first.is_dtype):
+            return None
+        match = LEGACY_TYPE.fullmatch(first.name if isinstance(first, Ref) else str(constant(first)))
+        if not match:
+            return _perhaps(source, unknown("is cast to a type that may name a device"))
+        # A CUDA type names no index: a CUDA tensor keeps its own, and any other goes to the current GPU.
+        is_kept = source is not None and devices.kind(source) == "cuda"
+        target = (
+            CPU
+            if not match[1]
+            else source
+            if source and is_kept
+            else run.current_gpu
+            if source is CPU
+            else devices.some("cuda")
+        )
+    elif first is None:
+        return (
+            _perhaps(source, unknown("is moved by arguments that are not known"))
+            if args.more or args.more_keywords
+            else None
+        )
+    else:
+        held = unwrap(first)
+        if isinstance(held, DType) or held is NONE or (isinstance(held, Ref) and held.name in ("int", "float", "bool")):
+            return None
+        if args.values and len(args.values) == 1 and "dtype" not in args.keywords:
+            if isinstance(held, Untyped) and held.is_dtype:
+                return None
+            if source and not _is_device(held):
+                return _perhaps(source, held.device if isinstance(held, Untyped) else unknown())
+        target = placement.named(run, first)
+        if isinstance(held, Tensor):
+            untyped.note_device_read(run, target)
+        if isinstance(first, Maybe) and source and run.frame.needs_proof:
+            return Tensor(lattice.join(source, target))  # `.to(None)` moves nothing
+    placement.note_choice(run, args.node, target)
+    return Tensor(target, origin=run.origin(args.node, "is moved there at {place}"))
+
+
+def _is_device(value: Value) -> bool:
+    """Whether the only argument of `.to()` is known to be no dtype."""
+    if isinstance(value, Untyped):
+        return value.names_device or value.is_tensor or lattice.may_be_gpu(value.device)
+    return isinstance(value, (Tensor, DeviceValue, Const, Number))
+
+
+def _perhaps(source: AbstractDevice | None, target: AbstractDevice) -> Tensor:
+    """The argument may be a dtype, and then nothing moves."""
+    if source is None or source is CPU or isinstance(source, UnknownDevice):
+        return Tensor(
+            target if lattice.may_be_gpu(target) else unknown('is given to a ".to()" whose argument is not known')
+        )
+    follower = InferredDevice(lattice.describe(source), holds_tensor=True)
+    follower.parent, follower.annotation_site = source, getattr(target, "annotation_site", None)
+    return Tensor(follower)
+
+
+def of_untyped(run: Run, value: Untyped, name: str, args: Args) -> Value:
+    """It may be a tensor, which is copied, or a module or a batch object, which moves in place."""
+    if name not in MOVES:
+        if name == "double":
+            dtypes.check(run, args.node, '".double()"', Tensor(value.device, dtype=qualnames.dtype("float64")))
+        if name in ("float", "double", "half", "bfloat16") and not value.is_module:
+            untyped.mark_as_array(value)
+        return value if name not in ("backward", "register_hook") else OTHER
+    if name == "type" and not args.all():
+        return UNKNOWN
+    is_in_place = args.node is run.dropped or value.is_module
+    target = destination(run, None if is_in_place else value.device, name, args)
+    device = target.device if target else value.device
+    dtypes.check(run, args.node, f'".{name}()"', Tensor(device, dtype=dtypes.after_move(DTYPE, name, args)))
+    if target is None:
+        return value
+    moved: Value = UNKNOWN
+    if not isinstance(device, UnknownDevice):
+        moved = Untyped(value.name, device, target.origin)
+        moved.is_module = value.is_module
+    if is_in_place and (receiver := syntax.receiver(args.node)):
+        run.interpreter.rebind(run, receiver, moved)
+    return moved
+
+
+def _note_dropped_move(run: Run, tensor: Tensor, name: str, args: Args) -> None:
+    receiver = syntax.receiver(args.node)
+    while inner := receiver and syntax.receiver(receiver):
+        receiver = inner
+    if not isinstance(receiver, (ast.Name, ast.Attribute, ast.Subscript)) or isinstance(
+        held := run.eval(receiver), Ref
+    ):
+        return
+    text, is_tensor = ast.unparse(receiver), isinstance(held, (Tensor, Untyped))
+    cure = Cure("keep-result", run.frame.scope.file.span(args.node), text) if is_tensor else None
+    notes = (Note("A tensor never moves in place"), Note(f'Write "{text} = {ast.unparse(args.node)}"'))
+    message = f'The result of ".{name}()" is dropped, so "{text}" stays where it is'
+    require.remark(run, args.node, message, Remark(_codes.UNUSED_MOVE, notes if is_tensor else notes[:1], cure))
+    run.interpreter.rebind(run, receiver, tensor.at(UNREACHED, None))

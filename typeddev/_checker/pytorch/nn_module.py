@@ -1,0 +1,246 @@
+"""What every `nn.Module` does: registering, being called, and its methods."""
+
+from __future__ import annotations
+
+import ast
+
+from typeddev._checker.domain import joins, lattice
+from typeddev._checker.domain.devices import UNREACHED, ConcreteDevice, InferredDevice, unknown
+from typeddev._checker.domain.values import (
+    DEFERRED_INIT,
+    ESCAPED,
+    MAY_ALIAS,
+    MEMBERS,
+    MODULE_DEVICE,
+    NUMBER,
+    TRUE,
+    UNKNOWN,
+    Args,
+    Const,
+    DeviceValue,
+    Dict,
+    Function,
+    Instance,
+    Items,
+    Listed,
+    Maybe,
+    Method,
+    Parameter,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    as_tensor,
+    constant,
+    not_none,
+    unwrap,
+)
+from typeddev._checker.engine import require
+from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import containers, effects, module_tree
+from typeddev._checker.objects.module_tree import UNNAMED, USES_OWN
+from typeddev._checker.pytorch import moves, nn_layers
+from typeddev._checker.pytorch.moves import MOVES
+from typeddev._rules import table
+
+HOOKED = "<hooked>"  # the one forward hook that only observes, or TRUE if hooks may move inputs and results
+_KEEPING = "float double half bfloat16 eval train requires_grad_ share_memory"
+REGISTERING = ("register_buffer", "register_parameter", "add_module", "register_module")
+_LISTING = "parameters named_parameters buffers named_buffers children named_children modules named_modules"
+_OTHERS = """to cuda cpu xpu type to_empty forward __call__ __init__ apply zero_grad state_dict load_state_dict compile
+register_forward_hook register_forward_pre_hook get_submodule set_submodule _apply flatten_parameters"""
+METHODS = frozenset([*REGISTERING, *f"{_KEEPING} {_LISTING} {_OTHERS}".split()])
+_OF_CONTAINERS = ("append", "extend", "insert", "pop", "update", "items", "keys", "values", "get")
+
+
+def store(run: Run, module: Instance, name: str, value: Value, statement: ast.stmt | None) -> None:
+    attrs, write = module.attrs, run.heap.write
+    held = not_none(value)
+    members = attrs.get(MEMBERS)
+    if isinstance(held, Parameter) and held.is_buffer:
+        write(attrs, ("buffer", name), TRUE)
+        value = held.tensor
+    elif isinstance(held, Tensor) and held.origin and not module_tree.is_buffer(module, name):
+        is_own = statement is not None and run.frame.function is not None and run.frame.function.name == "__init__"
+        site = (run.frame.scope.file, statement) if is_own and statement else None
+        tagged = held.at(held.device, held.origin._replace(plain_attribute=name, store=site))
+        value = Maybe(tagged) if isinstance(value, Maybe) else tagged
+    elif isinstance(members, Dict) and isinstance(held, Instance) and held.is_module:
+        containers.put(run, members, Const(name), held)
+    elif isinstance(members, Seq) and module.kind == "Sequential" and isinstance(held, (Instance, Untyped)):
+        items = members.items
+        position = int(name) if name.isdigit() and items.exact else len(items.members)
+        if name.isdigit() or name not in attrs:
+            replaced = (*items.members[:position], held, *items.members[position + 1 :])
+            write(members.cell, 0, Items(replaced, items.exact))
+    write(attrs, name, value)
+
+
+def store_unnamed(run: Run, module: Instance, value: Value) -> None:
+    """An attribute is set, or something is registered, under a name that is not known."""
+    held = unwrap(value) if not isinstance(value, Parameter) else value
+    if isinstance(held, (Parameter, Instance)):
+        members = module.attrs.get(MEMBERS) if module.kind == "Sequential" else module.attrs.get(UNNAMED)
+        if not isinstance(members, Seq):
+            members = Seq((), False)
+            run.heap.write(module.attrs, UNNAMED, members)
+        containers.extend(run, members, Items((held,), False))
+    elif not isinstance(held, Const):
+        effects.forget_plain_attributes(run, module)
+
+
+def attribute(run: Run, module: Instance, name: str) -> Value | None:
+    """One that was not seen being assigned."""
+    attrs = module.attrs
+    home, members = attrs.get(MODULE_DEVICE), attrs.get(MEMBERS)
+    if name == "training":
+        return NUMBER
+    if name == "_orig_mod":
+        return module
+    if members is not None and name in _OF_CONTAINERS:
+        return Method(module, name)
+    if isinstance(members, Dict) and (name in members.entries.known or members.entries.rest):
+        return containers.lookup(members, Const(name))
+    if name in ("_modules", "_buffers", "_parameters"):
+        if not (isinstance(home, Parameter) and isinstance(home.tensor.device, InferredDevice)):
+            effects.escape(run, module)
+        return UNKNOWN
+    if not isinstance(home, Parameter):
+        return None
+    rule = table.layer(module.kind)
+    if rule and name in rule.tensors and USES_OWN in attrs:
+        return Maybe(home) if name != "weight" else home
+    if name == "device" and module.cls and not module.cls.has_unknown_base and DEFERRED_INIT not in attrs:
+        return DeviceValue(home.tensor.device)  # Lightning's and transformers' own property
+    if module.kind == "Pretrained" and not isinstance(home.tensor.device, InferredDevice):
+        return UNKNOWN
+    return None
+
+
+def call(run: Run, module: Instance, args: Args) -> Value:
+    hook = module.attrs.get(HOOKED)
+    if ESCAPED in module.attrs or (hook and not isinstance(hook, Function)):
+        require.followed(run, args.node, "A module that hooks or unknown code may have changed")
+        result: Value = effects.unknown_call(run, args, "module")
+        return result
+    result = _forward(run, module, args)
+    others = module.attrs.get(MAY_ALIAS)
+    if run.frame.needs_proof and isinstance(others, Items):  # a proof must hold whichever of them it is
+        for other in others.members:
+            if isinstance(other, Instance) and other is not module:
+                result = joins.join(result, _forward(run, other, args))
+            elif other is not module:
+                result = joins.join(result, run.interpreter.call(run, other, args))
+    if hook:
+        given = Seq(tuple(args.values), args.more is None, "tuple")
+        run.interpreter.call(run, hook, Args(args.node, [module, given, result]))
+    return result
+
+
+def _forward(run: Run, module: Instance, args: Args) -> Value:
+    attrs, cls = module.attrs, module.cls
+    if "forward" in attrs:
+        return run.interpreter.call(run, attrs["forward"], args)
+    method = cls and (cls.method("__call__") or cls.method("forward"))
+    if not method:
+        return nn_layers.forward(run, module, args)
+    given = [held.device for held in map(unwrap, args.all()) if isinstance(held, Tensor)]
+    is_placed = any(isinstance(each, ConcreteDevice) for device in given for each in lattice.members(device))
+    is_built = run.interpreter.finish_init(run, module, force=is_placed or run.frame.needs_proof)
+    is_telling = run.is_program or is_placed or DEFERRED_INIT in attrs or _is_own(run, module)
+    return run.interpreter.call_function(run, method, args, module, is_built and is_telling)
+
+
+def _is_own(run: Run, module: Instance) -> bool:
+    home = module.attrs.get(MODULE_DEVICE)
+    return module is run.frame.receiver or not (
+        isinstance(home, Parameter) and isinstance(home.tensor.device, InferredDevice)
+    )
+
+
+def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
+    """One that the checked code does not define."""
+    if name in MOVES or name == "to_empty":
+        target = moves.destination(run, None, "to" if name == "to_empty" else name, args)
+        if target:
+            effects.move_by_call(run, module, target)
+        return module
+    if name == "__init__":
+        if module.cls and module.cls.has_unknown_base:
+            return effects.unknown_call(run, args, name)
+        nn_layers.initialise(run, module, args)
+    elif name == "forward":
+        return nn_layers.forward(run, module, args)
+    elif name == "__call__":
+        forward = module.cls.method("forward") if module.cls else None
+        return (
+            run.interpreter.call_function(run, forward, args, module, True)
+            if forward
+            else nn_layers.forward(run, module, args)
+        )
+    elif name in REGISTERING:
+        _register(run, module, name, args)
+    elif name in _LISTING.split():
+        return _listing(run, module, name)
+    elif name in _OF_CONTAINERS and MEMBERS in module.attrs:
+        result = run.interpreter.call(run, run.interpreter.load(run, module.attrs[MEMBERS], name, args.node), args)
+        return module if name in ("append", "extend") else result
+    elif name.startswith("register_forward"):
+        hook = args.get(0, "hook")
+        is_first = name == "register_forward_hook" and HOOKED not in module.attrs and len(args.all()) == 1
+        is_observer = is_first and isinstance(hook, Function) and not run.symbols.info(hook).outline.returns
+        run.heap.write(module.attrs, HOOKED, hook if is_observer else TRUE)
+    elif name == "state_dict":
+        homes = {tensor.device: tensor for tensor in module_tree.own_tensors(module)}
+        return Dict({}, (homes.popitem()[1].ranked(0) if len(homes) == 1 else UNKNOWN,))
+    elif name == "load_state_dict":
+        if args.get(2, "assign") is not None or args.more_keywords:
+            effects.move(run, module, Tensor(unknown()))
+    elif name == "apply":
+        function = getattr(args.get(0), "function", args.get(0))
+        if not isinstance(function, Function) or run.symbols.info(function).outline.moves:
+            effects.escape(run, module)
+        return module
+    elif name in _KEEPING.split():
+        return module
+    elif name not in ("zero_grad", "compile", "flatten_parameters"):
+        effects.escape(run, module)
+        return effects.unknown_call(run, args, name)
+    return UNKNOWN
+
+
+def _register(run: Run, module: Instance, method: str, args: Args) -> None:
+    name = constant(args.get(0, "name"))
+    value = args.get(1, {"register_buffer": "tensor", "register_parameter": "param"}.get(method, "module")) or UNKNOWN
+    if not isinstance(name, str):
+        if method != "register_buffer":
+            store_unnamed(run, module, value)
+        return
+    if method == "register_buffer":
+        run.heap.write(module.attrs, ("buffer", name), TRUE)
+        if isinstance(value, (Parameter, Untyped)):
+            value = as_tensor(value) or UNKNOWN
+    store(run, module, name, value, None)
+
+
+def _listing(run: Run, module: Instance, method: str) -> Value:
+    is_named, what = method.startswith("named_"), method.removeprefix("named_")
+    is_built = run.interpreter.finish_init(run, module)
+    pairs: list[tuple[object, Value]]
+    is_exact = False
+    if what == "children" and is_built:
+        pairs = [(n, v) for n, v in module_tree.registered(module) if isinstance(v, (Instance, Untyped))]
+        pairs = list({id(value): (name, value) for name, value in pairs}.values())
+        is_exact = all(isinstance(name, str) for name, _ in pairs) and not (module.cls and module.cls.has_unknown_base)
+    elif what in ("parameters", "buffers"):
+        # One for each device. Assigning its `.data` would move only that one, so the module is given up then.
+        homes = {tensor.device: tensor for tensor in module_tree.own_tensors(module)} or {UNREACHED: Tensor(unknown())}
+        pairs = [(None, Listed(tensor, module)) for tensor in homes.values()]
+    else:
+        part = Untyped("module")
+        part.is_module, part.owner = True, module
+        pairs = [(None, part)]
+    members = (
+        Seq((Const(name) if name else Untyped("name"), v), True, "tuple") if is_named else v for name, v in pairs
+    )
+    return Seq(tuple(members), is_exact, "")

@@ -1,0 +1,113 @@
+"""The attributes and methods of a value that may be a tensor, a module, or anything else."""
+
+from __future__ import annotations
+
+from typeddev._checker.domain import lattice
+from typeddev._checker.domain.devices import CPU, Evidence, InferredDevice
+from typeddev._checker.domain.dimensions import NONSCALAR
+from typeddev._checker.domain.values import (
+    DTYPE,
+    NUMBER,
+    UNKNOWN,
+    Args,
+    DeviceValue,
+    Seq,
+    Shape,
+    Tensor,
+    Untyped,
+    Value,
+    as_tensor,
+    unwrap,
+)
+from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import effects, untyped
+from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
+from typeddev._checker.pytorch import moves, placement, tensors
+from typeddev._rules import table
+
+# Tensor methods that other common objects have too, so that calling one proves nothing.
+_PYTHON = "add split values indices copy get index count pop sort format update select apply resize map filter"
+_NUMPY = """all any argmax argmin argsort clip conj cumprod cumsum diagonal dot flatten item max mean min nonzero prod
+ravel repeat reshape round squeeze std sum swapaxes take tolist trace transpose var view abs median sub mul div pow
+log exp sqrt norm rename unique diff eq ne lt gt le ge quantile mode normalize T real imag"""
+_MODULE = "to cuda cpu xpu float double half bfloat16 type requires_grad_ share_memory_ register_hook backward"
+_SHARED_WITH_PYTHON = frozenset(_PYTHON.split())
+_SHARED_WITH_NUMPY = frozenset(_NUMPY.split())
+_SHARED_WITH_MODULES = frozenset(_MODULE.split())
+_OF_MODULES = frozenset({"parameters", "buffers", "eval", "train", "state_dict", "zero_grad", "load_state_dict"})
+
+
+def attribute(run: Run, value: Untyped, name: str) -> Value:
+    if name in value.parts:
+        return untyped.part(value, name, name)
+    device = value.device
+    if name == "device":
+        # A configuration has a `.device` too, and is no tensor.
+        if value.is_tensor or value.is_module or device is CPU:
+            return tensors.device_of(run, device)
+        own = InferredDevice(f'"{value.name}.device"', holds_tensor=True)
+        own.parent = device
+        if isinstance(device, InferredDevice):
+            own.annotation_site = device.annotation_site
+            device.evidence = device.evidence if run.frame.depth else Evidence.SHOWN
+        if not run.frame.depth or value.owner:
+            own.evidence = Evidence.SHOWN
+        value.parts[name] = named = DeviceValue(own)
+        return named
+    if name in ("shape", "ndim"):
+        untyped.mark_as_array(value)
+        return Shape(1) if name == "shape" else NUMBER
+    if name in placement.KIND_TESTS:
+        untyped.mark_as_tensor(value)
+        return placement.is_of_kind(run, device, {placement.KIND_TESTS[name]})
+    if name in ("data", "T", "mT", "real", "imag", "grad") and value.is_tensor:
+        return value
+    if name == "dtype":
+        return DTYPE
+    return untyped.part(value, name, f"{value.name}.{name}", True)
+
+
+def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
+    if name in _SHARED_WITH_MODULES and not value.used_as_tensor:
+        return moves.of_untyped(run, value, name, args)
+    if name in _OF_MODULES:
+        value.is_module = True
+        if name in ("parameters", "buffers"):
+            return Seq((Tensor(value.device, NONSCALAR, value.origin),), False, "")
+        return value if name in ("eval", "train") else UNKNOWN
+    takes_tensor = run.frame.needs_proof and any(isinstance(unwrap(each), Tensor) for each in args.all())
+    if name not in _SHARED_WITH_PYTHON or value.used_as_tensor or takes_tensor:
+        if table.operation(f"Tensor.{name}") and not value.is_module:
+            return _as_tensor_method(run, value, name, args)
+    elif name == "values" and not args.values:
+        return Seq((untyped.item(value),), False, "")
+    if name == "items" and not args.values:
+        return Seq((Seq((Untyped("key"), untyped.item(value)), True, "tuple"),), False, "")
+    if name in ("get", "pop") and args.values:
+        return untyped.item(value)
+    if name in ("update", "append", "extend", "insert", "setdefault"):
+        run.heap.write(value.parts, HAS_UNKNOWN_KEYS, UNKNOWN)
+    callee = attribute(run, value, name)
+    if not isinstance(callee, Untyped):
+        return effects.unknown_call(run, args, name)
+    if name == "forward" or (value.is_module and name == "generate"):
+        callee.is_module = True
+    result = effects.call_untyped(run, callee, args)
+    if isinstance(result, Untyped) and isinstance(result.device, InferredDevice) and not result.device.parent:
+        untyped.follow(result, Args(args.node, [value]))
+    return result
+
+
+def _as_tensor_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
+    takes_dim = "dim" in args.keywords or "keepdim" in args.keywords
+    is_shared = name in _SHARED_WITH_NUMPY and not takes_dim and not value.is_tensor
+    is_shared = is_shared and not lattice.may_be_gpu(value.device) and not run.frame.needs_proof
+    (untyped.mark_as_array if is_shared else untyped.mark_as_tensor)(value)
+    tensor = as_tensor(value)
+    assert tensor
+    result = tensors.call_method(run, tensor, name, args)
+    return (
+        Untyped(value.name, result.device, result.origin)
+        if is_shared and isinstance(result, Tensor) and result.device is value.device
+        else result
+    )

@@ -1,0 +1,157 @@
+"""One parsed file, and the facts about it that need no interpreter."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+
+from typeddev._checker.report import WHOLE, Span
+from typeddev._checker.source import reading, syntax
+from typeddev._checker.source.syntax import DEFINITIONS, Binding, Imported, Located
+
+
+class ParsedFile:
+    """Other files may rely on its global names and on its public cached properties, which `fingerprint` covers."""
+
+    def __init__(self, path: str, text: str, tree: ast.Module, digest: str, is_installed: bool = False) -> None:
+        self.path = path
+        self.folder = os.path.dirname(path)
+        self.tree = tree
+        self.digest = digest
+        self.size = len(text)
+        self.is_installed = is_installed
+        self.outlines: dict[ast.AST, object] = {}
+        self._text = text
+
+    def span(self, node: Located) -> Span:
+        return Span(self.path, node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
+
+    def bound(self, name: str) -> Sequence[Binding]:
+        """What binds a global name. Star imports are under "*"."""
+        return self._bindings.get(name, ())
+
+    def may_mention(self, word: str, node: ast.stmt | ast.expr | None = None) -> bool:
+        """False spares a walk of the tree. True proves nothing, since the word may stand in a comment."""
+        if node is None or word not in self._text:
+            return word in self._text
+        return any(word in line for line in self._lines[node.lineno - 1 : node.end_lineno])
+
+    def fingerprint(self) -> dict[str, str]:
+        """A digest for each global name, of what binds it, and under WHOLE one of the facts about the whole file."""
+
+        def spelled(binding: Binding) -> object:
+            if isinstance(binding, Imported):
+                return binding
+            first = min(node.lineno for node in (binding, *getattr(binding, "decorator_list", ())))
+            return binding.col_offset, self._lines[first - 1 : binding.end_lineno]
+
+        members = vars(ParsedFile).items()
+        public = (name for name, each in members if isinstance(each, cached_property) and name[0] != "_")
+        facts = [sorted(fact) if isinstance(fact := getattr(self, name), frozenset) else fact for name in public]
+        parts = {WHOLE: facts} | {name: list(map(spelled, bindings)) for name, bindings in self._bindings.items()}
+        return {name: reading.digest(ascii(part).encode())[:16] for name, part in parts.items()}
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self._text.split("\n")
+
+    @cached_property
+    def _statements(self) -> list[ast.stmt]:
+        return list(syntax.statements(self.tree.body, deep=True))
+
+    @cached_property
+    def _bindings(self) -> dict[str, list[Binding]]:
+        found: dict[str, list[Binding]] = {}
+        for statement in syntax.statements(self.tree.body):
+            for name, binding in syntax.bound_by(statement):
+                found.setdefault(name, []).append(binding)
+        for statement in self._statements if self.may_mention("global ") else ():
+            for name in statement.names if isinstance(statement, ast.Global) else ():
+                found.setdefault(name, []).append(statement)
+        return found
+
+    def _calls(self, *names: str) -> bool:
+        """Whether a statement of its own, or the head of a `with`, calls a function of one of these names."""
+        if not any(map(self.may_mention, names)):
+            return False
+        called = [s.value for s in self._statements if isinstance(s, ast.Expr)]
+        called += [item.context_expr for s in self._statements if isinstance(s, ast.With) for item in s.items]
+        return any(isinstance(call, ast.Call) and syntax.last_name(call) in names for call in called)
+
+    @cached_property
+    def imports_typeddev(self) -> bool:
+        if not self.may_mention("typeddev"):
+            return False
+        imports = (s for s in self._statements if isinstance(s, (ast.Import, ast.ImportFrom)))
+        bindings = (binding for statement in imports for _, binding in syntax.bound_by(statement))
+        return any(isinstance(b, Imported) and b.module.partition(".")[0] == "typeddev" for b in bindings)
+
+    @cached_property
+    def foreign_stores(self) -> frozenset[str]:
+        """Attributes that this file assigns on anything but `self`."""
+        stored = (target for statement in self._statements for target in syntax.targets(statement))
+        return frozenset(t.attr for t in stored if isinstance(t, ast.Attribute) and not syntax.on_self(t))
+
+    @cached_property
+    def type_parameters(self) -> frozenset[str]:
+        """The names declared in square brackets, as Python 3.12 allows."""
+        everything = self._statements if sys.version_info >= (3, 12) else ()
+        return frozenset(parameter.name for s in everything for parameter in getattr(s, "type_params", ()))
+
+    @cached_property
+    def sets_default_device(self) -> bool:
+        return self._calls("set_default_device", "set_default_tensor_type")
+
+    @cached_property
+    def _follows_devices(self) -> bool:
+        """Whether it ever passes on something's `.device`."""
+        calls = (node for node in syntax.nodes(self.tree.body) if type(node) is ast.Call)
+        given = (value for call in calls for value in (*call.args, *(keyword.value for keyword in call.keywords)))
+        return any(isinstance(value, ast.Attribute) and value.attr == "device" for value in given)
+
+    @cached_property
+    def _foreign_uses(self) -> frozenset[str]:
+        everything = syntax.nodes(self.tree.body)
+        called = {id(node.func) for node in everything if type(node) is ast.Call}
+        read = (node for node in everything if type(node) is ast.Attribute and id(node) not in called)
+        return frozenset(node.attr for node in read if not syntax.on_self(node))
+
+    def foreign_uses(self) -> frozenset[str]:
+        """Attributes that this file reads on anything but `self`, other than to call them."""
+        return self._foreign_uses
+
+    def follows_devices(self) -> bool:
+        return self._follows_devices
+
+    @cached_property
+    def sets_current_gpu(self) -> bool:
+        return self._calls("set_device", "set_device_index", "device", "device_of", "init_process_group")
+
+    @cached_property
+    def called_under_device(self) -> frozenset[str]:
+        """The names that are called, directly or not, inside a `with` block that may set the default device."""
+        everything = self._statements if self.may_mention("device") else []
+        pending: list[ast.stmt] = [s for s in everything if isinstance(s, ast.With) and _may_set_device(s)]
+        definitions = [s for s in everything if isinstance(s, DEFINITIONS)] if pending else []
+        called: set[str] = set()
+        while pending:
+            calls = (node for node in syntax.nodes(pending) if isinstance(node, ast.Call))
+            new = set(map(syntax.last_name, calls)) - called - {"__init__"}
+            called |= new
+            pending = [definition for definition in definitions if definition.name in new]
+        return frozenset(called)
+
+
+def _may_set_device(statement: ast.With) -> bool:
+    """`with device:` or `with torch.device(...):`, other than meta. `torch.cuda.device` sets no default."""
+    for context in (item.context_expr for item in statement.items):
+        is_meta = getattr(syntax.argument(context, 0), "value", None) == "meta"
+        is_gpu_switch = syntax.last_name(syntax.receiver(context) or context) == "cuda"
+        if isinstance(context, ast.Name) or (
+            syntax.last_name(context) == "device" and not is_meta and not is_gpu_switch
+        ):
+            return True
+    return False

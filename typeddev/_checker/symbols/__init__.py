@@ -1,0 +1,1 @@
+"""Imports, global names and annotations, resolved once for a project."""

@@ -1,0 +1,260 @@
+"""Read an annotation."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+from typeddev._checker.domain import devices, lattice, qualnames
+from typeddev._checker.domain.annotations import ANY, Annotation, Form
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable
+from typeddev._checker.domain.dimensions import SCALAR, Rank
+from typeddev._checker.domain.values import (
+    ARRAY,
+    DTYPE,
+    NONE,
+    NUMBER,
+    UNKNOWN,
+    GlobalVariable,
+    Ref,
+    Scope,
+    Shape,
+    Value,
+)
+from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.symbols.names import Names
+
+MAX_DEPTH = 30
+MAX_PARTS = 500  # aliases can multiply one annotation without end
+
+_PLAIN_TENSOR = Annotation(Form.TENSOR)
+_NOTHING = Annotation(Form.SIMPLE, example=NONE)
+_SIMPLE = {
+    **dict.fromkeys(("int", "float", "bool"), Annotation(Form.SIMPLE, example=NUMBER)),
+    "torch.dtype": Annotation(Form.SIMPLE, example=DTYPE),
+    "torch.Size": Annotation(Form.SIMPLE, example=Shape(1)),
+    **dict.fromkeys(("numpy.ndarray", "numpy.typing.NDArray"), Annotation(Form.SIMPLE, example=ARRAY)),
+    **dict.fromkeys(("torch.Tensor", "typeddev.Tensor", "torch.nn.Parameter"), _PLAIN_TENSOR),
+    **dict.fromkeys((f"torch.{name}Tensor" for name in ("Float", "Long", "Bool", "Int")), _PLAIN_TENSOR),
+    "typeddev.Scalar": Annotation(Form.TENSOR, rank=SCALAR),
+    **dict.fromkeys(("torch.device", "typeddev.Device", "typeddev.DeviceLike"), Annotation(Form.DEVICE)),
+    "torch.nn.Module": Annotation(Form.MODULE),
+}
+_PLACED = ("typeddev.Tensor", "typeddev.Scalar", "typeddev.Device", "typeddev.DeviceLike")
+_PLACES = {f"typeddev.{kind.title()}": devices.some(kind) for kind in ("cpu", "cuda", "mps", "xpu", "meta")}
+_SEQUENCES = re.compile(
+    r"list|set|frozenset|typing\.(List|Set|(Mutable)?Sequence|Collection|(Async)?(Iterable|Iterator|Generator))"
+    r"|collections\.deque|typing\.Deque|torch\.utils\.data\.(DataLoader|Dataset|IterableDataset)"
+)
+_MAPPINGS = re.compile(r"dict|typing\.(Dict|(Mutable)?Mapping|OrderedDict)|collections\.(OrderedDict|defaultdict)")
+_WRAPPERS = re.compile(r"typing\.(Annotated|Final|ClassVar|Required|NotRequired|ReadOnly|Awaitable)")
+_ADVICE = "use Cpu, Cuda, Cuda[Literal[0]], Mps, Xpu, Meta, a union of those, or a type variable"
+
+
+class Context(NamedTuple):
+    names: Names
+    variable: Callable[[str, frozenset[str] | None], DeviceVariable]
+    refuse: Callable[[ParsedFile, ast.expr, str], None]
+
+
+def read(node: ast.expr, scope: Scope, context: Context) -> Annotation:
+    return _Reader(context, scope, node, itertools.count()).read(node, 0)
+
+
+def substitute(annotation: Annotation, given: dict[str, Annotation]) -> Annotation:
+    if isinstance(annotation.device, DeviceVariable) and annotation.device.name in given:
+        argument = given[annotation.device.name]
+        if annotation.form is Form.PLACE:
+            return argument
+        return replace(annotation, device=argument.device, is_contract=argument.device is not None)
+    parts = [substitute(part, given) for part in annotation.parts]
+    return _holding(annotation.form, parts, annotation.cls) if parts else annotation
+
+
+def _holding(form: Form, parts: list[Annotation], cls: Class | None = None) -> Annotation:
+    is_contract = any(part.is_contract or (form is Form.INSTANCE and part.device is not None) for part in parts)
+    return Annotation(form, tuple(parts), cls=cls, is_contract=is_contract)
+
+
+def _union(given: list[Annotation]) -> Annotation:
+    is_optional = any(part is _NOTHING or part.form is Form.OPTIONAL for part in given)
+    present = (part.parts[0] if part.form is Form.OPTIONAL else part for part in given if part is not _NOTHING)
+    parts = list(
+        dict.fromkeys(each for part in present for each in (part.parts if part.form is Form.UNION else [part]))
+    )
+    if not parts:
+        return _NOTHING
+    placed = [part for part in parts if part.device is not None]
+    if len(parts) == 1:
+        joined = parts[0]
+    elif placed and placed[0].form is Form.PLACE:
+        others = [part for part in parts if part.device is None]
+        joined = others[0] if others else Annotation(Form.PLACE, device=_any_of(placed))
+    elif any(part.is_contract for part in parts) and _PLAIN_TENSOR not in parts:
+        is_alike = len(placed) == len(parts) and len({(part.form, part.rank) for part in parts}) == 1
+        is_fixed = is_alike and not any(part.variables for part in parts)
+        joined = replace(placed[0], device=_any_of(placed)) if is_fixed else _holding(Form.UNION, parts)
+    else:
+        joined = ANY
+    return _holding(Form.OPTIONAL, [joined]) if is_optional and joined is not ANY else joined
+
+
+def _any_of(parts: list[Annotation]) -> AbstractDevice:
+    given = [part.device for part in parts if part.device]
+    if any(part.variables for part in parts):
+        return reduce(lattice.join, given)
+    return devices.some(*{name for device in given for name in devices.options(device) or ()})
+
+
+class _Reader:
+    def __init__(self, context: Context, scope: Scope, top: ast.expr, parts: Iterator[int]) -> None:
+        self.parts = parts
+        self.context = context
+        self.scope = scope
+        self.top = top  # a string's own nodes have no place in the file
+
+    def read(self, node: ast.expr, depth: int) -> Annotation:
+        if depth > MAX_DEPTH or next(self.parts) > MAX_PARTS:
+            return ANY
+        if isinstance(node, (ast.Name, ast.Attribute)):
+            return self._named(node, depth)
+        if isinstance(node, ast.Subscript):
+            return self._subscripted(node, depth + 1)
+        if isinstance(node, ast.BinOp):
+            return _union([self.read(node.left, depth + 1), self.read(node.right, depth + 1)])
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            try:
+                return self.read(ast.parse(node.value.strip(), mode="eval").body, depth + 1)
+            except (SyntaxError, ValueError):
+                return ANY
+        return _NOTHING if isinstance(node, ast.Constant) and node.value is None else ANY
+
+    def _resolve(self, node: ast.expr) -> Value:
+        return self.context.names.resolve(node, self.scope)
+
+    def _library_name(self, node: ast.expr) -> str:
+        value = self._resolve(node)
+        return value.name if isinstance(value, Ref) else ""
+
+    def _named(self, node: ast.Name | ast.Attribute, depth: int) -> Annotation:
+        if isinstance(node, ast.Name) and node.id in self.scope.file.type_parameters:
+            return Annotation(Form.PLACE, device=self.context.variable(node.id, None))
+        value = self._resolve(node)
+        if not isinstance(value, (Ref, Class)) and (alias := self._alias(node, depth)):
+            return alias[0]
+        if isinstance(value, Class):
+            is_structural = value.is_annotated and value.derives_from("TypedDict", "Protocol")
+            return Annotation(Form.INSTANCE, cls=value, is_contract=is_structural)
+        name = value.name if isinstance(value, Ref) else ""
+        if name in _PLACES or name == "typeddev.Dev":
+            return Annotation(Form.PLACE, device=_PLACES.get(name) or self.context.variable("Dev", None))
+        return _SIMPLE.get(name) or (_SIMPLE["torch.nn.Module"] if qualnames.layer_name(name) else ANY)
+
+    def _alias(self, node: ast.expr, depth: int) -> tuple[Annotation, list[str]] | None:
+        """What a global name that is assigned a type stands for, and its parameters."""
+        names = self.context.names
+        variable = names.resolve(node, names.scope(self.scope.file))
+        if not isinstance(variable, GlobalVariable):
+            return None
+        statement = names.bindings(variable.file, variable.name)[0]
+        value = getattr(statement, "value", None)
+        if not isinstance(value, ast.expr):
+            return None
+        reader = _Reader(self.context, names.scope(variable.file), value, self.parts)
+        declared = [parameter.name for parameter in getattr(statement, "type_params", ())]
+        if isinstance(value, ast.Call):
+            keywords = {keyword.arg: keyword.value for keyword in value.keywords}
+            maker = reader._library_name(value.func)
+            if maker == "typing.TypeVar" and value.args and isinstance(value.args[0], ast.Constant):
+                bounds = [reader.read(bound, depth + 1) for bound in (*value.args[1:], keywords.get("bound")) if bound]
+                bound = _union(bounds).device if bounds else None
+                device = self.context.variable(str(value.args[0].value), devices.options(bound) if bound else None)
+                return Annotation(Form.PLACE, device=device), []
+            if maker not in ("typing.TypeAliasType", "typing.NewType") or len(value.args) < 2:
+                return ANY, []
+            listed = getattr(keywords.get("type_params"), "elts", ())
+            declared = [name for parameter in listed for name in reader.read(parameter, depth + 1).variables]
+            value = value.args[1]
+        annotation = reader.read(value, depth + 1)
+        return annotation, declared or annotation.variables
+
+    def _subscripted(self, node: ast.Subscript, depth: int) -> Annotation:
+        arguments = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        if not arguments:
+            return ANY
+        value = self._resolve(node.value)
+        if not isinstance(value, (Ref, Class)) and (alias := self._alias(node.value, depth)) and alias[1]:
+            return substitute(alias[0], {n: self.read(a, depth) for n, a in zip(alias[1], arguments, strict=False)})
+        if isinstance(value, Class):
+            return _holding(Form.INSTANCE, [self.read(argument, depth) for argument in arguments], value)
+        name = value.name if isinstance(value, Ref) else ""
+        if name in _PLACED:
+            device = self._place(node, arguments, depth)
+            return replace(_SIMPLE[name], device=device, is_contract=device is not None)
+        if name in ("typeddev.Cuda", "typeddev.Xpu"):
+            return Annotation(Form.PLACE, device=self._indexed(name.removeprefix("typeddev.").lower(), node))
+        if name.startswith("jaxtyping."):
+            inner = self.read(arguments[0], depth)
+            shape = str(arguments[-1].value if isinstance(arguments[-1], ast.Constant) else "...").split()
+            axes = [axis for axis in shape if not axis.lstrip("#").startswith(("*", "..."))]
+            rank = Rank(max(len(axes), 1), is_presumed=True) if shape else SCALAR
+            return replace(inner, rank=rank) if inner.form is Form.TENSOR else inner
+        if name == "typing.Callable":
+            parameters = getattr(arguments[0], "elts", ())
+            return _holding(Form.CALLABLE, [self.read(part, depth) for part in (*parameters, arguments[-1])])
+        if name == "typing.Literal":
+            return ANY
+        parts = [self.read(argument, depth) for argument in arguments[: 1 if _WRAPPERS.fullmatch(name) else None]]
+        if name in ("typing.Optional", "typing.Union"):
+            return _union([*parts, _NOTHING] if name == "typing.Optional" else parts)
+        if name in ("tuple", "typing.Tuple"):
+            is_open = isinstance(arguments[-1], ast.Constant) and arguments[-1].value is Ellipsis
+            return _holding(Form.SEQUENCE, parts[:1]) if is_open else _holding(Form.TUPLE, parts)
+        if _SEQUENCES.fullmatch(name) and (parts[0].is_contract or not name.startswith("torch.")):
+            return _holding(Form.SEQUENCE, parts[:1])
+        if _MAPPINGS.fullmatch(name):
+            return _holding(Form.MAPPING, parts[-1:])
+        if qualnames.layer_name(name) and parts[0].device:
+            return Annotation(Form.MODULE, device=parts[0].device, is_contract=True)
+        if name == "torch.Tensor" and parts[0].device and not parts[0].variables:
+            self._refuse('"torch.Tensor" takes no device; import "Tensor" from typeddev')
+        return parts[0] if _WRAPPERS.fullmatch(name) else _SIMPLE.get(name, ANY)
+
+    def _place(self, node: ast.Subscript, arguments: list[ast.expr], depth: int) -> AbstractDevice | None:
+        if len(arguments) > 1:
+            self._refuse(f'"{ast.unparse(node.value)}" takes one device; for either of two, write "Cpu | Cuda"')
+            return None
+        argument = arguments[0]
+        annotation = self.read(argument, depth)
+        if annotation.form is Form.PLACE:
+            return annotation.device
+        named = self._resolve(argument)
+        head = self._library_name(argument.value) if isinstance(argument, ast.Subscript) else ""
+        is_literal = head in ("typing.Literal", "typeddev.Cpu") or isinstance(argument, (ast.Constant, ast.Call))
+        name = named.name if isinstance(named, Ref) else ""
+        is_unknown = (named is UNKNOWN and not is_literal) or name == "object"
+        is_foreign = "." in name and not name.startswith(("torch.", "typeddev."))
+        if next(self.parts) <= MAX_PARTS and (annotation is not ANY or not (is_unknown or is_foreign)):
+            self._refuse(f'"{ast.unparse(argument).strip(chr(39))}" is not a device type: {_ADVICE}')
+        return None
+
+    def _indexed(self, kind: str, node: ast.Subscript) -> AbstractDevice:
+        literal = node.slice
+        if isinstance(literal, ast.Subscript) and self._library_name(literal.value) == "typing.Literal":
+            indices = literal.slice.elts if isinstance(literal.slice, ast.Tuple) else [literal.slice]
+            numbers = [index.value for index in indices if isinstance(index, ast.Constant) and type(index.value) is int]
+            if len(numbers) == len(indices):
+                return devices.some(*(f"{kind}:{number}" for number in numbers))
+        name = self._library_name(literal)
+        if (name and "." not in name and name != "int") or isinstance(literal, (ast.Constant, ast.Subscript)):
+            self._refuse(f'A GPU\'s index is written as a literal type, such as "{kind.title()}[Literal[0]]"')
+        return devices.some(kind)
+
+    def _refuse(self, message: str) -> None:
+        self.context.refuse(self.scope.file, self.top, message)

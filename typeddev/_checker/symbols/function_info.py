@@ -1,0 +1,94 @@
+"""What a function's decorators and annotations say, which may depend on other files."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from enum import IntEnum, auto
+
+from typeddev._checker.domain.annotations import ANY, Annotation
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.values import Function, Ref, Scope, Value
+from typeddev._checker.source import outlines, syntax
+from typeddev._checker.source.syntax import FUNCTIONS
+from typeddev._checker.symbols.names import Names
+
+_BINDINGS = {
+    "staticmethod": "static",
+    "classmethod": "class",
+    "property": "property",
+    "functools.cached_property": "property",
+}
+# Decorators that leave arguments and results where they are.
+_TRANSPARENT = re.compile(
+    r"torch\.(no_grad|enable_grad|inference_mode|autocast|compile|compiler\..*|jit\..*|amp\..*|cuda\.amp\..*|fx\.wrap)"
+    r"|functools\.(wraps|lru_cache|cache)|abc\.abstractmethod|typing\.(override|final|no_type_check)"
+    r"|typeddev\.(checked|guard)|jaxtyping\.jaxtyped|(beartype\.)+beartype|typeguard\.typechecked|pytest\.mark\..*"
+)
+
+
+class Wrapping(IntEnum):
+    """What a function's decorators do to a call."""
+
+    KEEPS = auto()  # the arguments reach the body as they are, and so does the result the caller
+    OBSCURES = auto()  # the arguments presumably reach the body, but the result may be anything
+    HIDES = auto()
+
+
+def _wrapping(decorator: Value) -> Wrapping:
+    if not isinstance(decorator, Function) or isinstance(decorator.node, ast.Lambda):
+        return Wrapping.HIDES if isinstance(decorator, Class) else Wrapping.OBSCURES
+    node = decorator.node
+    outline = outlines.of_function(decorator.scope.file, node)
+    if _is_typed_to_keep(node):
+        return Wrapping.KEEPS
+    definitions = [node, *(s for s in syntax.statements(node.body, deep=True) if isinstance(s, FUNCTIONS))]
+    taken = {each.arg for definition in definitions for each in definition.args.args[:1]}
+    calls_of_it = [call for call in outline.calls if isinstance(call.func, ast.Name) and call.func.id in taken]
+    passed = [getattr(each, "value", each) for call in calls_of_it for each in (*call.args, *call.keywords)]
+    stored = [target for s in syntax.statements(node.body, deep=True) for target in syntax.targets(s)]
+    changed = {syntax.last_name(getattr(target, "value", target)) for target in stored}
+    if outline.moves or outline.is_stub or any(not isinstance(each, ast.Name) or each.id in changed for each in passed):
+        return Wrapping.HIDES
+    returned = {id(s.value) for s in syntax.statements(node.body, deep=True) if isinstance(s, ast.Return)}
+    gives_back = any(
+        getattr(s.value, "id", "") in taken
+        for s in syntax.statements(node.body, deep=True)
+        if isinstance(s, ast.Return)
+    )
+    is_direct = all(id(call) in returned for call in calls_of_it) and (calls_of_it or gives_back)
+    return Wrapping.KEEPS if is_direct else Wrapping.OBSCURES
+
+
+def _is_typed_to_keep(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    """As `(f: F) -> F` is, and a function that returns a `Callable[[F], F]`. A bare `Callable` keeps nothing."""
+    given, result = node.args.args[0].annotation if node.args.args else None, node.returns
+    parts: list[ast.expr] = getattr(getattr(result, "slice", None), "elts", [])
+    if len(parts) == 2 and isinstance(parts[0], ast.List) and len(parts[0].elts) == 1:
+        given, result = parts[0].elts[0], parts[1]
+    if given is None or result is None or ast.dump(given) != ast.dump(result):
+        return False
+    is_open = any(isinstance(each, ast.Constant) and each.value is Ellipsis for each in syntax.nodes([given]))
+    return not is_open and syntax.last_name(given) not in ("Callable", "Any")
+
+
+class FunctionInfo:
+    def __init__(self, function: Function, names: Names, read: Callable[[ast.expr, Scope], Annotation]) -> None:
+        node, scope = function.node, function.scope
+        self.outline = outline = outlines.of_function(scope.file, node)
+        self.binding = ""
+        self.wrapping = Wrapping.KEEPS
+        for decorator in reversed(getattr(node, "decorator_list", ())):
+            value = names.resolve(decorator.func if isinstance(decorator, ast.Call) else decorator, scope)
+            name = value.name if isinstance(value, Ref) else ""
+            self.binding = _BINDINGS.get(name, self.binding)
+            if name not in _BINDINGS and not _TRANSPARENT.fullmatch(name):
+                self.wrapping = max(self.wrapping, _wrapping(value))
+
+        everything = [*outline.named, *filter(None, (node.args.vararg, node.args.kwarg))]
+        written = {each.arg: each.annotation for each in everything} | {"return": getattr(node, "returns", None)}
+        given = {name: read(annotation, scope) for name, annotation in written.items() if annotation}
+        # Of the parameters, and of "return".
+        self.annotations = {name: annotation for name, annotation in given.items() if annotation is not ANY}
+        self.has_contract = any(annotation.is_contract for annotation in self.annotations.values())

@@ -1,0 +1,81 @@
+"""All that can be known of a project without following any code. It is worked out once, and shared by all checks."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from typeddev._checker.domain.annotations import ANY, Annotation
+from typeddev._checker.domain.classes import Base, Class
+from typeddev._checker.domain.devices import DeviceVariable
+from typeddev._checker.domain.values import Function, Ref, Scope
+from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.source.store import Store
+from typeddev._checker.symbols import annotation_reader
+from typeddev._checker.symbols.annotation_reader import Context
+from typeddev._checker.symbols.function_info import FunctionInfo
+from typeddev._checker.symbols.imports import Imports, SearchPath
+from typeddev._checker.symbols.memo import Memo
+from typeddev._checker.symbols.names import Names
+
+
+class Resolver:
+    def __init__(self, store: Store, path: SearchPath, is_modelled: Callable[[str], bool]) -> None:
+        self.memo = Memo()
+        self.names = Names(Imports(store, self.memo, path), self.memo, is_modelled, self.define_class)
+        self.invalid: dict[ParsedFile, dict[ast.expr, str]] = {}  # the annotations that were refused, and why
+        self._variables: dict[tuple[str, frozenset[str] | None], DeviceVariable] = {}
+
+    def info(self, function: Function) -> FunctionInfo:
+        info = self.memo.get(function.node, lambda: FunctionInfo(function, self.names, self._read), None)
+        return info or FunctionInfo(function, self.names, lambda node, scope: ANY)
+
+    def annotation(self, node: ast.expr, scope: Scope) -> Annotation:
+        return self.memo.get(("annotation", node), lambda: self._read(node, scope), ANY)
+
+    def _read(self, node: ast.expr, scope: Scope) -> Annotation:
+        def refuse(file: ParsedFile, place: ast.expr, message: str) -> None:
+            self.invalid.setdefault(file, {}).setdefault(place, message)
+
+        scope = scope if scope.parent else self.names.scope(scope.file)  # not that of one run through the top level
+        return annotation_reader.read(node, scope, Context(self.names, self.variable, refuse))
+
+    def variable(self, name: str, options: frozenset[str] | None = None) -> DeviceVariable:
+        return self._variables.setdefault((name, options), DeviceVariable(name, options))
+
+    def define_class(self, node: ast.ClassDef, scope: Scope) -> Class:
+        bases = []
+        for base in node.bases:
+            given: list[ast.expr] = []
+            if isinstance(base, ast.Subscript):
+                given, base = base.slice.elts if isinstance(base.slice, ast.Tuple) else [base.slice], base.value
+            arguments = tuple(self._read(argument, scope).device for argument in given)
+            bases.append(Base(self.names.resolve(base, scope), arguments))
+        called = (each.func if isinstance(each, ast.Call) else each for each in node.decorator_list)
+        decorators = [value.name for each in called if isinstance(value := self.names.resolve(each, scope), Ref)]
+        return Class(node, scope, bases, decorators)
+
+    def field(self, cls: Class, name: str) -> Annotation:
+        owner, statement = cls.fields[name]
+        return self.annotation(statement.annotation, owner.scope)
+
+    def device_variable(self, cls: Class) -> DeviceVariable | None:
+        """The type parameter of a generic module that stands for its own device."""
+        return self.memo.get(("device", cls.node), lambda: self._device_variable(cls), None) if cls.variables else None
+
+    def _device_variable(self, cls: Class) -> DeviceVariable | None:
+        methods = (method for name in cls.outline.members if (method := cls.method(name)))
+        written = [each for method in methods for each in self.info(method).annotations.values()]
+        written += [self.field(cls, name) for name in cls.fields]
+        places = {"Dev", *(name for annotation in written for name in annotation.places)}
+        for base in cls.bases:
+            inherited = self.device_variable(base.value) if isinstance(base.value, Class) else None
+            if inherited and isinstance(base.value, Class):
+                given = dict(zip(base.value.variables, base.arguments, strict=False)).get(inherited.name)
+                places.add(getattr(given, "name", ""))
+        name = next((name for name in cls.variables if name in places), None)
+        return self.class_variable(cls, name) if name else None
+
+    def class_variable(self, cls: Class, name: str) -> DeviceVariable:
+        given = (argument for base in cls.bases for argument in base.arguments if isinstance(argument, DeviceVariable))
+        return next((argument for argument in given if argument.name == name), None) or self.variable(name)

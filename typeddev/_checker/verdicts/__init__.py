@@ -1,0 +1,1 @@
+"""The judge of obligations, and the findings that its verdicts become."""

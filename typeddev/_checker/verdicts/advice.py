@@ -1,0 +1,108 @@
+"""The notes of a finding: where each tensor came from, and one fix."""
+
+from __future__ import annotations
+
+import ast
+
+from typeddev._checker.domain import devices, lattice
+from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
+from typeddev._checker.domain.origins import Origin
+from typeddev._checker.domain.values import Const, DeviceValue, Instance, Tensor, Untyped, Value
+from typeddev._checker.report import Cure, Note
+from typeddev._checker.verdicts.judge import Side
+
+MAX_QUOTED = 60
+
+
+def _left_behind(origin: Origin) -> str:
+    if origin.store:
+        return "is made at {place} as a plain attribute"
+    return "holds what is made at {place}, but is not registered with the module"
+
+
+def provenance(side: Side, subject: str = "") -> list[Note]:
+    origin, device = side.alternative.origin, side.device
+    if origin is None:
+        return []
+    if origin.plain_attribute and device is CPU:
+        notes = [
+            Note(
+                f'"self.{origin.plain_attribute}" {_left_behind(origin)}, so ".to()" leaves it on the CPU', origin.span
+            )
+        ]
+        if origin.store and origin.store[1].lineno != origin.node.lineno:
+            notes.append(Note("It is assigned at {place}", origin.store[0].span(origin.store[1])))
+        return notes
+    subject = subject or ("The CPU side" if device is CPU else f"The side on {lattice.describe(device)}")
+    branch = ", in one branch" if side.alternative.conditions else ""
+    return [Note(f"{subject} {origin.why}{branch}", origin.span)]
+
+
+def from_outside(device: InferredDevice | None) -> list[Note]:
+    """Why a tensor may be on a GPU, where nothing but the policy says so."""
+    if device is None or lattice.evidence(device) is not Evidence.OUTSIDE:
+        return []
+    while device.evidence is Evidence.NONE and isinstance(device.parent, InferredDevice):
+        device = device.parent
+    if device.annotation_site is None:
+        return [Note('The tensor comes from outside, so it may be on a GPU; if it never is, annotate it "Tensor[Cpu]"')]
+    place, subject = device.annotation_site
+    text = f"The {subject} at {{place}} comes from outside, so it may be on a GPU"
+    return [Note(f'{text}; if it never is, annotate it "Tensor[Cpu]"', place)]
+
+
+def for_mismatch(misplaced: Side, other: Side) -> tuple[list[Note], Cure | None]:
+    fix, cure = _fix(misplaced, other.device)
+    return [*provenance(other), *provenance(misplaced), Note(fix)], cure
+
+
+def _fix(misplaced: Side, target: AbstractDevice) -> tuple[str, Cure | None]:
+    origin = misplaced.alternative.origin
+    if origin and origin.remedy and not origin.plain_attribute:
+        return origin.remedy, None
+    if origin is None or misplaced.device is not CPU:
+        return 'Move one to the other, as in "b.to(a.device)"', None
+    if origin.plain_attribute and origin.store:
+        file, statement = origin.store
+        value = getattr(statement, "value", None)
+        text = ast.unparse(value) if value else ""
+        fix = f'Use self.register_buffer("{origin.plain_attribute}", {text if 0 < len(text) <= MAX_QUOTED else "..."})'
+        return fix, Cure("register-buffer", file.span(statement), origin.plain_attribute)
+    if origin.plain_attribute:
+        return "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used", None
+    if origin.in_scope is not None:
+        if argument := _device_in_scope(origin.in_scope, target):
+            return f'Pass "device={argument}" there', Cure("add-device", origin.span, argument)
+        return 'Pass "device=" there', None
+    return 'Move it with ".to(device)", and keep the result', None
+
+
+def _device_in_scope(names: dict[str, Value], target: AbstractDevice) -> str:
+    """An expression for the target device, from the variables that were in scope at the factory."""
+    candidates: list[tuple[str, AbstractDevice]] = []
+    for name, value in sorted(names.items(), key=lambda item: not isinstance(item[1], DeviceValue)):
+        if (isinstance(value, DeviceValue) and not value.is_kind) or (
+            isinstance(value, Untyped) and value.names_device
+        ):
+            candidates.append((name, value.device))
+        elif isinstance(value, Tensor) or (isinstance(value, Untyped) and _is_tensor_on(value, target)):
+            candidates.append((f"{name}.device", value.device))
+    receiver = names.get("self")
+    stored = receiver.attrs.get("device") if isinstance(receiver, Instance) else None
+    if isinstance(stored, (DeviceValue, Untyped)):
+        candidates.append(("self.device", stored.device))
+    elif isinstance(stored, Const) and (parsed := devices.parse(str(stored.value))):
+        candidates.append(("self.device", parsed))
+    exact = (text for text, device in candidates if device is target)
+    return next(exact, "") or next((text for text, device in candidates if _are_alike(device, target)), "")
+
+
+def _is_tensor_on(value: Untyped, target: AbstractDevice) -> bool:
+    return value.is_tensor or (value.device is target and not value.is_module)
+
+
+def _are_alike(device: AbstractDevice, target: AbstractDevice) -> bool:
+    if devices.options(device) and devices.options(target):
+        return not lattice.must_differ(device, target)
+    is_inferred = isinstance(device, InferredDevice) and device.holds_tensor and isinstance(target, InferredDevice)
+    return is_inferred and lattice.may_be_gpu(device)

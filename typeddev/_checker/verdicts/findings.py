@@ -1,0 +1,170 @@
+"""From verdicts to findings: what each says, where it is shown, and one finding for one fault."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from typeddev import _codes
+from typeddev._checker.domain import devices, lattice
+from typeddev._checker.domain.devices import CPU, InferredDevice
+from typeddev._checker.engine.obligations import Obligation, Rule
+from typeddev._checker.report import Cure, Finding, Note, Span
+from typeddev._checker.source.syntax import Located
+from typeddev._checker.verdicts import advice, gaps
+from typeddev._checker.verdicts.judge import Side, Status, Verdict
+
+
+class Candidate(NamedTuple):
+    """A finding, before it is compared with the others."""
+
+    finding: Finding
+    path: tuple[Span, ...]  # the calls that lead from the entry point to the failing operation, and that operation
+    cause: object = None  # candidates that share one are cured by one edit
+    is_by_policy: bool = False  # it rests on nothing but a tensor's coming from outside
+
+
+def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) -> Candidate | None:
+    if obligation.remark:
+        code, notes, cure, cause, is_type_error = obligation.remark
+        candidate = _candidate(obligation, code, obligation.message, notes, cure, is_type_error)
+        return candidate._replace(cause=cause and (cause, None))
+    inferred = verdict.inferred
+    is_violated = verdict.status is Status.VIOLATED
+    if not is_violated and obligation.needs_proof:
+        return None
+    if not is_violated and not (inferred and inferred.annotation_site and not obligation.calls):
+        return None
+    if obligation.rule is Rule.SUPPORTED:
+        return _unsupported(obligation, verdict)
+    is_by_policy = inferred is not None and not _is_shown(inferred, obligation, verdict)
+    candidate = (_needs_cpu if obligation.rule is Rule.ON_CPU else _mismatch)(obligation, verdict)
+    origin = _misplaced(verdict)[0].alternative.origin
+    is_staged = (origin and origin.node in staged) or (inferred and inferred.is_meant_for_cpu)
+    if inferred and is_staged and (is_by_policy or inferred.may_stay_on_cpu):
+        is_violated = False
+    if is_violated:
+        return candidate._replace(is_by_policy=is_by_policy)
+    assert inferred
+    if (
+        not inferred.annotation_site
+        or obligation.calls
+        or (lattice.may_be_gpu(inferred) and not inferred.may_stay_on_cpu)
+    ):
+        return None
+    message = f"This works only if {inferred.name} is the CPU"
+    return candidate._replace(
+        finding=candidate.finding._replace(code=_codes.ASSUMES_CPU.name, message=message, opt_in=True)
+    )
+
+
+def unproved(obligation: Obligation, verdict: Verdict) -> Candidate:
+    gap = gaps.of(obligation, verdict)
+    return _candidate(obligation, _codes.UNPROVED, gap.message, gap.notes)._replace(cause=("gap", gap.identity))
+
+
+def _is_shown(inferred: InferredDevice, obligation: Obligation, verdict: Verdict) -> bool:
+    origin = _misplaced(verdict)[0].alternative.origin
+    is_offered = inferred.is_annotated_tensor and origin is not None and origin.is_omission
+    return lattice.may_be_gpu(inferred) or (is_offered and obligation.file.follows_devices())
+
+
+def _misplaced(verdict: Verdict) -> tuple[Side, Side]:
+    """The side to blame, and the other."""
+    a, b = verdict.sides
+    return (b, a) if b.device is CPU or getattr(b.device, "stays_behind", False) else (a, b)
+
+
+def _mismatch(obligation: Obligation, verdict: Verdict) -> Candidate:
+    first, second = (lattice.describe(side.device) for side in verdict.sides)
+    misplaced, other = _misplaced(verdict)
+    notes, cure = advice.for_mismatch(misplaced, other)
+    notes[-1:-1] = advice.from_outside(verdict.inferred)
+    message = obligation.message.replace("{0}", first).replace("{1}", second)
+    candidate = _candidate(obligation, _codes.MISMATCH, message, notes, cure)
+    origin, path = misplaced.alternative.origin, candidate.path
+    # One edit cures every use, or at least every way to this operation. Between stated devices, each use is shown.
+    if origin and origin.is_default and (obligation.calls or verdict.inferred):
+        is_whole = origin.is_omission or (obligation.calls and origin.file.path != path[0].path)
+        return candidate._replace(cause=(origin.span, None if is_whole else path[-1]))
+    is_weak = verdict.inferred and (verdict.inferred.may_stay_on_cpu or not lattice.may_be_gpu(verdict.inferred))
+    return candidate._replace(cause=(origin.span, None)) if origin and is_weak else candidate
+
+
+def _needs_cpu(obligation: Obligation, verdict: Verdict) -> Candidate:
+    side = verdict.sides[0]
+    verb = "is" if devices.kind(side.tensor.device) else "may be on a GPU: it is"
+    message = f"{obligation.message} needs a CPU tensor, but this one {verb} on {lattice.describe(side.device)}"
+    notes = [*advice.provenance(side, "It"), *advice.from_outside(verdict.inferred), Note('Call ".cpu()" on it first')]
+    cure = Cure("cpu-first", obligation.file.span(obligation.expression)) if obligation.expression else None
+    return _candidate(obligation, _codes.NEEDS_CPU, message, notes, cure)
+
+
+_PORTABLE = {
+    "dtype": "Use 32 bits there, or keep 64 where a test such as 'x.device.type != \"mps\"' allows it",
+    "kernel": "Run it on the CPU and move the result back, or set PYTORCH_ENABLE_MPS_FALLBACK=1",
+    "device": 'Take the device as an argument, or ask "torch.cuda.is_available()" first',
+}
+
+
+def _unsupported(obligation: Obligation, verdict: Verdict) -> Candidate:
+    message = obligation.message.replace("{0}", lattice.describe(verdict.sides[0].device))
+    notes = [*advice.from_outside(verdict.inferred), Note(_PORTABLE[obligation.lacks])]
+    candidate = _candidate(obligation, _codes.UNSUPPORTED, message, notes)
+    return candidate._replace(cause=candidate.path[-1] if obligation.calls else None)
+
+
+def _candidate(
+    obligation: Obligation,
+    code: _codes.Code,
+    message: str,
+    notes: Sequence[Note],
+    cure: Cure | None = None,
+    is_type_error: bool = False,
+) -> Candidate:
+    """What a caller's arguments cause is shown at the entry point's own call, with notes that lead to the operation."""
+    path, calls = obligation.path, obligation.calls
+    chain = [Note(f'"{call.callee}" is called at {{place}}', at) for call, at in zip(calls[1:], path[1:], strict=False)]
+    chain += [Note("The operation is at {place}", path[-1])] if calls else []
+    opt_in = not (code.default or is_type_error)
+    return Candidate(Finding(path[0], code.name, message, (*chain, *notes), cure, "", opt_in, is_type_error), path)
+
+
+def distinct(candidates: Sequence[Candidate], shown_in: Callable[[str], Sequence[Candidate]]) -> list[Finding]:
+    """Of those that tell of one fault, keep the one with the best evidence, and then the nearest to the operation.
+
+    `shown_in` gives the candidates of another file, which the path of a call may lead into.
+    """
+    errors = [each for each in candidates if not each.finding.opt_in]
+    operations = {each.path[-1] for each in errors}
+    shown_operations = {each.path[-1] for each in errors if not each.is_by_policy}
+
+    @cache
+    def paths_in(file: str) -> dict[tuple[Span, ...], bool]:
+        own = errors if errors and file == errors[0].path[0].path else shown_in(file)
+        ordered = sorted((each for each in own if not each.finding.opt_in), key=lambda each: not each.is_by_policy)
+        return {each.path: each.is_by_policy for each in ordered}
+
+    def is_shown_nearer(candidate: Candidate) -> bool:
+        tails = (candidate.path[start:] for start in range(1, len(candidate.path)))
+        found = (paths_in(tail[0].path).get(tail) for tail in tails)
+        return any(by_policy is not None and by_policy <= candidate.is_by_policy for by_policy in found)
+
+    kept: dict[object, Finding] = {}
+    causes = set()
+    for candidate in sorted(candidates, key=lambda each: (each.finding.opt_in, each.is_by_policy, len(each.path))):
+        finding, path = candidate.finding, candidate.path
+        is_gap = finding.code == _codes.UNPROVED.name
+        if is_gap and (finding.span.line, "") in kept:
+            continue
+        if finding.code == _codes.ASSUMES_CPU.name and path[-1] in operations:
+            continue
+        if (candidate.is_by_policy and path[-1] in shown_operations) or (not is_gap and is_shown_nearer(candidate)):
+            continue
+        if candidate.cause:
+            if (candidate.cause, finding.opt_in) in causes:
+                continue
+            causes.add((candidate.cause, finding.opt_in))
+        kept.setdefault((finding.span.line, finding.code if finding.opt_in else ""), finding)
+    return sorted(kept.values(), key=lambda finding: (finding.span, finding.code))

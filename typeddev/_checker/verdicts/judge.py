@@ -1,0 +1,245 @@
+"""The one place that decides whether an obligation holds. Findings, proofs and coverage all come from its verdicts."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from typeddev._checker.domain import conditions, devices, lattice
+from typeddev._checker.domain.conditions import Condition
+from typeddev._checker.domain.devices import (
+    CPU,
+    CUDA,
+    META,
+    UNREACHED,
+    AbstractDevice,
+    ConcreteDevice,
+    DeviceVariable,
+    Evidence,
+    InferredDevice,
+    concrete,
+)
+from typeddev._checker.domain.lattice import Alternative
+from typeddev._checker.domain.values import Tensor
+from typeddev._checker.engine.obligations import Obligation, Operand, Rule
+from typeddev._checker.verdicts import worlds
+from typeddev._rules import backends
+from typeddev._rules.model import Role
+
+
+class Status(IntEnum):
+    PROVED = auto()
+    UNKNOWN = auto()  # some device is not known well enough
+    SUSPECT = auto()  # it fails for some placement, but the program may never reach it so
+    VIOLATED = auto()
+
+
+class Side(NamedTuple):
+    """One of the devices that an operand may be on."""
+
+    role: Role
+    tensor: Tensor
+    alternative: Alternative
+
+    @property
+    def device(self) -> AbstractDevice:
+        return self.alternative.device
+
+
+class Verdict(NamedTuple):
+    status: Status
+    sides: tuple[Side, ...] = ()  # those that decide it, in the order of the operands
+    inferred: InferredDevice | None = None  # the device whose evidence it rests on
+
+
+_PROVED = Verdict(Status.PROVED)
+
+
+def judge(obligation: Obligation, backend: str) -> Verdict:
+    """On a machine with the CPU and one kind of GPU."""
+    rule, operands = obligation.rule, obligation.operands
+    if rule is Rule.STATED or rule is Rule.FOLLOWED:
+        return Verdict(Status.VIOLATED if rule is Rule.STATED else Status.UNKNOWN)
+    if rule is Rule.MEET and all(lattice.must_be_same(operands[0][1].device, each[1].device) for each in operands[1:]):
+        return _PROVED
+    case = _Case(obligation, backend)
+    sides = [case.sides(operand) for operand in operands]
+    if rule is Rule.SUPPORTED:
+        return _worst(map(case.supported, sides[0]))
+    if rule is Rule.ON_CPU:
+        return _worst(case.pair(side._replace(role=Role.SAME), _HOST) for side in sides[0])
+    if rule is Rule.FITS:
+        return _worst(min((case.fits(side, each) for each in sides[1]), key=_status) for side in sides[0])
+    distinct: dict[object, list[list[Side]]] = {}  # two of a sort tell all that more would
+    for (role, tensor), each in zip(operands, sides, strict=True):
+        alike = distinct.setdefault((role, tensor.device, tensor.rank), [])
+        alike += [each] if len(alike) < 2 else []
+    pairs = itertools.combinations([each for alike in distinct.values() for each in alike][:MAX_OPERANDS], 2)
+    verdict = _worst(case.pair(a, b) for first, second in pairs for a in first for b in second)
+    return verdict if len(distinct) * 2 <= MAX_OPERANDS else _worst([verdict, Verdict(Status.UNKNOWN)])
+
+
+MAX_OPERANDS = 48
+_HOST = Side(Role.SAME, Tensor(CPU), Alternative(CPU))
+
+
+def _status(verdict: Verdict) -> tuple[Status, Evidence]:
+    return verdict.status, lattice.evidence(verdict.inferred) if verdict.inferred else Evidence.SHOWN
+
+
+def _worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=_status, default=_PROVED)
+
+
+class _Case:
+    def __init__(self, obligation: Obligation, backend: str) -> None:
+        self.obligation = obligation
+        self.backend = backend
+        self.tested = conditions.about_devices(obligation.condition)
+        self.facts = [fact for condition in reversed(self.tested) for fact in condition.facts]
+
+    def sides(self, operand: Operand) -> list[Side]:
+        role, tensor = operand
+        return [Side(role, tensor, each) for each in lattice.narrowed(tensor.device, tensor.origin, self.facts)]
+
+    def _possible(self, side: Side, met: Iterable[Condition]) -> frozenset[str]:
+        facts = [*self.facts, *(fact for condition in met for fact in condition.facts)]
+        return worlds.possible(side.device, facts, self.backend)
+
+    def fits(self, side: Side, declared: Side) -> Verdict:
+        among = declared.device
+        if not isinstance(among, DeviceVariable) or among.name:
+            return self.pair(side, declared)
+        if side.device is UNREACHED:
+            return _PROVED
+        outside = [
+            name
+            for name in self._possible(side, side.alternative.conditions)
+            if not lattice.is_subset(concrete(name), among)
+        ]
+        is_known = lattice.is_exact(side.device)
+        if not outside and (is_known or self.facts or side.alternative.conditions):
+            return _PROVED
+        kinds = set(map(devices.kind_of, devices.options(among) or ()))
+        is_wrong = lattice.must_differ(side.device, among) or any(devices.kind_of(n) not in kinds for n in outside)
+        status = self._if_reached(side, declared) if is_known and is_wrong else Status.UNKNOWN
+        return Verdict(status, (side, declared))
+
+    def pair(self, a: Side, b: Side) -> Verdict:
+        x, y = a.device, b.device
+        if UNREACHED in (x, y) or lattice.must_be_same(x, y) or self._are_exclusive(a, b):
+            return _PROVED
+        met = a.alternative.conditions | b.alternative.conditions
+        first, second = self._possible(a, met), self._possible(b, met)
+        at_worst = [int(not side.tensor.rank.is_scalar) for side in (a, b)]
+        if not worlds.refused((a.role, first, at_worst[0]), (b.role, second, at_worst[1])):
+            return _PROVED
+        refused = worlds.refused(_at_best(a, first), _at_best(b, second))
+        if not refused or x is y or a.tensor.device is b.tensor.device:
+            return Verdict(Status.UNKNOWN, (a, b))
+        if lattice.is_exact(x) and lattice.is_exact(y):
+            is_meta = META in (x, y) and not self.obligation.is_declared
+            differ = not is_meta and self._differ(x, y, refused)
+            return Verdict(self._if_reached(a, b) if differ else Status.UNKNOWN, (a, b))
+        inferred, other = (x, y) if isinstance(x, InferredDevice) and (y is CPU or not _is_behind(y)) else (y, x)
+        if not isinstance(inferred, InferredDevice):
+            return Verdict(Status.UNKNOWN, (a, b))
+        if other is CPU or _is_behind(other):
+            return self._against_cpu(a, b, inferred)
+        is_one_gpu = isinstance(other, ConcreteDevice) and other.name != other.kind
+        return Verdict(Status.VIOLATED if is_one_gpu and self.obligation.varies else Status.UNKNOWN, (a, b))
+
+    def _are_exclusive(self, a: Side, b: Side) -> bool:
+        """Whether two alternatives cannot occur together."""
+        if a.tensor.device.is_plural and not isinstance(a.tensor.device, ConcreteDevice):
+            return False
+        if b.tensor.device.is_plural and not isinstance(b.tensor.device, ConcreteDevice):
+            return False
+        is_one_value = a.tensor.device is b.tensor.device and lattice.is_exact(a.tensor.device)
+        return is_one_value or conditions.contradict(a.alternative.conditions, b.alternative.conditions)
+
+    def _differ(self, x: AbstractDevice, y: AbstractDevice, refused: list[tuple[str, str]]) -> bool:
+        """Two GPUs of one kind differ only if the code says so."""
+        if any(devices.kind_of(first) != devices.kind_of(second) for first, second in refused):
+            return True
+        if lattice.must_differ(x, y) or (devices.is_type_variable(x) and devices.is_type_variable(y)):
+            return True
+        other = y if x is CUDA else x if y is CUDA else None
+        files = [self.obligation.file, *(call.file for call in self.obligation.calls)]
+        is_first = not any(file.sets_current_gpu for file in files) and not self.obligation.needs_proof
+        return is_first and isinstance(other, ConcreteDevice) and other.name != "cuda:0"
+
+    def _against_cpu(self, a: Side, b: Side, inferred: InferredDevice) -> Verdict:
+        is_tensor = inferred.holds_tensor or (inferred.holds_array and self.obligation.rule is not Rule.ON_CPU)
+        if not is_tensor:
+            return Verdict(Status.UNKNOWN, (a, b))
+        status = self._if_reached(a, b) if lattice.evidence(inferred) else Status.SUSPECT
+        return Verdict(status, (a, b), inferred)
+
+    def _if_reached(self, a: Side, b: Side) -> Status:
+        """Of two alternatives that clash: VIOLATED, unless the tests around them may keep them apart."""
+        obligation, path = self.obligation, conditions.since(self.obligation.condition)
+        first, second = (_deciding(side) for side in (a, b))
+        if conditions.may_contradict(first | second, [*first, *second, *path]):
+            return Status.SUSPECT
+        is_inferred = not (lattice.is_exact(a.device) and lattice.is_exact(b.device))
+        is_fixed = not (first or second) and all(isinstance(side.device, ConcreteDevice) for side in (a, b))
+        if not is_fixed and any(
+            self._may_mean_cpu(each, is_inferred) for each in (*path, *self.tested, *first, *second)
+        ):
+            return Status.SUSPECT
+        for side, other in ((a, b), (b, a)):
+            is_told = any(fact.device is other.device for each in side.alternative.conditions for fact in each.facts)
+            is_declared = obligation.is_declared or obligation.needs_proof or isinstance(other.device, DeviceVariable)
+            if side.alternative.is_tentative and not is_told and (is_inferred or not is_declared):
+                return Status.SUSPECT
+        return Status.VIOLATED
+
+    def _may_mean_cpu(self, condition: Condition, is_inferred: bool) -> bool:
+        """Whether a condition may tell that there is no GPU in play. Inferred devices are presumably alike."""
+        test = condition.test
+        if test.is_about_devices and not condition.facts:
+            return True
+        return is_inferred and (
+            _rules_out(condition, self.backend) if condition.facts else test.gpu_outcome == (not condition.outcome)
+        )
+
+    def supported(self, side: Side) -> Verdict:
+        """Only MPS lacks anything, and the obligation was recorded because it does."""
+        obligation, device = self.obligation, side.device
+        if obligation.lacks == "device":
+            return Verdict(Status.VIOLATED, (side,)) if self.backend == "mps" else _PROVED
+        wide = [met for name, met in side.tensor.dtype.names.items() if name in backends.get("mps").missing_dtypes]
+        for met in wide if obligation.lacks == "dtype" else [frozenset[Condition]()]:
+            met |= side.alternative.conditions
+            if "mps" not in self._possible(side, met) or not lattice.evidence(device):
+                continue
+            tests = (*self.tested, *met)
+            if not any(_rules_out(each, "mps") or (each.test.is_about_devices and not each.facts) for each in tests):
+                return Verdict(Status.VIOLATED, (side,), device if isinstance(device, InferredDevice) else None)
+        return _PROVED
+
+
+def _at_best(side: Side, among: frozenset[str]) -> tuple[Role, frozenset[str], int]:
+    """With as few dimensions as it may have. An index without any may be read as a number."""
+    rank = side.tensor.rank
+    if side.role is Role.INDEX:
+        return (Role.INDEX if rank.presumed else Role.FREE), among, 1
+    return side.role, among, min(rank.least, 1)
+
+
+def _is_behind(device: AbstractDevice) -> bool:
+    return isinstance(device, InferredDevice) and device.stays_behind
+
+
+def _deciding(side: Side) -> frozenset[Condition]:
+    """The conditions of an alternative, unless the others would do no better."""
+    if isinstance(side.device, InferredDevice) and not lattice.is_placed(side.tensor.device):
+        return frozenset()
+    return side.alternative.conditions
+
+
+def _rules_out(condition: Condition, kind: str) -> bool:
+    return any(isinstance(f.target, frozenset) and (kind in f.target) != f.holds for f in condition.facts)
