@@ -28,7 +28,7 @@ def findings(package: str) -> tuple[dict[str, str], int]:
     for file in sorted((folder / PARTS.get(package, "")).rglob("*.py")):
         report, name = project.check(str(file)), file.relative_to(folder).as_posix()
         lines += file.read_bytes().count(b"\n")
-        found |= {f"{name}:{fault.line}": fault.message for fault in report.faults}
+        found |= {f"{name}:{fault.line}": fault.message for fault in report.internal_errors}
         found |= {f"{name}:{each.span.line}": each.message for each in report.findings if not each.opt_in}
     return found, lines
 

@@ -16,7 +16,7 @@ def report(tmp_path):
             file.write_text(textwrap.dedent(text))
         project = Project(installed=[str(path) for path in installed], default_device_known=default_device_known)
         result = project.check(str(tmp_path / "main.py"))
-        assert not result.faults
+        assert not result.internal_errors
         return result
 
     return check

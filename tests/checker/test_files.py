@@ -2,8 +2,8 @@
 
 import pytest
 
-from typeddev._checker.pytorch import operations
 from typeddev._checker.project import Project
+from typeddev._checker.pytorch import operations
 
 MASKS = """
 import torch
@@ -43,7 +43,7 @@ def test_one_omission_is_one_error(expect):
             return first, x * bias
     """
     (finding,) = expect(source)
-    assert (finding.cure.kind, finding.cure.argument, finding.scope) == ("add-device", "x.device", "Net.forward")
+    assert (finding.fix.kind, finding.fix.argument, finding.scope) == ("add-device", "x.device", "Net.forward")
 
 
 def test_an_installed_package_gives_its_annotations_and_not_its_body(expect, tmp_path):
@@ -116,7 +116,7 @@ def test_opt_in_codes(source, code, report):
 def test_unknown_devices_are_counted_and_blamed(report):
     result = report("import torch\ndef f():\n    x, y = torch.load('x'), torch.ones(3)\n    return y + y, x.relu()\n")
     assert (result.checked, result.operations) == (1, 2)
-    assert [blind.subject for blind in result.blind] == ['result of "torch.load"']
+    assert [source.subject for source in result.unknown_sources] == ['result of "torch.load"']
 
 
 def test_an_operation_that_the_table_lacks_is_unknown(expect):
@@ -131,5 +131,5 @@ def test_a_fault_of_our_own_costs_one_function(tmp_path, monkeypatch):
     file = tmp_path / "main.py"
     file.write_text("import torch\ndef f(x):\n    x.relu()\ndef g(x):\n    x.cuda() + torch.from_numpy(x)\n")
     result = Project().check(str(file))
-    assert [(fault.line, '"f"' in fault.message) for fault in result.faults] == [(2, True)]
+    assert [(fault.line, '"f"' in fault.message) for fault in result.internal_errors] == [(2, True)]
     assert [finding.span.line for finding in result.findings if not finding.opt_in] == [5]

@@ -81,7 +81,7 @@ def findings(body):
     project = Project()
     project.overlay("/random/main.py", HEAD.format(1, 1) + body)
     result = project.check("/random/main.py")
-    assert not result.faults and not result.unreadable
+    assert not result.internal_errors and not result.unreadable
     return [finding.message for finding in result.findings if not finding.opt_in]
 
 

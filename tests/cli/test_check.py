@@ -131,7 +131,7 @@ def test_a_fault_of_our_own_is_a_warning_with_its_place(project, monkeypatch):
 
     def faulty(self, path, **options):
         report = real(self, path, **options)
-        report.faults.append(Problem(6, "Skipped"))
+        report.internal_errors.append(Problem(6, "Skipped"))
         return report
 
     monkeypatch.setattr(Project, "check", faulty)

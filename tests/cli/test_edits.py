@@ -2,7 +2,7 @@
 
 import pytest
 
-from typeddev._checker.report import Cure, Span
+from typeddev._checker.report import Fix, Span
 from typeddev._cli.fixing.draft import Draft
 from typeddev._cli.fixing.edits import spell
 from typeddev._cli.workspace.document import Document
@@ -14,7 +14,7 @@ def cured(kind, argument, marked):
     ends = [text[:offset].split("\n") for offset in (marked.index("«"), marked.index("»") - 1)]
     span = Span("a.py", *(number for lines in ends for number in (len(lines), len(lines[-1].encode()))))
     document = Document.of_text("a.py", text)
-    edits = spell(Cure(kind, span, argument), document)
+    edits = spell(Fix(kind, span, argument), document)
     return Draft.of(document).edited(edits).text if edits else None
 
 

@@ -134,7 +134,7 @@ def test_a_cure_that_does_not_work_is_dropped(project, monkeypatch, device):
     def misled(self, path, **options):
         report = real(self, path, **options)
         report.findings = [
-            each._replace(cure=each.cure and each.cure._replace(argument=device)) for each in report.findings
+            each._replace(fix=each.fix and each.fix._replace(argument=device)) for each in report.findings
         ]
         return report
 

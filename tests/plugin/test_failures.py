@@ -46,7 +46,7 @@ def check(self, path):
     if path.endswith("crashes.py"):
         raise KeyError("lost")
     if path.endswith("faulty.py"):
-        return FileReport(path, faults=[Problem(2, "Skipped f")])
+        return FileReport(path, internal_errors=[Problem(2, "Skipped f")])
     if path.endswith("unreadable.py"):
         return FileReport(path, unreadable=Problem(2, "Too new"))
     return real(self, path)

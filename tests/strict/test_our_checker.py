@@ -8,7 +8,7 @@ from typeddev._checker.project import Project
 
 def flagged(path):
     report = Project().check(str(path))
-    assert (report.unreadable, report.faults) == (None, [])
+    assert (report.unreadable, report.internal_errors) == (None, [])
     return {finding.span.line for finding in report.findings if not finding.opt_in}
 
 

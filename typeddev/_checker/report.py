@@ -25,7 +25,7 @@ class Note(NamedTuple):
     place: Span | None = None
 
 
-class Cure(NamedTuple):
+class Fix(NamedTuple):
     """The one sure repair of a finding.
 
     add-device        `span` is a factory call that needs `device=<argument>`
@@ -44,7 +44,7 @@ class Finding(NamedTuple):
     code: str
     message: str
     notes: tuple[Note, ...] = ()
-    cure: Cure | None = None
+    fix: Fix | None = None
     scope: str = ""  # the qualified name of the enclosing function or class
     opt_in: bool = False  # shown only when its code was switched on
     is_type_error: bool = False  # any type checker reports this fault too, so the plugin keeps quiet
@@ -58,7 +58,7 @@ class Hint(NamedTuple):
     is_binding: bool = False  # a name being assigned
 
 
-class Blind(NamedTuple):
+class UnknownSource(NamedTuple):
     """A source of unknown devices, which an annotation there would clear up."""
 
     span: Span
@@ -84,11 +84,11 @@ class FileReport:
     findings: list[Finding] = field(default_factory=list)  # of every code, in source order; callers filter
     unreadable: Problem | None = None  # why the file could not be checked at all
     unparsed: list[Problem] = field(default_factory=list)  # a notebook's skipped cells; the command fills it
-    faults: list[Problem] = field(default_factory=list)  # functions skipped through a fault of typeddev's own
+    internal_errors: list[Problem] = field(default_factory=list)  # functions skipped through a bug in typeddev
     checked: int = 0  # tensor operations whose operands' devices were all known
     operations: int = 0
     unchecked: list[Unchecked] = field(default_factory=list)  # `operations - checked` of them, in source order
-    blind: list[Blind] = field(default_factory=list)  # most operations first
+    unknown_sources: list[UnknownSource] = field(default_factory=list)  # most operations first
     reveals: list[Hint] = field(default_factory=list)  # one for each `reveal_type(x)` of a tensor, device or module
     hints: list[Hint] = field(default_factory=list)  # only when asked for
     # Each other file that was read, with the `source.digest` of its bytes; "" for one that was sought and is absent.

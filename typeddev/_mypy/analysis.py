@@ -93,7 +93,7 @@ class Analysis:
         return self._selected(report)._replace(inputs=inputs)
 
     def _selected(self, report: FileReport) -> Result:
-        if not (report.findings or report.reveals or report.faults):
+        if not (report.findings or report.reveals or report.internal_errors):
             return Result()
         text = source.decode(self._bytes(report.path))
         if _is_ignored_whole(text):
@@ -108,7 +108,7 @@ class Analysis:
             Entry(each, self._settings.shows(each, report.path), strict_tier.extent(each.span, tree) if tree else None)
             for each in kept
         )
-        return Result(entries, tuple(report.reveals), tuple(report.faults))
+        return Result(entries, tuple(report.reveals), tuple(report.internal_errors))
 
     def _beyond_baseline(self, findings: list[Finding], path: str, text: str) -> list[Finding]:
         """One under `# type: ignore` is in no baseline, and must reach mypy for its comment to count as used."""

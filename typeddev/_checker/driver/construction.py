@@ -15,7 +15,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Remark
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import module_tree
-from typeddev._checker.report import Cure, Note
+from typeddev._checker.report import Fix, Note
 from typeddev._checker.source import syntax
 
 
@@ -62,5 +62,5 @@ def _check_undeclared(run: Run, module: Instance, init: Function) -> None:
                 run,
                 origin.node,
                 message,
-                Remark(_codes.MISMATCH, notes, Cure("add-device", origin.span, "device"), origin.span),
+                Remark(_codes.MISMATCH, notes, Fix("add-device", origin.span, "device"), origin.span),
             )

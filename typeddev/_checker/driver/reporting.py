@@ -29,7 +29,7 @@ def report(
         for finding in findings.distinct(checked.candidates(backend), partial(_shown_in, engine, load, backend)):
             found.setdefault((finding.span, finding.code), (finding, []))[1].append(backend)
     scopes = _Scopes(file)
-    result = FileReport(file.path, faults=first.internal_errors)
+    result = FileReport(file.path, internal_errors=first.internal_errors)
     for _, (finding, where) in sorted(found.items(), key=lambda item: item[0]):
         suffix = f" (on {' and '.join(where)})" if len(where) < len(targets) else ""
         result.findings.append(finding._replace(message=finding.message + suffix, scope=scopes.at(finding.span.line)))

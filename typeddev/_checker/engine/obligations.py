@@ -9,7 +9,7 @@ from typing import NamedTuple
 from typeddev import _codes
 from typeddev._checker.domain.conditions import Condition
 from typeddev._checker.domain.values import Tensor
-from typeddev._checker.report import Cure, Note, Span
+from typeddev._checker.report import Fix, Note, Span
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Located
 from typeddev._rules.model import Role
@@ -41,7 +41,7 @@ class Remark(NamedTuple):
 
     code: _codes.Code
     notes: tuple[Note, ...] = ()
-    cure: Cure | None = None
+    fix: Fix | None = None
     cause: Span | None = None  # where the tensor was made, if other findings may follow from that
     is_type_error: bool = False  # any type checker reports it too, and it is shown even if its code is opt-in
 

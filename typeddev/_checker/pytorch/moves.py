@@ -32,7 +32,7 @@ from typeddev._checker.engine.obligations import Remark
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import untyped
 from typeddev._checker.pytorch import dtypes, placement
-from typeddev._checker.report import Cure, Note
+from typeddev._checker.report import Fix, Note
 from typeddev._checker.source import syntax
 
 MOVES = frozenset({"to", "cuda", "cpu", "xpu", "type", "type_as"})
@@ -169,8 +169,8 @@ def _note_dropped_move(run: Run, tensor: Tensor, name: str, args: Args) -> None:
     ):
         return
     text, is_tensor = ast.unparse(receiver), isinstance(held, (Tensor, Untyped))
-    cure = Cure("keep-result", run.frame.scope.file.span(args.node), text) if is_tensor else None
+    fix = Fix("keep-result", run.frame.scope.file.span(args.node), text) if is_tensor else None
     notes = (Note("A tensor never moves in place"), Note(f'Write "{text} = {ast.unparse(args.node)}"'))
     message = f'The result of ".{name}()" is dropped, so "{text}" stays where it is'
-    require.remark(run, args.node, message, Remark(_codes.UNUSED_MOVE, notes if is_tensor else notes[:1], cure))
+    require.remark(run, args.node, message, Remark(_codes.UNUSED_MOVE, notes if is_tensor else notes[:1], fix))
     run.interpreter.rebind(run, receiver, tensor.at(UNREACHED, None))

@@ -8,7 +8,7 @@ from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import Const, DeviceValue, Instance, Tensor, Untyped, Value
-from typeddev._checker.report import Cure, Note
+from typeddev._checker.report import Fix, Note
 from typeddev._checker.verdicts.judge import Side
 
 MAX_QUOTED = 60
@@ -51,12 +51,12 @@ def from_outside(device: InferredDevice | None) -> list[Note]:
     return [Note(f'{text}; if it never is, annotate it "Tensor[Cpu]"', place)]
 
 
-def for_mismatch(misplaced: Side, other: Side) -> tuple[list[Note], Cure | None]:
-    fix, cure = _fix(misplaced, other.device)
-    return [*provenance(other), *provenance(misplaced), Note(fix)], cure
+def for_mismatch(misplaced: Side, other: Side) -> tuple[list[Note], Fix | None]:
+    text, fix = _fix(misplaced, other.device)
+    return [*provenance(other), *provenance(misplaced), Note(text)], fix
 
 
-def _fix(misplaced: Side, target: AbstractDevice) -> tuple[str, Cure | None]:
+def _fix(misplaced: Side, target: AbstractDevice) -> tuple[str, Fix | None]:
     origin = misplaced.alternative.origin
     if origin and origin.remedy and not origin.plain_attribute:
         return origin.remedy, None
@@ -67,12 +67,12 @@ def _fix(misplaced: Side, target: AbstractDevice) -> tuple[str, Cure | None]:
         value = getattr(statement, "value", None)
         text = ast.unparse(value) if value else ""
         fix = f'Use self.register_buffer("{origin.plain_attribute}", {text if 0 < len(text) <= MAX_QUOTED else "..."})'
-        return fix, Cure("register-buffer", file.span(statement), origin.plain_attribute)
+        return fix, Fix("register-buffer", file.span(statement), origin.plain_attribute)
     if origin.plain_attribute:
         return "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used", None
     if origin.in_scope is not None:
         if argument := _device_in_scope(origin.in_scope, target):
-            return f'Pass "device={argument}" there', Cure("add-device", origin.span, argument)
+            return f'Pass "device={argument}" there', Fix("add-device", origin.span, argument)
         return 'Pass "device=" there', None
     return 'Move it with ".to(device)", and keep the result', None
 

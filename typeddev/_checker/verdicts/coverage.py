@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import UNREACHED, AbstractDevice, InferredDevice
 from typeddev._checker.engine.obligations import Obligation, Rule
-from typeddev._checker.report import Blind, FileReport, Span, Unchecked
+from typeddev._checker.report import FileReport, Span, Unchecked, UnknownSource
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.verdicts import gaps
 
@@ -30,7 +30,7 @@ def add(report: FileReport, obligations: Iterable[Obligation]) -> None:
     report.unchecked = sorted(Unchecked(spans[node], gaps.reason(device)) for node, device in unchecked.items())
     inferred = (device for device in unchecked.values() if isinstance(device, InferredDevice) and device.holds_tensor)
     sites = Counter(device.annotation_site for device in inferred if device.annotation_site)
-    report.blind = [Blind(span, subject, count) for (span, subject), count in sites.most_common()]
+    report.unknown_sources = [UnknownSource(span, subject, count) for (span, subject), count in sites.most_common()]
 
 
 def _blocking(obligation: Obligation) -> AbstractDevice | None:

@@ -10,7 +10,7 @@ from typeddev import _codes
 from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, InferredDevice
 from typeddev._checker.engine.obligations import Obligation, Rule
-from typeddev._checker.report import Cure, Finding, Note, Span
+from typeddev._checker.report import Finding, Fix, Note, Span
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.verdicts import advice, gaps
 from typeddev._checker.verdicts.judge import Side, Status, Verdict
@@ -27,8 +27,8 @@ class Candidate(NamedTuple):
 
 def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) -> Candidate | None:
     if obligation.remark:
-        code, notes, cure, cause, is_type_error = obligation.remark
-        candidate = _candidate(obligation, code, obligation.message, notes, cure, is_type_error)
+        code, notes, fix, cause, is_type_error = obligation.remark
+        candidate = _candidate(obligation, code, obligation.message, notes, fix, is_type_error)
         return candidate._replace(cause=cause and (cause, None))
     inferred = verdict.inferred
     is_violated = verdict.status is Status.VIOLATED
@@ -79,10 +79,10 @@ def _misplaced(verdict: Verdict) -> tuple[Side, Side]:
 def _mismatch(obligation: Obligation, verdict: Verdict) -> Candidate:
     first, second = (lattice.describe(side.device) for side in verdict.sides)
     misplaced, other = _misplaced(verdict)
-    notes, cure = advice.for_mismatch(misplaced, other)
+    notes, fix = advice.for_mismatch(misplaced, other)
     notes[-1:-1] = advice.from_outside(verdict.inferred)
     message = obligation.message.replace("{0}", first).replace("{1}", second)
-    candidate = _candidate(obligation, _codes.MISMATCH, message, notes, cure)
+    candidate = _candidate(obligation, _codes.MISMATCH, message, notes, fix)
     origin, path = misplaced.alternative.origin, candidate.path
     # One edit cures every use, or at least every way to this operation. Between stated devices, each use is shown.
     if origin and origin.is_default and (obligation.calls or verdict.inferred):
@@ -97,8 +97,8 @@ def _needs_cpu(obligation: Obligation, verdict: Verdict) -> Candidate:
     verb = "is" if devices.kind(side.tensor.device) else "may be on a GPU: it is"
     message = f"{obligation.message} needs a CPU tensor, but this one {verb} on {lattice.describe(side.device)}"
     notes = [*advice.provenance(side, "It"), *advice.from_outside(verdict.inferred), Note('Call ".cpu()" on it first')]
-    cure = Cure("cpu-first", obligation.file.span(obligation.expression)) if obligation.expression else None
-    return _candidate(obligation, _codes.NEEDS_CPU, message, notes, cure)
+    fix = Fix("cpu-first", obligation.file.span(obligation.expression)) if obligation.expression else None
+    return _candidate(obligation, _codes.NEEDS_CPU, message, notes, fix)
 
 
 _PORTABLE = {
@@ -120,7 +120,7 @@ def _candidate(
     code: _codes.Code,
     message: str,
     notes: Sequence[Note],
-    cure: Cure | None = None,
+    fix: Fix | None = None,
     is_type_error: bool = False,
 ) -> Candidate:
     """What a caller's arguments cause is shown at the entry point's own call, with notes that lead to the operation."""
@@ -128,7 +128,7 @@ def _candidate(
     chain = [Note(f'"{call.callee}" is called at {{place}}', at) for call, at in zip(calls[1:], path[1:], strict=False)]
     chain += [Note("The operation is at {place}", path[-1])] if calls else []
     opt_in = not (code.default or is_type_error)
-    return Candidate(Finding(path[0], code.name, message, (*chain, *notes), cure, "", opt_in, is_type_error), path)
+    return Candidate(Finding(path[0], code.name, message, (*chain, *notes), fix, "", opt_in, is_type_error), path)
 
 
 def distinct(candidates: Sequence[Candidate], shown_in: Callable[[str], Sequence[Candidate]]) -> list[Finding]:

@@ -71,7 +71,7 @@ def main(args: argparse.Namespace) -> int:
         return _diff(survey, outcome)
     if args.fix:
         outcome = _fix(survey, outcome)
-    for place, message in outcome.faults:
+    for place, message in outcome.internal_errors:
         _warn(f"{place.file_and_line}: warning: {message}")
     if args.write_baseline:
         return _write_baseline(os.path.abspath(args.write_baseline), survey.home, outcome)

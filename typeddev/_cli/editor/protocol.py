@@ -59,7 +59,7 @@ class Translator:
         outcome, severity = result.outcome, types.DiagnosticSeverity
         for level, start, notices in (
             (severity.Hint, "Devices are not checked. ", outcome.unreadable),
-            (severity.Warning, "", outcome.faults),
+            (severity.Warning, "", outcome.internal_errors),
             (severity.Information, "", outcome.reveals),
         ):
             for place, message in notices:

@@ -16,7 +16,7 @@ from pygls.lsp.server import LanguageServer
 
 from typeddev import __version__
 from typeddev._checker import source
-from typeddev._checker.report import Cure
+from typeddev._checker.report import Fix
 from typeddev._cli.editor.protocol import Translator
 from typeddev._cli.editor.session import Session
 from typeddev._config import settings as _settings
@@ -162,14 +162,14 @@ class _Editor:
         if not self._session.is_open(path):
             return []
         translator, result, only = self._translator, self._session.result(path), params.context.only
-        curable = [each for each in result.outcome.diagnostics if each.finding.cure]
+        curable = [each for each in result.outcome.diagnostics if each.finding.fix]
         actions = []
         if not only or types.CodeActionKind.QuickFix in only:
             for each in curable:
                 if each.place.line <= params.range.end.line + 1 and params.range.start.line < each.place.end_line:
                     drafts = self._session.repair(path, [each.finding], elsewhere=True)
-                    if drafts and each.finding.cure:
-                        action = types.CodeAction(_title(each.finding.cure), types.CodeActionKind.QuickFix)
+                    if drafts and each.finding.fix:
+                        action = types.CodeAction(_title(each.finding.fix), types.CodeActionKind.QuickFix)
                         action.diagnostics, action.is_preferred = [translator.diagnostic(each, result)], True
                         action.edit = translator.edit(drafts, self._line_end)
                         actions.append(action)
@@ -191,7 +191,7 @@ class _Editor:
         return "\n"
 
 
-def _title(cure: Cure) -> str:
+def _title(cure: Fix) -> str:
     return _TITLES[cure.kind].format(cure.argument)
 
 

@@ -91,7 +91,7 @@ class Session:
         result = self.result(path)
         project = self._projects[result.scope]
         reports = {path: result.report}
-        for cure in (finding.cure for finding in findings if finding.cure and elsewhere):
+        for cure in (finding.fix for finding in findings if finding.fix and elsewhere):
             target = cure.span.path
             if target not in reports and "site-packages" not in target.split(os.sep):
                 reports[target] = project.check(target)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from typeddev._checker import source
-from typeddev._checker.report import Cure
+from typeddev._checker.report import Fix
 from typeddev._cli.fixing import hazards
 from typeddev._cli.workspace.document import Document
 
@@ -27,7 +27,7 @@ class Edit(NamedTuple):
     text: str
 
 
-def spell(cure: Cure, document: Document) -> list[Edit]:
+def spell(cure: Fix, document: Document) -> list[Edit]:
     """Empty if the code there does not have a form that the cure is sure for."""
     try:
         code = _Code(document)
@@ -67,7 +67,7 @@ class _Code:
         text = self.document.line(line)
         return text[: len(text) - len(text.lstrip())]
 
-    def chain(self, cure: Cure, kind: type[ast.AST]) -> list[ast.AST]:
+    def chain(self, cure: Fix, kind: type[ast.AST]) -> list[ast.AST]:
         """The node at the cure's span, last after all that enclose it."""
         pending: list[list[ast.AST]] = [[self._tree]]
         while pending:

@@ -26,7 +26,7 @@ def plan(scope: Scope, paths: Sequence[str], outcome: Outcome) -> tuple[list[Cha
     """The verified changes to `paths`, and the number of findings that they repair. No other file is edited."""
     reports = {notebook.module_path(path): outcome.reports[path] for path in paths if path in outcome.reports}
     wanted = [each.finding for each in outcome.diagnostics if each.finding.span.path in reports]
-    if not any(finding.cure for finding in wanted):
+    if not any(finding.fix for finding in wanted):
         return [], 0
     drafts, repaired = Repairer(scope.project(), outcome.library, reports).repair(wanted)
     changes = {}

@@ -77,7 +77,7 @@ class Repairer:
         paths, owed = {path, *watched}, Counter([key])
         for _ in range(_LONGEST_CHAIN):
             found = (each for file in sorted(paths) for each in self._report(state, file).findings)
-            cure = next((each.cure for each in found if each.cure and self._key(state, each) in owed), None)
+            cure = next((each.fix for each in found if each.fix and self._key(state, each) in owed), None)
             if cure is None or cure.span.path not in self._reports:
                 return None
             target = cure.span.path
@@ -116,7 +116,7 @@ class Repairer:
         reports = dict(state.reports)
         for path in sorted(paths):
             report = self._project.check(path)
-            if report.unreadable or len(report.faults) > len(self._reports[path].faults):
+            if report.unreadable or len(report.internal_errors) > len(self._reports[path].internal_errors):
                 return None
             reports[path] = report
         return _State(state.drafts, reports)

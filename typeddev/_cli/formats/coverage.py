@@ -29,13 +29,13 @@ def render(outcome: Outcome) -> Iterator[str]:
     for report in sorted(reports, key=lambda each: each.checked - each.operations):
         share = 100 * report.checked // report.operations
         yield f"{share:>6}%  {f'{report.checked}/{report.operations}':>10}  {printable(relative(report.path))}"
-        for blind in report.blind[:_SOURCES_PER_FILE]:
-            place = outcome.library.place(blind.span).file_and_line
-            yield printable(f"{'':>23}{blind.operations} unchecked after {blind.subject} at {place}")
+        for source in report.unknown_sources[:_SOURCES_PER_FILE]:
+            place = outcome.library.place(source.span).file_and_line
+            yield printable(f"{'':>23}{source.operations} unchecked after {source.subject} at {place}")
     gains = Counter[tuple[str, str]]()
     for report in reports:
-        for blind in report.blind:
-            gains[outcome.library.place(blind.span).file_and_line, blind.subject] += blind.operations
+        for source in report.unknown_sources:
+            gains[outcome.library.place(source.span).file_and_line, source.subject] += source.operations
     if gains:
         yield ""
         yield 'An annotation such as "Tensor[Dev]" would buy the most on:'

@@ -13,7 +13,7 @@ from typeddev._cli.workspace.outcome import Outcome
 def render(outcome: Outcome) -> Iterator[str]:
     for place, message in outcome.unreadable:
         yield _command("error", place, "typeddev", [message])
-    for place, message in outcome.faults:
+    for place, message in outcome.internal_errors:
         yield _command("warning", place, "typeddev", [message])
     for place, notes, finding in outcome.diagnostics:
         lines = [finding.message, *(note.message for note in notes)]

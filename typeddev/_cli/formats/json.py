@@ -24,12 +24,12 @@ def render(outcome: Outcome, *, coverage: bool = False) -> Iterator[str]:
                 "message": finding.message,
                 "scope": finding.scope,
                 "notes": [{"message": note.message, "place": note.place and _place(note.place)} for note in notes],
-                "fixable": finding.cure is not None,
+                "fixable": finding.fix is not None,
             }
             for place, notes, finding in outcome.diagnostics
         ],
         "unreadable": list(map(_notice, outcome.unreadable)),
-        "warnings": list(map(_notice, outcome.faults)),
+        "warnings": list(map(_notice, outcome.internal_errors)),
         "reveals": list(map(_notice, outcome.reveals)),
         "shortfalls": [
             {"checked": each.checked, "operations": each.operations, "minimum": each.minimum, "message": each.message}
@@ -63,8 +63,8 @@ def _notice(notice: Notice) -> dict[str, object]:
 
 def _coverage(outcome: Outcome, report: FileReport) -> dict[str, object]:
     unknown = [
-        {**_place(outcome.library.place(blind.span)), "subject": blind.subject, "operations": blind.operations}
-        for blind in report.blind
+        {**_place(outcome.library.place(source.span)), "subject": source.subject, "operations": source.operations}
+        for source in report.unknown_sources
     ]
     unchecked = [{**_place(outcome.library.place(span)), "reason": reason} for span, reason in report.unchecked]
     counts = {"operations": report.operations, "checked": report.checked}

@@ -26,7 +26,7 @@ def render(outcome: Outcome) -> Iterator[str]:
     top = os.path.join(settings.repository(os.getcwd()) or os.getcwd(), "")
     notifications = [
         {"level": level, "message": _message(message), "locations": [_location(place, top)]}
-        for level, notices in (("error", outcome.unreadable), ("warning", outcome.faults))
+        for level, notices in (("error", outcome.unreadable), ("warning", outcome.internal_errors))
         for place, message in notices
     ]
     notifications += ({"level": "error", "message": _message(each.message)} for each in outcome.shortfalls)

@@ -63,7 +63,7 @@ class Outcome:
     reports: dict[str, FileReport] = field(default_factory=dict)  # of the files that could be checked
     diagnostics: list[Diagnostic] = field(default_factory=list)
     unreadable: list[Notice] = field(default_factory=list)
-    faults: list[Notice] = field(default_factory=list)
+    internal_errors: list[Notice] = field(default_factory=list)
     reveals: list[Notice] = field(default_factory=list)
     shortfalls: list[Shortfall] = field(default_factory=list)
     baselined: int = 0
@@ -83,7 +83,7 @@ class Outcome:
         self.baselined += len(shown) - len(new)
         self.outdated += max(max((each.count(path) for each in baselines), default=0) - len(shown) + len(new), 0)
         self.diagnostics += map(self._diagnostic, new)
-        self.faults += (Notice(self._line(path, fault), fault.message) for fault in report.faults)
+        self.internal_errors += (Notice(self._line(path, fault), fault.message) for fault in report.internal_errors)
         for reveal in report.reveals:
             self.reveals.append(Notice(self.library.place(reveal.span), f'Revealed device type is "{reveal.text}"'))
 
@@ -114,7 +114,7 @@ class Outcome:
         files = count(len({each.place.path for each in self.diagnostics}), "file")
         found = f"Found {count(len(self.diagnostics), 'error')} in {files}" if self.diagnostics else "Found no errors"
         lines.append(found + (f", apart from {self.baselined} in the baseline" if self.baselined else ""))
-        if curable := sum(each.finding.cure is not None for each in self.diagnostics if self.fixed is None):
+        if curable := sum(each.finding.fix is not None for each in self.diagnostics if self.fixed is None):
             lines[-1] += f" (--fix may repair {curable})"
         if self.outdated:
             lines.append(f"No longer seen: {count(self.outdated, 'finding')} of the baseline; rewrite it to drop them")
