@@ -10,14 +10,15 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from tools.releases import STUBS, installed_release
+from tools.releases import MEASURED, STUBS, installed_release
 from tools.rules.catalogue import is_of_another_release
 from tools.stubs import __main__ as command
 from tools.stubs import declared, generate
 from tools.stubs.matching import TENSOR
 from typeddev.strict._names import NAMES
 
-# An older torch lacks some names, and every release declares other signatures.
+on_a_measured_release = pytest.mark.skipif(installed_release() not in MEASURED, reason="This torch lacks some names")
+# Every release declares other signatures.
 on_the_stubs_release = pytest.mark.skipif(installed_release() != STUBS, reason=f"The stubs come from torch {STUBS}")
 
 
@@ -89,7 +90,7 @@ def test_every_name_that_a_module_offers_is_declared(name):
     assert [each for each in ast.literal_eval(stub[-1].value) if hasattr(module, each)] == module.__all__
 
 
-@on_the_stubs_release
+@on_a_measured_release
 @pytest.mark.parametrize("name", NAMES)
 def test_every_declared_name_exists(name):
     module = importlib.import_module(name)
@@ -97,13 +98,13 @@ def test_every_declared_name_exists(name):
     assert [each for each in lacking if not is_of_another_release(f"torch{name.partition('strict')[2]}.{each}")] == []
 
 
-@on_the_stubs_release
+@on_a_measured_release
 @pytest.mark.parametrize("name", ["Tensor", "Scalar"])
 def test_every_declared_member_is_torchs(name):
     assert [member for member in members("tensors.pyi", name) if not hasattr(torch.Tensor, member)] == []
 
 
-@on_the_stubs_release
+@on_a_measured_release
 def test_every_declared_member_of_a_layer_is_torchs():
     for name in NAMES["typeddev.strict.nn"]:
         if inspect.isclass(cls := getattr(torch.nn, name)):
@@ -112,7 +113,7 @@ def test_every_declared_member_of_a_layer_is_torchs():
             assert lacking == [], name
 
 
-@on_the_stubs_release
+@on_a_measured_release
 def test_no_method_or_operator_falls_back_on_torchs_plain_tensor():
     public = (name for name in dir(torch.Tensor) if name.startswith("__") == name.endswith("__") == (name[0] == "_"))
     plain = {
@@ -168,7 +169,7 @@ def calls(file, tensor, cls=None, *, everything):
             yield node, args, {each.arg: example(each.annotation, tensor) for each in named}
 
 
-@on_the_stubs_release
+@on_a_measured_release
 @pytest.mark.filterwarnings("ignore")
 def test_torch_takes_every_declared_parameter():
     tensor = torch.ones(2, 2, dtype=torch.uint8)
