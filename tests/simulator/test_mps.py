@@ -112,15 +112,15 @@ def test_a_missing_kernel_fails_however_it_is_reached(call):
     call(torch.ones(2, 2))
 
 
-def test_a_kernel_can_be_missing_from_the_backward_pass_alone():
-    def loss(image):
-        return F.interpolate(image, size=2, mode="bicubic", antialias=True).to("mps").sum()
-
-    image = ones(1, 1, 4, 4, requires_grad=True)
-    loss(image.cpu()).backward()
-    result = loss(image)
-    with pytest.raises(NotImplementedError, match=r"^The operator 'aten::_upsample_bicubic2d_aa_backward"):
-        result.backward()
+@pytest.mark.filterwarnings("ignore:The operator")
+def test_the_backward_pass_needs_its_kernels_too(monkeypatch):
+    points = ones(2, 2, requires_grad=True)
+    F.pdist(points.cpu()).to("mps").sum().backward()
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTORCH_ENABLE_MPS_FALLBACK", "1")
+        loss = F.pdist(points).sum()
+    with pytest.raises(NotImplementedError, match=r"^The operator 'aten::_pdist_backward"):
+        loss.backward()
 
 
 def test_adaptive_average_pooling_needs_sizes_that_divide():
