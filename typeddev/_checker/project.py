@@ -14,6 +14,7 @@ from typeddev._checker.source.reading import UnreadableError
 from typeddev._checker.source.store import Store  # keep
 
 if TYPE_CHECKING:  # keep
+    from typeddev._checker.driver.inference.proposals import Proposals
     from typeddev._checker.engine.run import Engine
 
 MAX_NESTING = 1000
@@ -59,15 +60,9 @@ class Project:
     def check(self, path: str, *, hints: bool = False, fingerprint: bool = False) -> FileReport:
         """Never raises. The report depends only on this file and on `FileReport.dependencies`."""
         # Imported only once a file needs checking, so that a run which finds everything cached starts quickly.
-        from typeddev._checker.driver import assembly, reporting
-        from typeddev._checker.symbols.imports import SearchPath
+        from typeddev._checker.driver import reporting
 
-        if self._store.characters > MAX_KEPT_CHARACTERS:
-            self._store.forget()
-            self._engine = None
-            gc.collect()
-        engine = self._engine or assembly.engine(self._store, SearchPath(*self._folders), self._default_device_known)
-        self._engine = engine
+        engine = self._current_engine()
         try:
             with _room_to_nest(), _one_collection():
                 file = self._store.parsed(path)
@@ -87,6 +82,28 @@ class Project:
         result.dependencies = dict(sorted(result.dependencies.items()))
         result.uses = {other: sorted(names_used) for other, names_used in used.items() if WHOLE not in names_used}
         return result
+
+    def infer(self, path: str) -> Proposals:
+        """The device annotations that the functions of a file suggest. `check` must have found it readable."""
+        from typeddev._checker.driver.inference import signatures
+
+        engine = self._current_engine()
+        with _room_to_nest(), _one_collection():
+            proposals = signatures.propose(engine, self._store.parsed(path), self._backends[0])
+        engine.symbols.memo.take_reads()
+        return proposals
+
+    def _current_engine(self) -> Engine:
+        from typeddev._checker.driver import assembly
+        from typeddev._checker.symbols.imports import SearchPath
+
+        if self._store.characters > MAX_KEPT_CHARACTERS:
+            self._store.forget()
+            self._engine = None
+            gc.collect()
+        engine = self._engine or assembly.engine(self._store, SearchPath(*self._folders), self._default_device_known)
+        self._engine = engine
+        return engine
 
 
 @contextmanager

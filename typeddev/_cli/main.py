@@ -19,6 +19,7 @@ from typeddev._config.settings import SettingsError
 # Each is a module of the package `commands`.
 _COMMANDS = {
     "check": "Find device errors in Python files and notebooks, without running them",
+    "annotate": "Write the device signatures that the checker can infer",
     "run": "Run a script on simulated GPUs",
     "explain": "Describe an error code, or list them all",
     "lsp": "Start the language server on standard input and output",

@@ -1,0 +1,1 @@
+"""Infer device signatures from how functions use their parameters."""

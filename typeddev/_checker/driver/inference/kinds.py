@@ -1,0 +1,134 @@
+"""Whether a parameter without an annotation is a tensor or a device."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from typeddev._checker.domain.values import (
+    NONE,
+    UNKNOWN,
+    DeviceValue,
+    Function,
+    Instance,
+    Maybe,
+    Ref,
+    Tensor,
+    Untyped,
+    Value,
+    unwrap,
+)
+from typeddev._checker.driver.inference.usage import Usage
+from typeddev._checker.engine.obligations import Rule
+from typeddev._checker.engine.run import Check
+from typeddev._checker.source import syntax
+from typeddev._rules import table
+
+
+class Kinds:
+    """Of one function's parameters."""
+
+    def __init__(self, check: Check, usage: Usage) -> None:
+        self._usage = usage
+        function = usage.function
+        self._defaults = check.engine.symbols.info(function).outline.defaults
+        self._calls = [given for by, given in check.callers.get(function.node, ()) if not _is(by, function)]
+        self._parents = {child: node for node in ast.walk(function.node) for child in ast.iter_child_nodes(node)}
+
+    def of(self, name: str) -> str | None:
+        """ "Tensor", "DeviceLike", or None if it may be something else."""
+        value = self._usage.parameters[name]
+        if not isinstance(value, Untyped) or value.is_module or value.is_dtype:
+            return None
+        if value.names_device and not value.used_as_tensor:
+            is_passed_on = all(
+                isinstance(use, (ast.keyword, ast.Call)) or _tests_none(use) for use in self._uses(value)
+            )
+            return "DeviceLike" if is_passed_on and not self._is_type_tested(value) else None
+        passed = [unwrap(given[name]) for given in self._calls if name in given and given[name] is not NONE]
+        if name in self._defaults and not _is_none(self._defaults[name]):
+            return None
+        if self._is_type_tested(value) or not all(_may_be_tensor(each) for each in passed):
+            return None
+        if value.used_as_tensor or self._enters_layer(value):
+            return "Tensor"
+        if any(isinstance(key, str) and key != "device" and not _is_of_tensors(key) for key in value.parts):
+            return None
+        if passed and all(isinstance(each, Tensor) for each in passed):
+            return "Tensor"
+        return "Tensor" if self.is_input(name) and self._gives_tensor(value) else None
+
+    def is_optional(self, name: str) -> bool:
+        passed = (given.get(name) for given in self._calls)
+        return (
+            _is_none(self._defaults.get(name))
+            or any(each is NONE or isinstance(each, Maybe) for each in passed)
+            or any(map(_tests_none, self._uses(self._usage.parameters[name])))
+        )
+
+    def is_input(self, name: str) -> bool:
+        """The first parameter of a module's `forward`."""
+        usage = self._usage
+        return usage.function.name == "forward" and usage.home is not None and name == next(iter(usage.parameters))
+
+    def is_array(self, name: str) -> bool:
+        """Whether it is used as a tensor or a NumPy array is, whatever else it may be."""
+        value = self._usage.parameters[name]
+        return isinstance(value, Untyped) and (value.used_as_tensor or getattr(value.device, "holds_array", False))
+
+    def _uses(self, value: Value) -> Iterator[ast.AST]:
+        """The nodes around the places where it is read."""
+        for node, values in self._usage.values.items():
+            if isinstance(node, ast.Name) and node in self._parents and any(unwrap(each) is value for each in values):
+                yield self._parents[node]
+
+    def _is_type_tested(self, value: Untyped) -> bool:
+        tests = (use for use in self._uses(value) if syntax.last_name(use) in ("isinstance", "is_tensor", "type"))
+        return any(isinstance(test, ast.Call) and not self._is_asserted(test) for test in tests)
+
+    def _is_asserted(self, test: ast.Call) -> bool:
+        kinds = self._usage.values.get(test.args[-1], ()) if test.args else ()
+        is_tensor = any(isinstance(kind, Ref) and kind.name == "torch.Tensor" for kind in kinds)
+        return is_tensor and isinstance(self._parents[test], ast.Assert)
+
+    def _enters_layer(self, value: Untyped) -> bool:
+        """Whether a layer's own tensors meet it."""
+        values = self._usage.values
+        for obligation in self._usage.obligations:
+            call = obligation.node
+            if obligation.rule is Rule.MEET and isinstance(call, ast.Call) and call.args and not value.parts:
+                owners = values.get(syntax.receiver(call) or call.func, ())
+                is_layer = any(isinstance(owner, Instance) and owner.is_module for owner in owners)
+                if is_layer and value in values.get(call.args[0], ()):
+                    return True
+        return False
+
+    def _gives_tensor(self, value: Untyped) -> bool:
+        """Whether it goes whole into a layer or an operation, and is never taken apart as a container would be."""
+        if any(key != "device" and not (isinstance(key, str) and _is_of_tensors(key)) for key in value.parts):
+            return False
+        uses = (use for use in self._uses(value) if isinstance(use, (ast.Call, ast.BinOp, ast.UnaryOp, ast.Attribute)))
+        results = (unwrap(result) for use in uses for result in self._usage.values.get(use, ()))
+        return any(isinstance(result, Tensor) or getattr(result, "is_tensor", False) for result in results) or any(
+            isinstance(use, ast.BinOp) for use in self._uses(value)
+        )
+
+
+def _is(caller: Function | None, function: Function) -> bool:
+    return caller is not None and caller.node is function.node
+
+
+def _is_of_tensors(attribute: str) -> bool:
+    return table.operation(f"Tensor.{attribute}") is not None or attribute in ("requires_grad", "is_nested", "layout")
+
+
+def _may_be_tensor(value: Value) -> bool:
+    return value is UNKNOWN or (isinstance(value, (Tensor, Untyped)) and not isinstance(value, DeviceValue))
+
+
+def _is_none(node: ast.AST | None) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
+
+
+def _tests_none(node: ast.AST) -> bool:
+    return isinstance(node, ast.Compare) and _is_none(node.comparators[0])

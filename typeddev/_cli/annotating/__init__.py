@@ -1,0 +1,1 @@
+"""Write the signatures that the checker infers."""
