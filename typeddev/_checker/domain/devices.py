@@ -6,6 +6,7 @@ import re
 from enum import IntEnum
 from functools import cache
 
+from typeddev._checker.domain.origins import Origin
 from typeddev._checker.report import Span
 
 _DEVICE_STRING = re.compile(r"(cpu|cuda|mps|xpu|meta)(?::(\d+))?")
@@ -63,7 +64,10 @@ class InferredDevice(AbstractDevice):
         "holds_array",
         "holds_tensor",
         "is_annotated_tensor",
+        "is_detached",
+        "is_keyed",
         "is_loosely_tied",
+        "parts_moved_to",
         "is_meant_for_cpu",
         "may_stay_on_cpu",
         "name",
@@ -81,8 +85,11 @@ class InferredDevice(AbstractDevice):
         self.is_annotated_tensor = False
         self.may_stay_on_cpu = False  # a later argument of `forward`, or a part of one: perhaps lengths or labels
         self.varies_by_iteration = False  # it changes with each turn of a loop that is still running
-        self.stays_behind = False  # a module remembered it, or left a tensor there, and may have moved since
+        self.stays_behind: Origin | None = None  # where a module remembered it, if the module may have moved since
         self.parent: AbstractDevice | None = None  # that of the container or the call that the value came from
+        self.is_detached = False  # the code detaches it, so it takes part in training
+        self.is_keyed = False  # it is an entry of a mapping, such as a checkpoint or a data set's sample
+        self.parts_moved_to: AbstractDevice | None = None  # where the code moves some of this batch's parts
         self.is_loosely_tied = False  # unknown code stands between it and its parent
         self.is_meant_for_cpu = False  # it is put to a use that callers know to need the CPU, as packed lengths are
         self.annotation_site: tuple[Span, str] | None = None  # where an annotation would pin it down, and of what

@@ -10,7 +10,7 @@ from typeddev._checker.domain import devices, lattice, placements
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.conditions import Condition
 from typeddev._checker.domain.devices import CPU, AbstractDevice, unknown
-from typeddev._checker.domain.dimensions import SCALAR
+from typeddev._checker.domain.dimensions import PRESUMED, SCALAR, Rank
 from typeddev._checker.domain.heap import ABSENT, Changes, Heap, Mark
 from typeddev._checker.domain.lattice import Alternative, OneOf
 from typeddev._checker.domain.placements import UNRELATED, Fork
@@ -160,6 +160,8 @@ def _lose(a: Value, b: Value) -> Value:
 def _join_tensors(a: Tensor, b: Tensor, fork: Fork) -> Tensor:
     device, origin = placements.join(a, b, fork)
     rank, dtype = a.rank.join(b.rank), join_dtypes(a.dtype, b.dtype, fork)
+    if not rank.least and PRESUMED in (a.rank, b.rank):  # what comes from outside is presumably like its stand-in
+        rank = Rank(min(a.rank.least + b.rank.least, 1), is_presumed=rank.is_presumed)
     return a if device is a.device and rank == a.rank and dtype is a.dtype else Tensor(device, rank, origin, dtype)
 
 

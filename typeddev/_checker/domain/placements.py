@@ -65,7 +65,7 @@ def _marked(
 def _is_chosen_instead(on_cpu: Alternative, other: Alternative, fork: Fork) -> bool:
     """Whether the branch is there to choose a device, so that its test presumably knows which one is right."""
     origin = on_cpu.origin
-    if origin is None or any(test.is_about_devices for test in fork.tests):
+    if origin is None or any(test.is_about_devices or "dtype" in test.subjects for test in fork.tests):
         return True
     if not fork.came_after(origin):  # the other branch moved it, or put a newer one in its place
         is_stale_cache = origin.plain_attribute and not origin.is_default and any(map(_compares_sizes, fork.tests))

@@ -23,10 +23,18 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine.run import Check
-from typeddev._checker.source import syntax
+from typeddev._checker.source import outlines, syntax
 from typeddev._checker.source.syntax import FUNCTIONS
 
-_DATASETS = ("Dataset", "IterableDataset", "TensorDataset", "Sampler", "VisionDataset", "LightningDataModule")
+_DATASETS = (
+    "Dataset",
+    "IterableDataset",
+    "TensorDataset",
+    "Sampler",
+    "DataLoader",
+    "VisionDataset",
+    "LightningDataModule",
+)
 
 
 class Audience:
@@ -77,7 +85,9 @@ class Audience:
     def _collators(self) -> frozenset[str]:
         file = self._check.file
         everything = syntax.nodes(file.tree.body) if file.may_mention("collate_fn") else ()
-        given = (node.value for node in everything if isinstance(node, ast.keyword) and node.arg == "collate_fn")
+        given = [node.value for node in everything if isinstance(node, ast.keyword) and node.arg == "collate_fn"]
+        outlined = (outlines.of_function(file, node) for node in everything if isinstance(node, FUNCTIONS))
+        given += [outline.defaults["collate_fn"] for outline in outlined if "collate_fn" in outline.defaults]
         return frozenset(["collate_fn", *(syntax.last_name(part) for value in given for part in syntax.nodes([value]))])
 
     @cached_property

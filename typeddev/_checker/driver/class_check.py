@@ -9,7 +9,7 @@ from typeddev._checker.domain import devices
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice, unknown
 from typeddev._checker.domain.dimensions import NONSCALAR
-from typeddev._checker.domain.values import UNKNOWN, Args, Function, Instance, Tensor, Value
+from typeddev._checker.domain.values import UNKNOWN, Args, DeviceValue, Function, Instance, Tensor, Untyped, Value
 from typeddev._checker.driver import construction
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import ageing, functions
@@ -38,6 +38,7 @@ def check_class(run: Run, cls: Class, enter: Callable[[Function, Value | None], 
             functions.call(run, method, Args(method.node, [], None, (UNKNOWN,)), instance)
     run.frame = outside
     run.heap.write(run.state, "default", default)
+    _note_own_placement(run, instance, cls)
     _move(run, instance, cls)
     initial = ageing.generalise(run, instance, initialisers)
     ageing.generalise_parts(run, instance, skip=instance)
@@ -76,6 +77,23 @@ def _build(
     elif instance.is_module and not cls.has_unknown_base:
         nn_layers.initialise(run, instance, anything)
     return instance
+
+
+def _note_own_placement(run: Run, module: Instance, cls: Class) -> None:
+    """Note the attribute in which a constructor keeps the optional device that it moved its only layers to."""
+    init, kept = cls.method("__init__"), module.attrs.get("device")
+    if not (module.is_module and init and isinstance(kept, (Untyped, DeviceValue))):
+        return
+    if "device" not in run.symbols.info(init).outline.defaults:
+        return
+    moved = [each for each in module.attrs.values() if isinstance(each, Untyped) and each is not kept and each.origin]
+    found = [*module_tree.own_tensors(module), *(Tensor(each.device, origin=each.origin) for each in moved)]
+    if found and all(
+        each.device is kept.device and each.origin and syntax.last_name(each.origin.node) == "to" for each in found
+    ):
+        run.heap.write(module.attrs, ("placed", "device"), found[0])
+        for each in moved:
+            each.is_module = True
 
 
 def _move(run: Run, instance: Instance, cls: Class) -> None:

@@ -17,6 +17,7 @@ from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import module_tree
 from typeddev._checker.report import Fix, Note
 from typeddev._checker.source import syntax
+from typeddev._checker.source.outlines import FunctionOutline
 
 
 def declared_device(run: Run, cls: Class, init: Function | None) -> DeviceVariable | None:
@@ -31,8 +32,14 @@ def check(run: Run, module: Instance, init: Function) -> None:
         return
     if declared := declared_device(run, module.cls, init):
         _check_declared(run, module, declared)
-    elif {"device", "dtype"} <= run.symbols.info(init).outline.defaults.keys():  # as torch's own layers do
+    elif _takes_device_as_layers_do(run.symbols.info(init).outline, module):
         _check_undeclared(run, module, init)
+
+
+def _takes_device_as_layers_do(init: FunctionOutline, module: Instance) -> bool:
+    """A module that keeps its `device` for later is presumably moved there as well."""
+    is_optional = getattr(init.defaults.get("device"), "value", False) is None
+    return "device" in init.defaults and ("dtype" in init.defaults or (is_optional and "device" not in module.attrs))
 
 
 def _check_declared(run: Run, module: Instance, declared: DeviceVariable) -> None:

@@ -100,7 +100,7 @@ class FileCheck:
                 enter(Function(node, scope), None)
         for definition, inner, function in nested:
             if inner is not scope:
-                _unsettle(inner)
+                _unsettle(inner, definition, function)
             self._check_definition(definition, inner, function)
 
     @contextmanager
@@ -130,10 +130,15 @@ class FileCheck:
             run.obligations = outer
 
 
-def _unsettle(scope: Scope) -> None:
+def _unsettle(scope: Scope, inner: ast.stmt, outer: Function | None) -> None:
     """An inner function runs at some later time, when the variables around it may have changed."""
+    body = outer.node.body if outer and isinstance(outer.node.body, list) else []
+    later = (s for s in syntax.statements(body, deep=True) if s.lineno > inner.lineno)
+    rebound = {syntax.last_name(target) for statement in later for target in syntax.targets(statement)}
     for name, value in scope.names.items():
         held = unwrap(value)
+        if isinstance(value, Tensor) and name not in rebound:
+            continue
         if isinstance(held, (Tensor, DeviceValue)) and CPU in lattice.members(held.device):
             scope.names[name] = UNKNOWN
         elif isinstance(held, (Const, Seq, Dict, Instance)):

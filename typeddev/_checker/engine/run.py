@@ -75,6 +75,7 @@ class Exit(NamedTuple):
     changes: Changes
     condition: Condition | None
     value: Value
+    node: ast.Return | None = None
 
 
 class Loop(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from typeddev._checker.contracts import promises
 from typeddev._checker.domain.classes import Class
-from typeddev._checker.domain.devices import CPU, ConcreteDevice, DeviceVariable, unknown
+from typeddev._checker.domain.devices import CPU, ConcreteDevice, DeviceVariable, InferredDevice, unknown
 from typeddev._checker.domain.values import (
     NUMBER,
     UNKNOWN,
@@ -25,7 +25,8 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import effects, module_tree, untyped
+from typeddev._checker.objects import caches, effects, module_tree, untyped
+from typeddev._checker.source import syntax
 
 
 def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ()) -> dict[str, list[tuple[str, Value]]]:
@@ -53,11 +54,27 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
         if isinstance(held, Instance) and held.is_module:
             if not instance.is_module and _may_be_moved(cls, name):
                 effects.escape(run, held)
+            elif not instance.is_module:  # nothing can move it, so the object is meant for the CPU
+                run.check.staged.update(each.origin.node for each in module_tree.own_tensors(held) if each.origin)
             continue
         if module_tree.is_buffer(instance, name) and isinstance(held, Tensor):
             continue
         changers = _changers(cls, name, held).difference(initialisers)
-        if _names_cpu(held) and not initialisers:  # a setting, which users may change together with the tensors
+        is_movable = instance.is_module and not cls.moves_by_itself
+        if (
+            is_movable
+            and len(changers) == 1
+            and isinstance(held, Dict)
+            and not (held.entries.known or held.entries.rest)
+        ):
+            cache_value = caches.of_attribute(name)
+            cache_value.owner = instance
+            run.heap.write(instance.attrs, name, cache_value)
+        elif is_movable and not changers and (remembered := _remembered_device(run, instance, name, held)):
+            run.heap.write(instance.attrs, name, remembered)
+        elif _is_placeholder(held):
+            run.heap.write(instance.attrs, name, _vague(run, instance, name))
+        elif _names_cpu(held) and not initialisers:  # a setting, which users may change together with the tensors
             setting = DeviceValue(unknown("is on a device that is a setting"))
             run.heap.write(instance.attrs, name, _vague(run, instance, name) if changers else setting)
         elif changers or isinstance(held, Const) or held is UNKNOWN:
@@ -84,6 +101,31 @@ def _vague(run: Run, instance: Instance, name: str) -> Value:
         value.owner = instance
         untyped.note_keyword(value, name)
     return value
+
+
+def _remembered_device(run: Run, module: Instance, name: str, value: Value) -> Value | None:
+    """A constructor that may be given no device moved parts of the module, and kept the device. `.to()` outdates that."""
+    placed = module.attrs.get(("placed", name))
+    if not isinstance(placed, Tensor) or not placed.origin or not isinstance(value, (Untyped, DeviceValue)):
+        return None
+    device = InferredDevice(f'"self.{name}"', holds_tensor=True)
+    remedy = "Follow the device of one of the module's parameters or buffers instead"
+    device.stays_behind = placed.origin._replace(
+        why='is on the device of the move at {place}, which ".to()" outdates', remedy=remedy
+    )
+    return DeviceValue(device)
+
+
+def _is_placeholder(value: Value) -> bool:
+    """As `torch.empty(0)` is, in a plain attribute: it holds no data, so nothing is meant to compute with it."""
+    origin = value.origin if isinstance(value, Tensor) else None
+    size = getattr(syntax.argument(origin.node, 0), "value", None) if origin else None
+    return (
+        origin is not None
+        and bool(origin.plain_attribute)
+        and syntax.last_name(origin.node) == "empty"
+        and size in (0, 1)
+    )
 
 
 def _may_be_moved(cls: Class, name: str) -> bool:

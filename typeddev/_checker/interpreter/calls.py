@@ -10,6 +10,7 @@ from typeddev._checker.contracts import signatures, stores
 from typeddev._checker.contracts.promises import Promise
 from typeddev._checker.domain import devices, joins, qualnames
 from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.conditions import Condition, Test
 from typeddev._checker.domain.devices import UnknownDevice, unknown
 from typeddev._checker.domain.values import (
     ARRAY,
@@ -60,7 +61,7 @@ from typeddev._rules import table
 
 HANDLERS = Handlers()
 _MAY_RETURN_SELF = frozenset({"to", "cpu", "cuda", "float", "type", "type_as", "contiguous"})
-_ARRAY_TO_ARRAY = frozenset({"reshape", "copy", "transpose", "flatten", "ravel", "clip", "repeat", "cumsum"})
+_ARRAY_TO_ARRAY = frozenset({"reshape", "round", "copy", "transpose", "flatten", "ravel", "clip", "repeat", "cumsum"})
 
 
 @HANDLERS.of(ast.Call)
@@ -150,14 +151,15 @@ def call(run: Run, callee: Value, args: Args) -> Value:
 
 
 def _call_each(run: Run, options: Sequence[Value], args: Args) -> Value:
-    results: list[Value] = []
+    results: list[tuple[Value, tuple[Condition, ...]]] = []
 
     def follow(option: Value) -> bool:
-        results.append(call(run, option, args))
+        chosen = Condition(Test(ast.Constant(None), run.serial), True, (), None)
+        results.append((call(run, option, args), (chosen,)))
         return True
 
     branches.alternatives(run, run.heap.mark(), [partial(follow, option) for option in options], [])
-    return joins.join_all(results)
+    return joins.join_paths(results)
 
 
 def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:

@@ -19,6 +19,7 @@ from typeddev._checker.domain.values import (
     as_tensor,
 )
 from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import untyped
 from typeddev._checker.source import syntax
 
 
@@ -58,7 +59,9 @@ def _narrow_type(run: Run, test: ast.Call, name: str, outcome: bool) -> None:
             device.holds_tensor = True
     elif outcome == ("torch.Tensor" not in types) and "torch.nn.Parameter" not in types:
         is_sequence = outcome and set(types) <= {"list", "tuple", "dict"} and isinstance(value, Untyped)
-        if not is_sequence:
+        if is_sequence and isinstance(value, Untyped) and "dict" not in types:
+            run.bind(name, Seq((untyped.item(value),), False, ""))
+        elif not is_sequence:
             run.bind(name, _example_of(types) if outcome else Untyped(name))
 
 

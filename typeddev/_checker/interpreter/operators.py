@@ -101,6 +101,10 @@ def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_p
         return _of_tensors(
             run, node, symbol, method, first, second, in_place
         )  # for all that is known, both are tensors
+    if dtypes.is_wide((array := _of_arrays(a, b)).dtype) and not any(
+        getattr(each, "is_tensor", False) for each in (a, b)
+    ):
+        return array
     if isinstance(a, Untyped) or isinstance(b, Untyped):
         return _of_untyped(run, node, symbol, a, b)
     if isinstance(a, Array) or isinstance(b, Array):

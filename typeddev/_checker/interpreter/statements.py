@@ -89,7 +89,7 @@ def _return(run: Run, node: ast.Return) -> bool:
         signatures.check_result(run, node, value)
     keeps_state = frame.depth or (frame.function and frame.function.name == "__init__")
     changes = run.heap.changes(frame.mark, but=frame.scope.names) if keeps_state else {}
-    frame.exits.append(Exit(changes, frame.condition, value))
+    frame.exits.append(Exit(changes, frame.condition, value, node))
     return False
 
 

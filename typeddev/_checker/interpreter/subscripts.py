@@ -36,7 +36,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes, calls, iteration
-from typeddev._checker.objects import containers, effects, untyped
+from typeddev._checker.objects import caches, containers, effects, untyped
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
 from typeddev._checker.pytorch import indexing
 
@@ -92,6 +92,8 @@ def _of_shape(shape: Shape, index: Value) -> Value:
 
 
 def _of_untyped(run: Run, node: ast.Subscript, container: Untyped, index: Value) -> Value:
+    if cached := caches.read(container):
+        return cached
     if isinstance(index, Const) and isinstance(index.value, str):
         return untyped.part(container, ("key", index.value), f"{container.name}[{index.value!r}]")
     is_arraylike = isinstance(index, Tensor) or (isinstance(index, Seq) and index.kind == "tuple")
@@ -104,7 +106,7 @@ def _of_untyped(run: Run, node: ast.Subscript, container: Untyped, index: Value)
         return container
     if isinstance(index, Const) and isinstance(index.value, int):
         return untyped.part(container, index.value, f"{container.name}[{index.value}]")
-    return untyped.item(container)
+    return untyped.item(container) if isinstance(index, Number) else untyped.entry(container)
 
 
 def _of_sequence(sequence: Seq, index: Value) -> Value:
@@ -125,6 +127,8 @@ def store(run: Run, node: ast.Subscript, container: Value, index: Value, value: 
     container = unwrap(container)
     if isinstance(container, (Seq, Dict)) and not isinstance(index, Slice):
         value = stores.check_item(run, container, index, value, node)
+    if isinstance(container, Untyped) and caches.write(run, container, unwrap(index), value, node):
+        return
     tensor = as_tensor(container) if not isinstance(container, Untyped) or container.used_as_tensor else None
     if tensor and container is not UNKNOWN:
         indexing.write(run, node, tensor, index, value)

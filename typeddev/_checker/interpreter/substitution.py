@@ -123,6 +123,7 @@ class Substitution:
             device.holds_tensor |= learned.holds_tensor
             device.holds_array |= learned.holds_array
             device.is_meant_for_cpu |= learned.is_meant_for_cpu
+            device.is_detached |= learned.is_detached
             device.evidence = max(device.evidence, learned.evidence if placeholder.names_device else Evidence.NONE)
         for key, part in placeholder.parts.items():
             if isinstance(part, DeviceValue):
@@ -188,7 +189,7 @@ class Substitution:
             return device
         copy = InferredDevice(device.name, device.evidence, device.holds_tensor)
         copy.holds_array, copy.may_stay_on_cpu = device.holds_array, device.may_stay_on_cpu
-        copy.is_loosely_tied = device.is_loosely_tied
+        copy.is_loosely_tied, copy.is_keyed = device.is_loosely_tied, device.is_keyed
         copy.parent = device.parent and self.device(device.parent)
         return copy
 

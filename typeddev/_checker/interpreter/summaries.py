@@ -94,6 +94,10 @@ def _shape(value: Value, found: list[Value], depth: int = 0) -> object:
     if isinstance(value, (Tensor, DeviceValue, Untyped)):
         if lattice.is_placed(value.device) or (isinstance(value, Tensor) and dtypes.is_wide(value.dtype)):
             raise substitution.NotGenericError
+        if any(
+            each.stays_behind or getattr(each.parent, "parts_moved_to", None) for each in lattice.inferred(value.device)
+        ):
+            raise substitution.NotGenericError  # it can clash with another inferred device
         found.append(value)
         slot = next(position for position, each in enumerate(found) if getattr(each, "device", None) is value.device)
         if isinstance(value, Untyped):

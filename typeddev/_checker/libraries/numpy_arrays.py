@@ -22,7 +22,9 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import containers
 from typeddev._checker.pytorch import dtypes
+from typeddev._checker.source import syntax
 
 MODELS = Models()
 # These convert their arguments. Others, such as np.shape and np.reshape, may call the tensor's own methods instead.
@@ -50,17 +52,17 @@ def _numpy(run: Run, name: str, args: Args) -> Value:
     verb = name.removeprefix("numpy.")
     if verb in _MAKING.split():
         is_scalar = not args.values or (verb in ("zeros", "ones", "empty") and _is_empty(args.values[0]))
-        return UNKNOWN if is_scalar else Array(_dtype(verb, args))
+        return UNKNOWN if is_scalar else Array(_dtype(run, verb, args))
     _convert(run, f'"np.{verb}"', args, only_lists=verb in REDUCING.split())
     first = unwrap(args.get(0) or UNKNOWN)
     keeps_shape = verb in _SHAPE_KEEPING.split() or verb.endswith("_like")
     is_array = isinstance(first, (Array, Seq))
     if verb in _ALWAYS_ARRAYS.split() or (keeps_shape and is_array):
-        return Array(_dtype(verb, args))
+        return Array(_dtype(run, verb, args))
     return UNKNOWN
 
 
-def _dtype(verb: str, args: Args) -> DType:
+def _dtype(run: Run, verb: str, args: Args) -> DType:
     """NumPy makes float64 unless it is told otherwise, and keeps it."""
     asked = dtypes.of_argument(args.get(1 if verb in ("zeros", "ones", "empty", "array", "asarray") else None, "dtype"))
     if asked or args.more_keywords or verb == "float32":
@@ -71,6 +73,9 @@ def _dtype(verb: str, args: Args) -> DType:
     flat = [each for value in given for each in (value.items.members if isinstance(value, Seq) else (value,))]
     if verb in ("array", "asarray") and flat and all(isinstance(constant(each), float) for each in flat):
         return qualnames.dtype("float64")
+    if isinstance(mapped := syntax.argument(args.node, 0), ast.ListComp) and not any(map(containers.is_numeric, flat)):
+        with run.muting():
+            flat = [run.eval(mapped.generators[0].iter)]  # a function of floats presumably gives floats
     return next((each.dtype for each in flat if isinstance(each, Array) and dtypes.is_wide(each.dtype)), DTYPE)
 
 

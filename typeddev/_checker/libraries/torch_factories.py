@@ -78,7 +78,15 @@ def _legacy(run: Run, name: str, args: Args) -> Value:
     if name == "torch.Tensor" and (alias := as_tensor(data)) and (not isinstance(data, Untyped) or data.is_tensor):
         return alias
     default = run.state["default"]
-    if args.keywords or (name == "torch.Tensor" and isinstance(getattr(default, "device", unknown()), UnknownDevice)):
+    if (asked := args.keywords.get("device")) and ".cuda." not in name and ".sparse." not in name:
+        require.on_cpu(
+            run, args.node, f'"{name}" makes only CPU tensors, so its "device"', Tensor(placement.named(run, asked))
+        )
+    if (
+        args.keywords
+        or ".sparse." in name
+        or (name == "torch.Tensor" and isinstance(getattr(default, "device", unknown()), UnknownDevice))
+    ):
         return Tensor(unknown("is made by a legacy constructor whose device is not known"), NONSCALAR)
     device = run.current_gpu if ".cuda." in name else CPU
     run.gpus_named += device is not CPU

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import CPU, ConcreteDevice, unknown
@@ -14,6 +14,7 @@ from typeddev._checker.domain.values import (
     MAY_ALIAS,
     MEMBERS,
     MODULE_DEVICE,
+    NONE,
     UNKNOWN,
     Args,
     Bound,
@@ -44,6 +45,7 @@ from typeddev._checker.source.outlines import FunctionOutline
 from typeddev._rules.model import Role
 
 MAX_DEPTH = 40
+_HOST_LIBRARIES = frozenset({"matplotlib", "plotly", "PIL", "cv2", "open3d", "trimesh", "seaborn", "pandas", "skimage"})
 # Library code that looks at its arguments and changes none.
 _HARMLESS = re.compile(
     r"\w+|(logging|warnings|os|math|json|time|re|pprint|pickle|wandb|tqdm|numpy|itertools|functools|typing)\..*"
@@ -83,7 +85,11 @@ def move(run: Run, module: Instance, target: Tensor) -> None:
             continue
         for name, value in list(part.attrs.items()):
             if isinstance(name, str) and name.isidentifier():
-                if isinstance(value, Untyped) and not value.used_as_tensor and lattice.is_placed(value.device):
+                if isinstance(value, Untyped) and value.is_module and value.origin:
+                    moved_part = Untyped(value.name, target.device)
+                    moved_part.is_module = True
+                    write(part.attrs, name, moved_part)
+                elif isinstance(value, Untyped) and not value.used_as_tensor and lattice.is_placed(value.device):
                     write(part.attrs, name, Untyped(value.name))  # it may be a module, and then it moved
                 elif not isinstance(value, (Tensor, Parameter)):
                     _rewrite(run, value, lambda tensor, name=name: _left_in(name, tensor), seen)  # type: ignore[misc]
@@ -209,6 +215,11 @@ def unknown_call(run: Run, args: Args, name: str) -> Untyped:
 
 def library_call(run: Run, name: str, args: Args) -> Value:
     """Of a function that has no model and no rule."""
+    if name.partition(".")[0] in _HOST_LIBRARIES:
+        for tensor in _tensors_in(args.all()):
+            untyped.note_host_use(run, tensor)
+    elif not name.startswith("torch.") and not _HARMLESS.fullmatch(name):
+        passed_together(run, args, f'"{name.rpartition(".")[2]}"', only_omissions=True)
     if _HARMLESS.fullmatch(name):
         return Untyped(f"{name.rpartition('.')[2]}()")
     result = unknown_call(run, args, name)
@@ -228,15 +239,26 @@ def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
     is_placed = lattice.is_placed(callee.device) or (lattice.may_be_gpu(callee.device) and callee.is_tensor)
     is_placed = is_placed or (callee.is_module and lattice.may_be_gpu(callee.device))
     untyped.follow(result, args, callee.device if is_placed else None, by_module=is_module or is_placed)
+    first = as_tensor(args.get(0) or NONE)
+    if is_placed and callee.is_module and first and getattr(first.device, "stays_behind", None):
+        operands = [Operand(Role.SAME, Tensor(callee.device)), Operand(Role.SAME, first)]
+        require.record(run, Rule.BESIDE, args.node, f'"{callee.name}" is on {{0}}, and its input on {{1}}', operands)
     if is_module or lattice.evidence(callee.device):
         passed_together(run, args, f'The call of "{callee.name}"')
     return result
 
 
-def passed_together(run: Run, args: Args, what: str) -> None:
+def _tensors_in(given: Iterable[Value]) -> list[Tensor]:
+    held = [unwrap(value) for value in given]
+    held += [unwrap(member) for value in held if isinstance(value, Dict) for member in value.entries.known.values()]
+    return [value for value in held if isinstance(value, Tensor)]
+
+
+def passed_together(run: Run, args: Args, what: str, only_omissions: bool = False) -> None:
     """Tensors that go into one module together are presumably meant to meet there."""
     given = [tensor for value in args.all() if value is not UNKNOWN and (tensor := as_tensor(value))]
     left = [t for t in given if t.device is CPU and t.origin and t.origin.is_default and t.rank.least]
+    left = [tensor for tensor in left if not only_omissions or (tensor.origin and tensor.origin.is_omission)]
     if left:
         others = [Operand(Role.SAME, tensor) for tensor in given if tensor.device is not CPU]
         operands = [*others, Operand(Role.SAME, left[0])]

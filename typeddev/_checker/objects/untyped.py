@@ -13,6 +13,7 @@ from typeddev._checker.engine.run import Run
 from typeddev._checker.source.syntax import Located
 
 ANY_ITEM = "<item>"
+ANY_KEY = "<entry>"
 HAS_UNKNOWN_KEYS = "<unknown keys>"  # its items were assigned under unknown keys
 MAX_NAME = 60
 
@@ -72,6 +73,7 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
     else:
         device = InferredDevice(f'the device of "{name}"')
         device.may_stay_on_cpu = True
+        device.is_keyed = isinstance(key, tuple) or key == ANY_KEY or getattr(whole, "is_keyed", False)
         device.annotation_site = whole.annotation_site if isinstance(whole, InferredDevice) else None
         _tie(device, None if value.is_module else whole)
         child = Untyped(name, device)
@@ -86,6 +88,17 @@ def item(value: Untyped) -> Value:
     return part(value, ANY_ITEM, f"{value.name}[...]")
 
 
+def entry(value: Untyped) -> Value:
+    """Its item under some key that is no number."""
+    return item(value) if value.used_as_tensor else part(value, ANY_KEY, f"{value.name}[...]")
+
+
+def note_move(source: AbstractDevice, target: AbstractDevice) -> None:
+    """Code that moves one part of a batch expects the whole batch to be elsewhere."""
+    if isinstance(source, InferredDevice) and source.may_stay_on_cpu and isinstance(source.parent, InferredDevice):
+        source.parent.parts_moved_to = target if lattice.may_be_gpu(target) else source.parent.parts_moved_to
+
+
 def follow(result: Untyped, args: Args, home: AbstractDevice | None = None, by_module: bool = False) -> None:
     """The result of a call that is not followed is presumably beside the module that made it, or beside its input."""
     device = result.device
@@ -95,6 +108,7 @@ def follow(result: Untyped, args: Args, home: AbstractDevice | None = None, by_m
     source = home if lattice.may_be_gpu(home) else next(is_tensor, given[0] if given else home)
     _tie(device, source)
     device.is_loosely_tied |= not by_module
+    device.is_keyed = getattr(source, "is_keyed", False) and not by_module
     device.holds_array |= by_module and bool(given)
 
 

@@ -8,6 +8,7 @@ import re
 from typeddev import _codes
 from typeddev._checker.domain import devices, lattice, qualnames
 from typeddev._checker.domain.devices import CPU, UNREACHED, AbstractDevice, InferredDevice, UnknownDevice, unknown
+from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
     DTYPE,
     NONE,
@@ -57,10 +58,33 @@ def of_tensor(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
         for each in lattice.alternatives(tensor.device, tensor.origin) if target.device is not CPU else ():
             if each.device is CPU and each.origin:
                 run.check.staged.add(each.origin.node)
+        untyped.note_move(tensor.device, target.device)
+        _check_callers_generator(run, tensor, target)
         moved = moved.beside(target)
     if moved.device is not tensor.device or moved.dtype is not tensor.dtype:
         dtypes.check(run, args.node, f'".{name}()"', moved)
     return moved
+
+
+def _check_callers_generator(run: Run, noise: Tensor, target: Tensor) -> None:
+    """Noise that is bound for a GPU is drawn with whatever generator the caller has, which may be that GPU's."""
+    origin = noise.origin
+    if noise.device is not CPU or not origin or not origin.in_scope or not lattice.evidence(target.device):
+        return
+    given = (keyword.value for keyword in getattr(origin.node, "keywords", ()) if keyword.arg == "generator")
+    generator = unwrap(origin.in_scope.get(getattr(next(given, None), "id", ""), NONE))
+    is_noise = syntax.last_name(origin.node) in ("randn", "rand") and origin.file is run.frame.scope.file
+    if (
+        is_noise
+        and isinstance(generator, Untyped)
+        and not generator.parts
+        and isinstance(generator.device, InferredDevice)
+    ):
+        generator.device.holds_tensor = True
+        remedy = f'Draw it on the generator\'s device, with "device={generator.name}.device"'
+        drawn = Tensor(CPU, NONSCALAR, origin._replace(node=getattr(origin.node, "func", origin.node), remedy=remedy))
+        message = "The noise is drawn on {0} with a generator on {1}"
+        require.same_device(run, origin.node, message, drawn, Tensor(generator.device))
 
 
 def destination(run: Run, source: AbstractDevice | None, name: str, args: Args) -> Tensor | None:
@@ -151,6 +175,7 @@ def of_untyped(run: Run, value: Untyped, name: str, args: Args) -> Value:
     dtypes.check(run, args.node, f'".{name}()"', Tensor(device, dtype=dtypes.after_move(DTYPE, name, args)))
     if target is None:
         return value
+    untyped.note_move(value.device, device)
     moved: Value = UNKNOWN
     if not isinstance(device, UnknownDevice):
         moved = Untyped(value.name, device, target.origin)

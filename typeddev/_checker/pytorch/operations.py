@@ -114,7 +114,7 @@ def _bind(
                     bound.tensors.append(tensor)
                 if role in _MEETING:
                     operands.append(Operand(_role(param, tensor, operands, plan), tensor))
-                elif role is Role.CPU and not _is_meant_for_cpu(run, tensor):
+                elif role is Role.CPU and not is_meant_for_cpu(run, tensor):
                     expression = None if name.startswith("Tensor.") else _expression(args, source)
                     require.on_cpu(run, args.node, f'"{param.name}" of {what}', tensor, expression)
         elif role is Role.DEVICE:
@@ -132,7 +132,7 @@ def _role(param: Param, tensor: Tensor, earlier: Sequence[Operand], plan: Plan) 
     return Role.SAME if is_spent and param.role is Role.CPU_SCALAR else param.role
 
 
-def _is_meant_for_cpu(run: Run, tensor: Tensor) -> bool:
+def is_meant_for_cpu(run: Run, tensor: Tensor) -> bool:
     """An argument such as packed lengths, handed on as it came, is the caller's to place."""
     untyped.note_host_use(run, tensor)
     device = tensor.device

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typeddev._checker.domain import devices
+from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
@@ -63,12 +63,17 @@ def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
         return moves.of_tensor(run, tensor, name, args)
     if name == "size":
         return NUMBER if args.all() else Shape(tensor.rank.presumed)
+    if name == "detach":
+        for device in lattice.inferred(tensor.device):
+            device.is_detached = True
     if name == "numpy":
+        untyped.note_host_use(run, tensor)
         if constant(args.keywords.get("force", NONE)) in (None, False):
             require.on_cpu(run, args.node, '".numpy()"', tensor, syntax.receiver(args.node))
         return Array(tensor.dtype) if tensor.rank.presumed else UNKNOWN
     if name == "pin_memory":
-        untyped.note_host_use(run, tensor)
+        if operations.is_meant_for_cpu(run, tensor):
+            return tensor
         is_reached = require.on_cpu(run, args.node, '".pin_memory()"', tensor, syntax.receiver(args.node))
         return tensor if is_reached else FAILED
     if name == "tolist":

@@ -20,7 +20,7 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import effects, untyped
+from typeddev._checker.objects import caches, effects, untyped
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
 from typeddev._checker.pytorch import moves, placement, tensors
 from typeddev._rules import table
@@ -80,11 +80,11 @@ def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
         if table.operation(f"Tensor.{name}") and not value.is_module:
             return _as_tensor_method(run, value, name, args)
     elif name == "values" and not args.values:
-        return Seq((untyped.item(value),), False, "")
+        return Seq((untyped.entry(value),), False, "")
     if name == "items" and not args.values:
-        return Seq((Seq((Untyped("key"), untyped.item(value)), True, "tuple"),), False, "")
+        return Seq((Seq((Untyped("key"), untyped.entry(value)), True, "tuple"),), False, "")
     if name in ("get", "pop") and args.values:
-        return untyped.item(value)
+        return caches.read(value) or untyped.entry(value)
     if name in ("update", "append", "extend", "insert", "setdefault"):
         run.heap.write(value.parts, HAS_UNKNOWN_KEYS, UNKNOWN)
     callee = attribute(run, value, name)

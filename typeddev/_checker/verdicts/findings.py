@@ -12,7 +12,7 @@ from typeddev._checker.domain.devices import CPU, InferredDevice
 from typeddev._checker.engine.obligations import Obligation, Rule
 from typeddev._checker.report import Finding, Fix, Note, Span
 from typeddev._checker.source.syntax import Located
-from typeddev._checker.verdicts import advice, gaps
+from typeddev._checker.verdicts import advice, gaps, judge
 from typeddev._checker.verdicts.judge import Side, Status, Verdict
 
 
@@ -42,7 +42,15 @@ def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) ->
     candidate = (_needs_cpu if obligation.rule is Rule.ON_CPU else _mismatch)(obligation, verdict)
     origin = _misplaced(verdict)[0].alternative.origin
     is_staged = (origin and origin.node in staged) or (inferred and inferred.is_meant_for_cpu)
-    if inferred and is_staged and (is_by_policy or inferred.may_stay_on_cpu):
+    if (
+        inferred and obligation.rule is Rule.ON_CPU
+    ):  # code that takes a tensor to the host as it is may well expect it there
+        is_violated &= not is_by_policy or (
+            (inferred.is_detached or inferred.is_annotated_tensor) and not inferred.is_keyed
+        )
+    elif inferred and (
+        (is_staged and (is_by_policy or inferred.may_stay_on_cpu)) or (is_by_policy and inferred.is_keyed)
+    ):
         is_violated = False
     if is_violated:
         return candidate._replace(is_by_policy=is_by_policy)
@@ -73,17 +81,21 @@ def _is_shown(inferred: InferredDevice, obligation: Obligation, verdict: Verdict
 def _misplaced(verdict: Verdict) -> tuple[Side, Side]:
     """The side to blame, and the other."""
     a, b = verdict.sides
-    return (b, a) if b.device is CPU or getattr(b.device, "stays_behind", False) else (a, b)
+    return (b, a) if b.device is CPU or judge.is_left_behind(b.device, a.device) else (a, b)
 
 
 def _mismatch(obligation: Obligation, verdict: Verdict) -> Candidate:
     first, second = (lattice.describe(side.device) for side in verdict.sides)
     misplaced, other = _misplaced(verdict)
+    if behind := getattr(misplaced.device, "stays_behind", None):
+        misplaced = misplaced._replace(alternative=misplaced.alternative._replace(origin=behind))
     notes, fix = advice.for_mismatch(misplaced, other)
     notes[-1:-1] = advice.from_outside(verdict.inferred)
     message = obligation.message.replace("{0}", first).replace("{1}", second)
     candidate = _candidate(obligation, _codes.MISMATCH, message, notes, fix)
     origin, path = misplaced.alternative.origin, candidate.path
+    if behind and origin:
+        return candidate._replace(cause=(origin.span, None))
     # One edit cures every use, or at least every way to this operation. Between stated devices, each use is shown.
     if origin and origin.is_default and (obligation.calls or verdict.inferred):
         is_whole = origin.is_omission or (obligation.calls and origin.file.path != path[0].path)

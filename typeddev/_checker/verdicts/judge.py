@@ -143,10 +143,12 @@ class _Case:
             is_meta = META in (x, y) and not self.obligation.is_declared
             differ = not is_meta and self._differ(x, y, refused)
             return Verdict(self._if_reached(a, b) if differ else Status.UNKNOWN, (a, b))
-        inferred, other = (x, y) if isinstance(x, InferredDevice) and (y is CPU or not _is_behind(y)) else (y, x)
+        if is_left_behind(x, y) or is_left_behind(y, x):
+            return Verdict(self._if_reached(a, b), (a, b))
+        inferred, other = (x, y) if isinstance(x, InferredDevice) else (y, x)
         if not isinstance(inferred, InferredDevice):
             return Verdict(Status.UNKNOWN, (a, b))
-        if other is CPU or _is_behind(other):
+        if other is CPU:
             return self._against_cpu(a, b, inferred)
         is_one_gpu = isinstance(other, ConcreteDevice) and other.name != other.kind
         return Verdict(Status.VIOLATED if is_one_gpu and self.obligation.varies else Status.UNKNOWN, (a, b))
@@ -230,8 +232,13 @@ def _at_best(side: Side, among: frozenset[str]) -> tuple[Role, frozenset[str], i
     return side.role, among, min(rank.least, 1)
 
 
-def _is_behind(device: AbstractDevice) -> bool:
-    return isinstance(device, InferredDevice) and device.stays_behind
+def is_left_behind(device: AbstractDevice, other: AbstractDevice) -> bool:
+    """Whether the code moves things to the other device, and leaves out what is on the first."""
+    if not isinstance(device, InferredDevice) or not device.holds_tensor:
+        return False
+    if device.stays_behind:  # unless the code asks where it is
+        return device.evidence is Evidence.NONE and lattice.may_be_gpu(other) and getattr(other, "holds_tensor", True)
+    return device.may_stay_on_cpu and getattr(device.parent, "parts_moved_to", None) is other
 
 
 def _deciding(side: Side) -> frozenset[Condition]:
