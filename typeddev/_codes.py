@@ -124,7 +124,8 @@ ASSUMES_CPU = Code(
     summary="Code works only when a tensor of unknown device is on the CPU",
     default=False,
     what="A tensor of unknown device is mixed with a CPU tensor, and the code's structure suggests that it stays on "
-    "the CPU: it is read from a file, or it is an argument in a data set or of a helper whose callers pass CPU tensors.",
+    "the CPU: it is read from a file, it is an entry of a dict, or it is an argument in a data set or of a helper "
+    "whose callers pass CPU tensors.",
     why="That is fine for preprocessing. It fails once the file was saved from a GPU, or a new caller passes a GPU "
     "tensor.",
     example="""\

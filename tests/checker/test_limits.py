@@ -3,8 +3,8 @@
 import pytest
 
 from typeddev._checker import source
-from typeddev._checker.symbols import names
 from typeddev._checker.engine.run import Run
+from typeddev._checker.symbols import names
 
 HEAD = "import torch\nfrom torch import nn\nx, y = torch.ones(3).cuda(), torch.ones(3)\n"
 BUG = "torch.ones(3).cuda() + torch.ones(3)  # error\n"

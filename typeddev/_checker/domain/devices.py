@@ -67,11 +67,12 @@ class InferredDevice(AbstractDevice):
         "is_detached",
         "is_keyed",
         "is_loosely_tied",
-        "parts_moved_to",
         "is_meant_for_cpu",
+        "is_unpacked",
         "may_stay_on_cpu",
         "name",
         "parent",
+        "parts_moved_to",
         "stays_behind",
         "varies_by_iteration",
     )
@@ -89,6 +90,7 @@ class InferredDevice(AbstractDevice):
         self.parent: AbstractDevice | None = None  # that of the container or the call that the value came from
         self.is_detached = False  # the code detaches it, so it takes part in training
         self.is_keyed = False  # it is an entry of a mapping, such as a checkpoint or a data set's sample
+        self.is_unpacked = False  # it is one of the parts of a tuple, as those of a batch are
         self.parts_moved_to: AbstractDevice | None = None  # where the code moves some of this batch's parts
         self.is_loosely_tied = False  # unknown code stands between it and its parent
         self.is_meant_for_cpu = False  # it is put to a use that callers know to need the CPU, as packed lengths are

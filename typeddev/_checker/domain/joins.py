@@ -16,6 +16,7 @@ from typeddev._checker.domain.lattice import Alternative, OneOf
 from typeddev._checker.domain.placements import UNRELATED, Fork
 from typeddev._checker.domain.values import (
     DEVICE_TEST,
+    DTYPE,
     ESCAPED,
     MAY_ALIAS,
     MODULE_DEVICE,
@@ -103,6 +104,9 @@ def join(a: Value, b: Value, fork: Fork = UNRELATED, depth: int = 0) -> Value:
         return a
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         return _join_tensors(a, b, fork)
+    for array, other, met in ((a, b, fork.left), (b, a, fork.right)):
+        if type(array) is Array and "float64" in array.dtype.names and (other is UNKNOWN or isinstance(other, Untyped)):
+            return Array(join_dtypes(array.dtype, DTYPE, Fork(met)))  # the other is presumably an array too
     if a is UNKNOWN or b is UNKNOWN or depth > MAX_DEPTH:
         return _lose(a, b)
     if a is NONE or b is NONE:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -58,18 +59,20 @@ def _marked(
 ) -> Alternative:
     is_tentative = own.is_tentative or is_skipped or not (fork.left or fork.right or fork.is_loop)
     if own.device is CPU and not is_tentative and not fork.is_loop:
-        is_tentative = any(_is_chosen_instead(own, other, fork) for other in others if other.device is not CPU)
+        is_tentative = any(
+            _is_chosen_instead(own, other, fork, (*own.conditions, *met)) for other in others if other.device is not CPU
+        )
     return Alternative(own.device, own.origin, own.conditions.union(met), is_tentative)
 
 
-def _is_chosen_instead(on_cpu: Alternative, other: Alternative, fork: Fork) -> bool:
+def _is_chosen_instead(on_cpu: Alternative, other: Alternative, fork: Fork, met: Sequence[Condition]) -> bool:
     """Whether the branch is there to choose a device, so that its test presumably knows which one is right."""
     origin = on_cpu.origin
     if origin is None or any(test.is_about_devices or "dtype" in test.subjects for test in fork.tests):
         return True
     if not fork.came_after(origin):  # the other branch moved it, or put a newer one in its place
         is_stale_cache = origin.plain_attribute and not origin.is_default and any(map(_compares_sizes, fork.tests))
-        return fork.came_after(other.origin) and not is_stale_cache
+        return (fork.came_after(other.origin) and not is_stale_cache) or _falls_through(met)
     if not fork.came_after(other.origin):
         return False
     assert other.origin
@@ -86,3 +89,9 @@ def _arguments(origin: Origin) -> list[ast.expr]:
 
 def _compares_sizes(test: Test) -> bool:
     return isinstance(test.node, ast.Compare) and isinstance(test.node.ops[0], (ast.Gt, ast.Lt, ast.NotEq))
+
+
+def _falls_through(met: Sequence[Condition]) -> bool:
+    """Whether a flow failed each of several tests of one setting, which presumably cover all its values."""
+    failed = [condition.test for condition in met if not condition.outcome]
+    return any(a.may_decide(b) for a, b in itertools.combinations(failed, 2))

@@ -118,14 +118,19 @@ class Audience:
                 calls_of = [
                     (by, given) for by, given in self._check.callers.get(node, ()) if not by or by.node is not node
                 ]
-                if not calls_of or function.name in ("forward", "__call__"):
-                    continue
-                if node not in self._on_host and all(by and by.node in self._on_host for by, _ in calls_of):
-                    self._on_host.add(node)
-                    is_changed = True
                 is_private = function.scope.parent or (
                     function.name.startswith("_") and not function.name.endswith("__")
                 )
+                is_internal = is_private and (function.scope.parent or function.owner)
+                if not (calls_of or is_internal) or function.name in ("forward", "__call__"):
+                    continue
+                if (
+                    calls_of
+                    and node not in self._on_host
+                    and all(by and by.node in self._on_host for by, _ in calls_of)
+                ):
+                    self._on_host.add(node)
+                    is_changed = True
                 if not (is_private or node in self._on_host or self._is_script):
                     continue
                 for name, own in parameters.items():

@@ -33,10 +33,13 @@ from typeddev._checker.engine.obligations import Operand, Rule
 from typeddev._checker.engine.run import LIBRARY_FUEL, Exit, Frame, Run
 from typeddev._checker.interpreter import functions
 from typeddev._checker.objects import untyped
+from typeddev._checker.source import syntax
 from typeddev._checker.symbols.function_info import FunctionInfo
 from typeddev._rules import table
 from typeddev._rules.model import Role
 
+# Results of other factories are often indices or constants, which serve from the CPU.
+_FILLED = frozenset({"zeros", "ones", "full", "eye", "rand", "randn"})
 _STEPS = frozenset({"training_step", "validation_step", "test_step", "predict_step"})
 
 
@@ -96,6 +99,7 @@ def _check_results(run: Run, function: Function, exits: Sequence[Exit]) -> None:
         for one, tensor, each in options:
             origin = one.origin
             is_own = origin and origin.is_omission and origin.file is function.scope.file and not origin.plain_attribute
+            is_own = is_own and origin and syntax.last_name(origin.node) in _FILLED
             is_left = one.device is CPU and is_own and tensor.rank.least and follower and not one.is_tentative
             if each.node and (is_left or (home and getattr(one.device, "stays_behind", None) and not one.origin)):
                 run.frame.condition = each.condition

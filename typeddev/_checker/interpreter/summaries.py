@@ -95,7 +95,8 @@ def _shape(value: Value, found: list[Value], depth: int = 0) -> object:
         if lattice.is_placed(value.device) or (isinstance(value, Tensor) and dtypes.is_wide(value.dtype)):
             raise substitution.NotGenericError
         if any(
-            each.stays_behind or getattr(each.parent, "parts_moved_to", None) for each in lattice.inferred(value.device)
+            each.stays_behind or (each.is_unpacked and getattr(each.parent, "parts_moved_to", None))
+            for each in lattice.inferred(value.device)
         ):
             raise substitution.NotGenericError  # it can clash with another inferred device
         found.append(value)

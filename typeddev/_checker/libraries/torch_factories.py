@@ -79,9 +79,7 @@ def _legacy(run: Run, name: str, args: Args) -> Value:
         return alias
     default = run.state["default"]
     if (asked := args.keywords.get("device")) and ".cuda." not in name and ".sparse." not in name:
-        require.on_cpu(
-            run, args.node, f'"{name}" makes only CPU tensors, so its "device"', Tensor(placement.named(run, asked))
-        )
+        require.on_cpu(run, args.node, f'"{name}", which cannot follow a device,', Tensor(placement.named(run, asked)))
     if (
         args.keywords
         or ".sparse." in name

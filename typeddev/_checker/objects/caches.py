@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
+import ast
+
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import AbstractDevice, InferredDevice
-from typeddev._checker.domain.values import DeviceValue, Marker, Seq, Tensor, Untyped, Value, module_device, unwrap
+from typeddev._checker.domain.values import (
+    Const,
+    DeviceValue,
+    Marker,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    module_device,
+    unwrap,
+)
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import untyped
+from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
 
 _CACHED = "<cached>"
@@ -39,7 +52,8 @@ def write(run: Run, container: Untyped, key: Value, value: Value, node: Located)
     is_state = (
         isinstance(stored, Tensor) and container.owner and module_device(container.owner) in _sources(stored.device)
     )
-    if is_state and not may_name_device and not run.frame.needs_proof:
+    is_state = is_state or (isinstance(stored, Tensor) and lattice.may_be_gpu(stored.device) and _is_memo(run, node))
+    if is_state and not may_name_device and not isinstance(key, Const) and not run.frame.needs_proof:
         origin = run.origin(node, "is cached at {place}, and stays there when the module moves")
         held.device.stays_behind = origin._replace(
             remedy='Put the device in the key, or move what is read with ".to()"'
@@ -50,3 +64,11 @@ def write(run: Run, container: Untyped, key: Value, value: Value, node: Located)
 
 def _sources(device: AbstractDevice) -> list[AbstractDevice | None]:
     return [source for each in lattice.members(device) for source in (each, getattr(each, "parent", None))]
+
+
+def _is_memo(run: Run, target: Located) -> bool:
+    """Whether the function that stores an entry also returns one as it is."""
+    body = getattr(getattr(run.frame.function, "node", None), "body", None)
+    returned = (s.value for s in syntax.statements(body if isinstance(body, list) else []) if isinstance(s, ast.Return))
+    name = syntax.last_name(getattr(target, "value", target))
+    return any(isinstance(value, ast.Subscript) and syntax.last_name(value.value) == name for value in returned)

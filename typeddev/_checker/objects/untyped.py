@@ -72,7 +72,7 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
         child = Untyped(name, whole, value.origin)
     else:
         device = InferredDevice(f'the device of "{name}"')
-        device.may_stay_on_cpu = True
+        device.may_stay_on_cpu, device.is_unpacked = True, isinstance(key, int)
         device.is_keyed = isinstance(key, tuple) or key == ANY_KEY or getattr(whole, "is_keyed", False)
         device.annotation_site = whole.annotation_site if isinstance(whole, InferredDevice) else None
         _tie(device, None if value.is_module else whole)
@@ -94,9 +94,10 @@ def entry(value: Untyped) -> Value:
 
 
 def note_move(source: AbstractDevice, target: AbstractDevice) -> None:
-    """Code that moves one part of a batch expects the whole batch to be elsewhere."""
-    if isinstance(source, InferredDevice) and source.may_stay_on_cpu and isinstance(source.parent, InferredDevice):
-        source.parent.parts_moved_to = target if lattice.may_be_gpu(target) else source.parent.parts_moved_to
+    """Code that sends one part of a batch to a device of its own expects the whole batch to be elsewhere."""
+    batch = source.parent if isinstance(source, InferredDevice) and source.may_stay_on_cpu else None
+    if isinstance(batch, InferredDevice) and lattice.may_be_gpu(target) and getattr(target, "parent", None) is None:
+        batch.parts_moved_to = None if lattice.may_be_gpu(batch) else target
 
 
 def follow(result: Untyped, args: Args, home: AbstractDevice | None = None, by_module: bool = False) -> None:

@@ -58,9 +58,7 @@ def write(run: Run, node: ast.Subscript, tensor: Tensor, index: Value, value: Va
     given, parts = as_tensor(value), _parts(node, index)
     if given is None or given.rank.is_scalar:
         return
-    is_advanced = any(
-        isinstance(part, (Seq, Array)) or (isinstance(part, Tensor) and part.rank.presumed) for part in parts
-    )
+    is_advanced = any(isinstance(part, (Seq, Array)) or _has_dimensions(part) for part in parts)
     what = "Assigning through an index tensor"
     if is_advanced and given.rank.presumed and not given.rank.is_lone:
         require.common_device(run, node, what, [Operand(Role.SAME, tensor), Operand(Role.SAME, given)])
@@ -77,3 +75,9 @@ def _parts(node: ast.Subscript, index: Value) -> list[Value]:
     if isinstance(index, Seq) and index.kind == "tuple" and all(isinstance(m, Tensor) for m in index.items.members):
         return list(index.items.members)
     return [Untyped("index") if isinstance(index, Seq) and index.kind != "list" else index]
+
+
+def _has_dimensions(index: Value) -> bool:
+    return (
+        bool(index.rank.presumed) if isinstance(index, Tensor) else isinstance(index, Untyped) and index.used_as_tensor
+    )

@@ -58,7 +58,6 @@ def of_tensor(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
         for each in lattice.alternatives(tensor.device, tensor.origin) if target.device is not CPU else ():
             if each.device is CPU and each.origin:
                 run.check.staged.add(each.origin.node)
-        untyped.note_move(tensor.device, target.device)
         _check_callers_generator(run, tensor, target)
         moved = moved.beside(target)
     if moved.device is not tensor.device or moved.dtype is not tensor.dtype:
@@ -73,7 +72,7 @@ def _check_callers_generator(run: Run, noise: Tensor, target: Tensor) -> None:
         return
     given = (keyword.value for keyword in getattr(origin.node, "keywords", ()) if keyword.arg == "generator")
     generator = unwrap(origin.in_scope.get(getattr(next(given, None), "id", ""), NONE))
-    is_noise = syntax.last_name(origin.node) in ("randn", "rand") and origin.file is run.frame.scope.file
+    is_noise = syntax.last_name(origin.node) == "randn" and origin.file is run.frame.scope.file
     if (
         is_noise
         and isinstance(generator, Untyped)

@@ -121,6 +121,9 @@ def _bind(
             bound.device = value
         elif role is Role.GENERATOR:
             bound.generator = unwrap(value)
+    ranks_given = [each.tensor.rank for each in operands]
+    if plan.all_scalars and any(not rank.is_scalar if run.frame.needs_proof else rank.least for rank in ranks_given):
+        operands[:] = [Operand(Role.SAME if role is Role.CPU_SCALAR else role, tensor) for role, tensor in operands]
     return bound
 
 

@@ -47,6 +47,7 @@ class Plan(NamedTuple):
     in_place: bool
     is_sure: bool  # only one overload fits
     one_scalar: bool
+    all_scalars: bool
 
 
 def plan(name: str, args: Args, values: list[Value]) -> Plan | None:
@@ -114,6 +115,7 @@ def _plan(name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open:
         first.in_place,
         len(fitting) == 1,
         first.one_scalar,
+        first.all_scalars,
     )
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from typeddev import _codes
 from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, InferredDevice
+from typeddev._checker.domain.origins import Origin
 from typeddev._checker.engine.obligations import Obligation, Rule
 from typeddev._checker.report import Finding, Fix, Note, Span
 from typeddev._checker.source.syntax import Located
@@ -41,16 +42,7 @@ def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) ->
     is_by_policy = inferred is not None and not _is_shown(inferred, obligation, verdict)
     candidate = (_needs_cpu if obligation.rule is Rule.ON_CPU else _mismatch)(obligation, verdict)
     origin = _misplaced(verdict)[0].alternative.origin
-    is_staged = (origin and origin.node in staged) or (inferred and inferred.is_meant_for_cpu)
-    if (
-        inferred and obligation.rule is Rule.ON_CPU
-    ):  # code that takes a tensor to the host as it is may well expect it there
-        is_violated &= not is_by_policy or (
-            (inferred.is_detached or inferred.is_annotated_tensor) and not inferred.is_keyed
-        )
-    elif inferred and (
-        (is_staged and (is_by_policy or inferred.may_stay_on_cpu)) or (is_by_policy and inferred.is_keyed)
-    ):
+    if inferred and _is_presumably_on_cpu(obligation, inferred, origin, is_by_policy, staged):
         is_violated = False
     if is_violated:
         return candidate._replace(is_by_policy=is_by_policy)
@@ -70,6 +62,22 @@ def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) ->
 def unproved(obligation: Obligation, verdict: Verdict) -> Candidate:
     gap = gaps.of(obligation, verdict)
     return _candidate(obligation, _codes.UNPROVED, gap.message, gap.notes)._replace(cause=("gap", gap.identity))
+
+
+def _is_presumably_on_cpu(
+    obligation: Obligation,
+    inferred: InferredDevice,
+    origin: Origin | None,
+    is_by_policy: bool,
+    staged: Collection[Located],
+) -> bool:
+    """Whether the code's structure speaks against weak evidence that a tensor may be on a GPU."""
+    if obligation.rule is Rule.ON_CPU:  # code that takes a tensor to the host as it is may well expect it there
+        return is_by_policy and (inferred.is_keyed or not (inferred.is_detached or inferred.is_annotated_tensor))
+    if inferred.is_meant_for_cpu or (origin and origin.node in staged):
+        return is_by_policy or inferred.may_stay_on_cpu
+    is_cpu_chosen = origin is not None and not origin.is_default and not origin.remedy
+    return is_by_policy and (inferred.is_keyed or is_cpu_chosen)
 
 
 def _is_shown(inferred: InferredDevice, obligation: Obligation, verdict: Verdict) -> bool:
@@ -163,6 +171,12 @@ def distinct(candidates: Sequence[Candidate], shown_in: Callable[[str], Sequence
         found = (paths_in(tail[0].path).get(tail) for tail in tails)
         return any(by_policy is not None and by_policy <= candidate.is_by_policy for by_policy in found)
 
+    def is_shown_where_made(candidate: Candidate) -> bool:
+        made = candidate.cause[0] if isinstance(candidate.cause, tuple) else None
+        others = shown_in(made.path) if isinstance(made, Span) and made.path != candidate.path[0].path else ()
+        alike = (each for each in others if each.cause == candidate.cause and not each.finding.opt_in)
+        return any(each.is_by_policy <= candidate.is_by_policy for each in alike)
+
     kept: dict[object, Finding] = {}
     causes = set()
     for candidate in sorted(candidates, key=lambda each: (each.finding.opt_in, each.is_by_policy, len(each.path))):
@@ -173,6 +187,8 @@ def distinct(candidates: Sequence[Candidate], shown_in: Callable[[str], Sequence
         if finding.code == _codes.ASSUMES_CPU.name and path[-1] in operations:
             continue
         if (candidate.is_by_policy and path[-1] in shown_operations) or (not is_gap and is_shown_nearer(candidate)):
+            continue
+        if is_shown_where_made(candidate):
             continue
         if candidate.cause:
             if (candidate.cause, finding.opt_in) in causes:

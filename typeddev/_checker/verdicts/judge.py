@@ -28,6 +28,8 @@ from typeddev._checker.verdicts import worlds
 from typeddev._rules import backends
 from typeddev._rules.model import Role
 
+MAX_OPERANDS = 48
+
 
 class Status(IntEnum):
     PROVED = auto()
@@ -55,6 +57,7 @@ class Verdict(NamedTuple):
 
 
 _PROVED = Verdict(Status.PROVED)
+_ON_CPU = frozenset({"cpu"})
 
 
 def judge(obligation: Obligation, backend: str) -> Verdict:
@@ -81,7 +84,6 @@ def judge(obligation: Obligation, backend: str) -> Verdict:
     return verdict if len(distinct) * 2 <= MAX_OPERANDS else _worst([verdict, Verdict(Status.UNKNOWN)])
 
 
-MAX_OPERANDS = 48
 _HOST = Side(Role.SAME, Tensor(CPU), Alternative(CPU))
 
 
@@ -144,7 +146,10 @@ class _Case:
             differ = not is_meta and self._differ(x, y, refused)
             return Verdict(self._if_reached(a, b) if differ else Status.UNKNOWN, (a, b))
         if is_left_behind(x, y) or is_left_behind(y, x):
-            return Verdict(self._if_reached(a, b), (a, b))
+            behind, moved = (a, b) if is_left_behind(x, y) else (b, a)
+            behind = behind._replace(tensor=behind.tensor.ranked(behind.tensor.rank.presumed))
+            is_refused = worlds.refused(_at_best(behind, _ON_CPU), _at_best(moved, frozenset((self.backend,))))
+            return Verdict(self._if_reached(a, b) if is_refused else Status.UNKNOWN, (a, b))
         inferred, other = (x, y) if isinstance(x, InferredDevice) else (y, x)
         if not isinstance(inferred, InferredDevice):
             return Verdict(Status.UNKNOWN, (a, b))
@@ -194,7 +199,7 @@ class _Case:
             return Status.SUSPECT
         for side, other in ((a, b), (b, a)):
             is_told = any(fact.device is other.device for each in side.alternative.conditions for fact in each.facts)
-            is_declared = obligation.is_declared or obligation.needs_proof or isinstance(other.device, DeviceVariable)
+            is_declared = obligation.is_declared or obligation.needs_proof or devices.is_type_variable(other.device)
             if side.alternative.is_tentative and not is_told and (is_inferred or not is_declared):
                 return Status.SUSPECT
         return Status.VIOLATED
@@ -238,7 +243,7 @@ def is_left_behind(device: AbstractDevice, other: AbstractDevice) -> bool:
         return False
     if device.stays_behind:  # unless the code asks where it is
         return device.evidence is Evidence.NONE and lattice.may_be_gpu(other) and getattr(other, "holds_tensor", True)
-    return device.may_stay_on_cpu and getattr(device.parent, "parts_moved_to", None) is other
+    return device.is_unpacked and getattr(device.parent, "parts_moved_to", None) is other
 
 
 def _deciding(side: Side) -> frozenset[Condition]:
