@@ -303,6 +303,7 @@ MODULE_DEVICE = "<home>"  # a Parameter that stands for a module's own tensors, 
 MEMBERS = "<members>"  # the Seq or Dict inside a container module
 DEFERRED_INIT = "<unbuilt>"  # the Partial of a constructor that was put off, or BUILT once it has been followed
 BUILT = Marker("built")
+STUB = "<stub>"  # the Class in a device stub that describes it; also the kind that its models are listed under
 MAY_ALIAS = "<peers>"  # objects that this one may stand for; moving it makes them unknown
 ESCAPED = "<lost>"  # it can be reached by an unknown route, so nothing is known of it any more
 
@@ -419,7 +420,7 @@ class Namespace(Value):
 class Args:
     """The arguments of one call."""
 
-    __slots__ = ("keywords", "more", "more_keywords", "node", "values")
+    __slots__ = ("keywords", "mappings", "more", "more_keywords", "node", "values")
 
     def __init__(
         self,
@@ -434,6 +435,7 @@ class Args:
         self.keywords = keywords or {}
         self.more = more  # what follows `values`, in unknown number
         self.more_keywords = more_keywords
+        self.mappings: tuple[Value, ...] = ()  # what follows `**` in the call itself, where its keys are not known
 
     def get(self, position: int | None, name: str = "") -> Value | None:
         if position is not None and position < len(self.values):

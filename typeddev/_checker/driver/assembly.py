@@ -12,6 +12,7 @@ from typeddev._checker.libraries import (
     python_builtins,
     python_copy,
     reflection,
+    stubbed,
     torch_data,
     torch_devices,
     torch_distributions,
@@ -44,7 +45,7 @@ _LIBRARIES = (
 
 
 def engine(store: Store, path: SearchPath, default_device_known: bool) -> Engine:
-    models = Models(*(library.MODELS for library in _LIBRARIES))
+    models = Models(*(library.MODELS for library in _LIBRARIES), stubbed.MODELS)  # last: it takes any name
 
     def is_modelled(name: str) -> bool:
         return name in models.of_functions or bool(qualnames.layer_name(name)) or table.operation(name) is not None

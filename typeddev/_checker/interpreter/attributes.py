@@ -15,6 +15,7 @@ from typeddev._checker.domain.values import (
     ESCAPED,
     NONE,
     NUMBER,
+    STUB,
     UNKNOWN,
     Args,
     Array,
@@ -61,7 +62,7 @@ def _attribute(run: Run, node: ast.Attribute) -> Value:
 
 def load(run: Run, owner: Value, name: str, node: Located) -> Value:
     if isinstance(owner, Ref):
-        return qualnames.reference(f"{owner.name}.{name}")
+        return global_values.of(run, qualnames.reference(f"{owner.name}.{name}"))
     owner = unwrap(owner)
     if isinstance(owner, Instance):
         return _of_instance(run, owner, name, node)
@@ -121,6 +122,8 @@ def _of_instance(run: Run, owner: Instance, name: str, node: Located) -> Value:
         if cls and name in cls.fields and (is_stale or value is UNKNOWN or isinstance(value, Untyped)):
             return promises.field(run, owner, name) or value
         return value
+    if STUB in attrs:
+        return run.models.of_attributes[STUB](run, owner, name)
     if cls and (found := _of_class(run, cls, owner, name, node)):
         return found
     if owner.is_module:

@@ -18,6 +18,7 @@ from typeddev._checker.domain.values import (
     DTYPE,
     NUMBER,
     OTHER,
+    STUB,
     TEXT,
     UNKNOWN,
     Args,
@@ -109,9 +110,10 @@ def _arguments(run: Run, node: ast.Call) -> Args:
             args.keywords[keyword.arg] = value
         elif isinstance(mapping := unwrap(value), Dict):
             args.keywords.update((str(key), member) for key, member in mapping.entries.known.items())
-            args.more_keywords = args.more_keywords or bool(mapping.entries.rest)
+            if mapping.entries.rest:
+                args.more_keywords, args.mappings = True, (*args.mappings, mapping)
         else:
-            args.more_keywords = True
+            args.more_keywords, args.mappings = True, (*args.mappings, mapping)
     return args
 
 
@@ -124,6 +126,8 @@ def call(run: Run, callee: Value, args: Args) -> Value:
     if isinstance(callee, Instance):
         if callee.is_module:
             return nn_module.call(run, callee, args)
+        if STUB in callee.attrs:
+            return _method(run, callee, "__call__", args)
         if callee.cls and callee.cls.find("__call__"):
             return call(run, attributes.load(run, callee, "__call__", args.node), args)
     elif isinstance(callee, Function):
@@ -170,6 +174,8 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
     if isinstance(receiver, Tensor):
         return tensors.call_method(run, receiver, name, args)
     if isinstance(receiver, Instance):
+        if STUB in receiver.attrs:
+            return run.models.of_methods[STUB](run, receiver, name, args)
         if receiver.is_module:
             key, value = constant(args.get(0, "name")), args.get(1, "tensor")
             if name in nn_module.REGISTERING and isinstance(key, str) and value:

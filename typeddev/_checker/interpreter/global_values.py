@@ -47,6 +47,9 @@ def _aside(run: Run, scope: Scope) -> Run:
 
 def of(run: Run, value: Value) -> Value:
     """What a resolved name stands for in this check."""
+    if isinstance(value, Ref) and (declared := run.symbols.stubs.variable(run.frame.scope.file, value.name)):
+        origin = run.origin(declared.statement, "is declared at {place}")._replace(file=declared.file)
+        return promises.assume(_aside(run, run.frame.scope), declared.annotation, value.name, origin.node, {}, origin)
     if not isinstance(value, GlobalVariable):
         return value
     constants = run.check.constants

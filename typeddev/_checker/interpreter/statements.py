@@ -8,11 +8,14 @@ from typeddev._checker.contracts import signatures, stores
 from typeddev._checker.domain.devices import unknown
 from typeddev._checker.domain.values import (
     NONE,
+    STUB,
     UNKNOWN,
+    Args,
     DeviceTest,
     DeviceValue,
     Function,
     Instance,
+    Method,
     Ref,
     Scope,
     Tensor,
@@ -136,10 +139,12 @@ def _with(run: Run, node: ast.With) -> bool:
             elif isinstance(value, Untyped) and (value.names_device or _is_given_a_device(run, context)):
                 run.device_contexts.append(DeviceValue(unknown("is made in a block that may set the default device")))
             expects_error = expects_error or syntax.last_name(context) in _EXPECTS_ERROR
+            if isinstance(value, Instance) and STUB in value.attrs:
+                value = run.interpreter.call(run, Method(value, "__enter__"), Args(context, []))
+            elif not isinstance(value, DeviceValue):
+                value = Untyped("context()")
             if item.optional_vars:
-                assignment.assign(
-                    run, item.optional_vars, value if isinstance(value, DeviceValue) else Untyped("context()")
-                )
+                assignment.assign(run, item.optional_vars, value)
         with run.muting(expects_error):
             return run.block(node.body) or expects_error
     finally:

@@ -11,6 +11,7 @@ from typeddev._checker.domain.devices import unknown
 from typeddev._checker.domain.values import (
     NONE,
     NUMBER,
+    STUB,
     TEXT,
     UNKNOWN,
     Args,
@@ -20,6 +21,7 @@ from typeddev._checker.domain.values import (
     Entries,
     Instance,
     Items,
+    Method,
     Number,
     Ref,
     Seq,
@@ -60,6 +62,8 @@ def load(run: Run, node: ast.Subscript, container: Value, index: Value) -> Value
     if isinstance(container, Untyped):
         return _of_untyped(run, node, container, index)
     if isinstance(container, Instance):
+        if STUB in container.attrs:
+            return calls.call(run, Method(container, "__getitem__"), Args(node, [index]))
         if container.cls and container.cls.find("__getitem__"):
             return calls.call(run, attributes.load(run, container, "__getitem__", node), Args(node, [index]))
         inside = iteration.inside(run, container, node)

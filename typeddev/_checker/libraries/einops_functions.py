@@ -8,7 +8,6 @@ from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import containers, untyped
-from typeddev._checker.pytorch import nn_layers
 from typeddev._rules.model import Role
 
 MODELS = Models()
@@ -44,8 +43,3 @@ def _rank(axes: str) -> int:
 def _unpack(run: Run, name: str, args: Args) -> Value:
     tensor = as_tensor(args.get(0) or UNKNOWN)
     return Seq((tensor.ranked(0),), False) if tensor else UNKNOWN
-
-
-@MODELS.family(r"einops\.layers\.torch\.(Rearrange|Reduce)")
-def _einops_layer(run: Run, name: str, args: Args) -> Value:
-    return nn_layers.construct(run, "Flatten", Args(args.node, []))  # which likewise has no tensors of its own

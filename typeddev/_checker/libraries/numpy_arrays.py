@@ -83,12 +83,6 @@ def _is_empty(size: Value) -> bool:
     return isinstance(size, Seq) and not size.items.members
 
 
-@MODELS.family(r"sklearn\.metrics\.\w+(_score|_error|_matrix|_report|_curve)|matplotlib\.pyplot\.(plot|imshow|scatter)")
-def _numpy_user(run: Run, name: str, args: Args) -> Value:
-    _convert(run, f'"{name.rpartition(".")[2]}"', args, only_lists=False)
-    return UNKNOWN
-
-
 def _convert(run: Run, what: str, args: Args, only_lists: bool) -> None:
     call = args.node
     nodes = (

@@ -20,7 +20,7 @@ from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import effects
 from typeddev._checker.objects.module_tree import USES_OWN
-from typeddev._checker.pytorch import nn_layers, operations, placement
+from typeddev._checker.pytorch import nn_layers, operations
 
 MODELS = Models()
 
@@ -28,15 +28,6 @@ MODELS = Models()
 @MODELS.functions("torch.nn.DataParallel", "torch.nn.DistributedDataParallel")
 def _wrapper(run: Run, name: str, args: Args) -> Value:
     return nn_layers.construct(run, name, args)
-
-
-@MODELS.functions("timm.create_model")
-@MODELS.family(r"torchvision\.models\.(?!get_|list_)[a-z][a-z_0-9]*")
-def _pretrained(run: Run, name: str, args: Args) -> Value:
-    model = Instance(None, "Pretrained", is_module=True)
-    asked = placement.requested(run, args, args.keywords.get("device"))
-    nn_layers.give_home(run, model, args.node, asked.device if asked else run.default_device)
-    return model
 
 
 @MODELS.functions("torch.nn.Embedding.from_pretrained")

@@ -8,6 +8,7 @@ from typeddev._checker.domain.values import (
     MEMBERS,
     MODULE_DEVICE,
     NONE,
+    STUB,
     TRUE,
     UNKNOWN,
     Args,
@@ -91,6 +92,8 @@ def _initialise_by_rule(run: Run, module: Instance, rule: Layer, args: Args) -> 
 def forward(run: Run, module: Instance, args: Args) -> Value:
     kind, attrs = module.kind, module.attrs
     first = args.get(0, "input") or UNKNOWN
+    if STUB in attrs:
+        return run.models.of_methods[STUB](run, module, "forward", args)
     if kind == "Identity":
         return first
     if kind == "Sequential":

@@ -6,7 +6,10 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
+
+import typeddev_stubs
 
 from typeddev._checker.domain.values import Namespace, Ref
 from typeddev._checker.report import WHOLE
@@ -18,6 +21,12 @@ from typeddev._checker.symbols.memo import Memo, Read
 
 # Modelled by name, so their source is never read.
 LIBRARIES = {"torch", "typeddev", "numpy", "einops", "jaxtyping", "typing_extensions", *sys.stdlib_module_names}
+SHIPPED_STUBS = os.path.join(os.path.dirname(typeddev_stubs.__file__), "libraries")
+
+
+@cache
+def _shipped() -> frozenset[str]:
+    return frozenset(os.listdir(SHIPPED_STUBS))
 
 
 class SearchPath(NamedTuple):
@@ -33,6 +42,7 @@ class Imports:
         self.path = path
         self._store = store
         self._memo = memo
+        self._stub_folders = tuple(os.path.join(folder, "") for folder in (*path.stubs, SHIPPED_STUBS))
 
     def module(self, importer: ParsedFile, dotted: str, level: int) -> Namespace | Ref:
         key = ("module", importer.folder, importer.is_installed, dotted, level)
@@ -49,10 +59,28 @@ class Imports:
         elif parts[0] in LIBRARIES:
             return Ref(dotted)
         else:
-            found = self._top(importer, parts.pop(0))
+            top = parts.pop(0)
+            if importer.path.endswith(".pyi") and importer.path.startswith(self._stub_folders):
+                described = (self._below(package, parts) for package in self.stub_packages(top))
+                if found := next((each for each in described if each and each.path), None):
+                    return found
+            found = self._top(importer, top)
+            if found and found.is_installed and self.stub_packages(top):
+                return Ref(dotted)  # its names must be those that the stubs use
+        return self._below(found, parts) or Ref("." * level + dotted)
+
+    def _below(self, found: Namespace | None, parts: Sequence[str]) -> Namespace | None:
         for part in parts:
             found = found and self.submodule(found, part)
-        return found or Ref("." * level + dotted)
+        return found
+
+    def stub_packages(self, name: str) -> list[Namespace]:
+        """The stubs of a top-level package: the user's, then the shipped ones."""
+        if name in sys.stdlib_module_names:
+            return []
+        folders = [*self.path.stubs, *([SHIPPED_STUBS] if name in _shipped() else [])]
+        found = (self.inside(folder, name, name, is_installed=False) for folder in folders)
+        return [each for each in found if each and not (each.path or "").endswith(".py")]
 
     def submodule(self, package: Namespace, name: str) -> Namespace | None:
         if package.folder is None:

@@ -17,12 +17,14 @@ from typeddev._checker.symbols.function_info import FunctionInfo
 from typeddev._checker.symbols.imports import Imports, SearchPath
 from typeddev._checker.symbols.memo import Memo
 from typeddev._checker.symbols.names import Names
+from typeddev._checker.symbols.stubs import Stubs
 
 
 class Resolver:
     def __init__(self, store: Store, path: SearchPath, is_modelled: Callable[[str], bool]) -> None:
         self.memo = Memo()
         self.names = Names(Imports(store, self.memo, path), self.memo, is_modelled, self.define_class)
+        self.stubs = Stubs(self.names, self.memo, self.annotation)
         self.invalid: dict[ParsedFile, dict[ast.expr, str]] = {}  # the annotations that were refused, and why
         self._variables: dict[tuple[str, frozenset[str] | None], DeviceVariable] = {}
 

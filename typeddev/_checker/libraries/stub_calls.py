@@ -1,0 +1,237 @@
+"""A call of a stub's signature: pick the overload, hold the arguments to it, and describe the result.
+
+A stub is not the user's declaration. So its demands are judged as those of torch's own operations are.
+"""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from typeddev._checker.contracts import promises
+from typeddev._checker.domain import devices, lattice
+from typeddev._checker.domain.annotations import ANY, Annotation, Form
+from typeddev._checker.domain.devices import CPU
+from typeddev._checker.domain.dimensions import BATCH
+from typeddev._checker.domain.values import (
+    NONE,
+    STUB,
+    Args,
+    Const,
+    Dict,
+    Function,
+    Instance,
+    Method,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    as_tensor,
+    unwrap,
+)
+from typeddev._checker.engine import require
+from typeddev._checker.engine.obligations import Operand, Rule
+from typeddev._checker.engine.require import FAILED
+from typeddev._checker.engine.run import Run
+from typeddev._checker.libraries import stub_objects
+from typeddev._checker.libraries.stub_objects import Binding
+from typeddev._checker.objects import effects, untyped
+from typeddev._checker.pytorch import placement
+from typeddev._rules.model import Role
+
+
+class _Argument(NamedTuple):
+    parameter: ast.arg
+    value: Value
+
+
+class _Match(NamedTuple):
+    arguments: list[_Argument]
+    is_certain: bool  # else it fits only for some values of what is not known
+
+
+def call(run: Run, function: Function, args: Args, receiver: Instance | None, name: str) -> Value:
+    """`name` stands for the callee in messages."""
+    outcome = check(run, function, args, receiver, name)
+    if outcome is None:
+        return effects.unknown_call(run, args, name)
+    overload, binding = outcome
+    returned = run.symbols.info(overload).annotations.get("return", ANY)
+    if returned.form is Form.TENSOR and FAILED in binding.devices.values():
+        return FAILED
+    if returned is not ANY:
+        return stub_objects.described(run, returned, binding, f"{name}()")
+    result = untyped.fresh(run, args.node, f"{name}()", f'result of "{name}"')
+    if home := next(iter(binding.devices.values()), None):
+        untyped.follow(result, args, home.device, by_module=receiver is not None and receiver.is_module)
+    return result
+
+
+def check(
+    run: Run, function: Function, args: Args, receiver: Instance | None, name: str
+) -> tuple[Function, Binding] | None:
+    """Record the obligations. None if no overload is sure to be the one."""
+    overloads = run.symbols.stubs.overloads(function)
+    for overload in overloads:
+        match = _match(run, overload, args)
+        if match and (match.is_certain or len(overloads) == 1):
+            return overload, _bind(run, overload, match.arguments, args, receiver, name)
+        if match:
+            break
+    return None
+
+
+def _match(run: Run, function: Function, args: Args) -> _Match | None:
+    info, declared = run.symbols.info(function), function.node.args
+    outline, skipped = info.outline, int(function.owner is not None and info.binding != "static")
+    positional = outline.positional[skipped:]
+    if len(args.values) > len(positional) and not declared.vararg:
+        return None
+    arguments = [_Argument(*pair) for pair in zip(positional, args.values, strict=False)]
+    left = {each.arg: each for each in outline.named[skipped + len(arguments) :]}
+    if declared.vararg:
+        surplus = [*args.values[len(positional) :], *(args.more or () if len(arguments) == len(positional) else ())]
+        arguments += [_Argument(declared.vararg, value) for value in surplus]
+    for keyword, value in args.keywords.items():
+        is_named = keyword in left and left[keyword] not in declared.posonlyargs
+        parameter = left.pop(keyword) if is_named else declared.kwarg
+        if parameter is None:
+            return None
+        arguments.append(_Argument(parameter, value))
+    is_certain = args.more is None or declared.vararg is not None
+    for parameter in left.values():
+        takes_tensor = any(part.form is Form.TENSOR for part in _options(info.annotations.get(parameter.arg, ANY)))
+        is_named = takes_tensor and parameter not in declared.posonlyargs
+        items = [item for each in args.mappings if is_named and (item := _item(run, each, parameter.arg, args))]
+        arguments += [_Argument(parameter, item) for item in items]
+        if not items and parameter.arg not in outline.defaults:
+            if not _has_unknown_options(args) and (args.more is None or parameter in declared.kwonlyargs):
+                return None
+            is_certain = False
+    for parameter, value in arguments:
+        if (literals := run.symbols.stubs.literals(parameter, function.scope)) is not None:
+            if isinstance(value, Const) and value.value not in literals:
+                return None
+            is_certain = is_certain and isinstance(value, Const)
+    return _Match(arguments, is_certain)
+
+
+def _is_batch(value: Value) -> bool:
+    if isinstance(value, Dict):
+        return all(isinstance(unwrap(member), Tensor) for member in value.entries.rest)
+    return isinstance(value, Instance) and STUB in value.attrs and bool(stub_objects.stub_of(value).find("__getitem__"))
+
+
+def _has_unknown_options(args: Args) -> bool:
+    return args.more_keywords and not (args.mappings and all(map(_is_batch, args.mappings)))
+
+
+def _item(run: Run, mapping: Value, key: str, args: Args) -> Value | None:
+    """What `**mapping` gives a parameter that takes a tensor."""
+    if isinstance(mapping, Untyped):
+        return untyped.item(mapping) if lattice.is_exact(mapping.device) else None
+    if isinstance(mapping, Dict):  # with several sorts of member, it is not known which has this key
+        return mapping.entries.rest[0] if len(mapping.entries.rest) == 1 else None
+    if _is_batch(mapping):
+        return run.interpreter.call(run, Method(mapping, "__getitem__"), Args(args.node, [Const(key)]))
+    return None
+
+
+def _options(annotation: Annotation) -> tuple[Annotation, ...]:
+    if annotation.form in (Form.OPTIONAL, Form.UNION):
+        return tuple(option for part in annotation.parts for option in _options(part))
+    return (annotation,)
+
+
+def _bind(
+    run: Run, function: Function, arguments: list[_Argument], args: Args, receiver: Instance | None, name: str
+) -> Binding:
+    annotations = run.symbols.info(function).annotations
+    own = stub_objects.carried(receiver, function.owner) if receiver else {}
+    demands = _Demands(run, function, args, f'"{name}"', {key: [Operand(Role.SAME, own[key])] for key in own}, {})
+    call = args.node
+    written = [*call.args, *(keyword.value for keyword in call.keywords)] if isinstance(call, ast.Call) else []
+    is_plain = len(written) == len(arguments) and args.more is None and not args.more_keywords
+    is_plain = is_plain and not any(isinstance(each, ast.Starred) for each in written)
+    for position, (parameter, value) in enumerate(arguments):
+        demands.take(value, annotations.get(parameter.arg, ANY), written[position] if is_plain else None)
+    origin = run.origin(call, f'is the result of "{name}" at {{place}}')
+    bound = {key: require.common_device(run, call, demands.what, each) for key, each in demands.operands.items()}
+    for variable in annotations.get("return", ANY).variables:
+        if variable not in bound and (default := run.symbols.stubs.default(variable, function.scope)):
+            bound[variable] = Tensor(default if run.default_device is CPU else devices.unknown(), BATCH, origin)
+    return Binding(bound, demands.values, origin)
+
+
+class _Demands(NamedTuple):
+    """Those of one call."""
+
+    run: Run
+    function: Function
+    args: Args
+    what: str
+    operands: dict[str, list[Operand]]  # by the device variable that they must share
+    values: dict[str, Value]
+
+    def take(self, given: Value, annotation: Annotation, node: ast.expr | None = None) -> None:
+        value, options = unwrap(given), _options(annotation)
+        forms = {option.form: option for option in options}
+        if Form.PLACE in forms and devices.is_type_variable(forms[Form.PLACE].device):
+            self.values.setdefault(forms[Form.PLACE].variables[0], value)
+        elif Form.DEVICE in forms:
+            asked = placement.requested(self.run, self.args, value) or Tensor(self.run.default_device)
+            self._share(forms[Form.DEVICE], Role.SAME, asked.shaped(BATCH))
+        elif isinstance(value, Seq):
+            self._take_members(value, forms)
+        elif isinstance(value, Dict) and Form.MAPPING in forms:
+            for member in (*value.entries.known.values(), *value.entries.rest):
+                self.take(member, forms[Form.MAPPING].parts[0])
+        elif isinstance(value, Instance):
+            self._take_object(value, options)
+        elif tensors := [option for option in options if option.form is Form.TENSOR and option.device]:
+            self._take_tensor(value, tensors, len(options) == 1, node)
+        elif Form.SEQUENCE in forms and len(options) == 1 and isinstance(value, Untyped):
+            self.take(untyped.item(value), annotation.parts[0])
+
+    def _take_members(self, sequence: Seq, forms: dict[Form, Annotation]) -> None:
+        members = sequence.items.members
+        if Form.SEQUENCE in forms:
+            for member in members:
+                self.take(member, forms[Form.SEQUENCE].parts[0])
+        elif Form.TUPLE in forms and sequence.items.exact:
+            for member, part in zip(members, forms[Form.TUPLE].parts, strict=False):
+                self.take(member, part)
+
+    def _take_object(self, instance: Instance, options: tuple[Annotation, ...]) -> None:
+        ancestors = stub_objects.stub_of(instance).mro if STUB in instance.attrs else ()
+        wanted = next((option for option in options if option.cls in ancestors), None)
+        if wanted is None:
+            effects.escape(self.run, instance)
+            return
+        for part, tensor in zip(wanted.parts, stub_objects.carried(instance, wanted.cls).values(), strict=False):
+            if part.device:
+                self._take_tensor(tensor, [part], False, None)
+
+    def _take_tensor(self, value: Value, options: list[Annotation], is_sole: bool, node: ast.expr | None) -> None:
+        run, tensor = self.run, as_tensor(value) if value is not NONE else None
+        if tensor is None:
+            return
+        is_known = isinstance(value, Tensor) or (isinstance(value, Untyped) and value.used_as_tensor)
+        first, *others = sorted(options, key=lambda option: not option.variables)
+        if first.variables:
+            has_default = run.symbols.stubs.default(first.variables[0], self.function.scope)
+            if has_default and not is_known and not lattice.may_be_gpu(tensor.device):
+                return
+            if isinstance(value, Untyped) and is_sole:
+                untyped.mark_as_array(value)
+            on_cpu = [option.rank.is_scalar for option in others if option.device is CPU]
+            self._share(first, Role.SAME if not on_cpu else Role.CPU_SCALAR if all(on_cpu) else Role.INDEX, tensor)
+        elif is_known and all(option.device is CPU for option in options):
+            require.on_cpu(run, self.args.node, self.what, tensor, node)
+        elif is_known and not others:
+            operands = [Operand(Role.SAME, tensor), Operand(Role.SAME, Tensor(promises.resolved(first.device, {})))]
+            require.record(run, Rule.FITS, self.args.node, self.what + " gets a tensor on {0}, but needs {1}", operands)
+
+    def _share(self, annotation: Annotation, role: Role, tensor: Tensor) -> None:
+        for variable in annotation.variables[:1]:
+            self.operands.setdefault(variable, []).append(Operand(role, tensor))

@@ -1,0 +1,126 @@
+"""The values that a stub's annotations describe, and the devices that its objects carry."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from typeddev._checker.contracts import promises
+from typeddev._checker.domain import joins, lattice
+from typeddev._checker.domain.annotations import Annotation, Form
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import CPU, AbstractDevice, DeviceVariable, unknown
+from typeddev._checker.domain.dimensions import BATCH
+from typeddev._checker.domain.origins import Origin
+from typeddev._checker.domain.values import (
+    DTYPE,
+    MODULE_DEVICE,
+    NONE,
+    NUMBER,
+    STUB,
+    UNKNOWN,
+    DeviceValue,
+    Dict,
+    Instance,
+    Number,
+    Parameter,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    unwrap,
+)
+from typeddev._checker.engine.run import Run
+
+_MOVE_IT = 'Move the module with ".to(device)", or register it before its owner moves'
+
+
+class Binding(NamedTuple):
+    """What the type variables of a signature stand for in one call."""
+
+    devices: dict[str, Tensor]
+    values: dict[str, Value]  # of those that annotate a whole parameter
+    origin: Origin | None = None  # of what the call itself places
+
+
+def stub_of(instance: Instance) -> Class:
+    cls: Class = instance.attrs[STUB]
+    return cls
+
+
+def make(cls: Class, arguments: list[Tensor]) -> Instance:
+    """`arguments` has a device for each type parameter. A module's first is its own."""
+    instance = Instance(None, "Pretrained" if cls.is_module else STUB, cls.is_module)
+    instance.attrs[STUB] = cls
+    for position, (name, tensor) in enumerate(zip(cls.variables, arguments, strict=True)):
+        origin = tensor.origin
+        if cls.is_module and not position:
+            if origin and tensor.device is CPU:
+                why = "is a module made at {place}, and not moved since"
+                origin = origin._replace(why=why, is_default=True, remedy=_MOVE_IT)
+            instance.attrs[MODULE_DEVICE] = Parameter(Tensor(tensor.device, BATCH, origin))
+        else:
+            instance.attrs["variable", name] = Tensor(tensor.device, BATCH, origin)
+    return instance
+
+
+def carried(instance: Instance, owner: Class | None = None) -> dict[str, Tensor]:
+    """What the type parameters of its class, or of the ancestor `owner`, stand for."""
+    cls, attrs = stub_of(instance), instance.attrs
+    held = {name: unwrap(attrs.get(("variable", name)) or attrs.get(MODULE_DEVICE, UNKNOWN)) for name in cls.variables}
+    found = {name: each if isinstance(each, Tensor) else Tensor(unknown()) for name, each in held.items()}
+    while owner and cls is not owner:
+        base = next(each for each in cls.bases if isinstance(each.value, Class) and owner in each.value.mro)
+        assert isinstance(base.value, Class)
+        cls, given = base.value, dict(zip(base.value.variables, base.arguments, strict=False))
+        found = {name: _placed(given.get(name), Binding(found, {})) for name in cls.variables}
+    return found
+
+
+def _placed(device: AbstractDevice | None, binding: Binding) -> Tensor:
+    if isinstance(device, DeviceVariable) and device.name in binding.devices:
+        return binding.devices[device.name]
+    return Tensor(promises.resolved(device, binding.devices), BATCH, binding.origin)
+
+
+def described(run: Run, annotation: Annotation, binding: Binding, name: str) -> Value:
+    """`name` stands for it in messages."""
+    form, parts, cls = annotation.form, annotation.parts, annotation.cls
+
+    def placed(device: AbstractDevice | None) -> Tensor:
+        if device is CPU and run.default_device is not CPU:
+            return Tensor(unknown("is made by a library, which may follow the default device"))
+        return _placed(device, binding)
+
+    if annotation.example:
+        return Number() if annotation.example is NUMBER else annotation.example
+    if form is Form.TENSOR:
+        home = placed(annotation.device)
+        return Tensor(home.device, annotation.rank, home.origin)
+    if form is Form.DEVICE:
+        return DeviceValue(placed(annotation.device).device)
+    if form is Form.PLACE and (given := binding.values.get(getattr(annotation.device, "name", ""))):
+        return given.typed(DTYPE) if isinstance(given, Tensor) else given
+    if form is Form.INSTANCE and cls and _tells_more(cls):
+        arguments = [part.device for part in parts] + [None] * len(cls.variables)
+        return make(cls, [placed(device) for device in arguments[: len(cls.variables)]])
+    members = tuple(described(run, part, binding, f"{name}[...]") for part in parts)
+    if form in (Form.OPTIONAL, Form.UNION):
+        return joins.join_all([*members, NONE] if form is Form.OPTIONAL else members)
+    if form in (Form.SEQUENCE, Form.TUPLE):
+        return Seq(members, form is Form.TUPLE, "tuple" if form is Form.TUPLE else "")
+    return Dict({}, members) if form is Form.MAPPING else Untyped(name)
+
+
+def _tells_more(cls: Class) -> bool:
+    """Whether there is anything to know of its objects once they are built."""
+    members = {name for each in cls.mro for name in each.outline.members}
+    return cls.is_module or bool(cls.variables or cls.fields or members - {"__init__"})
+
+
+def undeclared_part(instance: Instance, name: str) -> Untyped:
+    """An attribute or item that the stub lacks. If it is a tensor, it is presumably on the object's GPU."""
+    part = Untyped(name)
+    homes = [each.device for each in carried(instance).values() if lattice.evidence(each.device)]
+    for device in lattice.inferred(part.device):
+        device.parent, device.may_stay_on_cpu = next(iter(homes), None), True
+    return part

@@ -1,0 +1,150 @@
+"""Libraries that have no model here, but a device stub. docs/stubs.md says what a stub means."""
+
+from __future__ import annotations
+
+from typeddev._checker.domain import lattice
+from typeddev._checker.domain.annotations import ANY, Annotation, Form
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import InferredDevice, unknown
+from typeddev._checker.domain.dimensions import BATCH
+from typeddev._checker.domain.values import (
+    ESCAPED,
+    MAY_ALIAS,
+    STUB,
+    UNKNOWN,
+    Args,
+    DeviceValue,
+    Function,
+    Instance,
+    Items,
+    Method,
+    Tensor,
+    Value,
+)
+from typeddev._checker.engine import require
+from typeddev._checker.engine.registry import Models
+from typeddev._checker.engine.run import Run
+from typeddev._checker.libraries import stub_calls, stub_objects
+from typeddev._checker.libraries.stub_objects import Binding
+from typeddev._checker.objects import effects, untyped
+from typeddev._checker.pytorch import moves, nn_layers, nn_module
+from typeddev._checker.source.syntax import Located
+from typeddev._checker.symbols.stubs import Variable
+
+MODELS = Models()
+
+
+@MODELS.family(r".*")
+def call(run: Run, name: str, args: Args) -> Value:
+    declaration = run.symbols.stubs.find(run.frame.scope.file, name)
+    if declaration is None:
+        return effects.library_call(run, name, args)
+    declared, attributes = declaration
+    short = name.replace("numpy.", "np.") if name.startswith("numpy.") else name.rpartition(".")[2]
+    if isinstance(declared, Variable):
+        callee = stub_objects.described(run, declared.annotation, Binding({}, {}), short)
+        if isinstance(callee, Instance) and not attributes:
+            return _method(run, callee, "__call__", args, short)
+        for attribute in attributes:
+            callee = run.interpreter.load(run, callee, attribute, args.node)
+        return run.interpreter.call(run, callee, args)
+    if not attributes:
+        if isinstance(declared, Class):
+            return _construct(run, declared, args)
+        return stub_calls.call(run, declared, args, None, short)
+    method = declared.method(attributes[0]) if isinstance(declared, Class) and len(attributes) == 1 else None
+    if method and run.symbols.info(method).binding in ("class", "static"):
+        return stub_calls.call(run, method, args, None, short)
+    return effects.library_call(run, name, args)
+
+
+def _construct(run: Run, cls: Class, args: Args) -> Value:
+    init = cls.method("__init__")
+    outcome = stub_calls.check(run, init, args, None, cls.name) if init else None
+    if outcome is None:
+        effects.unknown_call(run, args, cls.name)
+    bound = outcome[1].devices if outcome else {}
+    origin = run.origin(args.node, "is made at {place}")
+    for variable in cls.variables:
+        own = InferredDevice(f'the device of the "{cls.name}"', holds_tensor=True)
+        is_open = args.more_keywords or "device" in args.keywords
+        default = unknown("may be placed by its constructor's arguments") if is_open else run.default_device
+        bound.setdefault(variable, Tensor(default if cls.is_module else own, BATCH, origin))
+    parts = tuple(Annotation(Form.PLACE, device=run.symbols.variable(name)) for name in cls.variables)
+    return stub_objects.described(run, Annotation(Form.INSTANCE, parts, cls=cls), Binding(bound, {}), f"{cls.name}()")
+
+
+@MODELS.methods(STUB)
+def _method(run: Run, instance: Instance, name: str, args: Args, shown: str = "") -> Value:
+    cls = stub_objects.stub_of(instance)
+    is_call = name in ("forward", "__call__")
+    method = (cls.method("__call__") or cls.method("forward")) if is_call and instance.is_module else cls.method(name)
+    if ESCAPED in instance.attrs:
+        effects.escape(run, instance)
+    if method is None:
+        return _undeclared_method(run, instance, name, args)
+    if name == "to" and len(cls.variables) == 1 and not instance.is_module and _returns_own_class(run, method):
+        return _move(run, instance, args)
+    return stub_calls.call(run, method, args, instance, shown or (cls.name.lstrip("_") if is_call else name))
+
+
+def _undeclared_method(run: Run, instance: Instance, name: str, args: Args) -> Value:
+    if instance.is_module and name in ("forward", "__call__"):
+        require.followed(run, args.node, f'"{stub_objects.stub_of(instance).name}"')
+        return nn_layers.presumed_result(run, args, None)
+    if instance.is_module and name in nn_module.METHODS:
+        return nn_module.call_method(run, instance, name, args)
+    if name == "__getitem__":
+        return stub_objects.undeclared_part(instance, "item")
+    return effects.unknown_call(run, args, name)
+
+
+def _returns_own_class(run: Run, method: Function) -> bool:
+    return run.symbols.info(method).annotations.get("return", ANY).cls is method.owner
+
+
+def _move(run: Run, instance: Instance, args: Args) -> Value:
+    [(variable, home)] = stub_objects.carried(instance).items()
+    if target := moves.destination(run, home.device, "to", args):
+        peers = instance.attrs.get(MAY_ALIAS)
+        for peer in peers.members if isinstance(peers, Items) else ():
+            effects.escape(run, peer)
+        run.heap.write(instance.attrs, ("variable", variable), home.beside(target))
+    return instance
+
+
+@MODELS.attributes(STUB)
+def _attribute(run: Run, instance: Instance, name: str) -> Value:
+    cls = stub_objects.stub_of(instance)
+    method = cls.method(name)
+    if method and run.symbols.info(method).binding != "property":
+        return Method(instance, name)
+    if instance.is_module and name in nn_module.METHODS:
+        return Method(instance, name)
+    if name in cls.fields:
+        owner, annotation = cls.fields[name][0], run.symbols.field(cls, name)
+    elif (getter := method or cls.method("__getattr__")) and getter.owner:
+        owner, annotation = getter.owner, run.symbols.info(getter).annotations.get("return", ANY)
+    else:
+        return _undeclared_attribute(run, instance, name)
+    value = stub_objects.described(run, annotation, Binding(stub_objects.carried(instance, owner), {}), name)
+    if isinstance(value, DeviceValue):
+        untyped.assume_gpu(value.device)
+    return value
+
+
+def _undeclared_attribute(run: Run, instance: Instance, name: str) -> Value:
+    homes = stub_objects.carried(instance).values()
+    if instance.is_module:
+        if not any(lattice.inferred(home.device) for home in homes):
+            return nn_module.attribute(run, instance, name) or UNKNOWN
+    elif stub_objects.stub_of(instance).find("to"):
+        effects.escape(run, instance)  # it may be a method that changes what the object holds
+    return nn_module.attribute(run, instance, name) or stub_objects.undeclared_part(instance, name)
+
+
+@MODELS.iteration(STUB)
+def _members(run: Run, instance: Instance, node: Located) -> Items:
+    if stub_objects.stub_of(instance).method("__iter__"):
+        return run.interpreter.iterate(run, _method(run, instance, "__iter__", Args(node, [])), node)
+    return Items((stub_objects.undeclared_part(instance, "item"),), False)

@@ -1,0 +1,97 @@
+"""The declarations in device stubs. A stub is read only when the checked code uses its library."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import NamedTuple
+
+from typeddev._checker.domain.annotations import Annotation, Form
+from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import AbstractDevice
+from typeddev._checker.domain.values import UNKNOWN, Function, GlobalVariable, Namespace, Ref, Scope, Value
+from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.source.syntax import FUNCTIONS
+from typeddev._checker.symbols.memo import Memo
+from typeddev._checker.symbols.names import Names
+
+
+class Variable(NamedTuple):
+    annotation: Annotation
+    file: ParsedFile
+    statement: ast.stmt
+
+
+class Declaration(NamedTuple):
+    value: Function | Class | Variable
+    attributes: tuple[str, ...] = ()  # what is left of the dotted name
+
+
+class Stubs:
+    def __init__(self, names: Names, memo: Memo, read: Callable[[ast.expr, Scope], Annotation]) -> None:
+        self._names = names
+        self._memo = memo
+        self._read = read
+
+    def find(self, user: ParsedFile, dotted: str) -> Declaration | None:
+        """What the stubs say of a library's name. They say nothing to the library's own source."""
+        declaration = self._memo.get(("stub", dotted), lambda: self._find(dotted), None) if "." in dotted[1:] else None
+        if declaration and isinstance(self._names.imports.module(user, dotted.partition(".")[0], 0), Ref):
+            return declaration
+        return None
+
+    def variable(self, user: ParsedFile, dotted: str) -> Variable | None:
+        """A module's variable that holds tensors or a device. Only users' stubs declare those."""
+        declaration = self.find(user, dotted) if self._names.imports.path.stubs else None
+        if declaration is None or declaration.attributes or not isinstance(declaration.value, Variable):
+            return None
+        annotation = declaration.value.annotation
+        return declaration.value if annotation.is_contract and annotation.cls is None else None
+
+    def _find(self, dotted: str) -> Declaration | None:
+        top, *rest = dotted.split(".")
+        found = (self._inside(package, rest) for package in (self._names.imports.stub_packages(top) if top else ()))
+        return next(filter(None, found), None)
+
+    def _inside(self, namespace: Namespace, path: list[str]) -> Declaration | None:
+        if not path or (namespace.path or "").endswith(".py"):
+            return None
+        names, (name, *rest) = self._names, path
+        value: Value | Variable = names.member(namespace, name)
+        if isinstance(value, Namespace):
+            return self._inside(value, rest)
+        if isinstance(value, GlobalVariable):
+            statement = names.bindings(value.file, value.name)[0]
+            if isinstance(statement, ast.AnnAssign):
+                value = Variable(self._read(statement.annotation, names.scope(value.file)), value.file, statement)
+        elif isinstance(value, Ref) and (file := names.imports.file(namespace)):
+            fallback = UNKNOWN if names.bindings(file, name) else names.lookup(file, "__getattr__")
+            if isinstance(fallback, Function) and isinstance(node := fallback.node, FUNCTIONS) and node.returns:
+                value = Variable(self._read(node.returns, fallback.scope), file, node)
+        return Declaration(value, tuple(rest)) if isinstance(value, (Function, Class, Variable)) else None
+
+    def overloads(self, function: Function) -> list[Function]:
+        scope, owner = function.scope, function.owner
+        beside = owner.node.body if owner else self._names.bindings(scope.file, function.name)
+        found = [each for each in beside if isinstance(each, FUNCTIONS) and each.name == function.name]
+        return [Function(node, scope, owner) for node in found] or [function]
+
+    def literals(self, parameter: ast.arg, scope: Scope) -> list[object] | None:
+        """The values that a parameter annotated `Literal[...]` takes."""
+        node = parameter.annotation
+        if not isinstance(node, ast.Subscript):
+            return None
+        head = self._names.resolve(node.value, scope)
+        if not (isinstance(head, Ref) and head.name == "typing.Literal"):
+            return None
+        return [each.value for each in getattr(node.slice, "elts", [node.slice]) if isinstance(each, ast.Constant)]
+
+    def default(self, variable: str, scope: Scope) -> AbstractDevice | None:
+        """The device that a `TypeVar` has by default."""
+        found = self._names.lookup(scope.file, variable)
+        if not isinstance(found, GlobalVariable):
+            return None
+        call = getattr(self._names.bindings(found.file, found.name)[0], "value", None)
+        given = next((each.value for each in getattr(call, "keywords", ()) if each.arg == "default"), None)
+        annotation = self._read(given, self._names.scope(found.file)) if given else None
+        return annotation.device if annotation and annotation.form is Form.PLACE else None
