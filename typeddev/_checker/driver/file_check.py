@@ -35,7 +35,7 @@ from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import DEFINITIONS
 from typeddev._checker.verdicts import findings, judge
 from typeddev._checker.verdicts.findings import Candidate
-from typeddev._checker.verdicts.judge import Status
+from typeddev._checker.verdicts.judge import Status, Verdict
 
 
 class FileCheck:
@@ -70,12 +70,20 @@ class FileCheck:
                 )
                 if candidate is None and obligation.needs_proof and obligation.rule is not Rule.BESIDE:
                     candidate = findings.unproved(obligation, verdict)
-                is_probe = candidate and verdict.inferred and entry and self._audience.runs_before_the_move(entry)
-                found += [candidate] if candidate and not is_probe else []
+                found += [candidate] if candidate and not self._is_excused(entry, obligation, verdict) else []
         file = self.check.file
         for node, message in self.check.engine.symbols.invalid.get(file, {}).items():
             found.append(Candidate(Finding(file.span(node), _codes.ANNOTATION.name, message), (file.span(node),)))
         return found
+
+    def _is_excused(self, entry: Function | None, obligation: Obligation, verdict: Verdict) -> bool:
+        """Whether the file's own calls show that an entry point is not run as it was checked."""
+        if entry is None or obligation.needs_proof:
+            return False
+        if obligation.lacks == "device":  # a caller may have asked for CUDA; if not, it is shown there
+            return entry.name == "cuda" or entry.node in self.check.callers
+        is_on_module = verdict.inferred is not None and verdict.inferred.annotation_site is None
+        return is_on_module and obligation.rule is not Rule.SUPPORTED and self._audience.runs_before_the_move(entry)
 
     def _check_definition(self, node: ast.stmt, scope: Scope, enclosing: Function | None) -> None:
         if not isinstance(node, DEFINITIONS):

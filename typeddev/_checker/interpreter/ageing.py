@@ -104,7 +104,7 @@ def _vague(run: Run, instance: Instance, name: str) -> Value:
 
 
 def _remembered_device(run: Run, module: Instance, name: str, value: Value) -> Value | None:
-    """A constructor that may be given no device moved parts of the module, and kept the device. `.to()` outdates that."""
+    """A constructor moved the module's layers to an optional device, and kept that. `.to()` outdates it."""
     placed = module.attrs.get(("placed", name))
     if not isinstance(placed, Tensor) or not placed.origin or not isinstance(value, (Untyped, DeviceValue)):
         return None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TypeGuard
-
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
 from typeddev._checker.domain.dimensions import PRESUMED
@@ -104,17 +102,19 @@ def follow(result: Untyped, args: Args, home: AbstractDevice | None = None, by_m
     """The result of a call that is not followed is presumably beside the module that made it, or beside its input."""
     device = result.device
     assert isinstance(device, InferredDevice)
-    given = [held.device for held in map(unwrap, args.all()) if isinstance(held, (Tensor, Untyped))]
-    is_tensor = (held.device for held in map(unwrap, args.all()) if isinstance(held, Tensor) or _is_known_tensor(held))
-    source = home if lattice.may_be_gpu(home) else next(is_tensor, given[0] if given else home)
+    given = [held for held in map(unwrap, args.all()) if isinstance(held, (Tensor, Untyped))]
+    likeliest = max(given, key=_likelihood).device if given else home
+    source = home if lattice.may_be_gpu(home) else likeliest
     _tie(device, source)
     device.is_loosely_tied |= not by_module
     device.is_keyed = getattr(source, "is_keyed", False) and not by_module
     device.holds_array |= by_module and bool(given)
 
 
-def _is_known_tensor(value: Value) -> TypeGuard[Untyped]:
-    return isinstance(value, Untyped) and value.is_tensor
+def _likelihood(value: Tensor | Untyped) -> tuple[bool, bool]:
+    """Of an argument's being the input that a result follows."""
+    is_tensor = isinstance(value, Tensor) or value.is_tensor
+    return bool(lattice.evidence(value.device)) or value.device is CPU, is_tensor
 
 
 def _tie(device: InferredDevice, source: AbstractDevice | None) -> None:

@@ -112,6 +112,8 @@ def check_kernel(run: Run, node: Located, name: str, what: str, tensor: Tensor) 
 
 @cache
 def _lack(name: str) -> str:
+    if name.rpartition(".")[2] in _CASTS:
+        return ""  # its result's dtype tells
     mps = backends.get("mps")
     if operator_name := mps.missing_kernel(name):
         return f'MPS has no kernel for "{operator_name}"'

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.domain import joins, lattice
+from typeddev._checker.domain import joins, lattice, qualnames
 from typeddev._checker.domain.devices import UNREACHED, ConcreteDevice, InferredDevice, unknown
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
+    DTYPE,
     ESCAPED,
     MAY_ALIAS,
     MEMBERS,
@@ -32,6 +33,7 @@ from typeddev._checker.domain.values import (
     Value,
     as_tensor,
     constant,
+    module_device,
     not_none,
     unwrap,
 )
@@ -39,7 +41,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import containers, effects, module_tree
 from typeddev._checker.objects.module_tree import UNNAMED, USES_OWN
-from typeddev._checker.pytorch import moves, nn_layers
+from typeddev._checker.pytorch import dtypes, moves, nn_layers
 from typeddev._checker.pytorch.moves import MOVES
 from typeddev._rules import table
 
@@ -160,6 +162,10 @@ def _is_own(run: Run, module: Instance) -> bool:
 
 def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
     """One that the checked code does not define."""
+    if name in ("to", "double") and (home := module_device(module)):
+        dtype = dtypes.after_move(DTYPE, name, args) if name == "to" else qualnames.dtype("float64")
+        target = moves.destination(run, None, name, args) if name == "to" and dtypes.is_wide(dtype) else None
+        dtypes.check(run, args.node, f'".{name}()"', Tensor(target.device if target else home, dtype=dtype))
     if name in MOVES or name == "to_empty":
         target = moves.destination(run, None, "to" if name == "to_empty" else name, args)
         if target:
