@@ -339,16 +339,19 @@ def _join_simple(a: Value, b: Value, fork: Fork) -> Value:
     if isinstance(a, Shape) and isinstance(b, Shape):
         return Shape(min(a.rank, b.rank))
     if isinstance(a, _CALLABLE) and isinstance(b, _CALLABLE):
-        return _join_callables(a, b)
+        return _join_callables(a, b, fork)
     if first or second:
         return DeviceValue(unknown("is a device in one branch only"))
     kinds = {_simple_kind(a), _simple_kind(b)}
     return kinds.pop() if len(kinds) == 1 else UNKNOWN if UNKNOWN in kinds else OTHER
 
 
-def _join_callables(a: Value, b: Value) -> Value:
-    given = (option for each in (a, b) for option in (each.options if isinstance(each, Choice) else (each,)))
-    options = {option.name if isinstance(option, Ref) else getattr(option, "node", option): option for option in given}
+def _join_callables(a: Value, b: Value, fork: Fork) -> Value:
+    options: dict[object, tuple[Value, tuple[Condition, ...]]] = {}
+    for side, met in ((a, fork.left), (b, fork.right)):
+        for option, earlier in side.options if isinstance(side, Choice) else ((side, ()),):
+            key = option.name if isinstance(option, Ref) else getattr(option, "node", option)
+            options[key] = option, () if key in options else (*earlier, *met)
     return a if len(options) == 1 else Choice(tuple(options.values())) if len(options) <= MAX_MEMBERS else UNKNOWN
 
 

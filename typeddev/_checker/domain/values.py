@@ -370,11 +370,11 @@ class Method(Value):
 
 
 class Choice(Value):
-    """One of several functions or classes."""
+    """One of several functions or classes, each with the conditions under which it was chosen."""
 
     __slots__ = ("options",)
 
-    def __init__(self, options: tuple[Value, ...]) -> None:
+    def __init__(self, options: tuple[tuple[Value, tuple[Condition, ...]], ...]) -> None:
         self.options = options
 
 

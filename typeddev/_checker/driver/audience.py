@@ -8,7 +8,7 @@ import os
 from functools import cached_property
 
 from typeddev._checker.domain import lattice
-from typeddev._checker.domain.devices import Evidence, InferredDevice
+from typeddev._checker.domain.devices import CPU, Evidence, InferredDevice
 from typeddev._checker.domain.values import (
     NONE,
     DeviceValue,
@@ -111,32 +111,30 @@ class Audience:
 
     def settle(self) -> None:
         """The second pass: once all calls in the file are known, withdraw the offers that they speak against."""
-        is_changed = True
-        while is_changed:
-            is_changed = False
-            for node, (function, parameters) in self._offered.items():
-                calls_of = [
-                    (by, given) for by, given in self._check.callers.get(node, ()) if not by or by.node is not node
-                ]
-                is_private = function.scope.parent or (
-                    function.name.startswith("_") and not function.name.endswith("__")
-                )
-                is_internal = is_private and (function.scope.parent or function.owner)
-                if not (calls_of or is_internal) or function.name in ("forward", "__call__"):
-                    continue
-                if (
-                    calls_of
-                    and node not in self._on_host
-                    and all(by and by.node in self._on_host for by, _ in calls_of)
-                ):
-                    self._on_host.add(node)
-                    is_changed = True
-                if not (is_private or node in self._on_host or self._is_script):
-                    continue
-                for name, own in parameters.items():
-                    if not any(_may_be_on_gpu(given.get(name, NONE)) for _, given in calls_of):
-                        for device in (each for each in own if each.evidence is Evidence.OUTSIDE):
-                            device.evidence, is_changed = Evidence.NONE, True
+        while [function for function, parameters in self._offered.values() if self._withdraw(function, parameters)]:
+            pass
+
+    def _withdraw(self, function: Function, parameters: dict[str, list[InferredDevice]]) -> bool:
+        """True if that changes anything."""
+        node, name = function.node, function.name
+        calls_of = [(by, given) for by, given in self._check.callers.get(node, ()) if not by or by.node is not node]
+        is_private = function.scope.parent or (name.startswith("_") and not name.endswith("__"))
+        # A private function at the top level may serve other files. An inner one, or a method, is a callback or hook.
+        is_internal = is_private and (function.scope.parent or function.owner)
+        if not (calls_of or is_internal) or name in ("forward", "__call__"):
+            return False
+        is_changed = (
+            bool(calls_of) and node not in self._on_host and all(by and by.node in self._on_host for by, _ in calls_of)
+        )
+        self._on_host.update([node] if is_changed else [])
+        has_no_other_callers = is_private or node in self._on_host or self._is_script
+        for parameter, own in parameters.items():
+            passed = [given.get(parameter, NONE) for _, given in calls_of]
+            is_given_cpu = any(getattr(unwrap(value), "device", None) is CPU for value in passed)
+            if (has_no_other_callers or is_given_cpu) and not any(map(_may_be_on_gpu, passed)):
+                for device in (each for each in own if each.evidence is Evidence.OUTSIDE):
+                    device.evidence, is_changed = Evidence.NONE, True
+        return is_changed
 
     def runs_before_the_move(self, function: Function) -> bool:
         """Whether the file calls a method only from constructors, as one that measures a dummy input is."""

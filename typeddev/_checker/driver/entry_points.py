@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
 
 from typeddev._checker.contracts import promises, signatures
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.annotations import ANY, Form
-from typeddev._checker.domain.devices import CPU, Evidence, InferredDevice
-from typeddev._checker.domain.lattice import OneOf
+from typeddev._checker.domain.devices import Evidence, InferredDevice
 from typeddev._checker.domain.values import (
-    UNKNOWN,
     Dict,
     DType,
     Function,
-    Instance,
     Number,
     Ref,
     Scope,
@@ -23,23 +19,16 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
-    as_tensor,
-    module_device,
     unwrap,
 )
+from typeddev._checker.driver import results
 from typeddev._checker.driver.audience import Audience
-from typeddev._checker.engine import require
-from typeddev._checker.engine.obligations import Operand, Rule
-from typeddev._checker.engine.run import LIBRARY_FUEL, Exit, Frame, Run
+from typeddev._checker.engine.run import LIBRARY_FUEL, Frame, Run
 from typeddev._checker.interpreter import functions
 from typeddev._checker.objects import untyped
-from typeddev._checker.source import syntax
 from typeddev._checker.symbols.function_info import FunctionInfo
 from typeddev._rules import table
-from typeddev._rules.model import Role
 
-# Results of other factories are often indices or constants, which serve from the CPU.
-_FILLED = frozenset({"zeros", "ones", "full", "eye", "rand", "randn"})
 _STEPS = frozenset({"training_step", "validation_step", "test_step", "predict_step"})
 
 
@@ -69,45 +58,7 @@ def enter(run: Run, function: Function, receiver: Value | None, audience: Audien
     if function.name == "__init__":
         functions.leave(run, falls_off)
     elif not frame.needs_proof:
-        _check_results(run, function, frame.exits)
-
-
-def _check_results(run: Run, function: Function, exits: Sequence[Exit]) -> None:
-    """What a function returns in one place is presumably meant to be where what it returns in another is."""
-    owner = run.frame.receiver
-    home = module_device(owner) if isinstance(owner, Instance) and function.name == "forward" else None
-    columns: dict[int, list[tuple[Tensor, Exit]]] = {}
-    for each in exits:
-        value = unwrap(each.value)
-        for position, member in enumerate(
-            value.items.members if isinstance(value, Seq) and value.items.exact else (value,)
-        ):
-            if member is not UNKNOWN and (tensor := as_tensor(member)):
-                columns.setdefault(position, []).append((tensor, each))
-    for column in columns.values():
-        options = [
-            (one, tensor, each) for tensor, each in column for one in lattice.alternatives(tensor.device, tensor.origin)
-        ]
-        follower = next(
-            (
-                one.device
-                for one, _, _ in options
-                if isinstance(one.device, InferredDevice) and one.device.holds_tensor and lattice.evidence(one.device)
-            ),
-            None,
-        )
-        for one, tensor, each in options:
-            origin = one.origin
-            is_own = origin and origin.is_omission and origin.file is function.scope.file and not origin.plain_attribute
-            is_own = is_own and origin and syntax.last_name(origin.node) in _FILLED
-            is_left = one.device is CPU and is_own and tensor.rank.least and follower and not one.is_tentative
-            if each.node and (is_left or (home and getattr(one.device, "stays_behind", None) and not one.origin)):
-                run.frame.condition = each.condition
-                operands = [
-                    Operand(Role.SAME, Tensor(follower if is_left and follower else home or CPU)),
-                    Operand(Role.SAME, tensor.at(OneOf((one,)), origin)),
-                ]
-                require.record(run, Rule.BESIDE, each.node, "The result is on {1} here, and on {0} otherwise", operands)
+        results.check(run, function, frame.exits)
 
 
 def _parameters(run: Run, function: Function, info: FunctionInfo, receiver: Value | None) -> dict[str, Value]:

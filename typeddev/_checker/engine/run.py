@@ -64,6 +64,7 @@ class Check:
         self.callers: dict[ast.AST, list[tuple[Function | None, dict[str, Value]]]] = {}
         # Where CPU tensors were made that seem meant to be: they are moved in the end, or used where the CPU is needed.
         self.staged: set[Located] = set()
+        self.filled: dict[Located, AbstractDevice] = {}  # where CPU tensors were made, and what was copied into them
         self.hints: dict[Span, Hint] | None = None  # for editors
         self.reveals: dict[Span, Hint] = {}
         self.summarising: tuple[ast.AST, ...] = ()  # the functions whose summaries wait for this check

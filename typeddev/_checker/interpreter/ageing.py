@@ -82,6 +82,7 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
             run.heap.write(instance.attrs, name, NUMBER if is_number else _vague(run, instance, name))
             if len(changers) == 1 and isinstance(held, Tensor):
                 initial.setdefault(changers.pop(), []).append((name, value))
+                run.check.staged.update([held.origin.node] if held.origin else [])  # it may never be read
     return initial
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
 from functools import cache, partial
 
 from typeddev._checker.contracts import signatures, stores
@@ -143,7 +142,7 @@ def call(run: Run, callee: Value, args: Args) -> Value:
     elif isinstance(callee, Promise):
         return signatures.call_promise(run, callee, args)
     elif isinstance(callee, Choice):
-        return _call_each(run, callee.options, args)
+        return _call_each(run, callee, args)
     elif isinstance(callee, Partial):
         given = callee.args
         keywords, is_open = {**given.keywords, **args.keywords}, given.more_keywords or args.more_keywords
@@ -154,15 +153,17 @@ def call(run: Run, callee: Value, args: Args) -> Value:
     return effects.unknown_call(run, args, "function")
 
 
-def _call_each(run: Run, options: Sequence[Value], args: Args) -> Value:
+def _call_each(run: Run, choice: Choice, args: Args) -> Value:
     results: list[tuple[Value, tuple[Condition, ...]]] = []
 
-    def follow(option: Value) -> bool:
+    def follow(option: Value, met: tuple[Condition, ...]) -> bool:
+        for each in met:
+            run.frame.condition = Condition(each.test, each.outcome, each.facts, run.frame.condition)
         chosen = Condition(Test(ast.Constant(None), run.serial), True, (), None)
-        results.append((call(run, option, args), (chosen,)))
+        results.append((call(run, option, args), (*met, chosen)))
         return True
 
-    branches.alternatives(run, run.heap.mark(), [partial(follow, option) for option in options], [])
+    branches.alternatives(run, run.heap.mark(), [partial(follow, *option) for option in choice.options], [])
     return joins.join_paths(results)
 
 

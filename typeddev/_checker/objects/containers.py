@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.values import (
@@ -237,3 +237,12 @@ def _view(mapping: Dict, name: str) -> Items:
 
 def is_numeric(value: Value) -> bool:
     return isinstance(value, Number) or (isinstance(value, Const) and isinstance(value.value, (int, float)))
+
+
+def tensors_in(given: Iterable[Value]) -> list[Tensor]:
+    """Those among some values, and those directly inside them."""
+    held = [unwrap(value) for value in given]
+    for value in list(held):
+        if isinstance(value, (Seq, Dict)):
+            held += map(unwrap, value.items.members if isinstance(value, Seq) else value.entries.known.values())
+    return [value for value in held if isinstance(value, Tensor)]

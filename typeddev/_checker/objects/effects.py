@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import CPU, ConcreteDevice, unknown
@@ -38,9 +38,10 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Operand, Rule
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import module_tree, untyped
+from typeddev._checker.objects import containers, module_tree, untyped
 from typeddev._checker.objects.module_tree import UNNAMED
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
+from typeddev._checker.source import syntax
 from typeddev._checker.source.outlines import FunctionOutline
 from typeddev._rules.model import Role
 
@@ -216,7 +217,7 @@ def unknown_call(run: Run, args: Args, name: str) -> Untyped:
 def library_call(run: Run, name: str, args: Args) -> Value:
     """Of a function that has no model and no rule."""
     if name.partition(".")[0] in _HOST_LIBRARIES:
-        for tensor in _tensors_in(args.all()):
+        for tensor in containers.tensors_in(args.all()):
             untyped.note_host_use(run, tensor)
     elif not name.startswith("torch.") and not _HARMLESS.fullmatch(name):
         passed_together(run, args, f'"{name.rpartition(".")[2]}"', only_omissions=True)
@@ -248,17 +249,13 @@ def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
     return result
 
 
-def _tensors_in(given: Iterable[Value]) -> list[Tensor]:
-    held = [unwrap(value) for value in given]
-    held += [unwrap(member) for value in held if isinstance(value, Dict) for member in value.entries.known.values()]
-    return [value for value in held if isinstance(value, Tensor)]
-
-
 def passed_together(run: Run, args: Args, what: str, only_omissions: bool = False) -> None:
     """Tensors that go into one module together are presumably meant to meet there."""
-    given = [tensor for value in args.all() if value is not UNKNOWN and (tensor := as_tensor(value))]
+    given = [tensor for value in args.all() if isinstance(unwrap(value), Untyped) and (tensor := as_tensor(value))]
+    given += containers.tensors_in(args.all())
     left = [t for t in given if t.device is CPU and t.origin and t.origin.is_default and t.rank.least]
     left = [tensor for tensor in left if not only_omissions or (tensor.origin and tensor.origin.is_omission)]
+    left = [t for t in left if t.origin and syntax.last_name(t.origin.node) != "arange"]  # it may serve as an index
     if left:
         others = [Operand(Role.SAME, tensor) for tensor in given if tensor.device is not CPU]
         operands = [*others, Operand(Role.SAME, left[0])]

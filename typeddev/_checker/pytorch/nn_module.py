@@ -146,7 +146,7 @@ def _forward(run: Run, module: Instance, args: Args) -> Value:
     method = cls and (cls.method("__call__") or cls.method("forward"))
     if not method:
         return nn_layers.forward(run, module, args)
-    given = [held.device for held in map(unwrap, args.all()) if isinstance(held, Tensor)]
+    given = [tensor.device for tensor in containers.tensors_in(args.all())]
     is_placed = any(isinstance(each, ConcreteDevice) for device in given for each in lattice.members(device))
     is_built = run.interpreter.finish_init(run, module, force=is_placed or run.frame.needs_proof)
     is_telling = run.is_program or is_placed or DEFERRED_INIT in attrs or _is_own(run, module)
