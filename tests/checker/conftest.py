@@ -9,12 +9,13 @@ from typeddev._checker.project import Project
 def report(tmp_path):
     """Check `main.py`, beside other files that are given by module name."""
 
-    def check(source, installed=(), default_device_known=True, **others):
+    def check(source, installed=(), default_device_known=True, backends=("cuda",), **others):
         for name, text in {"main": source, **others}.items():
             file = tmp_path / f"{name.replace('__', '/', 1)}.py"
             file.parent.mkdir(exist_ok=True)
             file.write_text(textwrap.dedent(text))
-        project = Project(installed=[str(path) for path in installed], default_device_known=default_device_known)
+        folders = [str(path) for path in installed]
+        project = Project(installed=folders, default_device_known=default_device_known, backends=backends)
         result = project.check(str(tmp_path / "main.py"))
         assert not result.internal_errors
         return result

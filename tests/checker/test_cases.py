@@ -3,35 +3,42 @@ import re
 
 import pytest
 
-from tests.checker import cases
+import typeddev as td
+from tests.checker import casebook
 from typeddev._checker.libraries import numpy_arrays as arrays
 
-BUGS = cases.load()
-LEGAL = cases.legal()
+CASES = list(casebook.load())
+RUNNING = [case for case in CASES if case.settings.get("runs")]
 
 
-def lines(result):
-    return [finding.span.line for finding in result.findings if not finding.opt_in]
+def ends_as_marked(case, ending):
+    if not ending:
+        return not case.errors
+    if case.raises:
+        return tuple(ending[:2]) == case.raises
+    return case.errors and re.search("device|cuda|CPU|cpu", ending[2])
 
 
-@pytest.mark.parametrize("case", BUGS, ids=[case.name for case in BUGS])
-def test_a_bug_is_reported_once_and_its_cure_not_at_all(case, report):
-    assert lines(report(case.broken)) == [case.line]
-    assert lines(report(case.cured)) == []
-
-
-@pytest.mark.parametrize("name", LEGAL)
-def test_a_correct_program_is_clean(name, report):
-    assert lines(report(LEGAL[name])) == []
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_findings_are_on_the_marked_lines(case, report):
+    findings = report(case.text, backends=case.settings.get("backends", ["cuda"])).findings
+    shown = [found for found in findings if not found.opt_in or found.code in case.settings.get("opt-in", ())]
+    assert [found.span.line for found in shown] == case.errors, shown
 
 
 def test_the_cuda_build_agrees_with_every_case(oracle):
-    done = oracle(cases.__file__, values=True)
+    done = oracle(casebook.__file__, values=True)
     assert done.returncode == 0, done.stderr
     endings = json.loads(done.stdout.splitlines()[-1])
-    assert len(endings["broken"]) == len(BUGS)
-    assert {name: end for name, end in endings["broken"].items() if not re.search("device|cuda|CPU|cpu", end)} == {}
-    assert {name: end for name, end in endings["correct"].items() if end != "ok"} == {}
+    assert {case.name: endings[case.name] for case in RUNNING if not ends_as_marked(case, endings[case.name])} == {}
+
+
+@pytest.mark.parametrize("case", RUNNING, ids=lambda case: case.name)
+def test_the_simulator_agrees(case, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with td.simulate(gpus=2):
+        ending = casebook.ending(case, tmp_path)
+    assert ends_as_marked(case, ending), ending
 
 
 NUMPY_SWEEP = """
