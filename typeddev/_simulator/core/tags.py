@@ -20,6 +20,7 @@ from typeddev._simulator.core.memory import Ledger, ledgers
 from typeddev._simulator.core.sites import Site
 
 CPU = "cpu"
+GPUS = ("cuda", "mps:")  # how their names begin
 KEY = "_typeddev_tag"
 PLAIN = frozenset({Tensor, torch.nn.Parameter})  # no `__torch_function__` of their own
 _storage_of, _tagged_device = torch._C.TensorBase.untyped_storage, operator.attrgetter(f"{KEY}.device")
@@ -54,7 +55,10 @@ class GpuTag(Tag):
     __slots__ = ("booked", "ledger")
 
     def __init__(self, device: str, made: Site | None, history: History, nbytes: int) -> None:
-        self.device, self.made, self.history, self.pinned = device, made, history, False
+        self.device = device
+        self.made = made
+        self.history = history
+        self.pinned = False
         self.ledger: Ledger = ledgers[device]
         self.booked = self.ledger.add(nbytes)
 
@@ -95,11 +99,11 @@ def tag_of(tensor: Tensor) -> Tag:
 
 
 def devices_of(tensors: Sequence[Any]) -> list[str]:
-    """For the long lists of an optimizer, without a Python call for each member."""
+    """For the long lists of an optimizer, without a Python call for each member. `None` is left out."""
     try:
         return [*map(_tagged_device, map(_storage_of, tensors))]
     except (AttributeError, RuntimeError, TypeError, ValueError):
-        return [tag_of(tensor).device for tensor in tensors]
+        return [tag_of(tensor).device for tensor in tensors if tensor is not None]
 
 
 def inherit(result: Tensor, source: Tag, made: Site | None) -> None:
@@ -206,4 +210,4 @@ def is_known_on_gpu(tensor: Tensor) -> bool:
 
 
 def is_gpu(device: str) -> bool:
-    return device.startswith(("cuda", "mps:"))
+    return device.startswith(GPUS)

@@ -50,11 +50,6 @@ def _tagged_first(op: Op, args: Args, kwargs: Kwargs) -> Any:
     return op.func(*args, **kwargs)
 
 
-def _item(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """An optimizer calls it twice for each parameter, and it has nothing to judge or to tag."""
-    return general.run(op, args, kwargs) if kwargs or machines[-1].forked_after_use else op.func(*args)
-
-
 def _as_it_is(op: Op, args: Args, kwargs: Kwargs) -> Any:
     return op.func(*args, **kwargs)
 
@@ -124,7 +119,6 @@ HANDLERS: dict[str, Handler] = {
     "Tensor.untyped_storage": _tagged_first,
     "Tensor.data": _tagged_first,
     "Tensor.tolist": _tagged_first,
-    "Tensor.item": _item,
     "Tensor.resize_": _resize,
     "Tensor.record_stream": _record_stream,
     "Tensor.numpy": _numpy,

@@ -49,8 +49,7 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
     result = op.func(*args, **kwargs)
     if not name.endswith("_") and lists:
         made = sites.here(op.name, sites.HANDLER)
-        for tensor, source, device in zip(result, lists[0], devices, strict=False):
-            tag = tag_of(source)
+        for tensor, tag, device in zip(result, map(tag_of, lists[0]), devices, strict=False):
             if tag.device == device:
                 inherit(tensor, tag, made)
             else:

@@ -20,6 +20,7 @@ from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Kwargs, Op, named_tensors, tensors_in
 from typeddev._simulator.core.tags import (
     CPU,
+    GPUS,
     GpuTag,
     History,
     Tag,
@@ -98,7 +99,7 @@ def _has_placement(kwargs: Kwargs) -> bool:
 def execute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
     """Compute on the CPU what `device` would."""
     context.running = device
-    if device == CPU or not is_gpu(device):
+    if not device.startswith(GPUS):
         return op.func(*args, **kwargs)
     machine = machines[-1]
     if machine.forked_after_use:

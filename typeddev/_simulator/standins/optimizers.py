@@ -5,6 +5,7 @@ Those questions are most of the calls in a training step, and none can fail on a
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -41,20 +42,34 @@ def _init_group(original: Callable[..., Any], optimizer: Optimizer, group: Any, 
         return original(optimizer, group, *args, **kwargs)
 
 
+def _reading_quickly(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """For `_get_value`, which reads each parameter's count of steps. `Patches.wrap` would cost what this saves."""
+
+    def read(value: Any) -> Any:
+        if type(value) is not Tensor or events.this_thread.listeners:
+            return original(value)
+        with torch._C.DisableTorchFunction():
+            return value.item()
+
+    return read
+
+
 def _group(original: Callable[..., Any], lists: Sequence[Sequence[Tensor | None]], with_indices: bool = False) -> Any:
     """Torch groups by dtype, since all it sees is the CPU. Split each of its groups by device."""
     with torch._C.DisableTorchFunction():
         by_dtype = original(lists, True)
-        devices = devices_of([tensor for tensor in lists[0] if tensor is not None])
+        devices = devices_of(lists[0])
         for tensors in lists[1:]:
-            found = devices_of([tensor for tensor in tensors if tensor is not None])
+            found = devices_of(tensors)
             if found and found != devices and not _are_steps(tensors, found):
                 _check_beside(lists[0], tensors, devices)
     groups = {}
     for (real, dtype), (members, indices) in by_dtype.items():
-        for device in dict.fromkeys([devices[index] for index in indices]):
-            chosen = [index for index in indices if devices[index] == device]
-            if chosen != indices:
+        distinct = dict.fromkeys(map(devices.__getitem__, indices))
+        for device in distinct:
+            chosen = indices
+            if len(distinct) > 1:
+                chosen = [index for index in indices if devices[index] == device]
                 members = [[tensors[index] for index in chosen] if tensors else [] for tensors in lists]
             groups[as_device(device) if is_gpu(device) else real, dtype] = members, chosen if with_indices else []
     return groups
@@ -89,3 +104,5 @@ def install(patches: Patches) -> None:
     for kind in vars(torch.optim).values():
         if isinstance(kind, type) and "_init_group" in vars(kind):
             patches.wrap(kind, "_init_group", _init_group)
+            if original := getattr(module := sys.modules[kind.__module__], "_get_value", None):
+                patches.set(module, "_get_value", _reading_quickly(original))
