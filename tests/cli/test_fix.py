@@ -18,7 +18,7 @@ class Net(nn.Module):
         self.mean = torch.zeros(3)  # per channel
         self.std = torch.ones(3)
 
-    def forward(self, x):
+    def forward(self, x: torch.Tensor):
         y = x + torch.arange(3)
         return y, (x - self.mean) / self.std
 
@@ -30,24 +30,22 @@ net(x)
 print(torch.ones(3, device=device).numpy())
 """
 REPAIRED = (
-    ALL_FOUR.replace("self.mean = torch.zeros(3)", 'self.register_buffer("mean", torch.zeros(3), persistent=False)')
-    .replace("self.std = torch.ones(3)", 'self.register_buffer("std", torch.ones(3), persistent=False)')
+    ALL_FOUR.replace("self.mean) / self.std", "self.mean.to(x.device)) / self.std.to(x.device)")
     .replace("arange(3)", "arange(3, device=x.device)")
     .replace("x.to(device)", "x = x.to(device)")
     .replace(".numpy()", ".cpu().numpy()")
 )
-BASE = "import torch\n\nclass Base(torch.nn.Module):\n    def __init__(self):\n        super().__init__()\n"
-BASE += "        self.scale = torch.ones(3)\n"
-CHILD = "from base import Base\n\nclass Net(Base):\n    def forward(self, x):\n        return x * self.scale\n"
+MAKER = "import torch\n\ndef make(device):\n    total = torch.zeros(3)\n    total.to(device)\n    return total\n"
+UNSAFE = ("--fix", "--unsafe-fixes")
 
 
-def test_the_four_cures_and_one_that_another_uncovers(project):
+def test_the_four_fixes_and_one_that_another_uncovers(project):
     project.write("a.py", ALL_FOUR)
-    status, out, _ = project.check("--fix")
+    status, out, _ = project.check(*UNSAFE)
     assert project.read("a.py") == REPAIRED
     assert status == 0
     assert out.startswith("Fixed ")
-    assert project.check("--fix").out.startswith("Fixed 0 errors")
+    assert project.check(*UNSAFE).out.startswith("Fixed 0 errors")
 
 
 def test_the_repaired_program_runs_on_a_simulated_gpu(project):
@@ -86,21 +84,21 @@ def test_diff_writes_nothing_and_git_applies_it(project, name):
         return text.rstrip().replace("\n", "\r\n")
 
     project.write(name, saved(ALL_FOUR).encode())
-    status, patch, _ = project.check("--diff")
+    status, patch, _ = project.check("--diff", "--unsafe-fixes")
     assert (status, project.read(name)) == (1, saved(ALL_FOUR))
     subprocess.run(["git", "init", "-q"], check=True)
     subprocess.run(["git", "apply", "--whitespace=nowarn"], input=patch.encode(), check=True)
     assert project.read(name) == saved(REPAIRED)
-    assert project.check("--diff")[:2] == (0, "")
+    assert project.check("--diff", "--unsafe-fixes")[:2] == (0, "")
 
 
 def test_only_files_that_were_asked_for_are_edited(project):
-    project.write("base.py", BASE)
-    project.write("net.py", CHILD)
-    assert project.check("--fix", "net.py").status == 1
-    assert project.read("base.py") == BASE
-    assert project.check("--fix").status == 0
-    assert "register_buffer" in project.read("base.py")
+    project.write("maker.py", MAKER)
+    project.write("use.py", 'from maker import make\n\nmake("cuda")\n')
+    project.check(*UNSAFE, "use.py")
+    assert project.read("maker.py") == MAKER
+    assert project.check(*UNSAFE).status == 0
+    assert "total = total.to(device)" in project.read("maker.py")
 
 
 def test_silenced_and_accepted_findings_are_left_alone(project):
@@ -113,9 +111,9 @@ def test_silenced_and_accepted_findings_are_left_alone(project):
 
 
 def test_a_fix_that_causes_a_finding_is_dropped_and_the_others_are_kept(project):
-    harmful = 'a = torch.ones(3)\nb = torch.ones(3, device="cpu")\na.to("cuda")\nc = a + b\n'
+    harmful = 'a = torch.ones(3)\nb = torch.nn.Linear(3, 3)\na.to("cuda")\nc = b(a)\n'
     project.write("a.py", project.bug + harmful)
-    assert project.check("--fix").errors == ["a.py:10"]
+    assert project.check(*UNSAFE).errors == ["a.py:10"]
     assert project.read("a.py") == project.fixed + harmful
 
 
@@ -123,12 +121,12 @@ def test_a_fix_that_causes_a_finding_in_an_importer_is_dropped(project):
     helper = 'import torch\n\ndef make():\n    a = torch.ones(3)\n    a.to("cuda")\n    return a\n'
     project.write("make.py", helper)
     project.write("use.py", 'import torch\nfrom make import make\n\nmake() + torch.ones(3, device="cpu")\n')
-    assert project.check("--fix").errors == ["make.py:5"]
+    assert project.check(*UNSAFE).errors == ["make.py:5"]
     assert project.read("make.py") == helper
 
 
-@pytest.mark.parametrize("device", ['"cpu"', "x.", "nowhere.device"])
-def test_a_cure_that_does_not_work_is_dropped(project, monkeypatch, device):
+@pytest.mark.parametrize("device", ['"cpu"', "x."])
+def test_a_fix_that_does_not_work_is_dropped(project, monkeypatch, device):
     real = Project.check
 
     def misled(self, path, **options):
@@ -144,7 +142,7 @@ def test_a_cure_that_does_not_work_is_dropped(project, monkeypatch, device):
     assert project.read("a.py") == project.bug
 
 
-def test_a_cure_that_the_checker_can_follow_is_kept_though_fewer_operations_count_as_checked(project, monkeypatch):
+def test_a_fix_that_the_checker_can_follow_is_kept_though_fewer_operations_count_as_checked(project, monkeypatch):
     real = Project.check
 
     def counting_less(self, path, **options):

@@ -26,17 +26,18 @@ class Note(NamedTuple):
 
 
 class Fix(NamedTuple):
-    """The one sure repair of a finding.
+    """The repair of a finding.
 
-    add-device        `span` is a factory call that needs `device=<argument>`
-    keep-result       `span` is an expression statement to be assigned to `argument`
-    cpu-first         `span` is an expression that needs `.cpu()` after it
-    register-buffer   `span` is the statement `self.<argument> = value`
+    move          `span` is an expression that needs `.to(<argument>)` after it
+    cpu-first     `span` is an expression that needs `.cpu()` after it
+    add-device    `span` is a factory call that needs `device=<argument>`
+    keep-result   `span` is an expression statement to be assigned to `argument`
     """
 
-    kind: Literal["add-device", "keep-result", "cpu-first", "register-buffer"]
+    kind: Literal["move", "cpu-first", "add-device", "keep-result"]
     span: Span
     argument: str = ""
+    is_safe: bool = False  # it cannot change a run that worked
 
 
 class Finding(NamedTuple):

@@ -1,4 +1,4 @@
-"""The notes of a finding: where each tensor came from, and one fix."""
+"""The notes of a finding: where each tensor came from, and what to do."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import Const, DeviceValue, Instance, Tensor, Untyped, Value
-from typeddev._checker.report import Fix, Note
+from typeddev._checker.report import Note
 from typeddev._checker.verdicts.judge import Side
 
 MAX_QUOTED = 60
+_BUFFER_HAZARDS = (
+    '".half()" rounds a buffer, and from_pretrained in transformers 5 leaves a non-persistent one uninitialised'
+)
 
 
 def _left_behind(origin: Origin) -> str:
@@ -51,33 +54,31 @@ def from_outside(device: InferredDevice | None) -> list[Note]:
     return [Note(f'{text}; if it never is, annotate it "Tensor[Cpu]"', place)]
 
 
-def for_mismatch(misplaced: Side, other: Side) -> tuple[list[Note], Fix | None]:
-    text, fix = _fix(misplaced, other.device)
-    return [*provenance(other), *provenance(misplaced), Note(text)], fix
+def for_mismatch(misplaced: Side, other: Side, inferred: InferredDevice | None) -> list[Note]:
+    remedies = map(Note, _remedies(misplaced, other.device))
+    return [*provenance(other), *provenance(misplaced), *from_outside(inferred), *remedies]
 
 
-def _fix(misplaced: Side, target: AbstractDevice) -> tuple[str, Fix | None]:
+def _remedies(misplaced: Side, target: AbstractDevice) -> list[str]:
     origin = misplaced.alternative.origin
     if origin and origin.remedy and not origin.plain_attribute:
-        return origin.remedy, None
+        return [origin.remedy]
     if origin is None or misplaced.device is not CPU:
-        return 'Move one to the other, as in "b.to(a.device)"', None
+        return ['Move one to the other, as in "b.to(a.device)"']
     if origin.plain_attribute and origin.store:
-        file, statement = origin.store
-        value = getattr(statement, "value", None)
+        value = getattr(origin.store[1], "value", None)
         text = ast.unparse(value) if value else ""
-        fix = f'Use self.register_buffer("{origin.plain_attribute}", {text if 0 < len(text) <= MAX_QUOTED else "..."})'
-        return fix, Fix("register-buffer", file.span(statement), origin.plain_attribute)
+        buffer = f'self.register_buffer("{origin.plain_attribute}", {text if 0 < len(text) <= MAX_QUOTED else "..."})'
+        return [f'Use {buffer}, or move it with ".to()" where it is used', _BUFFER_HAZARDS]
     if origin.plain_attribute:
-        return "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used", None
+        keep = "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used"
+        return [keep, _BUFFER_HAZARDS]
     if origin.in_scope is not None:
-        if argument := _device_in_scope(origin.in_scope, target):
-            return f'Pass "device={argument}" there', Fix("add-device", origin.span, argument)
-        return 'Pass "device=" there', None
-    return 'Move it with ".to(device)", and keep the result', None
+        return [f'Pass "device={device_in_scope(origin.in_scope, target)}" there']
+    return ['Move it with ".to(device)", and keep the result']
 
 
-def _device_in_scope(names: dict[str, Value], target: AbstractDevice) -> str:
+def device_in_scope(names: dict[str, Value], target: AbstractDevice) -> str:
     """An expression for the target device, from the variables that were in scope at the factory."""
     candidates: list[tuple[str, AbstractDevice]] = []
     for name, value in sorted(names.items(), key=lambda item: not isinstance(item[1], DeviceValue)):

@@ -13,7 +13,7 @@ from typeddev._checker.domain.origins import Origin
 from typeddev._checker.engine.obligations import Obligation, Rule
 from typeddev._checker.report import Finding, Fix, Note, Span
 from typeddev._checker.source.syntax import Located
-from typeddev._checker.verdicts import advice, gaps, judge
+from typeddev._checker.verdicts import advice, fixes, gaps, judge
 from typeddev._checker.verdicts.judge import Side, Status, Verdict
 
 
@@ -29,7 +29,9 @@ class Candidate(NamedTuple):
 def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) -> Candidate | None:
     if obligation.remark:
         code, notes, fix, cause, is_type_error = obligation.remark
-        candidate = _candidate(obligation, code, obligation.message, notes, fix, is_type_error)
+        candidate = _candidate(
+            obligation, code, obligation.message, notes, fixes.for_remark(obligation, fix), is_type_error
+        )
         return candidate._replace(cause=cause and (cause, None))
     inferred = verdict.inferred
     is_violated = verdict.status is Status.VIOLATED
@@ -97,8 +99,8 @@ def _mismatch(obligation: Obligation, verdict: Verdict) -> Candidate:
     misplaced, other = _misplaced(verdict)
     if behind := getattr(misplaced.device, "stays_behind", None):
         misplaced = misplaced._replace(alternative=misplaced.alternative._replace(origin=behind))
-    notes, fix = advice.for_mismatch(misplaced, other)
-    notes[-1:-1] = advice.from_outside(verdict.inferred)
+    notes = advice.for_mismatch(misplaced, other, verdict.inferred)
+    fix = fixes.for_mismatch(obligation, misplaced, other)
     message = obligation.message.replace("{0}", first).replace("{1}", second)
     candidate = _candidate(obligation, _codes.MISMATCH, message, notes, fix)
     origin, path = misplaced.alternative.origin, candidate.path
@@ -117,8 +119,7 @@ def _needs_cpu(obligation: Obligation, verdict: Verdict) -> Candidate:
     verb = "is" if devices.kind(side.tensor.device) else "may be on a GPU: it is"
     message = f"{obligation.message} needs a CPU tensor, but this one {verb} on {lattice.describe(side.device)}"
     notes = [*advice.provenance(side, "It"), *advice.from_outside(verdict.inferred), Note('Call ".cpu()" on it first')]
-    fix = Fix("cpu-first", obligation.file.span(obligation.expression)) if obligation.expression else None
-    return _candidate(obligation, _codes.NEEDS_CPU, message, notes, fix)
+    return _candidate(obligation, _codes.NEEDS_CPU, message, notes, fixes.for_host_use(obligation))
 
 
 _PORTABLE = {

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from typeddev._cli.formats import coverage, lines
 from typeddev._cli.workspace import atomic
@@ -14,6 +16,9 @@ from typeddev._cli.workspace.outcome import Outcome
 from typeddev._cli.workspace.survey import Survey
 from typeddev._config import baseline as _baseline
 from typeddev._config.settings import Settings
+
+if TYPE_CHECKING:
+    from typeddev._cli.fixing.files import Change
 
 _FORMATS = ("text", "concise", "json", "github", "sarif")
 
@@ -32,10 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--baseline", metavar="FILE", help="report only findings that are not in FILE")
     add("--no-baseline", action="store_true", help="report everything, though the settings name a baseline")
 
-    add = parser.add_argument_group("what to do").add_mutually_exclusive_group().add_argument
-    add("--fix", action="store_true", help="repair the findings that have one sure cure")
+    actions = parser.add_argument_group("what to do")
+    add = actions.add_mutually_exclusive_group().add_argument
+    add("--fix", action="store_true", help="repair the findings that have a safe fix")
     add("--diff", action="store_true", help="print what --fix would change, and change nothing")
     add("--write-baseline", metavar="FILE", help="record the current findings in FILE")
+    actions.add_argument("--unsafe-fixes", action="store_true", help="also make fixes that may change a working run")
 
     add = parser.add_argument_group("output").add_argument
     add("--format", "--output-format", choices=_FORMATS, default="text", help="(default: text)")
@@ -67,6 +74,7 @@ def main(args: argparse.Namespace) -> int:
     for warning in survey.warnings():
         _warn(f"typeddev: warning: {warning}")
     outcome = survey.run()
+    outcome.allows_unsafe = args.unsafe_fixes
     if args.diff:
         return _diff(survey, outcome)
     if args.fix:
@@ -88,28 +96,40 @@ def _warn_unreadable(outcome: Outcome) -> None:
         _warn(f"{place.file_and_line}: error: {message}")
 
 
+def _plan(survey: Survey, outcome: Outcome, *, unsafe: bool) -> tuple[list[Change], int]:
+    from typeddev._cli.fixing import files
+
+    plans = [files.plan(scope, paths, outcome, unsafe=unsafe) for scope, paths in survey.scopes.items()]
+    return [change for changes, _ in plans for change in changes], sum(repaired for _, repaired in plans)
+
+
 def _fix(survey: Survey, outcome: Outcome) -> Outcome:
     from typeddev._cli.fixing import files
 
-    plans = [files.plan(scope, paths, outcome) for scope, paths in survey.scopes.items()]
-    files.write([change for changes, _ in plans for change in changes])
-    fixed = sum(repaired for _, repaired in plans)
-    outcome = survey.run() if fixed else outcome
-    outcome.fixed = fixed
+    unsafe = outcome.allows_unsafe
+    changes, fixed = _plan(survey, outcome, unsafe=unsafe)
+    files.write(changes)
+    outcome = survey.run() if changes else outcome
+    outcome.fixed, outcome.allows_unsafe = fixed, unsafe
+    if not unsafe:
+        with contextlib.suppress(CommandError):  # a file that cannot take a fix has none on offer
+            outcome.unsafe_fixes = _plan(survey, outcome, unsafe=True)[1]
     return outcome
 
 
 def _diff(survey: Survey, outcome: Outcome) -> int:
     from typeddev._cli.fixing import files
 
-    plans = [files.plan(scope, paths, outcome) for scope, paths in survey.scopes.items()]
-    changes = [change for planned, _ in plans for change in planned]
+    changes, repaired = _plan(survey, outcome, unsafe=outcome.allows_unsafe)
     for change in changes:
         sys.stdout.buffer.writelines(files.diff(change))
     sys.stdout.flush()
     _warn_unreadable(outcome)
-    repaired = sum(number for _, number in plans)
-    _warn(f"Would fix {repaired} of {count(len(outcome.diagnostics), 'error')}, in {count(len(changes), 'file')}")
+    summary = f"Would fix {repaired} of {count(len(outcome.diagnostics), 'error')}, in {count(len(changes), 'file')}"
+    with contextlib.suppress(CommandError):
+        if not outcome.allows_unsafe and (more := _plan(survey, outcome, unsafe=True)[1] - repaired) > 0:
+            summary += f" (--unsafe-fixes would fix {more}{' more' * bool(repaired)})"
+    _warn(summary)
     return 2 if outcome.unreadable else 1 if changes else 0
 
 

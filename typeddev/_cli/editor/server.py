@@ -16,9 +16,9 @@ from pygls.lsp.server import LanguageServer
 
 from typeddev import __version__
 from typeddev._checker import source
-from typeddev._checker.report import Fix
 from typeddev._cli.editor.protocol import Translator
 from typeddev._cli.editor.session import Session
+from typeddev._cli.workspace.outcome import Diagnostic
 from typeddev._config import settings as _settings
 
 _FIX_ALL = "source.fixAll.typeddev"
@@ -29,7 +29,7 @@ _TITLES = {
     "add-device": "Add device={}",
     "keep-result": 'Assign the result to "{}"',
     "cpu-first": "Call .cpu() first",
-    "register-buffer": 'Register "{}" as a buffer',
+    "move": "Move it with .to({})",
 }
 
 
@@ -162,26 +162,33 @@ class _Editor:
         if not self._session.is_open(path):
             return []
         translator, result, only = self._translator, self._session.result(path), params.context.only
-        curable = [each for each in result.outcome.diagnostics if each.finding.fix]
+        fixable = [each for each in result.outcome.diagnostics if each.finding.fix]
         actions = []
         if not only or types.CodeActionKind.QuickFix in only:
-            for each in curable:
+            for each in fixable:
                 if each.place.line <= params.range.end.line + 1 and params.range.start.line < each.place.end_line:
-                    drafts = self._session.repair(path, [each.finding], elsewhere=True)
-                    if drafts and each.finding.fix:
-                        action = types.CodeAction(_title(each.finding.fix), types.CodeActionKind.QuickFix)
-                        action.diagnostics, action.is_preferred = [translator.diagnostic(each, result)], True
-                        action.edit = translator.edit(drafts, self._line_end)
-                        actions.append(action)
+                    actions += self._quick_fix(path, each)
         # Editors ask at every move of the cursor, so the whole file is repaired only where a fix is at hand anyway.
         if any(f"{_FIX_ALL}.".startswith(f"{kind}.") for kind in _names(only)) or (
-            not only and actions and curable[1:]
+            not only and actions and fixable[1:]
         ):
-            drafts = self._session.repair(path, [each.finding for each in curable], elsewhere=False)
+            drafts = self._session.repair(path, [each.finding for each in fixable], elsewhere=False, unsafe=False)
             if drafts:
                 edit = translator.edit(drafts, self._line_end)
-                actions.append(types.CodeAction("Fix all device errors that have a sure cure", _FIX_ALL, edit=edit))
+                actions.append(types.CodeAction("Fix all device errors that have a safe fix", _FIX_ALL, edit=edit))
         return actions
+
+    def _quick_fix(self, path: str, diagnostic: Diagnostic) -> list[types.CodeAction]:
+        """A safe fix counts as unsafe if it uncovers a finding that has only an unsafe one."""
+        finding, translator = diagnostic.finding, self._translator
+        for unsafe in (False, True):
+            if finding.fix and (drafts := self._session.repair(path, [finding], elsewhere=True, unsafe=unsafe)):
+                title = _TITLES[finding.fix.kind].format(finding.fix.argument) + " (unsafe)" * unsafe
+                action = types.CodeAction(title, types.CodeActionKind.QuickFix, is_preferred=not unsafe)
+                action.diagnostics = [translator.diagnostic(diagnostic, self._session.result(path))]
+                action.edit = translator.edit(drafts, self._line_end)
+                return [action]
+        return []
 
     def _line_end(self, path: str) -> str:
         if path in self._uris:
@@ -189,10 +196,6 @@ class _Editor:
         with contextlib.suppress(source.UnreadableError):
             return "\r\n" if b"\r\n" in source.read(path) else "\n"
         return "\n"
-
-
-def _title(cure: Fix) -> str:
-    return _TITLES[cure.kind].format(cure.argument)
 
 
 def _names(kinds: Any) -> list[str]:

@@ -86,16 +86,16 @@ class Session:
             if each.place.end_line <= head or each.place.line > len(old) - tail
         ]
 
-    def repair(self, path: str, findings: list[Finding], *, elsewhere: bool) -> dict[str, Draft]:
+    def repair(self, path: str, findings: list[Finding], *, elsewhere: bool, unsafe: bool) -> dict[str, Draft]:
         """Verified edits of this file, and if `elsewhere`, of the project's other files."""
         result = self.result(path)
         project = self._projects[result.scope]
         reports = {path: result.report}
-        for cure in (finding.fix for finding in findings if finding.fix and elsewhere):
-            target = cure.span.path
+        for fix in (finding.fix for finding in findings if finding.fix and elsewhere):
+            target = fix.span.path
             if target not in reports and "site-packages" not in target.split(os.sep):
                 reports[target] = project.check(target)
-        repairer = Repairer(project, result.outcome.library, reports)
+        repairer = Repairer(project, result.outcome.library, reports, unsafe=unsafe)
         try:
             return repairer.repair(findings)[0]
         finally:

@@ -1,1 +1,1 @@
-"""`--fix`, `--diff` and the code actions: turn cures into edits, verify them, and write them back."""
+"""`--fix`, `--diff` and the code actions: turn fixes into edits, verify them, and write them back."""

@@ -1,16 +1,16 @@
-"""Spell a cure as the smallest change of text, so that comments and layout stay as they are."""
+"""Spell a fix as the smallest change of text, so that comments and layout stay as they are."""
 
 from __future__ import annotations
 
 import ast
+import contextlib
 import io
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from typeddev._checker import source
 from typeddev._checker.report import Fix
-from typeddev._cli.fixing import hazards
 from typeddev._cli.workspace.document import Document
 
 Position = tuple[int, int]  # a line from 1, and characters from 0
@@ -27,23 +27,27 @@ class Edit(NamedTuple):
     text: str
 
 
-def spell(cure: Fix, document: Document) -> list[Edit]:
-    """Empty if the code there does not have a form that the cure is sure for."""
+def spell(fixes: Iterable[Fix], document: Document) -> dict[Fix, list[Edit]]:
+    """The edits of each fix whose place is found. Of fixes whose spans overlap, only the first is spelled."""
     try:
         code = _Code(document)
-        kind = {"add-device": ast.Call, "keep-result": ast.Expr, "cpu-first": ast.expr}.get(cure.kind, ast.stmt)
-        chain = code.chain(cure, kind)
-        if not chain:
-            return []
-        if cure.kind == "add-device":
-            return [] if hazards.of_adding_device(chain, cure.argument) else _add_device(code, chain[-1], cure.argument)
-        if cure.kind == "keep-result":
-            return [] if hazards.of_keeping_result(chain) else [_insert(code.start(chain[-1]), f"{cure.argument} = ")]
-        if cure.kind == "cpu-first":
-            return _cpu_first(code, chain[-1], chain[-2])
-        return _register_buffer(code, chain, cure.argument)
-    except (source.UnreadableError, tokenize.TokenError, SyntaxError, RecursionError):
-        return []
+    except source.UnreadableError:
+        return {}
+    spelled, reached = {}, (0, 0)
+    for fix in sorted(fixes, key=lambda fix: (fix.span, fix)):
+        if fix.span[1:3] >= reached and (found := code.nodes.get(fix.span[1:])):
+            with contextlib.suppress(tokenize.TokenError, SyntaxError):
+                if edits := _spell(code, fix, *found):
+                    spelled[fix], reached = edits, fix.span[3:]
+    return spelled
+
+
+def _spell(code: _Code, fix: Fix, node: ast.expr, parent: ast.AST) -> list[Edit]:
+    if fix.kind == "add-device":
+        return _add_device(code, node, fix.argument) if isinstance(node, ast.Call) else []
+    if fix.kind == "keep-result":
+        return [_insert(code.start(parent), f"{fix.argument} = ")] if isinstance(parent, ast.Expr) else []
+    return _call_method(code, node, parent, f"to({fix.argument})" if fix.kind == "move" else "cpu()")
 
 
 def _insert(position: Position, text: str) -> Edit:
@@ -53,7 +57,13 @@ def _insert(position: Position, text: str) -> Edit:
 class _Code:
     def __init__(self, document: Document) -> None:
         self.document = document
-        self._tree = source.parse(document.text)
+        # Each expression with its parent, by its extent.
+        self.nodes: dict[tuple[int, ...], tuple[ast.expr, ast.AST]] = {
+            _extent(child): (child, parent)
+            for parent in ast.walk(source.parse(document.text))
+            for child in ast.iter_child_nodes(parent)
+            if isinstance(child, ast.expr)
+        }
 
     def start(self, node: ast.AST) -> Position:
         line, offset, _, _ = _extent(node)
@@ -66,18 +76,6 @@ class _Code:
     def indentation(self, line: int) -> str:
         text = self.document.line(line)
         return text[: len(text) - len(text.lstrip())]
-
-    def chain(self, cure: Fix, kind: type[ast.AST]) -> list[ast.AST]:
-        """The node at the cure's span, last after all that enclose it."""
-        pending: list[list[ast.AST]] = [[self._tree]]
-        while pending:
-            chain = pending.pop()
-            if isinstance(chain[-1], kind) and _extent(chain[-1]) == cure.span[1:]:
-                return chain
-            for child in ast.iter_child_nodes(chain[-1]):
-                if getattr(child, "end_lineno", cure.span.line) >= cure.span.line:
-                    pending.append([*chain, child])
-        return []
 
     def tokens(self, node: ast.AST) -> Iterator[tuple[str, Position, Position]]:
         """The text, start and end of each token of the node, without comments and line ends."""
@@ -97,8 +95,7 @@ def _extent(node: ast.AST) -> tuple[int, int, int, int]:
     return node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
 
 
-def _add_device(code: _Code, call: ast.AST, device: str) -> list[Edit]:
-    assert isinstance(call, ast.Call)
+def _add_device(code: _Code, call: ast.Call, device: str) -> list[Edit]:
     for keyword in call.keywords:
         if keyword.arg == "device":
             is_none = isinstance(keyword.value, ast.Constant) and keyword.value.value is None
@@ -117,38 +114,14 @@ def _add_device(code: _Code, call: ast.AST, device: str) -> list[Edit]:
     return [_insert(after, f" {added},")]
 
 
-def _cpu_first(code: _Code, tensor: ast.AST, parent: ast.AST) -> list[Edit]:
+def _call_method(code: _Code, tensor: ast.expr, parent: ast.AST, call: str) -> list[Edit]:
     if isinstance(parent, ast.Attribute):  # which may stand after brackets of the tensor's own, or on the next line
         line, end = code.end(parent)
-        return [_insert((line, end - len(parent.attr)), "cpu().")]
+        return [_insert((line, end - len(parent.attr)), f"{call}.")]
+    (first, start), (last, end) = code.start(tensor), code.end(tensor)
     if isinstance(tensor, _PRIMARIES):
-        return [_insert(code.end(tensor), ".cpu()")]
-    return [_insert(code.start(tensor), "("), _insert(code.end(tensor), ").cpu()")]
-
-
-def _register_buffer(code: _Code, chain: list[ast.AST], name: str) -> list[Edit]:
-    statement = chain[-1]
-    if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
-        target = statement.targets[0]
-    elif isinstance(statement, ast.AnnAssign) and statement.value is not None:
-        target = statement.target
-    else:
-        return []
-    if not (isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name)):
-        return []
-    if hazards.of_registering(chain, target):
-        return []
-    text = code.document.text
-    quote = "'" if text.count("'") > text.count('"') - 3 * text.count('"""') else '"'
-    opening = f"{target.value.id}.register_buffer({quote}{name}{quote}, "
-    line, start = code.start(statement)
-    head = code.end(statement.annotation if isinstance(statement, ast.AnnAssign) else target)
-    equals = next(end for token, begin, end in code.tokens(statement) if token == "=" and begin >= head)
-    if equals[0] != line:
-        return []
-    end = len(code.document.line(line)) - len(code.document.line(line)[equals[1] :].lstrip())
-    if isinstance(statement, ast.AnnAssign):  # the annotation stays, for type checkers
-        indentation = code.indentation(line)
-        opening = ("\n" + indentation if start == len(indentation) else "; ") + opening
-        start = len(code.document.line(line)[: equals[1] - 1].rstrip())
-    return [Edit(line, start, end, opening), _insert(code.end(statement), ", persistent=False)")]
+        return [_insert((last, end), f".{call}")]
+    is_enclosed = code.document.line(first)[:start].endswith("(") and code.document.line(last)[end:].startswith(")")
+    if is_enclosed and not isinstance(parent, ast.Call):  # the brackets are its own
+        return [_insert((last, end + 1), f".{call}")]
+    return [_insert((first, start), "("), _insert((last, end), f").{call}")]

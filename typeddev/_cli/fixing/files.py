@@ -22,13 +22,13 @@ class Change(NamedTuple):
     new: bytes
 
 
-def plan(scope: Scope, paths: Sequence[str], outcome: Outcome) -> tuple[list[Change], int]:
+def plan(scope: Scope, paths: Sequence[str], outcome: Outcome, *, unsafe: bool) -> tuple[list[Change], int]:
     """The verified changes to `paths`, and the number of findings that they repair. No other file is edited."""
     reports = {notebook.module_path(path): outcome.reports[path] for path in paths if path in outcome.reports}
     wanted = [each.finding for each in outcome.diagnostics if each.finding.span.path in reports]
-    if not any(finding.fix for finding in wanted):
+    if not any(finding.fix and (unsafe or finding.fix.is_safe) for finding in wanted):
         return [], 0
-    drafts, repaired = Repairer(scope.project(), outcome.library, reports).repair(wanted)
+    drafts, repaired = Repairer(scope.project(), outcome.library, reports, unsafe=unsafe).repair(wanted)
     changes = {}
     for draft in drafts.values():
         path = draft.original.path
@@ -38,8 +38,8 @@ def plan(scope: Scope, paths: Sequence[str], outcome: Outcome) -> tuple[list[Cha
                 raise ValueError("it changed during the check")
             changes[os.path.realpath(path)] = Change(path, old, draft.encode(old))  # once, however many links it has
         except (ValueError, UnreadableError) as error:
-            cure = "nothing was changed; fix that file by hand, or leave it out with --exclude"
-            raise CommandError(f"Cannot fix {relative(path)} ({error}); {cure}") from None
+            remedy = "nothing was changed; fix that file by hand, or leave it out with --exclude"
+            raise CommandError(f"Cannot fix {relative(path)} ({error}); {remedy}") from None
     return sorted(changes.values()), repaired
 
 

@@ -1,111 +1,123 @@
-"""Try cures on the checker's overlays, and keep one only if its finding goes away and none appears."""
+"""Try fixes on the checker's overlays, and keep one only if its finding goes away and none appears.
+
+Fixes are tried many at a time, so that the number of checks does not grow with the number of findings.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from typeddev._checker.report import FileReport, Finding, Span
+from typeddev._checker.report import FileReport, Finding, Fix
 from typeddev._cli.fixing import edits
 from typeddev._cli.fixing.draft import Draft
 from typeddev._cli.workspace import notebook
 from typeddev._cli.workspace.document import Document, Library
+from typeddev._config.ignore_comments import IgnoreComments
 
 if TYPE_CHECKING:
     from typeddev._checker.project import Project
 
-# The result of a reported operation is unknown, so in `(x - self.mean) / self.std` one cure uncovers the next finding.
-_LONGEST_CHAIN = 12
-_Key = tuple[object, ...]
+# The result of a reported operation is unknown, so in `(x - self.mean) / self.std` one fix uncovers the next finding.
+_LONGEST_CHAIN = 24
 
 
-@dataclass(frozen=True)
-class _State:
+class _Key(NamedTuple):
+    """What tells a finding from the others, and stays the same while lines are edited and added."""
+
+    path: str
+    scope: str
+    line: int
+    code: str
+    message: str
+
+
+class _State(NamedTuple):
     drafts: dict[str, Draft]
-    reports: dict[str, FileReport]  # of the files that were checked again
+    findings: dict[str, dict[_Key, Finding]]  # of the files that were checked again
 
 
 class Repairer:
     """All paths are the checker's. The caller resets the overlays of `touched` when it is done."""
 
-    def __init__(self, project: Project, library: Library, reports: Mapping[str, FileReport]) -> None:
+    def __init__(self, project: Project, library: Library, reports: Mapping[str, FileReport], *, unsafe: bool) -> None:
         """`reports` are those of the files that may be edited, and must not get worse."""
         self._project = project
         self._library = library
         self._reports = reports
+        self._unsafe = unsafe
+        self._opted_in: set[str] = set()
         self._overlaid: dict[str, Draft] = {}
         self.touched: set[str] = set()
 
     def repair(self, wanted: Sequence[Finding]) -> tuple[dict[str, Draft], int]:
         """The edited files, and how many of the findings they no longer give."""
-        start = _State({}, {})
-        # A file that imports an edited one is checked once at the end, and at every step only if that did it harm.
-        watched: set[str] = set()
-        while True:
-            state = start
-            for finding in wanted:
-                state = self._cure(state, self._key(start, finding), finding.span.path, watched) or state
-            importers = [path for path, report in self._reports.items() if report.dependencies.keys() & state.drafts]
-            end = self._check(state, [*importers, *state.reports]) or start
-            harmed = {path for path in end.reports if self._keys(end, [path]) - self._keys(start, [path])}
-            if harmed <= watched:
-                break
-            watched |= harmed
-        if harmed:
+        self._opted_in = {finding.code for finding in wanted if finding.opt_in}
+        fixable = [finding for finding in wanted if self._fix(finding)]
+        # A cached report may hold places in another file that have moved since.
+        start = self._check(_State({}, {}), {finding.span.path for finding in fixable})
+        if start is None:
             return {}, 0
-        gone = self._keys(start, end.reports) - self._keys(end, end.reports)
-        return end.drafts, (gone & Counter(self._key(start, finding) for finding in wanted)).total()
+        state, groups = start, [[_key(finding, None) for finding in fixable]]
+        while groups:
+            group = [key for key in groups.pop() if key in self._findings(state, key.path)]
+            tried, complaints = self._try(state, group)
+            if tried and not complaints:
+                state = tried
+            elif len(group) > 1:
+                groups += _regroup(group, complaints)
+        keys = (_key(finding, None) for finding in wanted if finding.span.path in state.findings)
+        return state.drafts, sum(key not in state.findings[key.path] for key in keys) if state.drafts else 0
 
-    def _report(self, state: _State, path: str) -> FileReport:
-        return state.reports.get(path) or self._reports[path]
+    def _fix(self, finding: Finding) -> Fix | None:
+        fix = finding.fix
+        return fix if fix and (fix.is_safe or self._unsafe) and fix.span.path in self._reports else None
 
-    def _key(self, state: _State, finding: Finding) -> _Key:
-        """What tells a finding from the others, and stays the same while lines are edited and added."""
-        path, line = finding.span.path, finding.span.line
-        line = state.drafts[path].origins[line - 1] if path in state.drafts else line
-        return path, line, finding.code, finding.message, finding.opt_in
+    def _findings(self, state: _State, path: str) -> dict[_Key, Finding]:
+        if path not in state.findings:  # neither it nor what it imports was edited
+            state.findings[path] = self._keyed(self._reports[path], None)
+        return state.findings[path]
 
-    def _keys(self, state: _State, paths: Iterable[str]) -> Counter[_Key]:
-        return Counter(
-            self._key(state, finding) for path in set(paths) for finding in self._report(state, path).findings
-        )
+    def _keyed(self, report: FileReport, draft: Draft | None) -> dict[_Key, Finding]:
+        counted = (each for each in report.findings if not each.opt_in or each.code in self._opted_in)
+        return {_key(finding, draft): finding for finding in counted}
 
-    def _cure(self, before: _State, key: _Key, path: str, watched: set[str]) -> _State | None:
-        state = before
-        paths, owed = {path, *watched}, Counter([key])
+    def _try(self, before: _State, group: Collection[_Key]) -> tuple[_State | None, set[_Key]]:
+        """Fix the group and what that uncovers. What is then left or new is returned; None means a broken file."""
+        state, own = before, set(group)
+        owed = {key: before.findings[key.path][key] for key in group}
         for _ in range(_LONGEST_CHAIN):
-            found = (each for file in sorted(paths) for each in self._report(state, file).findings)
-            cure = next((each.fix for each in found if each.fix and self._key(state, each) in owed), None)
-            if cure is None or cure.span.path not in self._reports:
-                return None
-            target = cure.span.path
-            draft = state.drafts.get(target) or Draft.of(self._library[target])
-            if not (changes := edits.spell(cure, Document.of_text(target, draft.text))):
-                return None
-            paths.add(target)
-            edited = self._check(_State({**state.drafts, target: draft.edited(changes)}, state.reports), paths)
-            if edited is None:
-                return None
-            # A device that the checker cannot follow makes a finding go away too, without curing anything.
-            sees_less = self._report(edited, path).checked < self._report(state, path).checked
-            if cure.kind == "add-device" and sees_less and not self._is_placed(cure.span):
-                return None
-            state = edited
-            owed = self._keys(state, paths) - (self._keys(before, paths) - Counter([key]))
-            if not owed:
-                return state
-        return None
+            drafts = self._edited(state, {fix for finding in owed.values() if (fix := self._fix(finding))})
+            if not drafts:
+                break
+            importers = (
+                path for path, report in self._reports.items() if not drafts.keys().isdisjoint(report.dependencies)
+            )
+            checked = self._check(_State(state.drafts | drafts, state.findings), {*drafts, *importers})
+            if checked is None:
+                return None, set()
+            state, owed = checked, {}
+            for path, findings in state.findings.items():
+                known = self._findings(before, path)
+                if new := {key: each for key, each in findings.items() if key in own or key not in known}:
+                    comments = IgnoreComments((state.drafts.get(path) or self._library[path]).text)
+                    owed |= {key: each for key, each in new.items() if not comments.silence(each)}
+        return state, set(owed)
 
-    def _is_placed(self, call: Span) -> bool:
-        """Whether the checker knows the device of a call's result, now that the call has grown."""
-        hints = self._project.check(call.path, hints=True).hints
-        return any(hint.span[:3] == call[:3] and hint.span > call for hint in hints)
+    def _edited(self, state: _State, fixes: Iterable[Fix]) -> dict[str, Draft]:
+        by_path: dict[str, list[Fix]] = {}
+        for fix in fixes:
+            by_path.setdefault(fix.span.path, []).append(fix)
+        drafts = {}
+        for path, own in by_path.items():
+            draft = state.drafts.get(path) or Draft.of(self._library[path])
+            if spelled := edits.spell(own, Document.of_text(path, draft.text)):
+                drafts[path] = draft.edited([edit for each in spelled.values() for edit in each])
+        return drafts
 
-    def _check(self, state: _State, paths: Iterable[str]) -> _State | None:
-        """The state with fresh reports for `paths`; None if one of them can no longer be checked in full."""
-        paths = set(paths)
+    def _check(self, state: _State, paths: set[str]) -> _State | None:
+        """The state with fresh findings for `paths`; None if one of them can no longer be checked in full."""
         notebooks = {path for path in paths - self.touched if notebook.is_module_path(path)}
         for path in {*state.drafts, *self._overlaid, *notebooks}:
             draft = state.drafts.get(path)
@@ -113,10 +125,32 @@ class Repairer:
                 self._project.overlay(path, draft.text if draft else self._library[path].text)
                 self.touched.add(path)
         self._overlaid = state.drafts
-        reports = dict(state.reports)
+        findings = dict(state.findings)
         for path in sorted(paths):
             report = self._project.check(path)
             if report.unreadable or len(report.internal_errors) > len(self._reports[path].internal_errors):
                 return None
-            reports[path] = report
-        return _State(state.drafts, reports)
+            findings[path] = self._keyed(report, state.drafts.get(path))
+        return _State(state.drafts, findings)
+
+
+def _key(finding: Finding, draft: Draft | None) -> _Key:
+    line = draft.origins[finding.span.line - 1] if draft else finding.span.line
+    return _Key(finding.span.path, finding.scope, line, finding.code, finding.message)
+
+
+def _regroup(group: list[_Key], complaints: set[_Key]) -> list[list[_Key]]:
+    """Smaller groups to try, last first. A complaint is put down to a fix in its own function, if there is one."""
+    if not complaints.isdisjoint(group):
+        return [[key for key in group if key not in complaints]]
+    blamed = {key[:2] for key in complaints}
+    sizes = Counter(key[:2] for key in group if key[:2] in blamed)
+    if not sizes:
+        return [group[len(group) // 2 :], group[: len(group) // 2]]
+    halves: list[list[_Key]] = [[], []]
+    seen = Counter[tuple[str, str]]()
+    for key in group:
+        if sizes[key[:2]] != 1:
+            seen[key[:2]] += 1
+            halves[key[:2] not in blamed or seen[key[:2]] <= sizes[key[:2]] // 2].append(key)
+    return halves

@@ -24,7 +24,8 @@ def render(outcome: Outcome, *, coverage: bool = False) -> Iterator[str]:
                 "message": finding.message,
                 "scope": finding.scope,
                 "notes": [{"message": note.message, "place": note.place and _place(note.place)} for note in notes],
-                "fixable": finding.fix is not None,
+                "fixable": outcome.is_fixable(finding),
+                "fix_applicability": finding.fix and ("safe" if finding.fix.is_safe else "unsafe"),
             }
             for place, notes, finding in outcome.diagnostics
         ],
