@@ -11,6 +11,7 @@ from functools import partial
 from typing import cast
 
 from mypy.nodes import COVARIANT, MypyFile, TypeAlias, TypeInfo
+from mypy.options import Options
 from mypy.plugin import AnalyzeTypeContext, FunctionContext, Plugin
 from mypy.typeanal import TypeAnalyser
 from mypy.types import (
@@ -33,6 +34,22 @@ _DEV = f"{_TYPES}.Dev"
 _INIT = "typeddev._runtime.creation.construction.init"
 _MARK = TypeOfAny.implementation_artifact  # a kind of `Any` that no declared default has
 _WITHOUT_DEVICES = ("builtins.", "typing.", "torch.", "numpy.", "_typeshed.")  # most names, and not worth a look-up
+
+
+class ErasingPlugin(Plugin):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._eraser = Eraser(self)
+
+    def set_modules(self, modules: dict[str, MypyFile]) -> None:
+        super().set_modules(modules)
+        self._eraser.modules = modules
+
+    def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
+        return self._eraser.type_hook(fullname)
+
+    def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
+        return self._eraser.constructor_hook(fullname)
 
 
 class Eraser:

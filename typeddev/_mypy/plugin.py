@@ -12,7 +12,7 @@ from functools import cached_property
 
 from mypy.nodes import MypyFile
 from mypy.options import Options
-from mypy.plugin import AnalyzeTypeContext, FunctionContext, MethodContext, Plugin, ReportConfigContext
+from mypy.plugin import MethodContext, ReportConfigContext
 from mypy.types import Type
 
 from typeddev._config.settings import SettingsError
@@ -21,12 +21,11 @@ from typeddev._mypy.configuration import Configuration
 from typeddev._mypy.drivers import Batch, Daemon, Driver
 
 
-class DevicePlugin(Plugin):
+class DevicePlugin(phantoms.ErasingPlugin):
     """The first plugin to claim a name wins, so this one claims only the names that carry a device."""
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._eraser = phantoms.Eraser(self)
         self._configuration: Configuration | SettingsError
         try:
             self._configuration = configuration.read(options.config_file)
@@ -48,7 +47,6 @@ class DevicePlugin(Plugin):
 
     def set_modules(self, modules: dict[str, MypyFile]) -> None:
         super().set_modules(modules)
-        self._eraser.modules = modules
         self._driver  # noqa: B018  (in a worker of a parallel run, no other hook comes early enough)
 
     def report_config_data(self, ctx: ReportConfigContext) -> str | None:
@@ -61,12 +59,6 @@ class DevicePlugin(Plugin):
     def get_additional_indirect_deps(self, file: MypyFile) -> set[str]:
         self._driver.module_checked(file)
         return set()
-
-    def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
-        return self._eraser.type_hook(fullname)
-
-    def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
-        return self._eraser.constructor_hook(fullname)
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if fullname == markers.METHOD and isinstance(self._driver, Daemon):

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from typeddev._checker.driver.inference.proposals import Proposal, Proposals, Slot
+from typeddev._checker.driver.inference.proposals import RETURN, Proposal, Proposals, Slot
 from typeddev._checker.report import FileReport, Span
 from typeddev._cli.annotating.spelling import Source
 from typeddev._cli.fixing.draft import Draft
@@ -30,6 +30,19 @@ class Left(NamedTuple):
     slot: str
     reason: str
 
+    @property
+    def text(self) -> str:
+        subject = "the result" if self.slot == RETURN else f'"{self.slot}"'
+        return f'Left {subject} of "{self.name}": {self.reason}'
+
+
+class Key(NamedTuple):
+    """Of a slot, whatever the edits around it."""
+
+    path: str
+    function: str
+    slot: str
+
 
 class _Trial(NamedTuple):
     proposal: Proposal
@@ -39,14 +52,19 @@ class _Trial(NamedTuple):
     def path(self) -> str:
         return self.proposal.span.path
 
+    @property
+    def key(self) -> Key:
+        return Key(self.path, self.proposal.name, self.slot.name)
+
 
 class Annotator:
     """All paths are the checker's."""
 
-    def __init__(self, project: Project, documents: Mapping[str, Document]) -> None:
-        self._project = project
+    def __init__(self, project: Project, documents: Mapping[str, Document], barred: Mapping[Key, str]) -> None:
+        """`barred` has slots that are to stay as they are, each with the reason."""
+        self._project, self._barred = project, barred
         self.drafts = {path: Draft.of(document) for path, document in documents.items()}
-        self.written = 0
+        self.written: list[tuple[Key, Slot]] = []
         self._overlaid: dict[str, str] = {}
         self._overlay(self.drafts)
         self.reports = {path: project.check(path) for path in documents}
@@ -93,8 +111,10 @@ class Annotator:
                 self._refused.update({(function.span, slot.name): reason for slot in function.slots})
             else:
                 trials += [_Trial(function, slot) for slot in function.slots]
+        barred = (each for each in trials if each.key in self._barred)
+        self._refused.update({(each.proposal.span, each.slot.name): self._barred[each.key] for each in barred})
         watched: set[str] = set()
-        kept = trials
+        kept = [each for each in trials if each.key not in self._barred]
         while True:
             drafts = self._edited(kept)
             self._overlay(drafts)
@@ -111,7 +131,8 @@ class Annotator:
             kept = fewer if len(fewer) < len(kept) else self._accepted([], kept, sorted(self.drafts))
         for trial in kept:
             self._refused[trial.proposal.span, trial.slot.name] = "its annotation is broken over lines"
-        self.drafts, self.written = drafts, self.written + sum(trial.path in edited for trial in kept)
+        self.drafts = drafts
+        self.written += [(trial.key, trial.slot) for trial in kept if trial.path in edited]
         self.reports.update(reports)
         return edited
 

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 
 from typeddev import _codes
-from typeddev._checker.driver.inference.proposals import RETURN
-from typeddev._checker.source import UnreadableError
-from typeddev._cli.annotating.annotator import Annotator
+from typeddev._cli.annotating.plan import Plan, refusal
 from typeddev._cli.commands import check
 from typeddev._cli.fixing import files
 from typeddev._cli.fixing.files import Change
-from typeddev._cli.workspace import document, notebook
-from typeddev._cli.workspace.display import count, printable, relative
+from typeddev._cli.workspace import atomic, cache, notebook
+from typeddev._cli.workspace.display import count, printable
 from typeddev._cli.workspace.document import Document
 from typeddev._cli.workspace.errors import CommandError
+from typeddev._cli.workspace.outcome import Outcome
 from typeddev._cli.workspace.survey import Survey
 
 
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="files and folders")
     add("--diff", action="store_true", help="print what would change, and change nothing")
+    add("--no-mypy", action="store_true", help="do not run mypy to keep it from reporting new errors")
     add("--exclude", action="append", default=[], metavar="PATTERN", help="skip files that match, as in .gitignore")
     add("--config", metavar="FILE", help="take the settings from this TOML or INI file")
     add("--python", metavar="PATH", help="the environment or interpreter that has the project's dependencies")
@@ -38,64 +40,81 @@ def main(args: argparse.Namespace) -> int:
         raise CommandError("The working directory no longer exists; change to one that does") from None
     survey = Survey(_as_for_check(args))
     for warning in survey.warnings():
-        print(printable(f"typeddev: warning: {warning}"), file=sys.stderr)
+        _warn(f"typeddev: warning: {warning}")
     outcome = survey.run()
-    annotators, seen = [], set()
-    for scope, paths in survey.scopes.items():
-        documents = {}
-        for path in paths:
-            if not outcome.reports[path].unreadable and os.path.realpath(path) not in seen:
-                seen.add(os.path.realpath(path))  # once, however many links it has
-                documents[notebook.module_path(path)] = outcome.library[path]
-        annotators.append(Annotator(scope.project(), documents))
-        annotators[-1].run()
-    changes = [change for annotator in annotators for change in _changes(annotator)]
+    with contextlib.nullcontext() if args.no_mypy else _mypy_cache(survey) as folder:
+        plans = list(_plans(survey, outcome, folder))
+    changes = [change for plan in plans for change in plan.changes()]
     if args.diff:
         for change in changes:
             sys.stdout.buffer.writelines(files.diff(change))
         sys.stdout.flush()
     else:
-        files.write(changes)
+        _write(changes)
     for place, message in outcome.unreadable:
-        print(printable(f"{place.file_and_line}: error: {message}"), file=sys.stderr)
-    for line in _report(annotators, changes, args.diff):
-        print(printable(line), file=sys.stderr if args.diff else sys.stdout)
+        _warn(f"{place.file_and_line}: error: {message}")
+    for line in _report(plans, changes, args.diff):
+        print(printable(line), file=sys.stderr if args.diff else sys.stdout, flush=True)
+    for warning in dict.fromkeys(each for plan in plans for each in plan.warnings):
+        _warn(f"typeddev: warning: {warning}")
     return 2 if outcome.unreadable else 1 if changes and args.diff else 0
+
+
+def _warn(line: str) -> None:
+    print(printable(line), file=sys.stderr)
 
 
 def _as_for_check(args: argparse.Namespace) -> argparse.Namespace:
     """It finds files and settings as `check` does."""
     parser = argparse.ArgumentParser()
     check.add_arguments(parser)
-    return argparse.Namespace(**vars(parser.parse_args(["--no-cache", "--no-baseline"])) | vars(args))
+    return argparse.Namespace(**vars(parser.parse_args(["--no-baseline"])) | vars(args))
 
 
-def _changes(annotator: Annotator) -> Iterator[Change]:
-    for draft in annotator.drafts.values():
-        path = draft.original.path
-        if draft.text == draft.original.text:
-            continue
+@contextlib.contextmanager
+def _mypy_cache(survey: Survey) -> Iterator[str]:
+    """Not the project's own cache for mypy, whose entries hold the results of the whole plugin."""
+    folder = survey.cache_folder()
+    if folder:
+        with contextlib.suppress(OSError):
+            cache.make_folder(folder)
+    if folder and os.access(folder, os.W_OK) and not os.path.islink(os.path.join(folder, "mypy")):
+        yield os.path.join(folder, "mypy")
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            yield scratch
+
+
+def _plans(survey: Survey, outcome: Outcome, mypy_cache: str | None) -> Iterator[Plan]:
+    seen = set()
+    for scope, paths in survey.scopes.items():
+        documents = {}
+        for path in sorted(paths, key=os.path.islink):
+            if not outcome.reports[path].unreadable and os.path.realpath(path) not in seen:
+                seen.add(os.path.realpath(path))  # once, however many links it has
+                documents[notebook.module_path(path)] = outcome.library[path]
+        yield Plan(scope, dict(sorted(documents.items())), mypy_cache)
+
+
+def _write(changes: Sequence[Change]) -> None:
+    """One file's annotations may need another's, as `Base[Dev]` does, so none is written unless all can be."""
+    for change in changes:
         try:
-            old = document.read(path)
-            if Document.of_bytes(path, old).text != draft.original.text:
-                raise ValueError("it changed meanwhile")
-            yield Change(path, old, draft.encode(old))
-        except (ValueError, UnreadableError) as error:
-            cure = "nothing was changed; leave that file out with --exclude"
-            raise CommandError(f"Cannot annotate {relative(path)} ({error}); {cure}") from None
+            atomic.check_writable(change.path)
+        except OSError as error:
+            raise refusal(change.path, str(error.strerror).lower()) from None
+    files.write(changes)
 
 
-def _report(annotators: Sequence[Annotator], changes: Sequence[Change], is_diff: bool) -> Iterator[str]:
+def _report(plans: Sequence[Plan], changes: Sequence[Change], is_diff: bool) -> Iterator[str]:
     written = {} if is_diff else {each.path: Document.of_bytes(each.path, each.new) for each in changes}
-    for annotator in annotators:
-        for span, name, slot, reason in annotator.left():
-            draft = annotator.drafts[span.path]
-            line = span.line if draft.original.path in written else draft.origins[span.line - 1]
-            place = written.get(draft.original.path, draft.original).place(span._replace(line=line, end_line=line))
-            subject = "the result" if slot == RETURN else f'"{slot}"'
-            yield f'{place.file_and_line}: note: Left {subject} of "{name}": {reason}'
-    total = sum(annotator.written for annotator in annotators)
-    yield f"{'Would write' if is_diff else 'Wrote'} {count(total, 'annotation')} in {count(len(changes), 'file')}"
+    for plan in plans:
+        yield from plan.notes(written)
+    verb, annotators = "Would write" if is_diff else "Wrote", [plan.annotator for plan in plans]
+    total = sum(len(annotator.written) for annotator in annotators)
+    yield f"{verb} {count(total, 'annotation')} in {count(len(changes), 'file')}"
+    if ignores := sum(plan.ignores for plan in plans):
+        yield f'{verb} "# type: ignore" on {count(ignores, "line")} that mypy could not check before, and now rejects'
     functions = [each for annotator in annotators for each in annotator.functions if each.takes_tensor]
     signed = sum(each.has_contract for each in functions)
     yield f"Functions that take a tensor and {'would ' * is_diff}have a device signature: {signed} of {len(functions)}"

@@ -11,13 +11,20 @@ import stat
 def write(path: str, data: bytes) -> None:
     """For a user's file: a link stays a link, and the file keeps its permissions. Raises `OSError`."""
     target = os.path.realpath(path)
-    old = os.stat(target) if os.path.exists(target) else None
-    if old is not None and not stat.S_ISREG(old.st_mode):
+    _replace(target, data, check_writable(target) if os.path.exists(target) else None, durable=True)
+
+
+def check_writable(path: str) -> os.stat_result:
+    """Of a file that exists. Raises the `OSError` that `write` would start with."""
+    old = os.stat(path)
+    if not stat.S_ISREG(old.st_mode):
         raise OSError(errno.EINVAL, "Not a regular file")
     # A rename needs only the folder's permission, and would override the file's.
-    if old is not None and not (old.st_mode & 0o222 and os.access(target, os.W_OK)):
+    if not (old.st_mode & 0o222 and os.access(path, os.W_OK)):
         raise OSError(errno.EACCES, "The file is read-only")
-    _replace(target, data, old, durable=True)
+    if not os.access(os.path.dirname(os.path.realpath(path)), os.W_OK):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    return old
 
 
 def overwrite(path: str, data: bytes) -> None:

@@ -124,7 +124,7 @@ class Cache:
         fingerprints = {each: self._fingerprints[each] for _, each in inputs if each in self._fingerprints}
         body = _compact([known, inputs, fingerprints, entries]).encode()
         with contextlib.suppress(OSError):
-            _make_folder(os.path.dirname(self._path))
+            make_folder(os.path.dirname(self._path))
             atomic.overwrite(self._path, self._seal(body) + b"\n" + body)
 
 
@@ -132,7 +132,7 @@ def _compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def _make_folder(folder: str) -> None:
+def make_folder(folder: str) -> None:
     """Only a new folder is marked as a cache: one that the user named may hold their own files."""
     if not os.path.isdir(folder):
         os.makedirs(folder, exist_ok=True)

@@ -64,7 +64,7 @@ class Survey:
         accepted = {
             each: [read(*named) for named in sorted(self._baselines(each))] for each in dict.fromkeys(files.values())
         }
-        jobs, folder = args.jobs or batch.default_jobs(), self._cache_folder()
+        jobs, folder = args.jobs or batch.default_jobs(), self.cache_folder()
         checking = (
             report
             for scope, paths in self.scopes.items()
@@ -99,7 +99,7 @@ class Survey:
         for (minimum, file), reports in groups.items():
             yield Shortfall.of(reports, minimum, f'"fail-under" in {relative(file)}')
 
-    def _cache_folder(self) -> str | None:
+    def cache_folder(self) -> str | None:
         if self._args.no_cache:
             return None
         named = self._args.cache_dir or os.environ.get("TYPEDDEV_CACHE_DIR")

@@ -32,6 +32,7 @@ class Slot(NamedTuple):
     name: str
     type: Type | None = None
     replacements: tuple[Replacement, ...] = ()
+    position: int = 0  # of a parameter in a call, from 1
 
 
 class Owner(NamedTuple):
@@ -44,7 +45,7 @@ class Owner(NamedTuple):
 
 class Proposal(NamedTuple):
     span: Span  # of the function
-    name: str
+    name: str  # with its class, if it is a method
     slots: tuple[Slot, ...]
     left: dict[str, str]  # for parameters and results that stay plain, a clause that says why
     owner: Owner | None

@@ -99,7 +99,8 @@ class _Signature:
             if not self._is_declared(RETURN) and not info.outline.is_generator and (has_contract or is_generic):
                 slots += filter(None, [self._result()])
         span = self._function.scope.file.span(self._node)
-        return Proposal(span, self._node.name, tuple(slots), self._left, self._owner(), takes_tensor, has_contract)
+        name = f"{self._function.owner.name}.{self._node.name}" if self._function.owner else self._node.name
+        return Proposal(span, name, tuple(slots), self._left, self._owner(), takes_tensor, has_contract)
 
     def _obstacle(self) -> str | None:
         if self._info.wrapping is not Wrapping.KEEPS:
@@ -160,7 +161,8 @@ class _Signature:
         if replacements := [Replacement(span(node), Type(kind, (place,))) for node, kind in parts if node]:
             return Slot(name, replacements=tuple(replacements))
         whole = Type(parts[0][1], (place,))
-        return Slot(name, Type("Optional", (whole,)) if self._kinds.is_optional(name) else whole)
+        whole = Type("Optional", (whole,)) if self._kinds.is_optional(name) else whole
+        return Slot(name, whole, position=list(self._usage.parameters).index(name) + 1)
 
     def _result(self) -> Slot | None:
         values, written = results.returned(self._usage), self._node.returns
