@@ -13,6 +13,7 @@ from typing import NamedTuple
 from mypy import build, main
 from mypy.errors import CompileError
 from mypy.fscache import FileSystemCache
+from mypy.version import __version__
 
 from typeddev._mypy import compatibility
 from typeddev._mypy.phantoms import ErasingPlugin
@@ -40,7 +41,7 @@ class Result(NamedTuple):
 def check(paths: Sequence[str], contents: Mapping[str, bytes], cache_folder: str) -> Result:
     """Under the settings that mypy finds from the working directory. `contents` stand in for files on disk."""
     if compatibility.release() < compatibility.OLDEST:
-        raise StoppedError(compatibility.too_old(compatibility.installed))
+        raise StoppedError(compatibility.too_old(__version__))
     output, files, limit = io.StringIO(), FileSystemCache(), sys.getrecursionlimit()
     with tempfile.TemporaryDirectory() as scratch:
         words = [f"--cache-dir={cache_folder}", "--output=json", "--no-pretty"]

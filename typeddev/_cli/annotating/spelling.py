@@ -108,7 +108,7 @@ class _Speller:
         if slot.type is None:
             annotation = function.returns if slot.name == RETURN else parameters[slot.name].annotation
             assert annotation
-            types = {each.span[1:]: each.type for each in slot.replacements}
+            types: dict[tuple[object, ...], Type] = {each.span[1:]: each.type for each in slot.replacements}
             yield from _Rewrite(self, source.document, annotation, types).edits()
         elif slot.name == RETURN:
             yield _insertion(source.after_parameters(function), f" -> {self.type(slot.type)}")

@@ -187,4 +187,4 @@ class _Signature:
             return None
         classes = [base if isinstance(base, Class) and base.is_module else None for base, _ in cls.bases]
         generic = frozenset(_span(base) for base in classes if base and base.variables == [DEV.name])
-        return Owner(_span(cls), tuple(base and _span(base) for base in classes), generic)
+        return Owner(_span(cls), tuple(_span(base) if base else None for base in classes), generic)

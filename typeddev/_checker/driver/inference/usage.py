@@ -51,7 +51,7 @@ class Usage:
 
     def sources(self, value: Value) -> set[AbstractDevice]:
         """The devices of a value. One that only follows another, as a part's follows the whole's, goes by that."""
-        found = set()
+        found: set[AbstractDevice] = set()
         for device in devices_in(value):
             source: AbstractDevice = device
             while isinstance(source, InferredDevice) and source.parent and source not in self._given:
