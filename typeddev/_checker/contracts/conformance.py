@@ -64,6 +64,8 @@ class Demand(NamedTuple):
             if isinstance(value, Untyped):
                 untyped.mark_as_tensor(value)
             tensor = as_tensor(value)
+            if tensor and annotation.rank.is_scalar and not tensor.rank.is_scalar:
+                self._check_scalar(tensor, annotation)
             return tensor is None or self.is_on(tensor, annotation.device)
         if form is Form.DEVICE:
             is_named = value is UNKNOWN or isinstance(value, (DeviceValue, Const, Number, Untyped, Tensor))
@@ -78,6 +80,13 @@ class Demand(NamedTuple):
         if form is Form.INSTANCE and isinstance(value, Dict):
             return self._record_holds(value, annotation, depth)
         return all(self.holds(member, part, depth + 1) for member, part in self._members(value, annotation))
+
+    def _check_scalar(self, tensor: Tensor, annotation: Annotation) -> None:
+        """A CPU scalar may meet any device, so there a proof needs to know the shape."""
+        is_on_cpu = annotation.device is not None and CPU in lattice.members(annotation.device)
+        if is_on_cpu or (tensor.rank.least and not tensor.rank.is_presumed):
+            message = f"{self.subject} must be a scalar, and may have dimensions"
+            require.gap(self.run, self.node, message, 'Make it one with ".reshape(())"')
 
     def _members(self, value: Value, annotation: Annotation) -> list[tuple[Value, Annotation]]:
         form, parts = annotation.form, annotation.parts
@@ -105,7 +114,8 @@ class Demand(NamedTuple):
         first, *others = sorted(tensors_allowed, key=lambda part: not part.variables)
         if len(others) == 1 and others[0].device is CPU and first.variables:
             role = Role.CPU_SCALAR if others[0].rank.is_scalar else Role.INDEX
-            is_excused = tensor.device is CPU and (role is Role.INDEX or not tensor.rank.least)
+            is_scalar = tensor.rank.is_scalar if self.run.frame.needs_proof else not tensor.rank.least
+            is_excused = tensor.device is CPU and (role is Role.INDEX or is_scalar)
             return is_excused or self.is_on(tensor, first.device, role)
         if not others:
             return self.is_on(tensor, first.device)
@@ -135,6 +145,8 @@ class Demand(NamedTuple):
                 found = [Tensor(unknown(f'is an object whose "{name}" is not known'), NONSCALAR)]
             if device and not all(self.is_on(tensor.shaped(NONSCALAR), device) for tensor in found):
                 return False
+            if found and variable and name == variable.name and run.frame.needs_proof:
+                check_whole(run, self.node, _inside(self.subject), value, found[0])
         return True
 
     def _record_holds(self, record: Dict, annotation: Annotation, depth: int) -> bool:
@@ -227,6 +239,25 @@ class Demand(NamedTuple):
         among = reduce(lattice.join, (promises.resolved(each, self.bindings) for each in choices))
         require.fits(self.run, self.node, self.subject + _MUST, tensor, among)
         return not lattice.must_differ(tensor.device, among)
+
+
+def check_whole(run: Run, node: Located, subject: str, module: Instance, home: Tensor) -> None:
+    """A module's own proofs take all its state to be on its device, but for what they see being kept on the CPU."""
+    found = module_tree.own_tensors(module)
+    for part in module_tree.descendants(module):
+        held = ((name, unwrap(value)) for name, value in part.attrs.items() if isinstance(name, str))
+        for name, tensor in held:
+            is_declared = part.cls is not None and name in part.cls.fields
+            if isinstance(tensor, Tensor) and name.isidentifier():
+                annotation = run.symbols.field(part.cls, name) if part.cls and is_declared else None
+                is_state = module_tree.is_buffer(part, name) or (
+                    annotation.variables[:1] == part.cls.variables[:1] != []
+                    if annotation and part.cls
+                    else devices.is_type_variable(tensor.device)
+                )
+                found += [tensor] * is_state
+    for tensor in {tensor.device: tensor for tensor in found}.values():
+        require.for_proof(run, node, f"A part of {subject}{_MUST}", tensor.shaped(NONSCALAR), home.shaped(NONSCALAR))
 
 
 def _placed_tensors(run: Run, module: Instance) -> list[Tensor]:

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.contracts import promises
+from typeddev._checker.contracts import conformance, promises
 from typeddev._checker.contracts.conformance import Demand
 from typeddev._checker.contracts.promises import Promise
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.annotations import Annotation, Form
+from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
     MODULE_DEVICE,
     NONE,
     UNKNOWN,
     Args,
+    DeviceValue,
     Function,
     Instance,
+    Maybe,
     Parameter,
     Tensor,
     Untyped,
@@ -25,6 +28,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import untyped
+from typeddev._checker.pytorch import placement
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols.function_info import FunctionInfo
 
@@ -53,17 +57,35 @@ def check_call(
         value = given.get(name) or (joins.join_all(args.more or ()) if is_open else _default(run, function, info, name))
         if value is NONE and annotation.parts and annotation.parts[0].form is Form.DEVICE:
             continue
+        if isinstance(value, Maybe) and _is_optional_device(annotation):
+            is_sole = annotation.parts[0].device in optional_devices(info, None if is_init else receiver)
+            value = DeviceValue(placement.named(run, value)) if is_sole else value
         if not Demand(run, args.node, f'Argument "{name}" of "{callee}"', bindings).holds(value, annotation):
             return None
     for annotation in (each for name, each in info.annotations.items() if name != "return"):
-        if (
-            annotation.form is Form.OPTIONAL and annotation.parts[0].form is Form.DEVICE
-        ):  # None means the default device
+        if _is_optional_device(annotation):  # None means the default device
             origin = run.origin(args.node, "is made at {place} without a device", is_default=True)
             bindings = dict.fromkeys(annotation.variables, Tensor(run.default_device, NONSCALAR, origin)) | bindings
     if instance and owner and is_init:
         remember(run, instance, bindings)
+    elif instance and owner and instance.is_module and run.frame.needs_proof:
+        variable = run.symbols.device_variable(owner)
+        if variable and variable.name in bindings:
+            conformance.check_whole(run, args.node, "the module", instance, bindings[variable.name])
     return bindings
+
+
+def optional_devices(info: FunctionInfo, receiver: Value | None) -> set[AbstractDevice]:
+    """The type variables that nothing binds but one optional device, so that None binds them to the default."""
+    given = [annotation for name, annotation in info.annotations.items() if name != "return"]
+    uses = [name for annotation in given for name in annotation.variables]
+    uses += receiver.cls.variables if isinstance(receiver, Instance) and receiver.cls else ()
+    found = (each.parts[0].device for each in given if _is_optional_device(each))
+    return {device for device in found if isinstance(device, DeviceVariable) and uses.count(device.name) == 1}
+
+
+def _is_optional_device(annotation: Annotation) -> bool:
+    return annotation.form is Form.OPTIONAL and annotation.parts[0].form is Form.DEVICE
 
 
 def _default(run: Run, function: Function, info: FunctionInfo, name: str) -> Value:
@@ -114,6 +136,17 @@ def check_result(run: Run, node: Located, value: Value, is_yield: bool = False) 
     annotation = info.annotations.get("return") if info else None
     if function and info and annotation and annotation.is_contract and info.outline.is_generator == is_yield:
         Demand(run, node, f'The result of "{function.name}"', None).holds(value, annotation)
+
+
+def check_exit(run: Run, node: Located, result: Value) -> None:
+    """The proofs of a module's other methods rest on its being on one device when this one ends."""
+    frame = run.frame
+    module, function = frame.receiver, frame.function
+    if frame.depth or not (frame.needs_proof and function and isinstance(module, Instance) and module.cls):
+        return
+    variable = run.symbols.device_variable(module.cls) if module.is_module else None
+    if variable and function.name != "__init__" and result is not module:
+        conformance.check_whole(run, node, f'the module, when "{function.name}" ends,', module, Tensor(variable))
 
 
 def check_defaults(run: Run, function: Function, info: FunctionInfo) -> None:

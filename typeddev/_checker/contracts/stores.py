@@ -33,7 +33,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import containers, module_tree
+from typeddev._checker.objects import aliases, containers, module_tree
 from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Located
@@ -75,6 +75,13 @@ def _bind_contents(run: Run, container: Value, annotation: Annotation, bindings:
 
 def check_item(run: Run, container: Seq | Dict, key: Value, value: Value, node: Located) -> Value:
     """What a declared container holds afterwards."""
+    for other in aliases.may_be(container)[1:] if run.frame.needs_proof else ():
+        if isinstance(other, (Seq, Dict)):
+            _check_item(run, other, key, value, node)
+    return _check_item(run, container, key, value, node)
+
+
+def _check_item(run: Run, container: Seq | Dict, key: Value, value: Value, node: Located) -> Value:
     promise, record = container.cell.get(ITEM_CONTRACT), container.cell.get(FIELD_CONTRACTS)
     if isinstance(record, Promise) and record.annotation.cls and constant(key) in record.annotation.cls.fields:
         promise = Promise(run.symbols.field(record.annotation.cls, str(constant(key))), record.bindings)
@@ -89,7 +96,8 @@ def check_item(run: Run, container: Seq | Dict, key: Value, value: Value, node: 
 
 def check_method(run: Run, container: Seq | Dict, name: str, args: Args) -> Args:
     """The arguments of a call that may write into a declared container, as it will hold them."""
-    if ITEM_CONTRACT not in container.cell and FIELD_CONTRACTS not in container.cell:
+    is_joined = run.frame.needs_proof and aliases.peers(container)
+    if ITEM_CONTRACT not in container.cell and FIELD_CONTRACTS not in container.cell and not is_joined:
         return args
     if name in ("append", "appendleft", "add", "insert", "setdefault") and args.values:
         *keys, value = args.values

@@ -67,6 +67,11 @@ class Condition:
         self.informative: Condition | None = self if test.is_about_devices else outer and outer.informative
 
 
+def hypothetical(serial: int, outer: Condition | None = None) -> Condition:
+    """Of a flow that a proof must allow for, but that nothing shows to happen. A clash in it is no more than a gap."""
+    return Condition(Test(ast.Constant(None), serial, is_about_devices=True), True, (), outer)
+
+
 # Only the latest of a path's conditions are heeded, so that a long function costs no more than its length.
 MAX_HEEDED = 32
 

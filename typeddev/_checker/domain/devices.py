@@ -68,6 +68,7 @@ class InferredDevice(AbstractDevice):
         "is_keyed",
         "is_loosely_tied",
         "is_meant_for_cpu",
+        "is_saved",
         "is_unpacked",
         "may_stay_on_cpu",
         "name",
@@ -90,6 +91,7 @@ class InferredDevice(AbstractDevice):
         self.parent: AbstractDevice | None = None  # that of the container or the call that the value came from
         self.is_detached = False  # the code detaches it, so it takes part in training
         self.is_keyed = False  # it is an entry of a mapping, such as a checkpoint or a data set's sample
+        self.is_saved = False  # it was loaded from a file, onto the device that it was saved from
         self.is_unpacked = False  # it is one of the parts of a tuple, as those of a batch are
         self.parts_moved_to: AbstractDevice | None = None  # where the code moves some of this batch's parts
         self.is_loosely_tied = False  # unknown code stands between it and its parent
@@ -125,6 +127,8 @@ CUDA = concrete("cuda")
 META = concrete("meta")
 # Of the result of an operation that raises. It fits everywhere, so that one fault gives one finding.
 UNREACHED = unknown("is the result of an operation that fails")
+# Of a module that took over a checkpoint's tensors. No caller chooses it, so it is not that of a type variable.
+SAVED = unknown("is wherever its checkpoint was saved from")
 
 
 def parse(text: str) -> ConcreteDevice | None:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from typeddev._checker.domain.values import Cell, clock
 
 ABSENT: Any = object()
 Changes: TypeAlias = dict[tuple[int, object], tuple[Cell, object, Any]]
+History: TypeAlias = list[tuple[Cell, object, Any]]
 Mark: TypeAlias = tuple[int, int]  # the length of the trail, and the clock
 
 
 class Heap:
-    __slots__ = ("_births", "_noted", "trail")
+    __slots__ = ("_births", "_history", "_noted", "trail")
 
     def __init__(self) -> None:
         self.trail: list[tuple[Cell, object, Any]] = []
         self._births: Cell = {}  # the stretches of the clock whose objects exist in the present flow
         self._noted = clock.now
+        self._history: History | None = None
 
     def _note_births(self) -> None:
         self.write(self._births, self._noted, clock.now)
@@ -49,7 +53,27 @@ class Heap:
         first = {(id(cell), key): (cell, key, old) for cell, key, old in reversed(self.trail[mark[0] :])}
         return [write for write in first.values() if write[2] is not ABSENT and self.exists_in({}, write[0], mark)]
 
+    @contextmanager
+    def history(self) -> Iterator[History]:
+        """Gather every value that a place holds before or after a write in the block, in whichever branch."""
+        outer, start = self._history, self.mark()
+        self._history = held = []
+        try:
+            yield held
+        finally:
+            self.mark()
+            held += self._held_since(start)
+            self._history = outer
+            if outer is not None:
+                outer += held
+
+    def _held_since(self, mark: Mark) -> History:
+        writes = self.trail[mark[0] :]
+        return [each for each in writes if each[2] is not ABSENT] + [(cell, key, cell[key]) for cell, key, _ in writes]
+
     def undo(self, mark: Mark) -> None:
+        if self._history is not None:
+            self._history += self._held_since(mark)
         trail, self._noted = self.trail, clock.now
         for _ in range(len(trail) - mark[0]):
             cell, key, old = trail.pop()

@@ -18,6 +18,7 @@ from typeddev._checker.domain.values import (
     DEVICE_TEST,
     DTYPE,
     ESCAPED,
+    JOINED_INTO,
     MAY_ALIAS,
     MODULE_DEVICE,
     NONE,
@@ -123,7 +124,7 @@ def join(a: Value, b: Value, fork: Fork = UNRELATED, depth: int = 0) -> Value:
         return _join_sequences(a, b, fork, depth)
     if isinstance(a, Dict) and isinstance(b, Dict):
         entries = _join_entries(a.entries, b.entries, fork, depth)
-        return _aliasing(Dict(entries.known, entries.rest), a, b)
+        return aliasing(Dict(entries.known, entries.rest), a, b)
     if isinstance(a, Instance):
         return _join_objects(a, b, fork)
     if isinstance(b, Instance):
@@ -252,9 +253,11 @@ def _devices_in(instance: Instance) -> set[AbstractDevice]:
     return {value.device for value in held if isinstance(value, (Tensor, DeviceValue))}
 
 
-def _aliasing(joined: Seq | Dict, a: Seq | Dict, b: Seq | Dict) -> Value:
-    """A write into the join of two containers reaches one of them."""
-    joined.cell[MAY_ALIAS] = Items((a, b), True)
+def aliasing(joined: Seq | Dict, *sides: Seq | Dict) -> Value:
+    """A write into the join of containers reaches one of them."""
+    joined.cell[MAY_ALIAS] = Items(sides, True)
+    for side in sides:
+        side.cell.setdefault(JOINED_INTO, []).append(joined)
     return joined
 
 
@@ -266,7 +269,7 @@ def _join_sequences(a: Seq, b: Seq, fork: Fork, depth: int) -> Value:
     else:  # only one of the two exists at a time, so their members never meet
         sides = [reduce(lambda x, y: join(x, y, depth=depth + 1), i.members) for i in (first, second) if i.members]
         joined = Seq((join(sides[0], sides[-1], fork, depth + 1),) if sides else (), not sides, kind)
-    return joined if kind == "tuple" else _aliasing(joined, a, b)
+    return joined if kind == "tuple" else aliasing(joined, a, b)
 
 
 def _join_contents(a: Items, b: Items, fork: Fork, depth: int) -> Items:
@@ -321,7 +324,9 @@ def _join_simple(a: Value, b: Value, fork: Fork) -> Value:
         return a
     first, second = _named_device(a), _named_device(b)
     if first and second:
-        return _join_devices(first, second, fork)
+        joined = _join_devices(first, second, fork)
+        joined.is_kind = any(isinstance(each, DeviceValue) and each.is_kind for each in (a, b))
+        return joined
     if isinstance(a, Untyped) or isinstance(b, Untyped):
         value, other, named = (a, b, second) if isinstance(a, Untyped) else (b, a, first)
         assert isinstance(value, Untyped)
@@ -351,6 +356,8 @@ def _join_callables(a: Value, b: Value, fork: Fork) -> Value:
     for side, met in ((a, fork.left), (b, fork.right)):
         for option, earlier in side.options if isinstance(side, Choice) else ((side, ()),):
             key = option.name if isinstance(option, Ref) else getattr(option, "node", option)
+            if isinstance(option, Function) and option.defaults is not None:  # a proof tells closures apart
+                key = option if option.defaults else (key, option.scope)
             options[key] = option, () if key in options else (*earlier, *met)
     return a if len(options) == 1 else Choice(tuple(options.values())) if len(options) <= MAX_MEMBERS else UNKNOWN
 

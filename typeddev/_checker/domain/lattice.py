@@ -94,6 +94,11 @@ def must_be_same(a: AbstractDevice, b: AbstractDevice) -> bool:
     return isinstance(a, ConcreteDevice) or devices.is_type_variable(a) or (not a.is_plural and is_exact(a))
 
 
+def is_one_device(device: AbstractDevice) -> bool:
+    """Whether what a test shows of one tensor on it holds of all the others."""
+    return not device.is_plural or isinstance(device, ConcreteDevice) or devices.is_type_variable(device)
+
+
 def must_differ(a: AbstractDevice, b: AbstractDevice) -> bool:
     """Whether no choice of alternatives and options makes them one device."""
     return a is not b and all(_are_disjoint(x, y) for x in members(a) for y in members(b))
@@ -177,6 +182,8 @@ def _certainty(device: AbstractDevice) -> int:
 
 
 def describe(device: AbstractDevice) -> str:
+    if device is devices.SAVED:
+        return "the device that its checkpoint was saved from"
     if isinstance(device, OneOf):
         return " or ".join(dict.fromkeys(describe(each.device) for each in device.alternatives))
     if isinstance(device, InferredDevice):

@@ -305,6 +305,7 @@ DEFERRED_INIT = "<unbuilt>"  # the Partial of a constructor that was put off, or
 BUILT = Marker("built")
 STUB = "<stub>"  # the Class in a device stub that describes it; also the kind that its models are listed under
 MAY_ALIAS = "<peers>"  # objects that this one may stand for; moving it makes them unknown
+JOINED_INTO = "<joins>"  # of a container: a list of those that may stand for it
 ESCAPED = "<lost>"  # it can be reached by an unknown route, so nothing is known of it any more
 
 
@@ -339,12 +340,13 @@ class Scope:
 
 
 class Function(Value):
-    __slots__ = ("node", "owner", "scope")
+    __slots__ = ("defaults", "node", "owner", "scope")
 
     def __init__(self, node: FunctionNode, scope: Scope, owner: Class | None = None) -> None:
         self.node = node
         self.scope = scope
         self.owner = owner
+        self.defaults: dict[str, Value] | None = None  # those of a closure, as they were when it was made
 
     @property
     def name(self) -> str:

@@ -9,6 +9,7 @@ from typeddev._checker.domain import lattice
 from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.devices import Evidence, InferredDevice
 from typeddev._checker.domain.values import (
+    NONE,
     Dict,
     DType,
     Function,
@@ -44,6 +45,7 @@ def enter(run: Run, function: Function, receiver: Value | None, audience: Audien
     called_as = owner.name if owner and function.name == "__init__" else function.name
     if file.sets_default_device or called_as in file.called_under_device:
         run.forget_default_device()
+    run.optional_devices = signatures.optional_devices(info, receiver if function.name != "__init__" else None)
     signatures.check_defaults(run, function, info)
     given = _parameters(run, function, info, receiver)
     scope.names.update(given)
@@ -55,6 +57,8 @@ def enter(run: Run, function: Function, receiver: Value | None, audience: Audien
     body = function.node.body
     assert isinstance(body, list)
     falls_off = run.block(body)
+    if falls_off:
+        signatures.check_exit(run, body[-1], NONE)
     if function.name == "__init__":
         functions.leave(run, falls_off)
     elif not frame.needs_proof:

@@ -20,7 +20,7 @@ class Rule(Enum):
     ON_CPU = auto()
     FITS = auto()  # the first operand's device is among those of the second, which an annotation gives
     BESIDE = auto()  # the operands go on together to code that is not followed
-    FOLLOWED = auto()  # a call was not followed, so what it does with its operands is not known
+    FOLLOWED = auto()  # some code was not followed, so what it does with its operands is not known
     SUPPORTED = auto()  # the operand's backend has a dtype or a kernel, or is there at all
     STATED = auto()  # the code is at fault whatever the devices are
 
@@ -56,6 +56,8 @@ class Obligation(NamedTuple):
     calls: tuple[CallSite, ...]  # from the entry point to the function that holds `node`
     needs_proof: bool  # it arises in an annotated function, or in a plain one that such a function calls
     is_declared: bool = False  # an annotation demands it
+    is_proof_only: bool = False  # it is a gap if it does not hold, since the program need not fail then
+    cure: str = ""  # for FOLLOWED: what would let the proof go on
     varies: bool = False  # an operand's device changes with each turn of a loop around it
     expression: ast.expr | None = None  # of the first operand, where a fix could move it
     lacks: str = ""  # for SUPPORTED: "dtype", "kernel" or "device"

@@ -39,7 +39,7 @@ def record(run: Run, rule: Rule, node: Located, message: str, operands: Sequence
                 tuple(operands),
                 frame.condition,
                 frame.calls,
-                frame.needs_proof,
+                frame.needs_proof and not frame.is_proved_apart,
                 **details,
             )
         )
@@ -125,10 +125,20 @@ def fits(run: Run, node: Located, message: str, tensor: Tensor, declared: Abstra
     record(run, Rule.FITS, node, message, operands, is_declared=True)
 
 
-def followed(run: Run, node: Located, what: str) -> None:
-    """A call in the checked code was not followed, which a proof cannot pass over."""
+def followed(run: Run, node: Located, what: str, cure: str = "Give it a signature with device annotations") -> None:
+    """Some of the checked code was not followed, which a proof cannot pass over."""
+    gap(run, node, f"{what} is not followed", cure)
+
+
+def gap(run: Run, node: Located, message: str, cure: str) -> None:
     if run.frame.needs_proof:
-        record(run, Rule.FOLLOWED, node, what, ())
+        record(run, Rule.FOLLOWED, node, message, (), cure=cure)
+
+
+def for_proof(run: Run, node: Located, message: str, a: Tensor, b: Tensor) -> None:
+    """Other proofs rest on their being on one device, though nothing fails here if they are not."""
+    if run.frame.needs_proof and not lattice.must_be_same(a.device, b.device):
+        record(run, Rule.MEET, node, message, [Operand(Role.SAME, a), Operand(Role.SAME, b)], is_proof_only=True)
 
 
 def remark(run: Run, node: Located, message: str, stated: Remark) -> None:

@@ -6,11 +6,13 @@ import ast
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+from typeddev._checker.domain import joins
 from typeddev._checker.domain.conditions import Condition, Fact, Test
 from typeddev._checker.domain.devices import CPU, CUDA, AbstractDevice, unknown
 from typeddev._checker.domain.heap import Changes, Heap, Mark
+from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import Args, Cell, DeviceValue, Function, Instance, Items, Scope, Value
 from typeddev._checker.engine.obligations import CallSite, Obligation
@@ -25,6 +27,7 @@ from typeddev._checker.symbols.resolver import Resolver
 PROGRAM_FUEL, LIBRARY_FUEL = 20_000, 250
 MAX_CALL_DEPTH = 24
 MAX_REMEMBERED = 40  # variables, of those in scope at a factory
+_Result = TypeVar("_Result")
 
 
 class Interpreter(Protocol):
@@ -95,7 +98,8 @@ class Frame:
         self.depth: int = parent.depth + 1 if parent else 0
         self.condition: Condition | None = parent.condition if parent else None
         self.calls: tuple[CallSite, ...] = ()
-        self.needs_proof = False
+        self.needs_proof = False  # nothing may be presumed: it is an annotated function, or one of those calls it
+        self.is_proved_apart = False  # it is followed only for its effects, as it answers for its own gaps
         self.receiver: Value | None = None
         self.loop: Loop | None = None
         self.exits: list[Exit] = []
@@ -123,6 +127,7 @@ class Run:
         default = CPU if engine.default_device_known else unknown("is made on a default device that is not known")
         self.state: Cell = {"default": DeviceValue(default), "current": DeviceValue(CUDA)}
         self.device_contexts: list[DeviceValue] = []
+        self.optional_devices: set[AbstractDevice] = set()  # variables that None for a device binds to the default
         self.sequentials: set[Value] = set()  # those being called, as one may contain itself
 
     def eval(self, node: ast.expr) -> Value:
@@ -176,6 +181,15 @@ class Run:
     @property
     def is_at_root(self) -> bool:
         return not self.frame.depth and not self.muted
+
+    def perhaps(self, step: Callable[[], _Result]) -> _Result:
+        """Follow code that may not run. Short of a proof, it is presumed to."""
+        if not self.frame.needs_proof:
+            return step()
+        mark = self.heap.mark()
+        result = step()
+        joins.merge(self.heap, mark, [Outcome({}), Outcome(self.heap.take(mark))])
+        return result
 
     @contextmanager
     def muting(self, on: bool = True) -> Iterator[None]:

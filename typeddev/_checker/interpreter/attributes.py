@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from typeddev._checker.contracts import promises, stores
-from typeddev._checker.domain import devices, qualnames
+from typeddev._checker.domain import devices, joins, qualnames
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import DeviceVariable, unknown
 from typeddev._checker.domain.values import (
@@ -13,6 +13,7 @@ from typeddev._checker.domain.values import (
     DEVICE_TEST,
     DTYPE,
     ESCAPED,
+    MAY_ALIAS,
     NONE,
     NUMBER,
     STUB,
@@ -46,7 +47,7 @@ from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import functions, global_values, instances
-from typeddev._checker.objects import effects, untyped
+from typeddev._checker.objects import aliases, effects, untyped
 from typeddev._checker.pytorch import nn_module, placement, tensors, untyped_values
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
@@ -121,10 +122,14 @@ def _of_instance(run: Run, owner: Instance, name: str, node: Located) -> Value:
         )
         if cls and name in cls.fields and (is_stale or value is UNKNOWN or isinstance(value, Untyped)):
             return promises.field(run, owner, name) or value
-        return value
+        return aliases.read(run, owner, name, value) if run.frame.needs_proof and MAY_ALIAS in attrs else value
     if STUB in attrs:
         return run.models.of_attributes[STUB](run, owner, name)
     if cls and (found := _of_class(run, cls, owner, name, node)):
+        if run.frame.needs_proof and isinstance(found, Bound) and owner is not run.frame.receiver:
+            for other in aliases.may_be(owner)[1:]:
+                if isinstance(other, Instance) and other.cls and other.cls is not cls:
+                    found = joins.join(found, _of_class(run, other.cls, other, name, node) or found)
         return found
     if owner.is_module:
         if (
@@ -201,10 +206,13 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
                 effects.escape(run, value)
                 return
             value = stores.check_field(run, holder, name, value, node)
+        before = holder.attrs.get(name)
         if holder.is_module:
             nn_module.store(run, holder, name, value, statement)
         else:
             run.heap.write(holder.attrs, name, value)
+        if run.frame.needs_proof and MAY_ALIAS in holder.attrs:
+            aliases.blur_store(run, holder, name, before)
     elif isinstance(holder, (Parameter, Tensor)):
         _store_on_tensor(run, holder, name, value, node)
     elif isinstance(holder, Untyped) and name != "data":
@@ -220,12 +228,16 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
 def _store_on_tensor(run: Run, holder: Parameter | Tensor, name: str, value: Value, node: Located) -> None:
     tensor, given = as_tensor(holder), as_tensor(value) or Tensor(unknown())
     assert tensor
+    if name == "data" and not given.rank.is_scalar:
+        tensors.note_new_shape(run, tensor, 'Assigning ".data"', node)
     if name == "grad":
         require.common_device(run, node, 'Assigning ".grad"', [Operand(Role.SAME, tensor), Operand(Role.SAME, given)])
     elif name == "data" and given.device is not tensor.device:
         if isinstance(holder, Parameter):
             run.heap.write(holder.cell, 0, tensor.at(given.device, given.origin))
         elif isinstance(node, ast.Attribute):
+            message = 'Assigning ".data" may move a tensor under all of its names, from {0} to {1}'
+            require.for_proof(run, node, message, tensor, given)
             effects.forget_tensor(run, holder, node.value, tensor.at(given.device, given.origin))
 
 

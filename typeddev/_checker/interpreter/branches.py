@@ -30,11 +30,8 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import narrowing
-from typeddev._checker.source import syntax
 
 HANDLERS = Handlers()
-_ERRORS = frozenset({"RuntimeError", "TypeError", "NotImplementedError"})
-MAX_GUARDED_STATEMENTS = 3
 
 
 def truth(value: Value) -> bool | None:
@@ -121,7 +118,7 @@ def _boolean(run: Run, node: ast.BoolOp) -> Value:
     frame, outer = run.frame, run.frame.condition
     results: list[Value] = []
     for part in node.values:
-        value = run.eval(part)
+        value = run.perhaps(partial(run.eval, part)) if results else run.eval(part)
         decided = truth(value)
         if decided is stops_on and not results:
             return value
@@ -165,43 +162,6 @@ def alternatives(run: Run, mark: Mark, bodies: Iterable[Callable[[], bool]], rea
     return bool(reached)
 
 
-@HANDLERS.of(ast.Try, ast.TryStar)
-def _try(run: Run, node: ast.Try) -> bool:
-    heap, outer, caught = run.heap, run.frame.condition, run.caught
-    mark = heap.mark()
-    if len(node.body) <= MAX_GUARDED_STATEMENTS and not _has_loop(node.body) and not run.frame.needs_proof:
-        run.caught = caught.union(*map(_expected, node.handlers))  # a short block with a fallback expects to fail
-    attempted, is_reached = [Outcome({})], True
-    try:
-        for part in [[statement] for statement in node.body] if run.frame.needs_proof else [node.body]:
-            is_reached = is_reached and run.block(part)
-            attempted.append(Outcome(heap.changes(mark)))
-    finally:
-        run.caught = caught
-    is_reached = is_reached and run.block(node.orelse)
-    completed, run.frame.condition = heap.take(mark), outer
-
-    def follow(handler: ast.ExceptHandler) -> bool:
-        joins.merge(heap, mark, attempted)
-        if handler.name:
-            run.bind(handler.name, UNKNOWN)
-        return run.block(handler.body)
-
-    handlers = [partial(follow, handler) for handler in node.handlers]
-    is_reached = alternatives(run, mark, handlers, [Outcome(completed)] if is_reached else [])
-    if not is_reached:
-        heap.redo(completed)
-    return run.block(node.finalbody) and is_reached
-
-
-def _expected(handler: ast.ExceptHandler) -> frozenset[str]:
-    """Of the errors that devices cause, those that a handler recovers from."""
-    if isinstance(handler.body[-1], ast.Raise):
-        return frozenset()
-    named = set(map(syntax.last_name, getattr(handler.type, "elts", [handler.type])) if handler.type else ["Exception"])
-    return _ERRORS if named & {"Exception", "BaseException"} else _ERRORS & named
-
-
 @HANDLERS.of(ast.Match)
 def _match(run: Run, node: ast.Match) -> bool:
     subject = run.eval(node.subject)
@@ -213,16 +173,14 @@ def _match(run: Run, node: ast.Match) -> bool:
         for part in ast.walk(case.pattern):
             if name := getattr(part, "name", None) or getattr(part, "rest", None):
                 run.bind(name, UNKNOWN)
+        if case.guard:
+            enter(run, case.guard, run.eval(case.guard))
         return run.block(case.body)
 
     last = node.cases[-1]
     is_total = isinstance(last.pattern, ast.MatchAs) and last.pattern.pattern is None and last.guard is None
     cases = [partial(follow, case) for case in node.cases]
     return alternatives(run, run.heap.mark(), cases, [] if is_total else [Outcome({})])
-
-
-def _has_loop(body: list[ast.stmt]) -> bool:
-    return any(isinstance(statement, (ast.For, ast.While)) for statement in body)
 
 
 def _constant_case(node: ast.Match, subject: Value) -> ast.match_case | None:

@@ -43,6 +43,7 @@ from typeddev._checker.domain.values import (
     constant,
     unwrap,
 )
+from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import FunctionModel, Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes, branches, functions, instances, iteration
@@ -87,7 +88,11 @@ def _call(run: Run, node: ast.Call) -> Value:
     if held is UNKNOWN:
         effects.unknown_call(run, _arguments(run, node), func.attr)
         return ARRAY if func.attr == "numpy" else NUMBER if func.attr in ("item", "size", "dim") else UNKNOWN
-    return call(run, attributes.load(run, owner, func.attr, func), _arguments(run, node))
+    callee = attributes.load(run, owner, func.attr, func)
+    is_forgotten = run.frame.needs_proof and isinstance(callee, Untyped) and not callee.is_module
+    if is_forgotten and isinstance(held, Instance) and held.cls and held.cls.later_storers(func.attr):
+        require.followed(run, node, f'"{func.attr}", which methods assign,', "Annotate the attribute")
+    return call(run, callee, _arguments(run, node))
 
 
 def _arguments(run: Run, node: ast.Call) -> Args:
@@ -150,6 +155,8 @@ def call(run: Run, callee: Value, args: Args) -> Value:
             return call(
                 run, callee.function, Args(args.node, [*given.values, *args.values], keywords, args.more, is_open)
             )
+    if isinstance(callee, Partial) or (callee is UNKNOWN and containers.tensors_in(args.all())):
+        require.followed(run, args.node, "This call, whose callee is not known,", "Annotate the callee's type")
     return effects.unknown_call(run, args, "function")
 
 

@@ -15,7 +15,6 @@ from typeddev._checker.domain.values import (
     Const,
     DeviceValue,
     Dict,
-    Function,
     Seq,
     Slice,
     Value,
@@ -23,7 +22,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import assignment, iteration
+from typeddev._checker.interpreter import assignment, closures, iteration
 from typeddev._checker.objects import containers
 from typeddev._checker.pytorch import placement
 
@@ -61,7 +60,11 @@ def _dict(run: Run, node: ast.Dict) -> Value:
     for key_node, value_node in zip(node.keys, node.values, strict=True):
         key = run.eval(key_node) if key_node else None
         value = run.eval(value_node)
-        if isinstance(key, Const):
+        if run.frame.needs_proof and not isinstance(key, Const):  # it may replace an earlier entry
+            merged = Dict(known, tuple(rest))
+            containers.update(run, merged, Dict({}, (value,)) if key else unwrap(value))
+            known, rest = dict(merged.entries.known), list(merged.entries.rest)
+        elif isinstance(key, Const):
             known[key.value] = value
         elif key is not None:
             rest.append(value)
@@ -86,13 +89,18 @@ def _formatted(run: Run, node: ast.JoinedStr) -> Value:
 
 @HANDLERS.of(ast.Lambda)
 def _lambda(run: Run, node: ast.Lambda) -> Value:
-    return Function(node, run.frame.scope)
+    return closures.define(run, node)
 
 
 @HANDLERS.of(ast.NamedExpr)
 def _named(run: Run, node: ast.NamedExpr) -> Value:
     value = run.eval(node.value)
+    scope = inner = run.frame.scope
+    while scope.is_inner and scope.parent:  # in a comprehension, it binds the function's variable
+        scope = scope.parent
+    run.frame.scope = scope
     assignment.assign(run, node.target, value)
+    run.frame.scope = inner
     return value
 
 

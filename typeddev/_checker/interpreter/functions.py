@@ -23,6 +23,7 @@ from typeddev._checker.domain.values import (
     Seq,
     Untyped,
     Value,
+    clock,
     module_device,
 )
 from typeddev._checker.engine import require
@@ -30,7 +31,7 @@ from typeddev._checker.engine.obligations import CallSite, Remark
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Exit, Frame, Run
 from typeddev._checker.interpreter import inlining, summaries
-from typeddev._checker.objects import effects, untyped
+from typeddev._checker.objects import aliases, effects, untyped
 from typeddev._checker.report import Note
 from typeddev._checker.source.outlines import FunctionOutline
 from typeddev._checker.symbols.function_info import FunctionInfo, Wrapping
@@ -51,7 +52,7 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
             return FAILED
         promised = signatures.result(run, function, info, bindings, args.node)
         _check_result_is_kept(run, function, info, args, promised)
-    result = None
+    result, start = None, clock.now
     if follow and not (function.scope.file.is_installed or info.outline.is_stub):
         if receiver is None or isinstance(receiver, Class):
             result = summaries.call(run, function, info, given, args, enter)
@@ -61,6 +62,8 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
         if not info.has_contract and _may_see_tensors(args, receiver):
             require.followed(run, args.node, f'"{function.name}"')
         result = _skip(run, function, info, args, receiver)
+    if promised and run.frame.needs_proof:
+        aliases.link(promised, result, start)
     return promised or (result if info.wrapping is Wrapping.KEEPS else _presumed(run, function, info, args, receiver))
 
 
@@ -104,7 +107,8 @@ def enter(
     scope = Scope(function.scope.file, function.scope)
     run.frame = frame = Frame(scope, function, run.heap.mark(), caller)
     frame.calls = (*caller.calls, CallSite(caller.scope.file, args.node, function.name))
-    frame.needs_proof = caller.needs_proof and not info.has_contract
+    frame.needs_proof = caller.needs_proof
+    frame.is_proved_apart = caller.is_proved_apart or (info.has_contract and not function.scope.parent)
     frame.receiver = receiver or (
         given.get(outline.positional[0].arg) if function.owner and outline.positional else None
     )
@@ -115,7 +119,10 @@ def enter(
             if name not in given:
                 is_open = args.more_keywords or args.more is not None
                 default = outline.defaults.get(name)
-                given[name] = _from_starred(name, args) if is_open or default is None else run.eval(default)
+                if is_open or default is None:
+                    given[name] = _from_starred(name, args)
+                else:
+                    given[name] = function.defaults[name] if function.defaults else run.eval(default)
             elif name in info.annotations:
                 given[name] = signatures.refine(given[name], info.annotations[name])
             if isinstance(value := given[name], Untyped):

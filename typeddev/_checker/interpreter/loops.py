@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from typeddev._checker.domain import conditions, devices, joins, lattice
 from typeddev._checker.domain.conditions import Condition
@@ -13,6 +14,7 @@ from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.values import (
     NONE,
     UNKNOWN,
+    Choice,
     Const,
     DeviceValue,
     Dict,
@@ -32,8 +34,9 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Exit, Loop, Run
-from typeddev._checker.interpreter import assignment, branches, iteration
+from typeddev._checker.interpreter import assignment, branches, closures, iteration
 from typeddev._checker.objects import module_tree
+from typeddev._checker.source.syntax import Located
 
 HANDLERS = Handlers()
 MAX_UNROLLED = 8
@@ -43,6 +46,7 @@ MAX_ROUNDS = 8
 @HANDLERS.of(ast.For, ast.AsyncFor)
 def _for(run: Run, node: ast.For) -> bool:
     items = _turns(run, iteration.iterate(run, run.eval(node.iter), node.iter))
+    closures.note_kept(run, node.iter)
 
     def enter(member: Value) -> None:
         assignment.assign(run, node.target, member)
@@ -108,7 +112,10 @@ def _repeat(run: Run, node: ast.For | ast.While, items: Items, enter: Callable[[
             run.fuel -= len(node.body) * bool(position)
             is_running = is_running and turn(member)
     else:
-        _to_fixed_point(run, node, items.members, turn)
+        source = node.test if isinstance(node, ast.While) else node.iter
+        _to_fixed_point(run, source, len(node.body), items.members, turn)
+        if isinstance(node, ast.While) and frame.needs_proof:
+            run.eval(node.test)  # for the last time
     frame.loop = outer_loop
     if is_running and can_end and run.block(node.orelse):
         if not breaks:
@@ -117,8 +124,22 @@ def _repeat(run: Run, node: ast.For | ast.While, items: Items, enter: Callable[[
     return _leave(run, start, breaks, outer)
 
 
+def for_each(run: Run, node: Located, items: Items, step: Callable[[Value], object]) -> None:
+    """A loop inside an expression. Short of a proof, one turn for each member tells enough."""
+
+    def turn(member: Value) -> bool:
+        step(member)
+        return True
+
+    if run.frame.needs_proof and not items.exact:
+        _to_fixed_point(run, node, 1, items.members, turn)
+    else:
+        for member in items.members:
+            step(member)
+
+
 def _to_fixed_point(
-    run: Run, node: ast.For | ast.While, members: Sequence[Value], turn: Callable[[Value], bool]
+    run: Run, node: Located, size: int, members: Sequence[Value], turn: Callable[[Value], bool]
 ) -> None:
     """Leave the state that any number of turns may give, none included."""
     heap = run.heap
@@ -135,10 +156,10 @@ def _to_fixed_point(
             for cell, key, old in heap.first_writes(start)
         ):
             return
-        run.fuel -= len(node.body) * len(members)
+        run.fuel -= size * len(members)
         if run.fuel <= 0:
             break
-    require.followed(run, node.iter if isinstance(node, ast.For) else node.test, "A loop whose devices keep changing")
+    require.followed(run, node, "A loop whose devices keep changing", "Move its body into an annotated function")
 
 
 def _of_members(member: Value, changes: Changes) -> Changes:
@@ -175,6 +196,8 @@ def _outline(value: object, is_exact: bool, used_constants: bool, depth: int = 0
         for position, member in enumerate(members):
             inner = _outline(member, is_exact, False, depth + 1)
             found |= {(position, each) for each in inner} if getattr(held, "exact", True) and is_exact else inner
+    elif isinstance(held, Choice) and is_exact:
+        found.add(len(held.options))
     elif isinstance(value, Const) and used_constants:
         found.add(value)
     return frozenset(found)
@@ -191,7 +214,7 @@ def _leave(run: Run, mark: Mark, exits: Sequence[Exit], base: Condition | None) 
 def _comprehend(run: Run, clauses: list[ast.comprehension], emit: Callable[[], None]) -> bool:
     """Call `emit` for each turn. True if those are exactly the turns that happen."""
     frame = run.frame
-    outer_scope, outer = frame.scope, frame.condition
+    outer_scope = frame.scope
     frame.scope = Scope(outer_scope.file, outer_scope, is_inner=True)
     is_exact = True
 
@@ -205,21 +228,28 @@ def _comprehend(run: Run, clauses: list[ast.comprehension], emit: Callable[[], N
         is_exact = is_exact and items.exact
         run.fuel -= max(len(items.members) - 1, 0)
         counters = _start_counting(items)
-        for member in items.members:
-            assignment.assign(run, clause.target, member)
-            for test in clause.ifs:
-                value = run.eval(test)
-                decided = branches.truth(value)
-                if decided is False:
-                    break
-                if decided is None:
-                    is_exact = False
-                    branches.enter(run, test, value)
-            else:
-                level(position + 1)
-            frame.condition = outer
+        for_each(run, clause.iter, items, partial(turn, position))
         for counter in counters:
             counter.varies_by_iteration = False
+
+    def turn(position: int, member: Value) -> None:
+        nonlocal is_exact
+        before = frame.condition
+        assignment.assign(run, clauses[position].target, member)
+        for test in clauses[position].ifs:
+            value = run.eval(test)
+            decided = branches.truth(value)
+            if decided is False:
+                break
+            if decided is None:
+                is_exact = False
+                branches.enter(run, test, value)
+        else:
+            if frame.condition is before:
+                level(position + 1)
+            else:
+                run.perhaps(partial(level, position + 1))
+        frame.condition = before
 
     try:
         level(0)

@@ -305,8 +305,13 @@ def _same_device(run: Run, a: Value, b: Value) -> Value:
     kind = devices.kind(other)
     by_kind = any(isinstance(value, Untyped) or getattr(value, "is_kind", False) for value in (a, b))
     if kind and (by_kind or kind not in ("cuda", "xpu")):
-        return placement.is_of_kind(run, a.device, [kind])
+        test = placement.is_of_kind(run, a.device, [kind])
+        if run.frame.needs_proof and isinstance(b, Const) and not by_kind:  # a device never equals a string
+            return DeviceTest(test.if_true) if isinstance(test, DeviceTest) else DEVICE_TEST
+        return test
     if by_kind or isinstance(b, Const):
+        return DEVICE_TEST
+    if run.frame.needs_proof and not (lattice.is_one_device(a.device) and lattice.is_one_device(other)):
         return DEVICE_TEST
     if lattice.must_differ(a.device, other):
         return FALSE

@@ -13,7 +13,6 @@ from typeddev._checker.domain.values import (
     Args,
     DeviceTest,
     DeviceValue,
-    Function,
     Instance,
     Method,
     Ref,
@@ -24,7 +23,16 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Exit, Run
-from typeddev._checker.interpreter import assignment, branches, global_values, narrowing, operators, subscripts
+from typeddev._checker.interpreter import (
+    assignment,
+    branches,
+    closures,
+    exceptions,
+    global_values,
+    narrowing,
+    operators,
+    subscripts,
+)
 from typeddev._checker.pytorch import indexing
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Imported
@@ -51,6 +59,7 @@ def _assign(run: Run, node: ast.Assign) -> bool:
     ):
         return True
     value = run.eval(node.value)
+    closures.note_kept(run, node.value)
     for target in node.targets:
         assignment.assign(run, target, value, node if len(node.targets) == 1 else None)
     return True
@@ -90,6 +99,7 @@ def _return(run: Run, node: ast.Return) -> bool:
     value = run.eval(node.value) if node.value else NONE
     if not frame.depth and node.value:
         signatures.check_result(run, node, value)
+    signatures.check_exit(run, node, value)
     keeps_state = frame.depth or (frame.function and frame.function.name == "__init__")
     changes = run.heap.changes(frame.mark, but=frame.scope.names) if keeps_state else {}
     frame.exits.append(Exit(changes, frame.condition, value, node))
@@ -145,6 +155,8 @@ def _with(run: Run, node: ast.With) -> bool:
                 value = Untyped("context()")
             if item.optional_vars:
                 assignment.assign(run, item.optional_vars, value)
+        if run.frame.needs_proof and any(syntax.last_name(item.context_expr) == "suppress" for item in node.items):
+            return exceptions.suppressing(run, node.body)
         with run.muting(expects_error):
             return run.block(node.body) or expects_error
     finally:
@@ -170,7 +182,7 @@ def _definition(run: Run, node: ast.FunctionDef | ast.ClassDef) -> bool:
     scope = run.frame.scope
     run.bind(
         node.name,
-        run.symbols.define_class(node, scope) if isinstance(node, ast.ClassDef) else Function(node, scope),
+        run.symbols.define_class(node, scope) if isinstance(node, ast.ClassDef) else closures.define(run, node),
     )
     if not run.frame.depth and run.frame.function:
         enclosing = Scope(scope.file, scope.parent)

@@ -129,7 +129,13 @@ def _of_sequence(sequence: Seq, index: Value) -> Value:
 
 def store(run: Run, node: ast.Subscript, container: Value, index: Value, value: Value) -> None:
     container = unwrap(container)
-    if isinstance(container, (Seq, Dict)) and not isinstance(index, Slice):
+    if isinstance(container, Seq) and isinstance(index, Slice):
+        added = stores.check_method(run, container, "extend", Args(node, [value])).values[0]
+        kept = () if all(bound is NONE for bound in index.bounds) else container.items.members
+        members = (*kept, *iteration.iterate(run, added, node).members)
+        containers.write(run, container, Items((joins.join_all(members),), False))
+        return
+    if isinstance(container, (Seq, Dict)):
         value = stores.check_item(run, container, index, value, node)
     if isinstance(container, Untyped) and caches.write(run, container, unwrap(index), value, node):
         return
@@ -156,10 +162,10 @@ def store_in_container(run: Run, container: Value, index: Value, value: Value) -
         members = list(items.members)
         if items.exact and isinstance(key, int) and -len(members) <= key < len(members):
             members[key] = value
-            run.heap.write(container.cell, 0, Items(tuple(members), True))
+            containers.write(run, container, Items(tuple(members), True))
         else:
             placed = UNKNOWN if isinstance(index, Slice) else value
-            run.heap.write(container.cell, 0, Items((joins.join_all([*members, placed]),), False))
+            containers.write(run, container, Items((joins.join_all([*members, placed]),), False))
     else:
         if isinstance(container, Untyped):
             name = ("key", key) if isinstance(key, str) else HAS_UNKNOWN_KEYS
@@ -170,12 +176,12 @@ def store_in_container(run: Run, container: Value, index: Value, value: Value) -
 
 def delete(run: Run, container: Value, index: Value) -> None:
     if isinstance(container, Seq):
-        run.heap.write(container.cell, 0, Items((joins.join_all(container.items.members),), False))
+        containers.write(run, container, Items((joins.join_all(container.items.members),), False))
     elif isinstance(container, Dict):
         entries = container.entries
         if isinstance(index, Const):
-            run.heap.write(
-                container.cell, 0, Entries({k: v for k, v in entries.known.items() if k != index.value}, entries.rest)
+            containers.write(
+                run, container, Entries({k: v for k, v in entries.known.items() if k != index.value}, entries.rest)
             )
         else:
-            run.heap.write(container.cell, 0, Entries({}, (joins.join_all([*entries.known.values(), *entries.rest]),)))
+            containers.write(run, container, Entries({}, (joins.join_all([*entries.known.values(), *entries.rest]),)))

@@ -13,6 +13,7 @@ from typeddev._checker.interpreter import (
     attributes,
     branches,
     calls,
+    exceptions,
     expressions,
     functions,
     global_values,
@@ -24,7 +25,7 @@ from typeddev._checker.interpreter import (
     subscripts,
 )
 
-_PARTS = (assignment, attributes, branches, calls, expressions, loops, operators, statements, subscripts)
+_PARTS = (assignment, attributes, branches, calls, exceptions, expressions, loops, operators, statements, subscripts)
 
 call = calls.call
 call_function = functions.call

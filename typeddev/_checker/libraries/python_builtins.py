@@ -26,6 +26,7 @@ from typeddev._checker.domain.values import (
     Shape,
     Tensor,
     Value,
+    as_tensor,
     constant,
     unwrap,
 )
@@ -35,6 +36,7 @@ from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import calls, iteration, loops, operators
 from typeddev._checker.objects import containers, effects, hints
+from typeddev._checker.source.syntax import Located
 from typeddev._rules.model import Role
 
 MODELS = Models()
@@ -89,6 +91,7 @@ def _sequence(run: Run, name: str, args: Args) -> Value:
     if first is NONE and "tqdm" in name:
         return UNKNOWN
     items, kind = _first(run, args), "tuple" if name in ("tuple", "torch.Size") else "list" if name == "list" else ""
+    _applied(run, args.keywords.get("key"), items, args.node)
     if items.exact and (name in ("list", "tuple", "iter", "reversed", "torch.Size") or "tqdm" in name):
         return Seq(items.members[:: -1 if name == "reversed" else 1], name != "iter" or len(items.members) < 2, kind)
     return Seq(joins.union(items.members), False, kind)
@@ -131,17 +134,32 @@ def _chain(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("map")
 def _map(run: Run, name: str, args: Args) -> Value:
-    if len(args.values) != 2:
+    if len(args.values) < 2 or args.more is not None:
         return effects.unknown_call(run, args, name)
-    items = iteration.iterate(run, args.values[1], args.node)
-    results = tuple(calls.call(run, args.values[0], Args(args.node, [member])) for member in items.members)
-    return Seq(results, items.exact, "")
+    if len(args.values) == 2:
+        items = iteration.iterate(run, args.values[1], args.node)
+        return Seq(_applied(run, args.values[0], items, args.node), items.exact, "")
+    rows, results = containers.members(_zip(run, name, args.having(args.values[1:]))), list[Value]()
+
+    def apply(row: Value) -> None:
+        results.append(calls.call(run, args.values[0], Args(args.node, list(containers.members(row).members))))
+
+    loops.for_each(run, args.node, rows, apply)
+    return Seq(tuple(results), rows.exact, "")
+
+
+def _applied(run: Run, function: Value | None, items: Items, node: Located) -> tuple[Value, ...]:
+    results: list[Value] = []
+    if function and function is not NONE:
+        loops.for_each(run, node, items, lambda member: results.append(calls.call(run, function, Args(node, [member]))))
+    return tuple(results)
 
 
 @MODELS.functions("filter")
 def _filter(run: Run, name: str, args: Args) -> Value:
-    members = iteration.iterate(run, args.get(1) or UNKNOWN, args.node).members
-    return Seq((joins.join_all(members),), False, "")
+    items = iteration.iterate(run, args.get(1) or UNKNOWN, args.node)
+    _applied(run, args.get(0), items, args.node)
+    return Seq((joins.join_all(items.members),), False, "")
 
 
 @MODELS.functions("sum")
@@ -156,13 +174,16 @@ def _sum(run: Run, name: str, args: Args) -> Value:
 @MODELS.functions("min", "max", "abs")
 def _extreme(run: Run, name: str, args: Args) -> Value:
     choices = args.values if len(args.values) > 1 or name == "abs" else _first(run, args).members
-    compared = [Operand(Role.CPU_SCALAR, held) for held in map(unwrap, choices) if isinstance(held, Tensor)]
+    keys = _applied(run, args.keywords.get("key"), Items(tuple(choices), True), args.node) or choices
+    compared = [Operand(Role.CPU_SCALAR, held) for held in map(unwrap, keys) if isinstance(held, Tensor)]
     if len(compared) > 1:
         require.common_device(run, args.node, f'"{name}"', compared)
-    if compared and len(compared) == len(choices):
+    if choices and all(isinstance(unwrap(choice), Tensor) for choice in choices):
         return joins.join_all(choices)
     if name == "abs" and choices and not containers.is_numeric(choices[0]):
         return choices[0]
+    if run.frame.needs_proof and any(map(as_tensor, choices)):
+        return joins.join_all(choices)
     return NUMBER if any(containers.is_numeric(choice) for choice in choices) else UNKNOWN
 
 

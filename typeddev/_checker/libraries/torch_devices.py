@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from typeddev._checker.domain import devices
-from typeddev._checker.domain.devices import CPU, Evidence, InferredDevice, concrete, unknown
+from typeddev._checker.domain.devices import CPU, CUDA, Evidence, InferredDevice, concrete, unknown
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
     FALSE,
@@ -37,7 +37,8 @@ def _device(run: Run, name: str, args: Args) -> Value:
     if index and (kind := devices.kind(device)) in ("cuda", "xpu"):
         device = placement.gpu(run, index, kind)
     placement.note_choice(run, args.node, device)
-    return DeviceValue(device)
+    is_unindexed = run.frame.needs_proof and constant(first) == "cuda" and not index
+    return DeviceValue(CUDA if is_unindexed else device)  # it names the GPU that is current when it is used
 
 
 @MODELS.functions("typeddev.cpu", "typeddev.mps", "typeddev.meta", "typeddev.cuda", "typeddev.xpu")

@@ -127,7 +127,10 @@ def load(run: Run, name: str, args: Args) -> Value:
         if run.is_at_root and not args.more_keywords:
             note = Note('Pass "map_location=", or use typeddev.load')
             require.remark(run, args.node, '"torch.load" is called without a device', Remark(_codes.REQUIRED, (note,)))
-        return untyped.fresh(run, args.node, "loaded", 'result of "torch.load"')
+        loaded = untyped.fresh(run, args.node, "loaded", 'result of "torch.load"')
+        for each in lattice.inferred(loaded.device):
+            each.is_saved = not args.more_keywords
+        return loaded
     location = unwrap(location or Const("cpu"))
     if not isinstance(location, (Const, DeviceValue, Untyped)) or location is NONE:
         return UNKNOWN

@@ -8,7 +8,7 @@ from typeddev import _codes
 from typeddev._checker.contracts import promises
 from typeddev._checker.domain import devices, lattice, qualnames
 from typeddev._checker.domain.conditions import Fact
-from typeddev._checker.domain.devices import ConcreteDevice, UnknownDevice, unknown
+from typeddev._checker.domain.devices import DeviceVariable, UnknownDevice, unknown
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.qualnames import OWN_NAMES
 from typeddev._checker.domain.values import (
@@ -95,6 +95,12 @@ def _assert_device(run: Run, name: str, args: Args) -> Value:
         lattice.is_exact(tensor.device) and lattice.is_subset(tensor.device, device)
     ):
         asserted = tensor
+    elif devices.is_type_variable(tensor.device) and lattice.is_one_device(device):
+        is_kind = isinstance(device, DeviceVariable) and device is not getattr(unwrap(wanted), "device", None)
+        kinds = frozenset(map(devices.kind_of, devices.options(device) or ()))
+        if is_kind and kinds and not devices.is_type_variable(device):  # it is still beside the others on that variable
+            run.assume(call, Fact(tensor.device, kinds))
+            asserted = tensor
     if subject := syntax.argument(call, 0):
         assignment.rebind(run, subject, asserted)
     return asserted
@@ -117,11 +123,8 @@ def _assert_same(run: Run, name: str, args: Args) -> Value:
         if subject and tensor_given and not lattice.is_exact(tensor_given.device):
             assignment.rebind(run, subject, tensor_given.beside(anchor))
     others = dict.fromkeys(tensor.device for tensor in found if tensor.device is not anchor.device)
-    if facts := [
-        Fact(device, anchor.device)
-        for device in others
-        if isinstance(device, ConcreteDevice) or not device.is_plural or devices.is_type_variable(device)
-    ]:
+    facts = [Fact(device, anchor.device) for device in others if lattice.is_one_device(device)]
+    if facts and lattice.is_one_device(anchor.device):
         run.assume(args.node, *facts)
     return UNKNOWN
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.values import (
     ESCAPED,
-    MAY_ALIAS,
     MEMBERS,
     MODULE_DEVICE,
     NONE,
@@ -32,7 +31,7 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import effects, untyped
+from typeddev._checker.objects import aliases, effects, untyped
 
 MAX_EXACT = 24
 _ANYTHING = Items((UNKNOWN,), False)
@@ -96,17 +95,16 @@ def put(run: Run, mapping: Dict, key: Value, value: Value) -> None:
             if isinstance(value, Instance)
             else (joins.join_all([*entries.rest, value]),),
         )
-    _write(run, mapping, updated)
+    write(run, mapping, updated)
 
 
 def extend(run: Run, sequence: Seq, more: Items) -> None:
-    _write(run, sequence, _concatenated(sequence.items, more))
+    write(run, sequence, _concatenated(sequence.items, more))
 
 
-def _write(run: Run, container: Seq | Dict, contents: Items | Entries) -> None:
+def write(run: Run, container: Seq | Dict, contents: Items | Entries) -> None:
     run.heap.write(container.cell, 0, contents)
-    aliases = container.cell.get(MAY_ALIAS)
-    for alias in aliases.members if isinstance(aliases, Items) else ():
+    for alias in aliases.overlapping(container) if run.frame.needs_proof else aliases.peers(container):
         if isinstance(alias, (Seq, Dict)):
             run.heap.write(alias.cell, 0, joins.join(alias.cell[0], contents))
 
@@ -144,7 +142,7 @@ def combine(run: Run, symbol: str, a: Value, b: Value, in_place: bool) -> Value:
         return Seq(joins.union(items.members), False, sequence.kind)
     if symbol == "|" and isinstance(a, Dict):
         merged = a if in_place else Dict(a.entries.known, a.entries.rest)
-        _update(run, merged, b)
+        update(run, merged, b)
         return merged
     return UNKNOWN
 
@@ -156,23 +154,25 @@ def sequence_method(run: Run, sequence: Seq, name: str, args: Args) -> Value:
     elif name == "extend":
         extend(run, sequence, run.interpreter.iterate(run, first, args.node))
     elif name in ("insert", "appendleft"):
-        run.heap.write(sequence.cell, 0, Items(joins.union([*args.values[-1:], *items.members]), False))
+        write(run, sequence, Items(joins.union([*args.values[-1:], *items.members]), False))
     elif name == "copy":
         return Seq(items.members, items.exact, sequence.kind)
     elif name == "clear":
-        run.heap.write(sequence.cell, 0, Items((), True))
+        write(run, sequence, Items((), True))
     elif name in ("index", "count"):
         return NUMBER
     elif name == "pop" and items.exact and items.members and not args.values:
-        run.heap.write(sequence.cell, 0, Items(items.members[:-1], True))
+        write(run, sequence, Items(items.members[:-1], True))
         return items.members[-1]
     elif name in ("sort", "reverse"):
-        run.heap.write(sequence.cell, 0, Items(joins.union(items.members), False))
+        write(run, sequence, Items(joins.union(items.members), False))
     elif name in ("pop", "popleft", "remove"):
         member = any_member(items.members)
-        run.heap.write(sequence.cell, 0, Items((member,), False))
+        write(run, sequence, Items((member,), False))
         return member
     else:
+        if args.values and sequence.kind != "tuple":
+            write(run, sequence, Items((*items.members, UNKNOWN), False))
         return UNKNOWN
     return NONE
 
@@ -188,15 +188,15 @@ def mapping_method(run: Run, mapping: Dict, name: str, args: Args) -> Value:
             put(run, mapping, key, found)
         elif name == "pop" and isinstance(key, Const) and key.value in entries.known:
             known = {other: value for other, value in entries.known.items() if other != key.value}
-            run.heap.write(mapping.cell, 0, Entries(known, entries.rest))
+            write(run, mapping, Entries(known, entries.rest))
         return found
     if name == "copy":
         return Dict(entries.known, entries.rest)
     if name == "update":
         for source in (*args.values, from_keywords(args)):
-            _update(run, mapping, unwrap(source))
+            update(run, mapping, unwrap(source))
     elif name == "clear":
-        run.heap.write(mapping.cell, 0, Entries({}))
+        write(run, mapping, Entries({}))
     else:
         effects.escape(run, mapping)
         return UNKNOWN
@@ -208,11 +208,12 @@ def from_keywords(args: Args) -> Dict:
     return Dict(known, (UNKNOWN,) if args.more_keywords else ())
 
 
-def _update(run: Run, mapping: Dict, source: Value) -> None:
+def update(run: Run, mapping: Dict, source: Value) -> None:
     if isinstance(source, Dict):
-        pairs = [*((Const(k), v) for k, v in source.entries.known.items()), *((OTHER, v) for v in source.entries.rest)]
+        pairs = [*((OTHER, v) for v in source.entries.rest), *((Const(k), v) for k, v in source.entries.known.items())]
         for key, value in pairs:
-            put(run, mapping, key, value)
+            old = mapping.entries.known.get(constant(key)) if isinstance(value, Maybe) else None  # it may be absent
+            put(run, mapping, key, joins.join(value, old) if old else value)
         return
     items = members(source)
     for pair in items.members:

@@ -5,19 +5,20 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
+from functools import partial
 
 from typeddev._checker.domain import lattice
-from typeddev._checker.domain.devices import CPU, ConcreteDevice, unknown
+from typeddev._checker.domain.devices import CPU, SAVED, ConcreteDevice, unknown
 from typeddev._checker.domain.dimensions import BATCH, NONSCALAR, PRESUMED
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
-    MAY_ALIAS,
     MEMBERS,
     MODULE_DEVICE,
     NONE,
     UNKNOWN,
     Args,
     Bound,
+    Choice,
     DeviceValue,
     Dict,
     Entries,
@@ -28,6 +29,7 @@ from typeddev._checker.domain.values import (
     Maybe,
     Method,
     Parameter,
+    Partial,
     Seq,
     Tensor,
     Untyped,
@@ -38,7 +40,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Operand, Rule
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import containers, module_tree, untyped
+from typeddev._checker.objects import aliases, containers, module_tree, untyped
 from typeddev._checker.objects.module_tree import UNNAMED
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
 from typeddev._checker.source import syntax
@@ -55,17 +57,34 @@ _HARMLESS = re.compile(
 
 
 def move_by_call(run: Run, module: Instance, target: Tensor) -> None:
-    peers = module.attrs.get(MAY_ALIAS)
-    move(run, module, target)
-    for peer in peers.members if isinstance(peers, Items) else ():
-        if isinstance(peer, Instance):
-            move(run, peer, Tensor(unknown()))
+    """A module that stands for several may be any of them, and the others then stay where they are."""
+    if not run.frame.needs_proof:
+        move(run, module, target)
+        unsure = aliases.peers(module)
+    else:
+        joined = [part for part in module_tree.descendants(module) if aliases.peers(part)]
+        shared = [each for part in joined if not aliases.has_one_name(run, part) for each in aliases.may_be(part)]
+        unsure = tuple(each for each in shared if isinstance(each, Instance) and not _is_on(each, target))
+        for each in aliases.may_be(module):
+            if isinstance(each, Instance):
+                move(run, each, target)
+    for each in unsure:
+        if isinstance(each, Instance):
+            move(run, each, Tensor(unknown("belongs to a module that may or may not be the one that was moved")))
+
+
+def _is_on(module: Instance, target: Tensor) -> bool:
+    return all(lattice.must_be_same(tensor.device, target.device) for tensor in module_tree.own_tensors(module))
 
 
 def move(run: Run, module: Instance, target: Tensor) -> None:
     """Parameters keep their identity, buffers are replaced, and nothing else moves."""
     write = run.heap.write
     parts = module_tree.descendants(module)
+    for part in parts:  # each part brings along those that it stands for
+        for peer in aliases.peers(part) if part is not module else ():
+            if isinstance(peer, Instance) and peer not in parts:
+                parts += module_tree.descendants(peer)
     for part in parts:
         attrs = part.attrs
         if MODULE_DEVICE not in attrs and (part.cls or DEFERRED_INIT in attrs):
@@ -136,7 +155,7 @@ def _rewrite(run: Run, value: Value, change: Callable[[Tensor], Value], seen: se
 
 def _unsure(tensor: Tensor) -> Tensor:
     """An inferred device already stands for wherever the tensor may be, and an annotation holds for all code."""
-    is_fixed = any(isinstance(device, ConcreteDevice) for device in lattice.members(tensor.device))
+    is_fixed = any(isinstance(device, ConcreteDevice) or device is SAVED for device in lattice.members(tensor.device))
     return (
         tensor.at(unknown("was handed to code that is not followed, which may move it"), None) if is_fixed else tensor
     )
@@ -207,7 +226,18 @@ def forget_tensor(run: Run, tensor: Tensor, expression: ast.expr, moved: Tensor)
     run.interpreter.rebind(run, expression, moved if isinstance(expression, ast.Name) else Tensor(unknown()))
 
 
+def call_back(run: Run, args: Args) -> None:
+    """Code that is not followed may call the closures that it is given, and a proof covers their bodies."""
+    for value in args.all() if run.frame.needs_proof else ():
+        function = unwrap(value)
+        while isinstance(function, Partial):
+            function = function.function
+        if isinstance(function, Choice) or (isinstance(function, Function) and function.scope.parent):
+            run.perhaps(partial(run.interpreter.call, run, value, Args(args.node, [], None, (UNKNOWN,))))
+
+
 def unknown_call(run: Run, args: Args, name: str) -> Untyped:
+    call_back(run, args)
     for value in args.all():
         escape(run, value)
     name = name.rpartition(".")[2]
@@ -222,6 +252,7 @@ def library_call(run: Run, name: str, args: Args) -> Value:
     elif not name.startswith("torch.") and not _HARMLESS.fullmatch(name):
         passed_together(run, args, f'"{name.rpartition(".")[2]}"', only_omissions=True)
     if _HARMLESS.fullmatch(name):
+        call_back(run, args)
         return Untyped(f"{name.rpartition('.')[2]}()")
     result = unknown_call(run, args, name)
     if name.startswith("torch.") and sum(isinstance(unwrap(value), Tensor) for value in args.all()) > 1:
@@ -241,6 +272,10 @@ def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
     is_placed = is_placed or (callee.is_module and lattice.may_be_gpu(callee.device))
     untyped.follow(result, args, callee.device if is_placed else None, by_module=is_module or is_placed)
     first = as_tensor(args.get(0) or NONE)
+    for tensor in containers.tensors_in(args.values[:1]) if callee.is_module and run.frame.needs_proof else ():
+        require.for_proof(
+            run, args.node, f'"{callee.name}" is on {{0}}, and its input on {{1}}', Tensor(callee.device), tensor
+        )
     if is_placed and callee.is_module and first and getattr(first.device, "stays_behind", None):
         operands = [Operand(Role.SAME, Tensor(callee.device)), Operand(Role.SAME, first)]
         require.record(run, Rule.BESIDE, args.node, f'"{callee.name}" is on {{0}}, and its input on {{1}}', operands)

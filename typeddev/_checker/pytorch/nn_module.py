@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 
 from typeddev._checker.domain import joins, lattice, qualnames
-from typeddev._checker.domain.devices import UNREACHED, ConcreteDevice, InferredDevice, unknown
+from typeddev._checker.domain.devices import SAVED, UNREACHED, ConcreteDevice, InferredDevice, unknown
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
     DTYPE,
     ESCAPED,
-    MAY_ALIAS,
     MEMBERS,
     MODULE_DEVICE,
     NUMBER,
@@ -39,7 +38,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import containers, effects, module_tree
+from typeddev._checker.objects import aliases, containers, effects, module_tree
 from typeddev._checker.objects.module_tree import UNNAMED, USES_OWN
 from typeddev._checker.pytorch import dtypes, moves, nn_layers
 from typeddev._checker.pytorch.moves import MOVES
@@ -126,13 +125,9 @@ def call(run: Run, module: Instance, args: Args) -> Value:
         result: Value = effects.unknown_call(run, args, "module")
         return result
     result = _forward(run, module, args)
-    others = module.attrs.get(MAY_ALIAS)
-    if run.frame.needs_proof and isinstance(others, Items):  # a proof must hold whichever of them it is
-        for other in others.members:
-            if isinstance(other, Instance) and other is not module:
-                result = joins.join(result, _forward(run, other, args))
-            elif other is not module:
-                result = joins.join(result, run.interpreter.call(run, other, args))
+    for other in aliases.may_be(module)[1:] if run.frame.needs_proof else ():  # whichever of them it is
+        each = _forward(run, other, args) if isinstance(other, Instance) else run.interpreter.call(run, other, args)
+        result = joins.join(result, each)
     if hook:
         given = Seq(tuple(args.values), args.more is None, "tuple")
         run.interpreter.call(run, hook, Args(args.node, [module, given, result]))
@@ -201,7 +196,7 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
         return Dict({}, (homes.popitem()[1].ranked(0) if len(homes) == 1 else UNKNOWN,))
     elif name == "load_state_dict":
         if args.get(2, "assign") is not None or args.more_keywords:
-            effects.move(run, module, Tensor(unknown()))
+            effects.move(run, module, _adopted(run, args))
     elif name == "apply":
         function = getattr(args.get(0), "function", args.get(0))
         if not isinstance(function, Function) or run.symbols.info(function).outline.moves:
@@ -213,6 +208,17 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
         effects.escape(run, module)
         return effects.unknown_call(run, args, name)
     return UNKNOWN
+
+
+def _adopted(run: Run, args: Args) -> Tensor:
+    """Where `load_state_dict` may leave a module, if it assigns. What the state lacks stays where it was."""
+    state = as_tensor(args.get(0, "state_dict") or UNKNOWN)
+    if state is None or args.get(2, "assign") is not TRUE or not run.frame.needs_proof:
+        return Tensor(unknown())
+    origin = run.origin(args.node, "takes over the tensors of a checkpoint at {place}")
+    if any(getattr(each, "is_saved", False) for each in (state.device, getattr(state.device, "parent", None))):
+        return Tensor(SAVED, origin=origin)
+    return Tensor(lattice.join(state.device, unknown("may not be in the checkpoint")), origin=origin)
 
 
 def _register(run: Run, module: Instance, method: str, args: Args) -> None:

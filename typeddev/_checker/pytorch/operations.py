@@ -113,7 +113,7 @@ def _bind(
                 if param.name != "out":
                     bound.tensors.append(tensor)
                 if role in _MEETING:
-                    operands.append(Operand(_role(param, tensor, operands, plan), tensor))
+                    operands.append(Operand(_role(run, param, tensor, operands, plan), tensor))
                 elif role is Role.CPU and not is_meant_for_cpu(run, tensor):
                     expression = None if name.startswith("Tensor.") else _expression(args, source)
                     require.on_cpu(run, args.node, f'"{param.name}" of {what}', tensor, expression)
@@ -127,8 +127,10 @@ def _bind(
     return bound
 
 
-def _role(param: Param, tensor: Tensor, earlier: Sequence[Operand], plan: Plan) -> Role:
+def _role(run: Run, param: Param, tensor: Tensor, earlier: Sequence[Operand], plan: Plan) -> Role:
     """Each pair of operands is judged by itself, so the role says what the earlier ones make of this one."""
+    if param.pulls and run.frame.needs_proof:
+        return param.role if any(lattice.must_differ(each.tensor.device, CPU) for each in earlier) else Role.CPU_SCALAR
     if param.pulls and lattice.is_placed(tensor.device) and all(each.tensor.device is CPU for each in earlier):
         return Role.CPU_SCALAR
     is_spent = plan.one_scalar and any(each.tensor.device is CPU and each.tensor.rank.is_scalar for each in earlier)

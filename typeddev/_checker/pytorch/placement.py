@@ -53,10 +53,14 @@ _GUARDS = frozenset({"is_available", "is_cuda", "device_count"})
 
 def named(run: Run, value: Value) -> AbstractDevice:
     """The device that a value names, when it is used as one."""
-    if isinstance(value, Maybe) and run.frame.needs_proof and not isinstance(value.value, DeviceValue):
-        return unknown("is placed by a value that may be None")
+    if isinstance(value, Maybe) and run.frame.needs_proof:
+        device = named(run, value.value)
+        is_default = device is run.default_device or (device in run.optional_devices and not run.device_contexts)
+        return device if is_default else lattice.join(device, unknown("is placed by a value that may be None"))
     value = unwrap(value)
     if isinstance(value, DeviceValue):
+        if run.frame.needs_proof and run.current_gpu is not CUDA and CUDA in lattice.members(value.device):
+            return unknown("is on a GPU without an index, and the current GPU has changed")
         return _of_kind(run, value.device) if value.is_kind else value.device
     if isinstance(value, Tensor):
         return value.device
@@ -163,6 +167,8 @@ def is_of_kind(run: Run, device: AbstractDevice, kinds: Collection[str]) -> Valu
     answers = {devices.kind_of(name) in kinds for among in own for name in among or ()}
     if len(answers) == 1 and None not in own:
         return TRUE if answers.pop() else FALSE
+    if run.frame.needs_proof and not lattice.is_one_device(device):
+        return DEVICE_TEST
     fact = Fact(device, frozenset(kinds))
     return DeviceTest((fact,), (fact.negated(),))
 

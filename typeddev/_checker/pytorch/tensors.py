@@ -33,6 +33,8 @@ from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
 from typeddev._rules import table
 
+_RESHAPING = frozenset({"unsqueeze_", "resize_", "resize_as_", "as_strided_", "set_"})
+
 
 def device_of(run: Run, device: AbstractDevice) -> DeviceValue:
     untyped.note_device_read(run, device)
@@ -63,6 +65,8 @@ def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
         return moves.of_tensor(run, tensor, name, args)
     if name == "size":
         return NUMBER if args.all() else Shape(tensor.rank.presumed)
+    if name in _RESHAPING:
+        note_new_shape(run, tensor, f'"{name}"', args.node)
     if name == "detach":
         for device in lattice.inferred(tensor.device):
             device.is_detached = True
@@ -85,6 +89,12 @@ def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
     if name in ("index_put_", "index_put") and not run.frame.needs_proof and _may_fill_by_mask(tensor, args):
         return tensor
     return operations.apply(run, f"Tensor.{name}", args.having([tensor, *args.values]))
+
+
+def note_new_shape(run: Run, tensor: Tensor, what: str, node: Located) -> None:
+    """Its other names would still pass for a scalar, which may stay on the CPU."""
+    if tensor.rank.is_scalar and CPU in lattice.members(tensor.device):
+        require.gap(run, node, f"{what} may give a CPU scalar dimensions in place", "Make a new tensor instead")
 
 
 def _new(run: Run, tensor: Tensor, name: str, args: Args) -> Value:

@@ -12,6 +12,8 @@ from typeddev._checker.report import WHOLE, Span
 from typeddev._checker.source import reading, syntax
 from typeddev._checker.source.syntax import DEFINITIONS, Binding, Imported, Located
 
+_DEVICE_MAKERS = frozenset({"device", "get_default_device", "current_accelerator", "cpu", "cuda", "mps", "xpu"})
+
 
 class ParsedFile:
     """Other files may rely on its global names and on its public cached properties, which `fingerprint` covers."""
@@ -134,7 +136,9 @@ class ParsedFile:
     def called_under_device(self) -> frozenset[str]:
         """The names that are called, directly or not, inside a `with` block that may set the default device."""
         everything = self._statements if self.may_mention("device") else []
-        pending: list[ast.stmt] = [s for s in everything if isinstance(s, ast.With) and _may_set_device(s)]
+        blocks = [s for s in everything if isinstance(s, ast.With)]
+        others = _other_contexts(everything) if blocks else set()
+        pending: list[ast.stmt] = [block for block in blocks if _may_set_device(block, others)]
         definitions = [s for s in everything if isinstance(s, DEFINITIONS)] if pending else []
         called: set[str] = set()
         while pending:
@@ -145,12 +149,35 @@ class ParsedFile:
         return frozenset(called)
 
 
-def _may_set_device(statement: ast.With) -> bool:
+def _other_contexts(statements: list[ast.stmt]) -> set[str]:
+    """The variables that are only ever assigned the results of library calls that make no device."""
+    imported = {
+        name for s in statements if isinstance(s, (ast.Import, ast.ImportFrom)) for name, _ in syntax.bound_by(s)
+    }
+    verdicts: dict[str, bool] = {}
+    for statement in statements:
+        call = getattr(statement, "value", None)
+        choices = [call.body, call.orelse] if isinstance(call, ast.IfExp) else [call]
+        is_other = all(_is_library_context(each, imported) for each in choices)
+        for target in syntax.targets(statement):
+            if isinstance(target, ast.Name):
+                verdicts[target.id] = is_other and verdicts.get(target.id, True)
+    return {name for name, is_other in verdicts.items() if is_other}
+
+
+def _is_library_context(node: ast.AST | None, imported: set[str]) -> bool:
+    root = node.func if isinstance(node, ast.Call) else None
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    return getattr(root, "id", "") in imported and node is not None and syntax.last_name(node) not in _DEVICE_MAKERS
+
+
+def _may_set_device(statement: ast.With, others: set[str]) -> bool:
     """`with device:` or `with torch.device(...):`, other than meta. `torch.cuda.device` sets no default."""
     for context in (item.context_expr for item in statement.items):
         is_meta = getattr(syntax.argument(context, 0), "value", None) == "meta"
         is_gpu_switch = syntax.last_name(syntax.receiver(context) or context) == "cuda"
-        if isinstance(context, ast.Name) or (
+        if (isinstance(context, ast.Name) and context.id not in others) or (
             syntax.last_name(context) == "device" and not is_meta and not is_gpu_switch
         ):
             return True

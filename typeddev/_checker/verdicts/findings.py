@@ -35,7 +35,7 @@ def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) ->
         return candidate._replace(cause=cause and (cause, None))
     inferred = verdict.inferred
     is_violated = verdict.status is Status.VIOLATED
-    if not is_violated and obligation.needs_proof:
+    if obligation.is_proof_only or (not is_violated and obligation.needs_proof):
         return None
     if not is_violated and not (inferred and inferred.annotation_site and not obligation.calls):
         return None

@@ -22,9 +22,11 @@ class Gap(NamedTuple):
 
 
 def of(obligation: Obligation, verdict: Verdict) -> Gap:
-    if obligation.rule is Rule.FOLLOWED or not verdict.sides:
-        note = Note("Give it a signature with device annotations")
-        return Gap(obligation.node, f"Not proved: {_subject(obligation)} is not followed", (note,))
+    if obligation.rule is Rule.FOLLOWED:
+        return Gap(obligation.file.span(obligation.node), f"Not proved: {obligation.message}", (Note(obligation.cure),))
+    if not verdict.sides:
+        subject = obligation.message.partition(" mixes ")[0]
+        return Gap(obligation.node, f"Not proved: {subject} has too many operands to compare", (Note(_CLOSE),))
     sides = verdict.sides
     names = [lattice.describe(side.device) for side in sides]
     if obligation.rule is Rule.ON_CPU:
@@ -35,7 +37,9 @@ def of(obligation: Obligation, verdict: Verdict) -> Gap:
     side = next((side for side in sides if not lattice.is_exact(side.device)), None)
     if side:
         site = side.device.annotation_site if isinstance(side.device, InferredDevice) else None
-        return Gap(site or side.device, message, (why_unknown(side.device, side.alternative.origin), Note(_CLOSE)))
+        return Gap(
+            site[0] if site else side.device, message, (why_unknown(side.device, side.alternative.origin), Note(_CLOSE))
+        )
     notes = [note for each in sides for note in advice.provenance(each)]
     if verdict.status is Status.SUSPECT:
         notes.append(Note("They clash on a path that the tests around them may or may not rule out"))
@@ -45,10 +49,6 @@ def of(obligation: Obligation, verdict: Verdict) -> Gap:
         notes.append(Note('They may be two devices; one type variable for both, such as "Dev", says that they are one'))
     close = Note('Move one to the other, or assert it with "td.assert_same_device"')
     return Gap(frozenset(side.device for side in sides), message, (*notes, close))
-
-
-def _subject(obligation: Obligation) -> str:
-    return obligation.message.partition(" mixes ")[0]
 
 
 def why_unknown(device: AbstractDevice, origin: Origin | None) -> Note:

@@ -141,6 +141,8 @@ class _Case:
         refused = worlds.refused(_at_best(a, first), _at_best(b, second))
         if not refused or x is y or a.tensor.device is b.tensor.device:
             return Verdict(Status.UNKNOWN, (a, b))
+        if x is devices.SAVED and devices.is_type_variable(y) and self.obligation.is_declared:
+            return Verdict(self._if_reached(a, b), (a, b))
         if lattice.is_exact(x) and lattice.is_exact(y):
             is_meta = META in (x, y) and not self.obligation.is_declared
             differ = not is_meta and self._differ(x, y, refused)

@@ -1,0 +1,125 @@
+"""Which objects may be one. A join of two stands for either, so a change to it may or may not reach each."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from typeddev._checker.domain import conditions, joins
+from typeddev._checker.domain.placements import Fork
+from typeddev._checker.domain.values import (
+    JOINED_INTO,
+    MAY_ALIAS,
+    Bound,
+    Cell,
+    Dict,
+    Instance,
+    Items,
+    Partial,
+    Scope,
+    Seq,
+    Value,
+    not_none,
+)
+from typeddev._checker.engine.run import Frame, Run
+
+
+def peers(value: Value) -> tuple[Value, ...]:
+    """What it was joined from."""
+    cell = value.attrs if isinstance(value, Instance) else value.cell if isinstance(value, (Seq, Dict)) else {}
+    found = cell.get(MAY_ALIAS)
+    return found.members if isinstance(found, Items) else ()
+
+
+def _closure(start: Iterable[Value], step: Callable[[Value], Iterable[Value]]) -> list[Value]:
+    found = list(dict.fromkeys(start))
+    seen = set(found)
+    for value in found:
+        new = [each for each in dict.fromkeys(step(value)) if each not in seen]
+        seen.update(new)
+        found += new
+    return found
+
+
+def may_be(value: Value) -> list[Value]:
+    """Itself first, and then all that it stands for."""
+    return _closure([value], peers)
+
+
+def overlapping(container: Seq | Dict) -> list[Value]:
+    """The other containers that a write into this one may change."""
+    return _closure(may_be(container), lambda each: getattr(each, "cell", {}).get(JOINED_INTO, ()))[1:]
+
+
+def link(promised: Value, actual: Value, start: int) -> None:
+    """A call's result is known by its annotation, but may be an object that was there at the `start` of the call."""
+    promised, sources = not_none(promised), may_be(not_none(actual))
+    if isinstance(promised, Instance):
+        if older := [each for each in sources if isinstance(each, Instance) and _born(each.attrs) <= start]:
+            joins.stand_for(promised, older)
+    elif isinstance(promised, Seq) and promised.kind == "tuple":
+        for source in sources:
+            for pair in zip(promised.items.members, _parts(source), strict=False):
+                link(*pair, start)
+    elif isinstance(promised, (Seq, Dict)):
+        alike = [each for each in sources if isinstance(each, (Seq, Dict)) and type(each) is type(promised)]
+        joins.aliasing(promised, *(each for each in alike if 0 < _born(each.cell) <= start))
+
+
+def _born(cell: Cell) -> int:
+    return getattr(cell, "born", 0)
+
+
+def either(run: Run, likely: Value, possible: Value) -> Value:
+    return joins.join(likely, possible, Fork((), (conditions.hypothetical(run.serial),)))
+
+
+def read(run: Run, owner: Instance, name: str, value: Value) -> Value:
+    """An attribute of whichever object it is."""
+    for other in may_be(owner)[1:]:
+        if isinstance(other, Instance) and other.cls is owner.cls and name in other.attrs:
+            value = either(run, value, other.attrs[name])
+    return value
+
+
+def blur_store(run: Run, owner: Instance, name: str, before: Value | None) -> None:
+    """An attribute was assigned, in one of the objects that `owner` stands for."""
+    stored = owner.attrs[name]
+    if has_one_name(run, owner):
+        for each in may_be(owner)[1:]:
+            if isinstance(each, Instance):
+                run.heap.write(each.attrs, name, stored)
+        return
+    for each in may_be(owner):
+        if isinstance(each, Instance) and (old := before if each is owner else each.attrs.get(name)):
+            run.heap.write(each.attrs, name, either(run, old, stored))
+
+
+def has_one_name(run: Run, joined: Instance) -> bool:
+    """Whether the objects that it stands for can be reached in no other way, so that a change surely applies."""
+    scopes: dict[Scope, None] = {}
+    frame: Frame | None = run.frame
+    while frame:
+        scope: Scope | None = frame.scope
+        while scope:
+            scopes[scope], scope = None, scope.parent
+        frame = frame.parent
+    roots = [not_none(value) for scope in scopes for value in scope.names.values()]
+    references = Counter([*roots, *(part for value in _closure(roots, _parts) for part in _parts(value))])
+    others = may_be(joined)[1:]
+    return joined not in peers(joined) and references[joined] <= 1 and not any(references[each] for each in others)
+
+
+def _parts(value: Value) -> list[Value]:
+    found: Iterable[Value] = ()
+    if isinstance(value, Instance):
+        found = value.attrs.values()
+    elif isinstance(value, Seq):
+        found = value.items.members
+    elif isinstance(value, Dict):
+        found = (*value.entries.known.values(), *value.entries.rest)
+    elif isinstance(value, Bound):
+        found = (value.receiver,)
+    elif isinstance(value, Partial):
+        found = (value.function, *value.args.all())
+    return list(map(not_none, found))
