@@ -57,7 +57,7 @@ class Heap:
     def history(self) -> Iterator[History]:
         """Gather every value that a place holds before or after a write in the block, in whichever branch."""
         outer, start = self._history, self.mark()
-        self._history = held = []
+        self._history = held = History()
         try:
             yield held
         finally:

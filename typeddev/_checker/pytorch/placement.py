@@ -54,9 +54,9 @@ _GUARDS = frozenset({"is_available", "is_cuda", "device_count"})
 def named(run: Run, value: Value) -> AbstractDevice:
     """The device that a value names, when it is used as one."""
     if isinstance(value, Maybe) and run.frame.needs_proof:
-        device = named(run, value.value)
-        is_default = device is run.default_device or (device in run.optional_devices and not run.device_contexts)
-        return device if is_default else lattice.join(device, unknown("is placed by a value that may be None"))
+        given = named(run, value.value)
+        is_default = given is run.default_device or (given in run.optional_devices and not run.device_contexts)
+        return given if is_default else lattice.join(given, unknown("is placed by a value that may be None"))
     value = unwrap(value)
     if isinstance(value, DeviceValue):
         if run.frame.needs_proof and run.current_gpu is not CUDA and CUDA in lattice.members(value.device):
