@@ -5,7 +5,6 @@ import pytest
 
 import typeddev as td
 from tests.checker import casebook
-from typeddev._checker.libraries import numpy_arrays as arrays
 
 CASES = list(casebook.load())
 RUNNING = [case for case in CASES if case.settings.get("runs")]
@@ -39,30 +38,3 @@ def test_the_simulator_agrees(case, tmp_path, monkeypatch):
     with td.simulate(gpus=2):
         ending = casebook.ending(case, tmp_path)
     assert ends_as_marked(case, ending), ending
-
-
-NUMPY_SWEEP = """
-import operator, sys, numpy, torch
-
-def refuses(function, wrap):
-    for count in (1, 2):
-        for make in (lambda: torch.ones(3), lambda: torch.eye(3) + 1, lambda: torch.ones(3).long()):
-            try:
-                function(*[wrap(make()) for _ in range(count)])
-            except Exception:
-                continue
-            try:
-                function(*[wrap(make().cuda()) for _ in range(count)])
-            except TypeError as error:
-                return "can't convert cuda" in str(error)
-            return False
-
-for names, wrap in zip(sys.argv[1:], (lambda t: t, lambda t: [t, t])):
-    print(*(name for name in names.split() if not refuses(operator.attrgetter(name)(numpy), wrap)), end="")
-"""
-
-
-def test_each_listed_numpy_function_refuses_a_gpu_tensor(oracle, tmp_path):
-    (tmp_path / "sweep.py").write_text(NUMPY_SWEEP)
-    done = oracle(tmp_path / "sweep.py", arrays.CONVERTING, arrays.REDUCING, values=True)
-    assert (done.returncode, done.stdout) == (0, ""), done.stderr

@@ -19,10 +19,12 @@ MAX_ANCESTORS = 60
 # By resolved name. Library classes that hold no tensors of their own, and move none.
 _NEUTRAL_BASES = re.compile(
     r"object|abc\.ABC|typing\.\w+|torch\.utils\.data\.\w*Dataset|torch\.autograd\.Function"
-    r"|.*\.(PyTorchModelHubMixin|GenerationMixin|ConfigMixin)"
+    r"|.*\.(PyTorchModelHubMixin|GenerationMixin|ConfigMixin)|transformers\.(Seq2Seq)?Trainer(Callback)?"
 )
 # Subclasses of nn.Module that add no way of moving plain attributes.
-_MODULE_BASES = re.compile(r".*\.(LightningModule|PreTrainedModel|ModelMixin)|torch\.jit\.ScriptModule")
+_MODULE_BASES = re.compile(
+    r".*\.(LightningModule|PreTrainedModel|ModelMixin)|torch\.jit\.ScriptModule|torchmetrics(\.metric)?\.Metric"
+)
 _MOVERS = ("_apply", "to", "cuda", "cpu", "__setattr__", "__getattribute__")
 _RECORD_MAKERS = ("dataclasses.dataclass", "attr.define", "attrs.define", "attr.frozen", "attrs.frozen")
 

@@ -7,7 +7,8 @@ from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Engine
 from typeddev._checker.interpreter import walker
 from typeddev._checker.libraries import (
-    einops_functions,
+    einops_patterns,
+    hugging_face,
     numpy_arrays,
     python_builtins,
     python_copy,
@@ -15,11 +16,14 @@ from typeddev._checker.libraries import (
     stubbed,
     torch_data,
     torch_devices,
+    torch_distributed,
     torch_distributions,
     torch_factories,
     torch_nn,
     torch_optim,
     torch_rnn,
+    torchmetrics_objects,
+    torchvision_transforms,
     typeddev_functions,
 )
 from typeddev._checker.source.store import Store
@@ -32,14 +36,18 @@ _LIBRARIES = (
     python_copy,
     reflection,
     numpy_arrays,
-    einops_functions,
+    einops_patterns,
+    hugging_face,
     torch_data,
     torch_devices,
+    torch_distributed,
     torch_distributions,
     torch_factories,
     torch_nn,
     torch_optim,
     torch_rnn,
+    torchmetrics_objects,
+    torchvision_transforms,
     typeddev_functions,
 )
 

@@ -10,7 +10,7 @@ from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice, unknown
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import UNKNOWN, Args, DeviceValue, Function, Instance, Tensor, Untyped, Value
-from typeddev._checker.driver import construction
+from typeddev._checker.driver import construction, unregistered
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import ageing, functions
 from typeddev._checker.objects import effects, module_tree
@@ -69,6 +69,7 @@ def _build(
     if own_init:
         enter(own_init, instance)
         construction.check(run, instance, own_init)
+        unregistered.mark(run, instance, own_init)
     elif inherited := cls.method("__init__"):
         with run.muting():
             functions.call(run, inherited, anything, instance)

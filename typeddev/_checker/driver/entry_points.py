@@ -26,6 +26,7 @@ from typeddev._checker.driver import results
 from typeddev._checker.driver.audience import Audience
 from typeddev._checker.engine.run import LIBRARY_FUEL, Frame, Run
 from typeddev._checker.interpreter import functions
+from typeddev._checker.libraries import stub_parameters
 from typeddev._checker.objects import untyped
 from typeddev._checker.symbols.function_info import FunctionInfo
 from typeddev._rules import table
@@ -48,6 +49,7 @@ def enter(run: Run, function: Function, receiver: Value | None, audience: Audien
     run.optional_devices = signatures.optional_devices(info, receiver if function.name != "__init__" else None)
     signatures.check_defaults(run, function, info)
     given = _parameters(run, function, info, receiver)
+    given.update(stub_parameters.of(run, function, receiver))
     scope.names.update(given)
     own = {name: _devices_in(value) for name, value in given.items() if value is not receiver}
     if _takes_batches(function):
@@ -106,6 +108,8 @@ def _takes_batches(function: Function) -> bool:
     owner = function.owner
     if owner is None or not (owner.is_module or owner.derives_from("Function")):
         return False
+    if function.name == "update" and owner.derives_from("Metric"):
+        return True
     return function.name in ("forward", "backward") or (
         function.name in _STEPS and not owner.find("transfer_batch_to_device")
     )
@@ -118,7 +122,7 @@ def _mark_inputs(function: Function, parameters: dict[str, list[InferredDevice]]
     has_context = not owner.is_module and (function.name == "backward" or not owner.find("setup_context"))
     for position, own in enumerate(list(parameters.values())[has_context:]):
         for device in own:
-            is_first = not position and function.name == "forward" and not device.is_plural
+            is_first = not position and function.name in ("forward", "update") and not device.is_plural
             device.evidence, device.may_stay_on_cpu = Evidence.SHOWN, not is_first
             device.holds_tensor |= is_first
 

@@ -131,6 +131,8 @@ def _of_instance(run: Run, owner: Instance, name: str, node: Located) -> Value:
                 if isinstance(other, Instance) and other.cls and other.cls is not cls:
                     found = joins.join(found, _of_class(run, other.cls, other, name, node) or found)
         return found
+    if run.symbols.stubs.inherits(cls, name):
+        return run.models.of_attributes[STUB](run, owner, name)
     if owner.is_module:
         if (
             DEFERRED_INIT in attrs

@@ -182,7 +182,7 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
     if isinstance(receiver, Tensor):
         return tensors.call_method(run, receiver, name, args)
     if isinstance(receiver, Instance):
-        if STUB in receiver.attrs:
+        if STUB in receiver.attrs or (name != "__init__" and run.symbols.stubs.inherits(receiver.cls, name)):
             return run.models.of_methods[STUB](run, receiver, name, args)
         if receiver.is_module:
             key, value = constant(args.get(0, "name")), args.get(1, "tensor")

@@ -1,4 +1,4 @@
-"""NumPy needs its arguments on the CPU."""
+"""Which of NumPy's results are arrays with dimensions, and their dtypes. Its stub says what must be on the CPU."""
 
 from __future__ import annotations
 
@@ -12,33 +12,18 @@ from typeddev._checker.domain.values import (
     Array,
     DType,
     Seq,
-    Tensor,
-    Untyped,
     Value,
-    as_tensor,
     constant,
     unwrap,
 )
-from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
+from typeddev._checker.libraries import stubbed
 from typeddev._checker.objects import containers
 from typeddev._checker.pytorch import dtypes
 from typeddev._checker.source import syntax
 
 MODELS = Models()
-# These convert their arguments. Others, such as np.shape and np.reshape, may call the tensor's own methods instead.
-CONVERTING = """array asarray asanyarray ascontiguousarray abs absolute add allclose angle append arccos arcsin arctan
-arctan2 argmax argmin argpartition argsort argwhere around atleast_1d atleast_2d average bincount ceil clip column_stack
-convolve copy corrcoef cos cosh count_nonzero cov cross cumprod cumsum deg2rad delete diag diff digitize divide dot
-dstack equal exp expm1 float32 float64 floor gradient histogram hstack hypot inner int32 int64 intersect1d
-isclose isfinite isin isinf isnan kron log log10 log1p log2 logical_and logical_not logical_or matmul maximum median
-meshgrid minimum multiply nan_to_num nanmax nanmean nanmin nanstd nansum ones_like outer percentile power quantile
-rad2deg ravel repeat roll round searchsorted sign sin sort sqrt square stack subtract tan tanh tensordot tile trace
-transpose tril triu uint8 union1d unique vstack where zeros_like linalg.det linalg.eig linalg.eigh linalg.inv
-linalg.norm linalg.pinv linalg.solve linalg.svd fft.fft fft.fft2 fft.fftshift fft.rfft"""
-# These convert a list, but given a tensor call its method of the same name.
-REDUCING = "concatenate mean sum prod std var min max amin amax"
 _MAKING = "zeros ones full eye arange linspace logspace interp empty random.rand random.randn"
 _FLOATING = "zeros ones eye linspace logspace interp empty random.rand random.randn float64"
 _SHAPE_KEEPING = "array asarray asanyarray ascontiguousarray exp log sqrt abs sin cos tanh clip copy float32 float64"
@@ -47,13 +32,15 @@ _ALWAYS_ARRAYS = (
 )
 
 
-@MODELS.functions(*(f"numpy.{name}" for name in f"{CONVERTING} {REDUCING} {_MAKING}".split()))
+@MODELS.family(r"numpy\..*")
 def _numpy(run: Run, name: str, args: Args) -> Value:
     verb = name.removeprefix("numpy.")
     if verb in _MAKING.split():
         is_scalar = not args.values or (verb in ("zeros", "ones", "empty") and _is_empty(args.values[0]))
         return UNKNOWN if is_scalar else Array(_dtype(run, verb, args))
-    _convert(run, f'"np.{verb}"', args, only_lists=verb in REDUCING.split())
+    result = stubbed.call(run, name, args)
+    if run.symbols.stubs.find(run.frame.scope.file, name) is None:
+        return result
     first = unwrap(args.get(0) or UNKNOWN)
     keeps_shape = verb in _SHAPE_KEEPING.split() or verb.endswith("_like")
     is_array = isinstance(first, (Array, Seq))
@@ -81,25 +68,3 @@ def _dtype(run: Run, verb: str, args: Args) -> DType:
 
 def _is_empty(size: Value) -> bool:
     return isinstance(size, Seq) and not size.items.members
-
-
-def _convert(run: Run, what: str, args: Args, only_lists: bool) -> None:
-    call = args.node
-    nodes = (
-        call.args if isinstance(call, ast.Call) and len(call.args) == len(args.values) else [None] * len(args.values)
-    )
-    for position, (value, node) in enumerate(zip(map(unwrap, args.values[:2]), nodes, strict=False)):
-        if position and not (isinstance(value, Tensor) and value.rank.least):
-            return  # it may be an axis or a count, which a 0-dim tensor can stand for
-        if isinstance(value, Seq):
-            tensors = filter(None, (_sure_tensor(unwrap(member)) for member in value.items.members))
-            if not all(require.on_cpu(run, call, what, tensor) for tensor in tensors):
-                return
-        elif not only_lists and (tensor := _sure_tensor(value)) and not require.on_cpu(run, call, what, tensor, node):
-            return
-
-
-def _sure_tensor(value: Value) -> Tensor | None:
-    return (
-        as_tensor(value) if isinstance(value, Tensor) or (isinstance(value, Untyped) and value.used_as_tensor) else None
-    )

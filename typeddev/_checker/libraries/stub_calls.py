@@ -14,6 +14,7 @@ from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.devices import CPU
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
+    MEMBERS,
     NONE,
     STUB,
     Args,
@@ -35,7 +36,7 @@ from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._checker.libraries import stub_objects
 from typeddev._checker.libraries.stub_objects import Binding
-from typeddev._checker.objects import effects, untyped
+from typeddev._checker.objects import effects, module_tree, untyped
 from typeddev._checker.pytorch import placement
 from typeddev._rules.model import Role
 
@@ -81,6 +82,12 @@ def check(
     return None
 
 
+def by_parameter(run: Run, function: Function, args: Args) -> dict[str, Value]:
+    """Empty if the arguments do not fit."""
+    match = _match(run, function, args)
+    return {parameter.arg: value for parameter, value in match.arguments} if match else {}
+
+
 def _match(run: Run, function: Function, args: Args) -> _Match | None:
     info, declared = run.symbols.info(function), function.node.args
     outline, skipped = info.outline, int(function.owner is not None and info.binding != "static")
@@ -119,7 +126,7 @@ def _match(run: Run, function: Function, args: Args) -> _Match | None:
 def _is_batch(value: Value) -> bool:
     if isinstance(value, Dict):
         return all(isinstance(unwrap(member), Tensor) for member in value.entries.rest)
-    return isinstance(value, Instance) and STUB in value.attrs and bool(stub_objects.stub_of(value).find("__getitem__"))
+    return isinstance(value, Instance) and STUB in value.attrs and bool(value.attrs[STUB].find("__getitem__"))
 
 
 def _has_unknown_options(args: Args) -> bool:
@@ -147,8 +154,11 @@ def _bind(
     run: Run, function: Function, arguments: list[_Argument], args: Args, receiver: Instance | None, name: str
 ) -> Binding:
     annotations = run.symbols.info(function).annotations
-    own = stub_objects.carried(receiver, function.owner) if receiver else {}
+    own = stub_objects.carried(run, receiver, function.owner) if receiver else {}
     demands = _Demands(run, function, args, f'"{name}"', {key: [Operand(Role.SAME, own[key])] for key in own}, {})
+    if receiver and own and function.name == "forward" and STUB in receiver.attrs and MEMBERS not in receiver.attrs:
+        assigned = module_tree.own_tensors(receiver)[1:]  # in place of its own layers, as a new head is
+        demands.operands[next(iter(own))] += [Operand(Role.SAME, tensor) for tensor in assigned]
     call = args.node
     written = [*call.args, *(keyword.value for keyword in call.keywords)] if isinstance(call, ast.Call) else []
     is_plain = len(written) == len(arguments) and args.more is None and not args.more_keywords
@@ -203,12 +213,13 @@ class _Demands(NamedTuple):
                 self.take(member, part)
 
     def _take_object(self, instance: Instance, options: tuple[Annotation, ...]) -> None:
-        ancestors = stub_objects.stub_of(instance).mro if STUB in instance.attrs else ()
+        ancestors = instance.attrs[STUB].mro if STUB in instance.attrs else ()
         wanted = next((option for option in options if option.cls in ancestors), None)
         if wanted is None:
             effects.escape(self.run, instance)
             return
-        for part, tensor in zip(wanted.parts, stub_objects.carried(instance, wanted.cls).values(), strict=False):
+        carried = stub_objects.carried(self.run, instance, wanted.cls)
+        for part, tensor in zip(wanted.parts, carried.values(), strict=False):
             if part.device:
                 self._take_tensor(tensor, [part], False, None)
 

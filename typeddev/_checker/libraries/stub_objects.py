@@ -8,7 +8,7 @@ from typeddev._checker.contracts import promises
 from typeddev._checker.domain import joins, lattice
 from typeddev._checker.domain.annotations import Annotation, Form
 from typeddev._checker.domain.classes import Class
-from typeddev._checker.domain.devices import CPU, AbstractDevice, DeviceVariable, unknown
+from typeddev._checker.domain.devices import CPU, AbstractDevice, DeviceVariable, InferredDevice, unknown
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import (
@@ -42,9 +42,15 @@ class Binding(NamedTuple):
     origin: Origin | None = None  # of what the call itself places
 
 
-def stub_of(instance: Instance) -> Class:
-    cls: Class = instance.attrs[STUB]
+def stub_of(run: Run, instance: Instance) -> Class:
+    """The class that describes an object, or the library class that its own derives from."""
+    cls: Class | None = instance.attrs.get(STUB) or run.symbols.stubs.base(instance.cls)
+    assert cls
     return cls
+
+
+def some_device(cls: Class) -> InferredDevice:
+    return InferredDevice(f'the device of the "{cls.name}"', holds_tensor=True)
 
 
 def make(cls: Class, arguments: list[Tensor]) -> Instance:
@@ -63,20 +69,23 @@ def make(cls: Class, arguments: list[Tensor]) -> Instance:
     return instance
 
 
-def carried(instance: Instance, owner: Class | None = None) -> dict[str, Tensor]:
+def carried(run: Run, instance: Instance, owner: Class | None = None) -> dict[str, Tensor]:
     """What the type parameters of its class, or of the ancestor `owner`, stand for."""
-    cls, attrs = stub_of(instance), instance.attrs
+    cls, attrs = stub_of(run, instance), instance.attrs
+    for name in cls.variables if instance.cls and not (cls.is_module or instance.is_module) else ():
+        if ("variable", name) not in attrs:
+            run.heap.write(attrs, ("variable", name), Tensor(some_device(cls), BATCH))
     held = {name: unwrap(attrs.get(("variable", name)) or attrs.get(MODULE_DEVICE, UNKNOWN)) for name in cls.variables}
     found = {name: each if isinstance(each, Tensor) else Tensor(unknown()) for name, each in held.items()}
     while owner and cls is not owner:
         base = next(each for each in cls.bases if isinstance(each.value, Class) and owner in each.value.mro)
         assert isinstance(base.value, Class)
         cls, given = base.value, dict(zip(base.value.variables, base.arguments, strict=False))
-        found = {name: _placed(given.get(name), Binding(found, {})) for name in cls.variables}
+        found = {name: placed(given.get(name), Binding(found, {})) for name in cls.variables}
     return found
 
 
-def _placed(device: AbstractDevice | None, binding: Binding) -> Tensor:
+def placed(device: AbstractDevice | None, binding: Binding) -> Tensor:
     if isinstance(device, DeviceVariable) and device.name in binding.devices:
         return binding.devices[device.name]
     return Tensor(promises.resolved(device, binding.devices), BATCH, binding.origin)
@@ -86,23 +95,23 @@ def described(run: Run, annotation: Annotation, binding: Binding, name: str) -> 
     """`name` stands for it in messages."""
     form, parts, cls = annotation.form, annotation.parts, annotation.cls
 
-    def placed(device: AbstractDevice | None) -> Tensor:
+    def made(device: AbstractDevice | None) -> Tensor:
         if device is CPU and run.default_device is not CPU:
             return Tensor(unknown("is made by a library, which may follow the default device"))
-        return _placed(device, binding)
+        return placed(device, binding)
 
     if annotation.example:
         return Number() if annotation.example is NUMBER else annotation.example
     if form is Form.TENSOR:
-        home = placed(annotation.device)
+        home = made(annotation.device)
         return Tensor(home.device, annotation.rank, home.origin)
     if form is Form.DEVICE:
-        return DeviceValue(placed(annotation.device).device)
+        return DeviceValue(made(annotation.device).device)
     if form is Form.PLACE and (given := binding.values.get(getattr(annotation.device, "name", ""))):
         return given.typed(DTYPE) if isinstance(given, Tensor) else given
-    if form is Form.INSTANCE and cls and _tells_more(cls):
+    if form is Form.INSTANCE and cls and tells_more(cls):
         arguments = [part.device for part in parts] + [None] * len(cls.variables)
-        return make(cls, [placed(device) for device in arguments[: len(cls.variables)]])
+        return make(cls, [made(device) for device in arguments[: len(cls.variables)]])
     members = tuple(described(run, part, binding, f"{name}[...]") for part in parts)
     if form in (Form.OPTIONAL, Form.UNION):
         return joins.join_all([*members, NONE] if form is Form.OPTIONAL else members)
@@ -111,16 +120,16 @@ def described(run: Run, annotation: Annotation, binding: Binding, name: str) -> 
     return Dict({}, members) if form is Form.MAPPING else Untyped(name)
 
 
-def _tells_more(cls: Class) -> bool:
+def tells_more(cls: Class) -> bool:
     """Whether there is anything to know of its objects once they are built."""
     members = {name for each in cls.mro for name in each.outline.members}
     return cls.is_module or bool(cls.variables or cls.fields or members - {"__init__"})
 
 
-def undeclared_part(instance: Instance, name: str) -> Untyped:
+def undeclared_part(run: Run, instance: Instance, name: str) -> Untyped:
     """An attribute or item that the stub lacks. If it is a tensor, it is presumably on the object's GPU."""
     part = Untyped(name)
-    homes = [each.device for each in carried(instance).values() if lattice.evidence(each.device)]
+    homes = [each.device for each in carried(run, instance).values() if lattice.evidence(each.device)]
     for device in lattice.inferred(part.device):
         device.parent, device.may_stay_on_cpu = next(iter(homes), None), True
     return part

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.classes import Class
-from typeddev._checker.domain.devices import InferredDevice, unknown
+from typeddev._checker.domain.devices import unknown
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
     ESCAPED,
@@ -20,6 +20,7 @@ from typeddev._checker.domain.values import (
     Method,
     Tensor,
     Value,
+    module_device,
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Models
@@ -65,24 +66,28 @@ def _construct(run: Run, cls: Class, args: Args) -> Value:
         effects.unknown_call(run, args, cls.name)
     bound = outcome[1].devices if outcome else {}
     origin = run.origin(args.node, "is made at {place}")
+    receiver = run.symbols.info(outcome[0]).annotations.get("self", ANY) if outcome else ANY
+    for variable, part in zip(cls.variables, receiver.parts, strict=False):
+        bound[variable] = stub_objects.placed(part.device, Binding(bound, {}, origin))
     for variable in cls.variables:
-        own = InferredDevice(f'the device of the "{cls.name}"', holds_tensor=True)
         is_open = args.more_keywords or "device" in args.keywords
         default = unknown("may be placed by its constructor's arguments") if is_open else run.default_device
-        bound.setdefault(variable, Tensor(default if cls.is_module else own, BATCH, origin))
+        bound.setdefault(variable, Tensor(default if cls.is_module else stub_objects.some_device(cls), BATCH, origin))
     parts = tuple(Annotation(Form.PLACE, device=run.symbols.variable(name)) for name in cls.variables)
     return stub_objects.described(run, Annotation(Form.INSTANCE, parts, cls=cls), Binding(bound, {}), f"{cls.name}()")
 
 
 @MODELS.methods(STUB)
 def _method(run: Run, instance: Instance, name: str, args: Args, shown: str = "") -> Value:
-    cls = stub_objects.stub_of(instance)
+    cls = stub_objects.stub_of(run, instance)
     is_call = name in ("forward", "__call__")
     method = (cls.method("__call__") or cls.method("forward")) if is_call and instance.is_module else cls.method(name)
     if ESCAPED in instance.attrs:
         effects.escape(run, instance)
     if method is None:
         return _undeclared_method(run, instance, name, args)
+    if model := run.models.of_functions.get(run.symbols.stubs.full_name(method)):
+        return model(run, run.symbols.stubs.full_name(method), args.having([instance, *args.values]))
     if name == "to" and len(cls.variables) == 1 and not instance.is_module and _returns_own_class(run, method):
         return _move(run, instance, args)
     return stub_calls.call(run, method, args, instance, shown or (cls.name.lstrip("_") if is_call else name))
@@ -90,12 +95,12 @@ def _method(run: Run, instance: Instance, name: str, args: Args, shown: str = ""
 
 def _undeclared_method(run: Run, instance: Instance, name: str, args: Args) -> Value:
     if instance.is_module and name in ("forward", "__call__"):
-        require.followed(run, args.node, f'"{stub_objects.stub_of(instance).name}"')
+        require.followed(run, args.node, f'"{stub_objects.stub_of(run, instance).name}"')
         return nn_layers.presumed_result(run, args, None)
     if instance.is_module and name in nn_module.METHODS:
         return nn_module.call_method(run, instance, name, args)
     if name == "__getitem__":
-        return stub_objects.undeclared_part(instance, "item")
+        return stub_objects.undeclared_part(run, instance, "item")
     return effects.unknown_call(run, args, name)
 
 
@@ -104,7 +109,7 @@ def _returns_own_class(run: Run, method: Function) -> bool:
 
 
 def _move(run: Run, instance: Instance, args: Args) -> Value:
-    [(variable, home)] = stub_objects.carried(instance).items()
+    [(variable, home)] = stub_objects.carried(run, instance).items()
     if target := moves.destination(run, home.device, "to", args):
         peers = instance.attrs.get(MAY_ALIAS)
         for peer in peers.members if isinstance(peers, Items) else ():
@@ -115,7 +120,7 @@ def _move(run: Run, instance: Instance, args: Args) -> Value:
 
 @MODELS.attributes(STUB)
 def _attribute(run: Run, instance: Instance, name: str) -> Value:
-    cls = stub_objects.stub_of(instance)
+    cls = stub_objects.stub_of(run, instance)
     method = cls.method(name)
     if method and run.symbols.info(method).binding != "property":
         return Method(instance, name)
@@ -127,24 +132,27 @@ def _attribute(run: Run, instance: Instance, name: str) -> Value:
         owner, annotation = getter.owner, run.symbols.info(getter).annotations.get("return", ANY)
     else:
         return _undeclared_attribute(run, instance, name)
-    value = stub_objects.described(run, annotation, Binding(stub_objects.carried(instance, owner), {}), name)
+    value = stub_objects.described(run, annotation, Binding(stub_objects.carried(run, instance, owner), {}), name)
     if isinstance(value, DeviceValue):
         untyped.assume_gpu(value.device)
+    elif isinstance(value, Instance) and (home := module_device(value)):
+        untyped.assume_gpu(home)
+        run.heap.write(instance.attrs, name, value)  # so that a move of it lasts
     return value
 
 
 def _undeclared_attribute(run: Run, instance: Instance, name: str) -> Value:
-    homes = stub_objects.carried(instance).values()
+    homes = stub_objects.carried(run, instance).values()
     if instance.is_module:
         if not any(lattice.inferred(home.device) for home in homes):
             return nn_module.attribute(run, instance, name) or UNKNOWN
-    elif stub_objects.stub_of(instance).find("to"):
+    elif stub_objects.stub_of(run, instance).find("to"):
         effects.escape(run, instance)  # it may be a method that changes what the object holds
-    return nn_module.attribute(run, instance, name) or stub_objects.undeclared_part(instance, name)
+    return nn_module.attribute(run, instance, name) or stub_objects.undeclared_part(run, instance, name)
 
 
 @MODELS.iteration(STUB)
 def _members(run: Run, instance: Instance, node: Located) -> Items:
-    if stub_objects.stub_of(instance).method("__iter__"):
+    if stub_objects.stub_of(run, instance).method("__iter__"):
         return run.interpreter.iterate(run, _method(run, instance, "__iter__", Args(node, [])), node)
-    return Items((stub_objects.undeclared_part(instance, "item"),), False)
+    return Items((stub_objects.undeclared_part(run, instance, "item"),), False)

@@ -11,6 +11,7 @@ from typeddev._checker.domain.values import (
     MEMBERS,
     NONE,
     NUMBER,
+    STUB,
     TRUE,
     UNKNOWN,
     Args,
@@ -49,6 +50,7 @@ _PARAMETERS = (
     "pin_memory",
 )
 FROM_FILES = "<from files>"
+_TARGET = "<target>"
 _MAY_PLACE = frozenset({"to", "cuda", "load", "loads"})
 
 
@@ -82,9 +84,32 @@ def _part_of_dataset(run: Run, name: str, args: Args) -> Value:
     return dataset if name.endswith("Subset") else Seq((dataset,), False)
 
 
+def sending_to(loader: Instance, target: Tensor) -> Instance:
+    """A loader like this one, which moves each batch."""
+    sender = Instance(None, loader.kind)
+    sender.attrs.update({**loader.attrs, _TARGET: target})
+    return sender
+
+
 @MODELS.iteration("DataLoader")
 def _batches(run: Run, loader: Instance, node: Located) -> Items:
-    return Items((_batch(run, loader, node),), False)
+    batch, target = _batch(run, loader, node), loader.attrs.get(_TARGET)
+    return Items((_sent(batch, target) if isinstance(target, Tensor) else batch,), False)
+
+
+def _sent(batch: Value, target: Tensor, depth: int = 0) -> Value:
+    batch = unwrap(batch)
+    if isinstance(batch, Tensor):
+        return batch.beside(target)
+    if isinstance(batch, Seq) and depth < 4:
+        members = tuple(_sent(member, target, depth + 1) for member in batch.items.members)
+        return Seq(members, batch.items.exact, batch.kind, batch.fields)
+    if isinstance(batch, Dict) and depth < 4:
+        known = {key: _sent(member, target, depth + 1) for key, member in batch.entries.known.items()}
+        return Dict(known, tuple(_sent(member, target, depth + 1) for member in batch.entries.rest))
+    if isinstance(batch, Instance) and STUB not in batch.attrs:
+        return UNKNOWN  # it moves only if it has a `to`
+    return Untyped("batch", target.device, target.origin)
 
 
 def _batch(run: Run, loader: Instance, node: Located) -> Value:
@@ -141,7 +166,8 @@ def _may_hold_gpu_data(value: Value) -> bool:
 
 
 def _sample(run: Run, dataset: Value, node: Located) -> Value:
-    if isinstance(dataset, Instance) and dataset.cls and dataset.cls.find("__getitem__"):
+    cls = dataset.cls or dataset.attrs.get(STUB) if isinstance(dataset, Instance) else None
+    if cls and cls.find("__getitem__"):
         return calls.call(run, attributes.load(run, dataset, "__getitem__", node), Args(node, [NUMBER]))
     if isinstance(dataset, Instance) and FROM_FILES in dataset.attrs:
         return UNKNOWN

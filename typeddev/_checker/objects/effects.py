@@ -35,6 +35,7 @@ from typeddev._checker.domain.values import (
     Untyped,
     Value,
     as_tensor,
+    module_device,
     unwrap,
 )
 from typeddev._checker.engine import require
@@ -279,6 +280,9 @@ def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
     if is_placed and callee.is_module and first and getattr(first.device, "stays_behind", None):
         operands = [Operand(Role.SAME, Tensor(callee.device)), Operand(Role.SAME, first)]
         require.record(run, Rule.BESIDE, args.node, f'"{callee.name}" is on {{0}}, and its input on {{1}}', operands)
+    if getattr(callee.device, "stays_behind", None) and first and (home := owner and module_device(owner)):
+        operands = [Operand(Role.SAME, Tensor(callee.device, BATCH)), Operand(Role.SAME, Tensor(home, BATCH))]
+        require.record(run, Rule.BESIDE, args.node, "A module on {0} is called by one on {1}", operands)
     if is_module or lattice.evidence(callee.device):
         passed_together(run, args, f'The call of "{callee.name}"')
     return result

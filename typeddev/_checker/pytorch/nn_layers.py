@@ -92,7 +92,7 @@ def _initialise_by_rule(run: Run, module: Instance, rule: Layer, args: Args) -> 
 def forward(run: Run, module: Instance, args: Args) -> Value:
     kind, attrs = module.kind, module.attrs
     first = args.get(0, "input") or UNKNOWN
-    if STUB in attrs:
+    if STUB in attrs or run.symbols.stubs.inherits(module.cls, "forward"):
         return run.models.of_methods[STUB](run, module, "forward", args)
     if kind == "Identity":
         return first

@@ -70,6 +70,8 @@ class ParsedFile:
         for statement in syntax.statements(self.tree.body):
             for name, binding in syntax.bound_by(statement):
                 found.setdefault(name, []).append(binding)
+            if isinstance(statement, ast.AnnAssign) and not statement.value and self.path.endswith(".pyi"):
+                found.setdefault(syntax.last_name(statement.target), []).append(statement)  # a stub gives no values
         for statement in self._statements if self.may_mention("global ") else ():
             for name in statement.names if isinstance(statement, ast.Global) else ():
                 found.setdefault(name, []).append(statement)

@@ -82,6 +82,11 @@ class Imports:
         found = (self.inside(folder, name, name, is_installed=False) for folder in folders)
         return [each for each in found if each and not (each.path or "").endswith(".py")]
 
+    def stub_library(self, file: ParsedFile) -> str:
+        """The top-level package that a stub describes."""
+        folder = next((each for each in self._stub_folders if file.path.startswith(each)), file.path)
+        return file.path.removeprefix(folder).partition(os.sep)[0].removesuffix(".pyi")
+
     def submodule(self, package: Namespace, name: str) -> Namespace | None:
         if package.folder is None:
             return None

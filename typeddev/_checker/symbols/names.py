@@ -27,7 +27,7 @@ class Names:
         self,
         imports: Imports,
         memo: Memo,
-        is_modelled: Callable[[str], bool],
+        is_modelled: Callable[[ParsedFile, str], bool],
         define_class: Callable[[ast.ClassDef, Scope], Class],
     ) -> None:
         self.imports = imports
@@ -88,7 +88,7 @@ class Names:
             assert isinstance(star, Imported)
             module = self.imports.module(file, star.module, star.level)
             if isinstance(module, Ref):
-                if name not in _BUILTINS and self._is_exported(module.name, name):
+                if name not in _BUILTINS and self._is_exported(file, module.name, name):
                     return qualnames.reference(f"{module.name}.{name}")
             elif (home := self.imports.file(module)) and home not in seen:
                 value = self.lookup(home, name) if self.bindings(home, name) else self._defined(home, name, seen)
@@ -96,10 +96,12 @@ class Names:
                     return value
         return None
 
-    def _is_exported(self, library: str, name: str) -> bool:
+    def _is_exported(self, file: ParsedFile, library: str, name: str) -> bool:
         if library.partition(".")[0] == "typeddev":
             return name in OWN_NAMES
-        return name in vars(sys.modules["typing"]) if library == "typing" else self._is_modelled(f"{library}.{name}")
+        if library == "typing":
+            return name in vars(sys.modules["typing"])
+        return self._is_modelled(file, f"{library}.{name}")
 
     def _bound(self, file: ParsedFile, name: str, bindings: Sequence[Binding]) -> Value:
         first = bindings[0]

@@ -23,8 +23,12 @@ from typeddev._checker.symbols.stubs import Stubs
 class Resolver:
     def __init__(self, store: Store, path: SearchPath, is_modelled: Callable[[str], bool]) -> None:
         self.memo = Memo()
-        self.names = Names(Imports(store, self.memo, path), self.memo, is_modelled, self.define_class)
-        self.stubs = Stubs(self.names, self.memo, self.annotation)
+
+        def is_known(user: ParsedFile, dotted: str) -> bool:
+            return is_modelled(dotted) or self.stubs.find(user, dotted) is not None
+
+        self.names = Names(Imports(store, self.memo, path), self.memo, is_known, self.define_class)
+        self.stubs: Stubs = Stubs(self.names, self.memo, self.annotation)
         self.invalid: dict[ParsedFile, dict[ast.expr, str]] = {}  # the annotations that were refused, and why
         self._variables: dict[tuple[str, frozenset[str] | None], DeviceVariable] = {}
 

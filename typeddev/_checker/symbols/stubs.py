@@ -15,6 +15,8 @@ from typeddev._checker.source.syntax import FUNCTIONS
 from typeddev._checker.symbols.memo import Memo
 from typeddev._checker.symbols.names import Names
 
+_UNSTUBBED = ("torch.nn.", "typing.", "abc.")  # the commonest bases
+
 
 class Variable(NamedTuple):
     annotation: Annotation
@@ -47,6 +49,24 @@ class Stubs:
             return None
         annotation = declaration.value.annotation
         return declaration.value if annotation.is_contract and annotation.cls is None else None
+
+    def base(self, cls: Class | None) -> Class | None:
+        """What the stubs say of the nearest library class that a class in the checked code derives from."""
+        if cls is None:
+            return None
+        found = (self.find(cls.scope.file, name) for name in cls.library_bases if not name.startswith(_UNSTUBBED))
+        classes = (each.value for each in found if each and not each.attributes and isinstance(each.value, Class))
+        return next(classes, None)
+
+    def inherits(self, cls: Class | None, name: str) -> bool:
+        """Whether that base declares a member."""
+        base = self.base(cls)
+        return base is not None and (name in base.fields or base.find(name) is not None)
+
+    def full_name(self, method: Function) -> str:
+        """Such as "accelerate.Accelerator.prepare", whichever file of the library's stubs declares it."""
+        owner = method.owner.name if method.owner else ""
+        return f"{self._names.imports.stub_library(method.scope.file)}.{owner}.{method.name}"
 
     def _find(self, dotted: str) -> Declaration | None:
         top, *rest = dotted.split(".")

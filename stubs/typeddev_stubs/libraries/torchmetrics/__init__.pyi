@@ -1,3 +1,5 @@
+from torchmetrics.aggregation import MeanMetric as MeanMetric
+from torchmetrics.aggregation import SumMetric as SumMetric
 from torchmetrics.classification import Accuracy as Accuracy
 from torchmetrics.classification import CohenKappa as CohenKappa
 from torchmetrics.classification import ConfusionMatrix as ConfusionMatrix
@@ -9,6 +11,8 @@ from torchmetrics.classification import Precision as Precision
 from torchmetrics.classification import Recall as Recall
 from torchmetrics.classification import Specificity as Specificity
 from torchmetrics.classification import StatScores as StatScores
+from torchmetrics.collections import MetricCollection as MetricCollection
+from torchmetrics.metric import Metric as Metric
 from torchmetrics.regression import MeanAbsoluteError as MeanAbsoluteError
 from torchmetrics.regression import MeanAbsolutePercentageError as MeanAbsolutePercentageError
 from torchmetrics.regression import MeanSquaredError as MeanSquaredError

@@ -1,8 +1,8 @@
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, Literal, TypeVar, overload
 
 from torch import nn
 
-from typeddev import Cpu, Dev, Device, Scalar, Tensor
+from typeddev import Cpu, Cuda, Dev, Device, Scalar, Tensor
 
 _Prompt = TypeVar("_Prompt")
 
@@ -17,13 +17,14 @@ class Output(Generic[Dev]):
     logits_per_image: Tensor[Dev]
     image_embeds: Tensor[Dev]
     text_embeds: Tensor[Dev]
+    @overload
+    def get(self, key: Literal["logits"], /) -> Tensor[Dev]: ...
+    @overload
+    def get(self, *args: Any) -> Any: ...
 
 class Model(nn.Module, Generic[Dev]):
     device: Device[Dev]
     # These options leave the placement to accelerate, whose hooks also move the inputs.
-    @overload
-    @classmethod
-    def from_pretrained(cls, *args: Any, device_map: Any, **kwargs: Any) -> Any: ...
     @overload
     @classmethod
     def from_pretrained(cls, *args: Any, quantization_config: Any, **kwargs: Any) -> Any: ...
@@ -39,6 +40,13 @@ class Model(nn.Module, Generic[Dev]):
     @overload
     @classmethod
     def from_pretrained(cls, *args: Any, distributed_config: Any, **kwargs: Any) -> Any: ...
+    # A map that names one device adds no hooks. Any other may, on a machine with several GPUs.
+    @overload
+    @classmethod
+    def from_pretrained(cls, *args: Any, device_map: Literal["cuda", "cuda:0"], **kwargs: Any) -> Model[Cuda]: ...
+    @overload
+    @classmethod
+    def from_pretrained(cls, *args: Any, device_map: Any, **kwargs: Any) -> Any: ...
     @overload
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Model[Cpu]: ...

@@ -1,0 +1,9 @@
+from typing import Any
+
+from torch import nn
+
+# A signature cannot say that these methods go to each metric. The checker has rules of its own for that.
+class MetricCollection(nn.Module):
+    def forward(self, *args: Any, **kwargs: Any) -> Any: ...
+    def update(self, *args: Any, **kwargs: Any) -> None: ...
+    def clone(self, *args: Any, **kwargs: Any) -> Any: ...
