@@ -49,17 +49,18 @@ class Audience:
         self, function: Function, parameters: dict[str, list[InferredDevice]], enclosing: Function | None
     ) -> None:
         """Take the parameters of an entry point to come from outside."""
-        if self._runs_on_host(function) or (enclosing and enclosing.node in self._on_host):
+        is_test = self._is_test_file or (function.owner is not None and function.owner.derives_from("TestCase"))
+        if is_test or self.loads_data(function) or (enclosing and enclosing.node in self._on_host):
             self._on_host.add(function.node)
         elif not (function.name == "__init__" and function.owner and function.owner.is_module):
             self._offered[function.node] = function, parameters  # a module is built on the CPU, and moved afterwards
             for device in itertools.chain(*parameters.values()):
                 device.evidence = max(device.evidence, Evidence.OUTSIDE)
 
-    def _runs_on_host(self, function: Function) -> bool:
-        """Data is loaded before anything is moved, and tests choose their own devices."""
+    def loads_data(self, function: Function) -> bool:
+        """That happens before anything is moved."""
         owner = function.owner
-        if owner and owner.derives_from(*_DATASETS, "TestCase"):
+        if owner and owner.derives_from(*_DATASETS):
             return True
         if (
             owner
@@ -69,15 +70,11 @@ class Audience:
             and owner.has_unknown_base
         ):
             return True
-        return (
-            self._is_test_file
-            or function.name in self._collators
-            or (owner is not None and owner.name in self._collators)
-        )
+        return function.name in self._collators or (owner is not None and owner.name in self._collators)
 
     @cached_property
     def _is_test_file(self) -> bool:
-        """By pytest's rule."""
+        """By pytest's rule. Tests choose their own devices."""
         name = os.path.basename(self._check.file.path)
         return name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py"
 

@@ -24,7 +24,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.driver import results
 from typeddev._checker.driver.audience import Audience
-from typeddev._checker.engine.run import LIBRARY_FUEL, Frame, Run
+from typeddev._checker.engine.run import HOST_FUEL, LIBRARY_FUEL, Frame, Run
 from typeddev._checker.interpreter import functions
 from typeddev._checker.libraries import stub_parameters
 from typeddev._checker.objects import untyped
@@ -39,7 +39,7 @@ def enter(run: Run, function: Function, receiver: Value | None, audience: Audien
     scope = Scope(file, function.scope)
     run.frame = frame = Frame(scope, function, run.heap.mark())
     frame.receiver, frame.needs_proof = receiver, info.has_contract
-    run.is_program, run.fuel = False, LIBRARY_FUEL
+    run.is_program, run.fuel = False, HOST_FUEL if audience.loads_data(function) else LIBRARY_FUEL
     if frame.needs_proof:
         run.become_program()
     owner = function.owner

@@ -23,8 +23,9 @@ from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols.resolver import Resolver
 
 # How many statements may be followed beyond the entry point's own. A program, which picks devices, is followed far, as
-# its faults show only end to end. In a library each function is an entry point itself.
-PROGRAM_FUEL, LIBRARY_FUEL = 20_000, 250
+# its faults show only end to end; a method that picks one less so. In a library each function is an entry point itself,
+# and in one that loads data all is on the CPU.
+PROGRAM_FUEL, METHOD_FUEL, LIBRARY_FUEL, HOST_FUEL = 20_000, 1_500, 250, 20
 MAX_CALL_DEPTH = 24
 MAX_REMEMBERED = 40  # variables, of those in scope at a factory
 _Result = TypeVar("_Result")
@@ -62,6 +63,7 @@ class Check:
         self.file = file
         self.backend = backend
         self.asked_backend = False  # some code asked which GPU the machine has
+        self.globals: dict[tuple[ParsedFile, str], Value] = {}  # the names that were resolved
         self.constants: dict[object, Value] = {}  # the values of global variables and class attributes
         # For each of the file's functions: those that call it (None for the top level), and with what.
         self.callers: dict[ast.AST, list[tuple[Function | None, dict[str, Value]]]] = {}
@@ -147,7 +149,8 @@ class Run:
     def become_program(self) -> None:
         """The entry point turns out to pick devices itself."""
         if not self.is_program and not self.frame.depth:
-            self.is_program, self.fuel = True, PROGRAM_FUEL
+            is_method = self.frame.receiver is not None and not self.frame.needs_proof
+            self.is_program, self.fuel = True, METHOD_FUEL if is_method else PROGRAM_FUEL
 
     def bind(self, name: str, value: Value) -> None:
         scope = self.frame.scope

@@ -23,7 +23,8 @@ def _name(run: Run, node: ast.Name) -> Value:
         if value is not None:
             return value
         if scope.parent is None:
-            return global_values.of(run, run.symbols.names.lookup(scope.file, name))
+            known, key = run.check.globals, (scope.file, name)
+            return global_values.of(run, known.get(key) or known.setdefault(key, run.symbols.names.lookup(*key)))
         scope = scope.parent
 
 

@@ -53,7 +53,7 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
         promised = signatures.result(run, function, info, bindings, args.node)
         _check_result_is_kept(run, function, info, args, promised)
     result, start = None, clock.now
-    if follow and not (function.scope.file.is_installed or info.outline.is_stub):
+    if follow and inlining.may_tell_something(run, function, info, args, receiver):
         if receiver is None or isinstance(receiver, Class):
             result = summaries.call(run, function, info, given, args, enter)
         if result is None and inlining.is_worth_it(run, function, info, args, receiver):

@@ -1,10 +1,13 @@
-"""Which calls without a summary are worth following. Every function is checked by itself too."""
+"""Which calls are worth following. Every function is checked by itself too."""
 
 from __future__ import annotations
 
 from typeddev._checker.domain import lattice
+from typeddev._checker.domain.annotations import ANY
+from typeddev._checker.domain.devices import CPU
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
+    NUMBER,
     Args,
     Bound,
     DeviceValue,
@@ -21,8 +24,39 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine.run import MAX_CALL_DEPTH, Frame, Run
 from typeddev._checker.symbols.function_info import FunctionInfo
 
+# In statements. A longer function of another file is followed only with an argument whose device is fixed or declared.
+MAX_WITHOUT_TORCH, MAX_INLINED, MAX_SUMMARISED = 6, 25, 60
+
+
+def may_tell_something(run: Run, function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> bool:
+    """Most of a library's calls are plumbing, which neither makes a tensor nor could be at odds with one."""
+    outline = info.outline
+    if function.scope.file.is_installed or outline.is_stub:
+        return False
+    if run.frame.needs_proof or _is_building(function, receiver):
+        return True
+    if any(map(_is_telling, args.all())) and any(map(_may_hold_tensors, args.all())):
+        return True
+    if args.more_keywords and not run.is_program and receiver is None and not any(map(_may_hold_tensors, args.all())):
+        return False  # it passes on options, which may choose any device
+    if function.scope.file is run.check.file and not run.check.summarising:
+        return True
+    if run.is_program and (run.gpus_named or run.check.asked_backend or receiver):
+        return True
+    if info.annotations.get("return", ANY).example is NUMBER and not outline.asks_for_devices:
+        return False
+    if outline.uses_torch:
+        return outline.length <= MAX_SUMMARISED
+    has_tensor = any(isinstance(each, Tensor) or getattr(each, "is_tensor", False) for each in map(unwrap, args.all()))
+    return outline.length <= (MAX_INLINED if has_tensor else MAX_WITHOUT_TORCH)
+
+
+def _is_building(function: Function, receiver: Value | None) -> bool:
+    return function.name == "__init__" and getattr(receiver, "is_module", False)
+
 
 def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> bool:
+    """Of a call that has no summary."""
     frame = run.frame
     if run.fuel <= 0 or frame.depth >= MAX_CALL_DEPTH:
         return False
@@ -30,6 +64,8 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
         return False  # a model's parts may be of one class, so a program gets a second turn
     if run.is_program or function.scope.parent or any(map(_is_telling, args.all())):
         return True
+    if function.scope.file is not run.check.file and info.outline.length > MAX_INLINED:
+        return _is_building(function, receiver)
     if not isinstance(receiver, Instance):
         return args.node is not run.dropped or bool(info.outline.outer_names)
     if function.scope.file is run.check.file:
@@ -37,6 +73,16 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
     if receiver.cls and receiver.cls.moves_by_itself and args.node is run.dropped:
         return False  # what a base class stores is unknown anyway, once its own `.to()` has run
     return args.node is not run.dropped or function.name == "__init__"
+
+
+def _may_hold_tensors(value: Value, depth: int = 0) -> bool:
+    value = unwrap(value)
+    if isinstance(value, (Seq, Dict)) and depth < 4:
+        members = value.items.members if isinstance(value, Seq) else value.entries.known.values()
+        return any(_may_hold_tensors(member, depth + 1) for member in members)
+    if isinstance(value, Untyped):
+        return value.is_tensor or value.is_module or value.device is CPU or bool(lattice.evidence(value.device))
+    return isinstance(value, (Tensor, DeviceValue, Seq, Dict)) or getattr(value, "is_module", False)
 
 
 def _times_entered(frame: Frame | None, function: Function) -> int:

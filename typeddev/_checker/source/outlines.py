@@ -11,6 +11,7 @@ from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import DEFINITIONS, FUNCTIONS, FunctionNode
 
 _MOVES = frozenset({"to", "cuda", "cpu"})
+_DEVICE_QUESTIONS = frozenset({"device", "type", "is_cuda", "is_cpu", "is_mps", "is_available", "device_count"})
 _GROWS = frozenset({"append", "extend", "update", "insert", "pop", "setdefault", "add"})
 _STORES = _GROWS - {"add"} | {"setattr", "register_buffer", "register_parameter", "register_module", "add_module"}
 _LEAVES_IN_PLACE = frozenset({"train", "eval", "parameters", "zero_grad", "state_dict", "load_state_dict"})
@@ -63,6 +64,22 @@ class FunctionOutline:
     @cached_property
     def _statements(self) -> list[ast.stmt]:
         return list(syntax.statements(self._body, deep=True))
+
+    @cached_property
+    def length(self) -> int:
+        """In statements. One inside a loop is followed twice, and counts so."""
+        loops = (s for s in self._statements if isinstance(s, (ast.For, ast.While)))
+        return len(self._statements) + sum(len(list(syntax.statements(loop.body))) for loop in loops)
+
+    @cached_property
+    def asks_for_devices(self) -> bool:
+        return not _DEVICE_QUESTIONS.isdisjoint(self.attributes)
+
+    @cached_property
+    def uses_torch(self) -> bool:
+        """Whether it moves something, or calls into torch."""
+        names = self._file.torch_names
+        return self.moves or any(syntax.first_name(call.func) in names for call in self.calls)
 
     @cached_property
     def outer_names(self) -> frozenset[str]:

@@ -13,6 +13,7 @@ from typeddev._checker.source import reading, syntax
 from typeddev._checker.source.syntax import DEFINITIONS, Binding, Imported, Located
 
 _DEVICE_MAKERS = frozenset({"device", "get_default_device", "current_accelerator", "cpu", "cuda", "mps", "xpu"})
+_TORCH = ("torch", "typeddev")
 
 
 class ParsedFile:
@@ -92,6 +93,13 @@ class ParsedFile:
         imports = (s for s in self._statements if isinstance(s, (ast.Import, ast.ImportFrom)))
         bindings = (binding for statement in imports for _, binding in syntax.bound_by(statement))
         return any(isinstance(b, Imported) and b.module.partition(".")[0] == "typeddev" for b in bindings)
+
+    @cached_property
+    def torch_names(self) -> frozenset[str]:
+        """The global names that are imported from torch or typeddev."""
+        imports = ((name, each) for name, bindings in self._bindings.items() for each in bindings)
+        modules = ((name, each.module) for name, each in imports if isinstance(each, Imported))
+        return frozenset(["torch", *(name for name, module in modules if module.partition(".")[0] in _TORCH)])
 
     @cached_property
     def foreign_stores(self) -> frozenset[str]:

@@ -102,6 +102,13 @@ def last_name(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
 
+def first_name(node: ast.AST) -> str:
+    """The "a" of `a.b.c`."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
 def receiver(call: ast.AST) -> ast.expr | None:
     """The `x` of `x.method()`."""
     return call.func.value if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) else None
