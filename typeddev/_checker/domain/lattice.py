@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from typeddev._checker.domain import devices
+from typeddev._checker.domain import conditions, devices
 from typeddev._checker.domain.conditions import Condition, Fact
 from typeddev._checker.domain.devices import (
     CPU,
@@ -33,6 +33,7 @@ class Alternative(NamedTuple):
     conditions: frozenset[Condition] = frozenset()  # all of these held on the way there
     # The code seems to choose between this and the others on purpose. So only a declaration can make it an error.
     is_tentative: bool = False
+    witness: frozenset[Condition] = frozenset()  # where there are several ways there, what else held on one of them
 
 
 class OneOf(AbstractDevice):
@@ -56,11 +57,18 @@ def union(given: Iterable[Alternative]) -> AbstractDevice:
     found: dict[AbstractDevice, Alternative] = {}
     for new in given:
         if old := found.get(new.device):
-            first = new if old.is_tentative and not new.is_tentative else old
-            found[new.device] = first._replace(conditions=old.conditions & new.conditions)
+            found[new.device] = _either(old, new)
         elif new.device is not UNREACHED:
             found[new.device] = new
     return OneOf(tuple(found.values())) if len(found) > 1 else next(iter(found), UNREACHED)
+
+
+def _either(a: Alternative, b: Alternative) -> Alternative:
+    common = a.conditions & b.conditions
+    first, second = sorted((a, b), key=lambda way: (way.is_tentative, len(way.conditions) + len(way.witness)))
+    lost, others = (way.witness | (way.conditions - common) for way in (first, second))
+    is_total = len(lost) == len(others) == 1 and conditions.contradict(lost, others)
+    return Alternative(a.device, first.origin, common, first.is_tentative, frozenset() if is_total else lost)
 
 
 def join(a: AbstractDevice, b: AbstractDevice) -> AbstractDevice:

@@ -62,7 +62,7 @@ def _marked(
         is_tentative = any(
             _is_chosen_instead(own, other, fork, (*own.conditions, *met)) for other in others if other.device is not CPU
         )
-    return Alternative(own.device, own.origin, own.conditions.union(met), is_tentative)
+    return Alternative(own.device, own.origin, own.conditions.union(met), is_tentative, own.witness)
 
 
 def _is_chosen_instead(on_cpu: Alternative, other: Alternative, fork: Fork, met: Sequence[Condition]) -> bool:

@@ -25,7 +25,7 @@ from typeddev._checker.symbols.resolver import Resolver
 # How many statements may be followed beyond the entry point's own. A program, which picks devices, is followed far, as
 # its faults show only end to end; a method that picks one less so. In a library each function is an entry point itself,
 # and in one that loads data all is on the CPU.
-PROGRAM_FUEL, METHOD_FUEL, LIBRARY_FUEL, HOST_FUEL = 20_000, 1_500, 250, 20
+PROGRAM_FUEL, METHOD_FUEL, LIBRARY_FUEL, HOST_FUEL = 20_000, 1_500, 250, 10
 MAX_CALL_DEPTH = 24
 MAX_REMEMBERED = 40  # variables, of those in scope at a factory
 _Result = TypeVar("_Result")

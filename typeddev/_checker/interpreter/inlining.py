@@ -39,9 +39,10 @@ def may_tell_something(run: Run, function: Function, info: FunctionInfo, args: A
         return True
     if args.more_keywords and not run.is_program and receiver is None and not any(map(_may_hold_tensors, args.all())):
         return False  # it passes on options, which may choose any device
-    if function.scope.file is run.check.file and not run.check.summarising:
+    is_near = function.scope.file is run.check.file and not run.check.summarising
+    if run.is_program and (is_near or run.gpus_named or run.check.asked_backend or receiver):
         return True
-    if run.is_program and (run.gpus_named or run.check.asked_backend or receiver):
+    if is_near and (receiver is None or getattr(receiver, "is_module", False)):
         return True
     if info.annotations.get("return", ANY).example is NUMBER and not outline.asks_for_devices:
         return False
@@ -69,7 +70,8 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
     if not isinstance(receiver, Instance):
         return args.node is not run.dropped or bool(info.outline.outer_names)
     if function.scope.file is run.check.file:
-        return True
+        is_used = args.node is not run.dropped or function.name == "__init__"
+        return is_used or receiver.is_module or info.outline.uses_torch
     if receiver.cls and receiver.cls.moves_by_itself and args.node is run.dropped:
         return False  # what a base class stores is unknown anyway, once its own `.to()` has run
     return args.node is not run.dropped or function.name == "__init__"

@@ -21,7 +21,7 @@ from typeddev._checker.domain.devices import (
     InferredDevice,
     concrete,
 )
-from typeddev._checker.domain.lattice import Alternative
+from typeddev._checker.domain.lattice import Alternative, OneOf
 from typeddev._checker.domain.values import Tensor
 from typeddev._checker.engine.obligations import Obligation, Operand, Rule
 from typeddev._checker.verdicts import worlds
@@ -191,9 +191,12 @@ class _Case:
         """Of two alternatives that clash: VIOLATED, unless the tests around them may keep them apart."""
         obligation, path = self.obligation, conditions.since(self.obligation.condition)
         first, second = (_deciding(side) for side in (a, b))
-        if conditions.may_contradict(first | second, [*first, *second, *path]):
+        is_exact = lattice.is_exact(a.device) and lattice.is_exact(b.device)
+        ways = first | second | (a.alternative.witness | b.alternative.witness if is_exact else first)
+        ways |= _implied([*ways, *path]) if is_exact else first
+        if conditions.may_contradict(ways, [*ways, *path]):
             return Status.SUSPECT
-        is_inferred = not (lattice.is_exact(a.device) and lattice.is_exact(b.device))
+        is_inferred = not is_exact
         is_fixed = not (first or second) and all(isinstance(side.device, ConcreteDevice) for side in (a, b))
         if not is_fixed and any(
             self._may_mean_cpu(each, is_inferred) for each in (*path, *self.tested, *first, *second)
@@ -253,6 +256,14 @@ def _deciding(side: Side) -> frozenset[Condition]:
     if isinstance(side.device, InferredDevice) and not lattice.is_placed(side.tensor.device):
         return frozenset()
     return side.alternative.conditions
+
+
+def _implied(met: Iterable[Condition]) -> frozenset[Condition]:
+    """A test of a device that was chosen by earlier tests tells how those came out."""
+    facts = (fact for condition in met for fact in condition.facts if isinstance(fact.device, OneOf))
+    return frozenset(
+        c for fact in facts for each in lattice.narrowed(fact.device, None, [fact]) for c in each.conditions
+    )
 
 
 def _rules_out(condition: Condition, kind: str) -> bool:
