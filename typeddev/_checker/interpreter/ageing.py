@@ -22,7 +22,7 @@ from typeddev._checker.domain.values import (
     Value,
     constant,
     module_device,
-    unwrap,
+    not_none,
 )
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import caches, effects, module_tree, untyped
@@ -39,7 +39,7 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
     assert cls
     initial: dict[str, list[tuple[str, Value]]] = {}
     for name, value in list(instance.attrs.items()):
-        held = value if isinstance(value, Parameter) else unwrap(value)
+        held = not_none(value)
         if not (isinstance(name, str) and name.isidentifier()) or isinstance(held, Parameter):
             continue
         if isinstance(held, Untyped):

@@ -9,6 +9,7 @@ from typeddev._checker.domain.dimensions import BATCH, NONSCALAR, Rank
 from typeddev._checker.domain.values import (
     DTYPE,
     NONE,
+    NUMBER,
     UNKNOWN,
     Args,
     Array,
@@ -140,3 +141,9 @@ def load(run: Run, name: str, args: Args) -> Value:
         if isinstance(device, UnknownDevice)
         else Untyped("loaded", device, run.origin(args.node, "is loaded at {place}"))
     )
+
+
+@MODELS.functions("torch.finfo", "torch.iinfo")
+def _limits(run: Run, name: str, args: Args) -> Value:
+    """Each of its attributes is a number."""
+    return NUMBER

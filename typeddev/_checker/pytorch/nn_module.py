@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from typeddev._checker.domain import joins, lattice, qualnames
-from typeddev._checker.domain.devices import SAVED, UNREACHED, ConcreteDevice, InferredDevice, unknown
+from typeddev._checker.domain.devices import SAVED, UNREACHED, ConcreteDevice, DeviceVariable, InferredDevice, unknown
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
     DTYPE,
@@ -111,6 +111,8 @@ def attribute(run: Run, module: Instance, name: str) -> Value | None:
     rule = table.layer(module.kind)
     if rule and name in rule.tensors and USES_OWN in attrs:
         return Maybe(home) if name != "weight" else home
+    if rule and name in rule.tensors and isinstance(home.tensor.device, DeviceVariable):
+        return Maybe(home)  # an argument such as `affine` decides whether it is there
     if name == "device" and module.cls and not module.cls.has_unknown_base and DEFERRED_INIT not in attrs:
         return DeviceValue(home.tensor.device)  # Lightning's and transformers' own property
     if module.kind == "Pretrained" and not isinstance(home.tensor.device, InferredDevice):

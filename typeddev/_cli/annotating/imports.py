@@ -15,6 +15,7 @@ from typeddev._cli.workspace.document import Document
 
 _TYPING = ("Generic", "Optional", "Union", "List", "Tuple")
 _BUILTINS = {"list": "List", "tuple": "Tuple"}
+_NUMBERS = ("int", "float")
 _Import = ast.Import | ast.ImportFrom
 
 
@@ -33,6 +34,8 @@ class Imports:
         self._replaced: ast.ImportFrom | None = None
 
     def spell(self, name: str) -> str:
+        if name in _NUMBERS:
+            return name
         if name in _BUILTINS:
             is_free = name not in self._bindings and not self._imported("typing", _BUILTINS[name])
             return name if is_free else self.spell(_BUILTINS[name])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable, InferredDevice
 from typeddev._checker.domain.values import (
     NONE,
     UNKNOWN,
@@ -12,10 +13,12 @@ from typeddev._checker.domain.values import (
     Function,
     Instance,
     Maybe,
+    Number,
     Ref,
     Tensor,
     Untyped,
     Value,
+    constant,
     unwrap,
 )
 from typeddev._checker.driver.inference.usage import Usage
@@ -54,9 +57,27 @@ class Kinds:
             return "Tensor"
         if any(isinstance(key, str) and key != "device" and not _is_of_tensors(key) for key in value.parts):
             return None
-        if passed and all(isinstance(each, Tensor) for each in passed):
+        if passed and all(isinstance(each, Tensor) or getattr(each, "used_as_tensor", False) for each in passed):
+            return "Tensor"
+        if self.is_array(name) and self._meets_tensor(value):
             return "Tensor"
         return "Tensor" if self.is_input(name) and self._gives_tensor(value) else None
+
+    def number(self, name: str) -> str | None:
+        """ "int" or "float", for an operand of arithmetic whose default and arguments are all numbers."""
+        value, default = self._usage.parameters[name], self._defaults.get(name)
+        literal = getattr(default.operand if isinstance(default, ast.UnaryOp) else default, "value", None)
+        passed = [given[name] for given in self._calls if name in given]
+        if type(literal) not in (int, float) or not all(
+            isinstance(each, Number) or _is_number(each) for each in passed
+        ):
+            return None
+        uses = list(self._uses(value))
+        if any(isinstance(use, (ast.Attribute, ast.Subscript)) or _tests_type(use) or _tests_none(use) for use in uses):
+            return None
+        if not any(isinstance(use, (ast.BinOp, ast.AugAssign, ast.Compare, ast.Call, ast.keyword)) for use in uses):
+            return None
+        return "float" if any(isinstance(each, float) for each in (literal, *map(constant, passed))) else "int"
 
     def is_optional(self, name: str) -> bool:
         passed = (given.get(name) for given in self._calls)
@@ -83,7 +104,7 @@ class Kinds:
                 yield self._parents[node]
 
     def _is_type_tested(self, value: Untyped) -> bool:
-        tests = (use for use in self._uses(value) if syntax.last_name(use) in ("isinstance", "is_tensor", "type"))
+        tests = filter(_tests_type, self._uses(value))
         return any(isinstance(test, ast.Call) and not self._is_asserted(test) for test in tests)
 
     def _is_asserted(self, test: ast.Call) -> bool:
@@ -102,6 +123,11 @@ class Kinds:
                 if is_layer and value in values.get(call.args[0], ()):
                     return True
         return False
+
+    def _meets_tensor(self, value: Untyped) -> bool:
+        meetings = (each.operands for each in self._usage.obligations if each.rule is Rule.MEET)
+        placed = ({tensor.device for _, tensor in operands} for operands in meetings)
+        return any(value.device in each and any(map(_holds_tensor, each - {value.device})) for each in placed)
 
     def _gives_tensor(self, value: Untyped) -> bool:
         """Whether it goes whole into a layer or an operation, and is never taken apart as a container would be."""
@@ -124,6 +150,18 @@ def _is_of_tensors(attribute: str) -> bool:
 
 def _may_be_tensor(value: Value) -> bool:
     return value is UNKNOWN or (isinstance(value, (Tensor, Untyped)) and not isinstance(value, DeviceValue))
+
+
+def _holds_tensor(device: AbstractDevice) -> bool:
+    return isinstance(device, DeviceVariable) or (isinstance(device, InferredDevice) and device.holds_tensor)
+
+
+def _is_number(value: Value) -> bool:
+    return isinstance(constant(value), (int, float))
+
+
+def _tests_type(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and syntax.last_name(node) in ("isinstance", "is_tensor", "type")
 
 
 def _is_none(node: ast.AST | None) -> bool:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 
 from typeddev._checker.domain import devices
-from typeddev._checker.domain.devices import UNREACHED, DeviceVariable
+from typeddev._checker.domain.devices import UNREACHED, AbstractDevice, DeviceVariable
 from typeddev._checker.domain.values import NONE, DeviceValue, Maybe, Seq, Tensor, Value, unwrap
 from typeddev._checker.driver.inference.proposals import CPU, DEV, Type
 from typeddev._checker.driver.inference.usage import Usage
@@ -24,6 +24,12 @@ def returned(usage: Usage) -> list[Value] | None:
                 return None
             found += usage.values[statement.value] if statement.value else [NONE]
     return found
+
+
+def alternatives(usage: Usage) -> set[AbstractDevice]:
+    """The devices of tensors that it returns in one another's place."""
+    tensors = (value for value in returned(usage) or () if isinstance(unwrap(value), Tensor))
+    return {device for value in tensors for device in usage.sources(value)}
 
 
 def placed(values: Sequence[Value]) -> Type | None:

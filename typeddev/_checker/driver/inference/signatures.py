@@ -95,12 +95,25 @@ class _Signature:
             self._left.update(dict.fromkeys(filter(self._is_tensor, self._plain), obstacle))
         else:
             slots = [self._slot(name, place) for name, place in self._places().items()]
+            slots += self._numbers() if has_contract else ()
             is_generic = self._usage.home is self._dev
             if not self._is_declared(RETURN) and not info.outline.is_generator and (has_contract or is_generic):
                 slots += filter(None, [self._result()])
         span = self._function.scope.file.span(self._node)
         name = f"{self._function.owner.name}.{self._node.name}" if self._function.owner else self._node.name
         return Proposal(span, name, tuple(slots), self._left, self._owner(), takes_tensor, has_contract)
+
+    def _numbers(self) -> Iterator[Slot]:
+        """Without an annotation, a proof would have to allow that each is a tensor."""
+        operands = {device for meeting in self._usage.operands() for device in meeting}
+        for parameter in self._info.outline.named:
+            name = parameter.arg
+            is_operand = not parameter.annotation and self._usage.devices.get(name, frozenset()) & operands
+            if is_operand and name not in self._plain and (kind := self._kinds.number(name)):
+                yield Slot(name, Type(kind), position=self._position(name))
+
+    def _position(self, name: str) -> int:
+        return list(self._usage.parameters).index(name) + 1
 
     def _obstacle(self) -> str | None:
         if self._info.wrapping is not Wrapping.KEEPS:
@@ -138,7 +151,7 @@ class _Signature:
 
     def _with(self, devices: set[AbstractDevice]) -> set[AbstractDevice]:
         """These devices, and all that meet them, directly or not."""
-        meetings = list(self._usage.meetings())
+        meetings = [*self._usage.meetings(), results.alternatives(self._usage)]
         while more := {device for meeting in meetings if meeting & devices for device in meeting} - devices:
             devices |= more
         return devices
@@ -162,7 +175,7 @@ class _Signature:
             return Slot(name, replacements=tuple(replacements))
         whole = Type(parts[0][1], (place,))
         whole = Type("Optional", (whole,)) if self._kinds.is_optional(name) else whole
-        return Slot(name, whole, position=list(self._usage.parameters).index(name) + 1)
+        return Slot(name, whole, position=self._position(name))
 
     def _result(self) -> Slot | None:
         values, written = results.returned(self._usage), self._node.returns

@@ -62,12 +62,16 @@ class Usage:
     def sources_of(self, node: ast.expr | None) -> set[AbstractDevice]:
         return {device for value in self.values.get(node, ()) for device in self.sources(value)} if node else set()
 
-    def meetings(self) -> Iterator[set[AbstractDevice]]:
-        """Devices that must be one, or that go together into code that is not followed."""
+    def operands(self) -> Iterator[set[AbstractDevice]]:
+        """Devices that must be one."""
         for obligation in self.obligations:
             if obligation.rule is Rule.MEET:
                 bound = (tensor for role, tensor in obligation.operands if role not in (Role.FREE, Role.CPU))
                 yield {device for tensor in bound for device in self.sources(tensor)}
+
+    def meetings(self) -> Iterator[set[AbstractDevice]]:
+        """Devices that must be one, or that go together into code that is not followed."""
+        yield from self.operands()
         for node, values in self.values.items():
             is_unknown = any(value is UNKNOWN or isinstance(value, Untyped) for value in values)
             if isinstance(node, ast.Call) and is_unknown and syntax.last_name(node) not in _MOVES:
