@@ -84,7 +84,7 @@ class Copy:
         return {str(file.relative_to(self.folder)): file.read_bytes() for file in found}
 
     def signatures(self, given: set[Name]) -> list[bool]:
-        """For each function that takes a tensor, whether a tensor parameter has a device. This does not ask the command.
+        """For each function that takes a tensor, whether one has a device. This does not ask the command.
 
         A function takes one if an annotation says so, if it got one in the run, or if it is a `forward`.
         """
@@ -125,13 +125,7 @@ def measure(copy: Copy) -> bool:
     print(f"  New errors under mypy: {new_errors.total()}, beside {errors.total()} before", *new_errors)
     print(f"  Device signatures: {sum(signed)} of {len(signed)} ({sum(signed) / len(signed):.0%})")
     print(f"  device-unproved errors: {copy.gaps(project['annotate'])}")
-    left = 0
-    if closing := project.get("closing"):
-        file = copy.folder / closing["file"]
-        for old, new in closing["edits"]:
-            file.write_text(file.read_text(encoding="utf-8").replace(old, new, 1), encoding="utf-8")
-        left = copy.gaps(closing["file"])
-        print(f"  In {closing['file']}, with edits by hand: {len(closing['edits'])} made, {left} errors left")
+    left = copy.gaps(project["proved"]) if "proved" in project else 0
     return is_stable and is_same and not new_errors and not left and sum(signed) >= 0.8 * len(signed)
 
 
