@@ -90,7 +90,7 @@ def _plans(survey: Survey, outcome: Outcome, mypy_cache: str | None) -> Iterator
     for scope, paths in survey.scopes.items():
         documents = {}
         for path in sorted(paths, key=os.path.islink):
-            if not outcome.reports[path].unreadable and os.path.realpath(path) not in seen:
+            if path in outcome.reports and os.path.realpath(path) not in seen:
                 seen.add(os.path.realpath(path))  # once, however many links it has
                 documents[notebook.module_path(path)] = outcome.library[path]
         yield Plan(scope, dict(sorted(documents.items())), mypy_cache)

@@ -129,9 +129,11 @@ class _Signature:
         usage, places = self._usage, {}
         on_cpu = usage.needing_cpu()
         for name in filter(self._is_tensor, self._plain):
-            if usage.devices[name] & on_cpu and not self._has_error:
+            if usage.devices[name] & on_cpu and self._has_error:  # `Cpu` would silence that, and it may be a bug
+                self._left[name] = 'the body needs it on the CPU, which "typeddev check" reports'
+            elif usage.devices[name] & on_cpu:
                 places[name] = CPU
-        free = [name for name in self._plain if name not in places]
+        free = [name for name in self._plain if name not in places and name not in self._left]
         declared = [name for name, each in self._info.annotations.items() if DEV.name in each.places and name != RETURN]
         together = self._with({self._dev, *filter(None, [usage.home])})
         anchor = "the module's device" if usage.home else f'"{declared[0]}"' if declared else ""
