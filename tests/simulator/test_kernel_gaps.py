@@ -64,6 +64,24 @@ def test_a_dtype_that_only_cuda_takes_is_computed_wider(dtype, call, result, is_
     torch.testing.assert_close(got.cpu().to(expected.dtype), expected, rtol=0.02, atol=0.02)
 
 
+@pytest.mark.filterwarnings("ignore:ComplexHalf support")
+@pytest.mark.parametrize("dtype", [torch.complex32, torch.complex128])
+def test_complex_numbers_are_summed_around_nans(dtype):
+    x = torch.tensor([[1 + 1j, complex(0, torch.nan), 3 + 1j]], device="cuda:1").to(dtype)
+    total, mean = x.nansum(), torch.nanmean(x, dim=1, keepdim=True)
+    assert {(result.dtype, result.get_device()) for result in (total, mean)} == {(dtype, 1)}
+    assert (total.item(), mean.cfloat().tolist()) == (4 + 2j, [[2 + 1j]])
+    with pytest.raises(RuntimeError, match="nansum"):
+        x.cpu().nansum()
+
+
+def test_an_option_that_only_cuda_has_is_refused():
+    with pytest.raises(td.SimulationError, match="which the CPU refuses, cannot be simulated"):
+        torch.linalg.lu(torch.eye(2, device="cuda"), pivot=False)
+    with pytest.raises(RuntimeError, match="LU without pivoting is not implemented on the CPU"):
+        torch.linalg.lu(torch.eye(2), pivot=False)
+
+
 def test_a_gradient_flows_through_the_wider_dtype():
     x = torch.ones(1, 2, 2, 2, device="cuda", dtype=torch.half, requires_grad=True)
     F.avg_pool3d(x, 2).sum().backward()

@@ -73,3 +73,10 @@ def test_keep_going_loses_nothing_to_another_exception():
 def test_keep_going_is_silent_on_a_correct_program():
     with td.simulate(keep_going=True):
         assert (torch.ones(2, device="cuda") + 1).is_cuda
+
+
+def test_an_offloaded_weight_is_said_to_meet_the_gpu(gpus):
+    weight = torch.ones(2, device="meta")
+    with pytest.raises(RuntimeError, match=r"^Tensor on device meta is not on the expected device cuda:1!") as caught:
+        torch.ones(2, device="cuda:1") * weight
+    assert "argument 2: meta, float32" in str(caught.value)

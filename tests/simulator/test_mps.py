@@ -135,6 +135,32 @@ def test_adaptive_average_pooling_needs_sizes_that_divide():
         F.adaptive_avg_pool2d(image, (3, 12))
 
 
+@pytest.mark.parametrize("grad_mode", [torch.enable_grad, torch.inference_mode])
+def test_the_parts_of_a_composite_are_checked(grad_mode):
+    with grad_mode():
+        volume = ones(1, 1, 4, 4, 4)
+        with pytest.raises(RuntimeError, match=r"^Adaptive pool MPS"):
+            F.interpolate(volume[0], size=3, mode="area")
+        with pytest.raises(NotImplementedError, match=r"^The operator 'aten::_adaptive_avg_pool3d'"):
+            F.adaptive_avg_pool3d(volume, 2)
+        assert F.adaptive_avg_pool3d(volume, 1).item() == 1
+        volume.reshape(-1)[0] = 2
+        assert volume.max() == 2
+
+
+@pytest.mark.skipif(torch.__version__ >= "2.14", reason="MPS has the kernel")
+@pytest.mark.parametrize("call", [torch.linalg.cond, lambda x: torch.linalg.norm(x, 2), lambda x: x.norm("nuc")])
+def test_singular_values_alone_do_not_fall_back(call):
+    with pytest.raises(NotImplementedError, match=r"^The operator 'aten::_linalg_svd"):
+        call(ones(2, 2))
+
+
+@pytest.mark.parametrize(("given", "summed"), [(torch.half, torch.half), (torch.int64, torch.int32)])
+def test_weights_are_counted_without_double_precision(given, summed):
+    counts = ones().long().bincount(weights=ones(dtype=given))
+    assert (counts.tolist(), counts.dtype, counts.device) == ([0, 2], summed, MPS)
+
+
 def test_the_fallback_runs_with_one_warning(monkeypatch):
     monkeypatch.setenv("PYTORCH_ENABLE_MPS_FALLBACK", "1")
     with warnings.catch_warnings(record=True) as caught:

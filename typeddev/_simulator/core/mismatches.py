@@ -91,18 +91,25 @@ def report(
     if (supervisor := machines[-1].supervisor) is not None:
         supervisor.refused(headline, action, list(operands), error)
         return
-    site = sites.here(action)
-    place = sites.where(site, sites.caller_of(site))
     collected = machines[-1].mismatches
-    key = f"{place} {action} {headline}"
+    key = f"{_place(action)} {action} {headline}"
     if collected is not None and collected.repeat(key):
         return
-    with torch._C.DisableTorchFunction():
-        stories = _stories(list(operands))
-    message = "\n".join([headline, f"{action} at {place}, on the simulated GPU", *stories])
+    message = explain(headline, action, operands)
     if collected is None:
         raise error(message)
     collected.note(Mismatch(key, f"{error.__name__}: {message}"))
+
+
+def explain(headline: str, action: str, operands: Iterable[tuple[str, Any]]) -> str:
+    with torch._C.DisableTorchFunction():
+        stories = _stories(list(operands))
+    return "\n".join([headline, f"{action} at {_place(action)}, on the simulated GPU", *stories])
+
+
+def _place(action: str) -> str:
+    site = sites.here(action)
+    return sites.where(site, sites.caller_of(site))
 
 
 def _stories(operands: list[tuple[str, Any]]) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,7 +17,7 @@ from typeddev._rules.judge import Call, Operand, Verdict
 from typeddev._rules.model import Place
 from typeddev._simulator.core import limits, sites, tags
 from typeddev._simulator.core.machine import machines
-from typeddev._simulator.core.mismatches import report
+from typeddev._simulator.core.mismatches import explain, report
 from typeddev._simulator.core.op import Args, Kwargs, Op, named_tensors, tensors_in
 from typeddev._simulator.core.tags import (
     CPU,
@@ -37,6 +38,7 @@ __tracebackhide__ = True
 
 _SEQUENCES = (list, tuple)
 _PLAIN_VALUES = frozenset({int, float, bool, str, type(None)})  # `isinstance(value, Tensor)` is slow to say no
+_NOT_ON_THE_CPU = re.compile(r"not (implemented|supported) on (the )?CPU")
 
 
 def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
@@ -112,14 +114,26 @@ def execute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
             with unsupported.checking_kernels(op.name, operands):
                 result = _compute(op, args, kwargs, device)
             unsupported.check_dtypes(op.name, result, device, operands)
-    except NotImplementedError as error:
-        if "from the 'CPU' backend" in str(error):
-            kind = "compiled extension" if op.is_extension else "operation"
-            limits.refuse(f'The {kind} "{op.name}", which has no CPU kernel,', "Test it on a real GPU")
+    except RuntimeError as error:
+        _correct(error, op, args, kwargs, device)
         raise
     if op.is_extension:
         limits.warn_unchecked(f'The extension "{op.name}"')
     return result
+
+
+def _correct(error: RuntimeError, op: Op, args: Args, kwargs: Kwargs, device: str) -> None:
+    """Torch's errors speak of the CPU, where the program has a GPU."""
+    text = str(error)
+    if isinstance(error, NotImplementedError) and "from the 'CPU' backend" in text:
+        kind = "compiled extension" if op.is_extension else "operation"
+        limits.refuse(f'The {kind} "{op.name}", which has no CPU kernel,', "Test it on a real GPU")
+    if _NOT_ON_THE_CPU.search(text):
+        limits.refuse(f'This use of "{op.name}", which the CPU refuses,', "Test it on a real GPU")
+    if "meta" in text and "\n" not in text:  # such as an offloaded weight
+        operands = named_tensors(args, kwargs)
+        if {tag_of(tensor).device for _, tensor in operands} == {"meta", device}:
+            error.args = (explain(re.sub(r"\bcpu\b", device, text), op.name, operands),)
 
 
 def _compute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, named_tensors
 from typeddev._simulator.core.tags import is_gpu, tag_of
 from typeddev._simulator.handlers import batch_norm, general
+from typeddev._simulator.handlers.substitutes import SUBSTITUTES
 
 __tracebackhide__ = True
 
@@ -39,6 +41,8 @@ def handler(base: str) -> Handler | None:
     if base in _WITHOUT_INTEGERS:
         return _refusing_integers
     if base in batch_norm.KERNELS:
+        return _normalizing
+    if base in SUBSTITUTES:
         return _substituting
     return _attending if base == "scaled_dot_product_attention" else None
 
@@ -81,6 +85,13 @@ def _with_out_dtype(op: Op, args: Args, kwargs: Kwargs) -> Op:
 
 
 def _substituting(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    backend, substitute = SUBSTITUTES[op.base]
+    if any(tag_of(tensor).device.startswith(backend) for _, tensor in named_tensors(args, kwargs)):
+        op = replace(op, func=partial(substitute, op.func))
+    return general.run(op, args, kwargs)
+
+
+def _normalizing(op: Op, args: Args, kwargs: Kwargs) -> Any:
     is_on_gpu = any(is_gpu(tag_of(tensor).device) for _, tensor in named_tensors(args, kwargs))
     return general.run(replace(op, func=batch_norm.KERNELS[op.base]) if is_on_gpu else op, args, kwargs)
 

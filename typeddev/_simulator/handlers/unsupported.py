@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import functools
 import os
 import re
 import warnings
@@ -12,6 +13,7 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
+from torch._C import DispatchKey
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from typeddev._simulator.core import sites, tags
@@ -26,6 +28,8 @@ Operands: TypeAlias = list[tuple[str, Tensor]]
 
 # Torch picks these because the tensors are really on the CPU. It would have picked others for a GPU.
 _FOR_THE_CPU = re.compile(r"mkldnn|_for_cpu|slow_conv|thnn_|nnpack|_fused_sdp_choice")
+# These want only singular values, and so reach "_linalg_svd" by way of "linalg_svdvals", which does not fall back.
+_PAST_THE_COMPOSITE = re.compile(r"(norm|cond)$")
 
 
 def check_dtypes(action: str, result: Any, device: str, operands: Operands) -> None:
@@ -67,21 +71,40 @@ class _Operators(TorchDispatchMode):
         kwargs, name, backend = kwargs or {}, op.name(), machines[-1].backend
         with torch._C.DisableTorchFunction():
             if name in backend.missing_operators or name in backend.fallback_operators:
-                given = named_tensors(args, kwargs)
-                # The facts are about dense tensors.
-                is_dense = all(tensor.layout is torch.strided and not tensor.is_nested for _, tensor in given)
-                operands = self._operands
-                if operands is None:
-                    operands = [(label, tensor) for label, tensor in given if tags.is_known_on_gpu(tensor)] or None
-                if operands is not None and is_dense and not _FOR_THE_CPU.search(name):
-                    # A composite that falls back, such as "linalg_svd", is seen here only as its private kernel.
-                    public = name.replace("::_", "::")
-                    lacked = public if public in backend.fallback_operators else backend.missing_operators[name]
-                    _lack(lacked, self._action, operands)
+                self._check(name, named_tensors(args, kwargs))
+            elif _is_composite(name) and not types and _are_dense(named_tensors(args, kwargs)):
+                # Autograd takes a composite apart before we see it, but not under `inference_mode`.
+                with self:
+                    return op._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
             result = op(*args, **kwargs)
             if name == "aten::_adaptive_avg_pool2d" and backend.name == "mps" and self._operands is not None:
                 _check_pooling(args[0].shape[-2:], result.shape[-2:], self._action, self._operands)
             return result
+
+    def _check(self, name: str, given: Operands) -> None:
+        backend, operands = machines[-1].backend, self._operands
+        if operands is None:
+            operands = [(label, tensor) for label, tensor in given if tags.is_known_on_gpu(tensor)] or None
+        if operands is None or not _are_dense(given) or _FOR_THE_CPU.search(name):
+            return
+        # A composite that falls back, such as "linalg_svd", is seen here only as its private kernel.
+        public = name if _PAST_THE_COMPOSITE.search(self._action) else name.replace("::_", "::")
+        _lack(
+            public if public in backend.fallback_operators else backend.missing_operators[name], self._action, operands
+        )
+
+
+def _are_dense(operands: Operands) -> bool:
+    """The facts are about dense tensors."""
+    return all(tensor.layout is torch.strided and not tensor.is_nested for _, tensor in operands)
+
+
+@functools.cache
+def _is_composite(name: str) -> bool:
+    has = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, name)
+    return (
+        torch._C._dispatch_has_kernel(name) and has(DispatchKey.CompositeImplicitAutograd) and not has(DispatchKey.CPU)
+    )
 
 
 def _check_pooling(before: Sequence[int], after: Sequence[int], action: str, operands: Operands) -> None:
