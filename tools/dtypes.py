@@ -20,7 +20,7 @@ from tools.rules.catalogue import listed
 from tools.rules.harvest import harvested
 from tools.rules.sample import Sample, most_varied
 from tools.rules.session import prepare
-from tools.rules.surface import caller
+from tools.rules.surface import caller, lookup
 from tools.rules.sweep import PLACING, valid_samples
 from tools.rules.trial import CPU, GPU, Subject
 from tools.rules.workers import map_in_children
@@ -116,12 +116,22 @@ def gaps_of(name: str) -> list[tuple[str, str, str]]:
     return gaps
 
 
+def is_installed(name: str) -> bool:
+    """The table also describes operations that only other releases of torch have."""
+    try:
+        lookup(name)
+    except AttributeError:
+        return False
+    return True
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing, and exit with 1 if anything would change")
     options = parser.parse_args()
     prepare()
-    found = {gap for gaps in map_in_children(gaps_of, sorted(table.operation_names())) for gap in gaps}
+    names = sorted(filter(is_installed, table.operation_names()))
+    found = {gap for gaps in map_in_children(gaps_of, names) for gap in gaps}
     dtypes = defaultdict(set)
     for stem, dtype, fault in sorted(found):
         if fault:
