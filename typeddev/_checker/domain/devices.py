@@ -68,6 +68,7 @@ class InferredDevice(AbstractDevice):
         "is_keyed",
         "is_loosely_tied",
         "is_meant_for_cpu",
+        "is_moved_whole",
         "is_saved",
         "is_unpacked",
         "may_stay_on_cpu",
@@ -91,6 +92,7 @@ class InferredDevice(AbstractDevice):
         self.parent: AbstractDevice | None = None  # that of the container or the call that the value came from
         self.is_detached = False  # the code detaches it, so it takes part in training
         self.is_keyed = False  # it is an entry of a mapping, such as a checkpoint or a data set's sample
+        self.is_moved_whole = False  # a framework has sent all of this batch's tensors to the module's device
         self.is_saved = False  # it was loaded from a file, onto the device that it was saved from
         self.is_unpacked = False  # it is one of the parts of a tuple, as those of a batch are
         self.parts_moved_to: AbstractDevice | None = None  # where the code moves some of this batch's parts

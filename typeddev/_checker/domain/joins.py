@@ -24,6 +24,7 @@ from typeddev._checker.domain.values import (
     NONE,
     NUMBER,
     OTHER,
+    STUB,
     TEXT,
     UNKNOWN,
     Array,
@@ -212,6 +213,8 @@ def _weight(value: Untyped) -> tuple[bool, int]:
 def _join_objects(a: Instance, b: Value, fork: Fork) -> Value:
     if b is a.attrs.get("module") and isinstance(b, Untyped):
         return a  # `model.module if is_wrapped else model`
+    if isinstance(b, Untyped) and a.attrs.keys() == {STUB}:
+        return a  # a library's object that holds no tensor, as a default for one that the caller may supply
     home = a.attrs.get(MODULE_DEVICE)
     origin = home.tensor.origin if isinstance(home, Parameter) else None
     if isinstance(b, Untyped) and origin and origin.is_default and fork.came_after(origin):

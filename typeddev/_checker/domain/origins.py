@@ -6,6 +6,7 @@ import ast
 from typing import Any, NamedTuple
 
 from typeddev._checker.report import Span
+from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Located
 
@@ -24,6 +25,11 @@ class Origin(NamedTuple):
     @property
     def span(self) -> Span:
         return self.file.span(self.node)
+
+    @property
+    def is_empty(self) -> bool:
+        """As `torch.empty(0)` is."""
+        return syntax.last_name(self.node) == "empty" and getattr(syntax.argument(self.node, 0), "value", None) == 0
 
     @property
     def is_omission(self) -> bool:

@@ -127,7 +127,8 @@ class Audience:
         has_no_other_callers = is_private or node in self._on_host or self._is_script
         for parameter, own in parameters.items():
             passed = [given.get(parameter, NONE) for _, given in calls_of]
-            is_given_cpu = any(getattr(unwrap(value), "device", None) is CPU for value in passed)
+            given_devices = {getattr(unwrap(value), "device", None) for value in passed} - {None}
+            is_given_cpu = given_devices == {CPU}
             if (has_no_other_callers or is_given_cpu) and not any(map(_may_be_on_gpu, passed)):
                 for device in (each for each in own if each.evidence is Evidence.OUTSIDE):
                     device.evidence, is_changed = Evidence.NONE, True

@@ -70,6 +70,7 @@ def _build(
         enter(own_init, instance)
         construction.check(run, instance, own_init)
         unregistered.mark(run, instance, own_init)
+        unregistered.check_handed_out(run, instance, own_init)
     elif inherited := cls.method("__init__"):
         with run.muting():
             functions.call(run, inherited, anything, instance)

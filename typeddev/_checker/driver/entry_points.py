@@ -84,6 +84,9 @@ def _parameters(run: Run, function: Function, info: FunctionInfo, receiver: Valu
             value = given[name] = promises.assume(run, info.annotations.get(name, ANY), name, parameter, None)
             if isinstance(held := unwrap(value), Tensor) and isinstance(held.device, InferredDevice):
                 held.device.is_annotated_tensor = True
+            elif isinstance(held, (Seq, Dict)) and function.owner and function.owner.is_module:
+                for device in _devices_in(held):
+                    device.is_annotated_tensor = device.holds_tensor
             elif isinstance(held, Untyped):
                 untyped.note_keyword(held, name)
                 held.is_dtype |= default is not None and isinstance(
@@ -125,6 +128,7 @@ def _mark_inputs(function: Function, parameters: dict[str, list[InferredDevice]]
             is_first = not position and function.name in ("forward", "update") and not device.is_plural
             device.evidence, device.may_stay_on_cpu = Evidence.SHOWN, not is_first
             device.holds_tensor |= is_first
+            device.is_moved_whole = not position and function.name in _STEPS and owner.derives_from("LightningModule")
 
 
 def _devices_in(value: Value) -> list[InferredDevice]:

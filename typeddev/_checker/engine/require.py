@@ -107,7 +107,7 @@ def _certainty(tensor: Tensor) -> int:
     if isinstance(device, InferredDevice):
         return 1 + device.holds_tensor * (2 + lattice.evidence(device))
     if isinstance(device, OneOf):
-        return 2 if not lattice.may_be_gpu(device) else 4
+        return 2 + lattice.evidence(device)
     if isinstance(device, UnknownDevice):
         return 9 if device is UNREACHED else 0
     return 6 if device is CPU else 7 if device is CUDA or isinstance(device, DeviceVariable) else 8

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typeddev import _codes
 from typeddev._checker.contracts import signatures
-from typeddev._checker.domain import conditions, joins
-from typeddev._checker.domain.annotations import ANY
+from typeddev._checker.domain import conditions, joins, lattice
+from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.values import (
@@ -195,4 +195,6 @@ def _presumed(run: Run, function: Function, info: FunctionInfo, args: Args, rece
         untyped.follow(result, args, module_device(receiver), by_module=True)
     elif not info.outline.may_leave_device:
         untyped.follow(result, args)
+    for device in lattice.inferred(result.device):
+        device.is_annotated_tensor = annotation.form is Form.TENSOR
     return signatures.refine(result, annotation)

@@ -189,6 +189,7 @@ class Substitution:
             return device
         copy = InferredDevice(device.name, device.evidence, device.holds_tensor)
         copy.holds_array, copy.may_stay_on_cpu = device.holds_array, device.may_stay_on_cpu
+        copy.is_moved_whole = device.is_moved_whole
         copy.is_loosely_tied, copy.is_keyed = device.is_loosely_tied, device.is_keyed
         copy.parent = device.parent and self.device(device.parent)
         return copy

@@ -10,6 +10,7 @@ from functools import partial
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import CPU, SAVED, ConcreteDevice, unknown
 from typeddev._checker.domain.dimensions import BATCH, NONSCALAR, PRESUMED
+from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
     MEMBERS,
@@ -288,13 +289,21 @@ def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
     return result
 
 
+def _may_serve_from_cpu(origin: Origin) -> bool:
+    """As an index, or as the sizes of another tensor."""
+    data = syntax.argument(origin.node, 0) if syntax.last_name(origin.node) in ("tensor", "LongTensor") else None
+    is_sizes = data is not None and any(syntax.last_name(n) in ("shape", "size", "len") for n in syntax.nodes([data]))
+    is_repeated = isinstance(data, ast.BinOp) or any(isinstance(n, ast.BinOp) for n in getattr(data, "elts", ()))
+    return syntax.last_name(origin.node) == "arange" or (is_sizes and not is_repeated)
+
+
 def passed_together(run: Run, args: Args, what: str, only_omissions: bool = False) -> None:
     """Tensors that go into one module together are presumably meant to meet there."""
     given = [tensor for value in args.all() if isinstance(unwrap(value), Untyped) and (tensor := as_tensor(value))]
     given += containers.tensors_in(args.all())
     left = [t for t in given if t.device is CPU and t.origin and t.origin.is_default and t.rank.least]
     left = [tensor for tensor in left if not only_omissions or (tensor.origin and tensor.origin.is_omission)]
-    left = [t for t in left if t.origin and syntax.last_name(t.origin.node) != "arange"]  # it may serve as an index
+    left = [tensor for tensor in left if tensor.origin and not _may_serve_from_cpu(tensor.origin)]
     if left:
         others = [Operand(Role.SAME, tensor) for tensor in given if tensor.device is not CPU]
         operands = [*others, Operand(Role.SAME, left[0])]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
 from typeddev._checker.domain.dimensions import PRESUMED
 from typeddev._checker.domain.lattice import OneOf
-from typeddev._checker.domain.values import UNKNOWN, Args, Tensor, Untyped, Value, unwrap
+from typeddev._checker.domain.values import UNKNOWN, Args, Dict, Seq, Tensor, Untyped, Value, unwrap
 from typeddev._checker.engine.run import Run
 from typeddev._checker.source.syntax import Located
 
@@ -70,7 +72,8 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
         child = Untyped(name, whole, value.origin)
     else:
         device = InferredDevice(f'the device of "{name}"')
-        device.may_stay_on_cpu, device.is_unpacked = True, isinstance(key, int)
+        device.is_moved_whole = getattr(whole, "is_moved_whole", False) and not is_attribute
+        device.may_stay_on_cpu, device.is_unpacked = not device.is_moved_whole, isinstance(key, int)
         device.is_keyed = isinstance(key, tuple) or key == ANY_KEY or getattr(whole, "is_keyed", False)
         device.annotation_site = whole.annotation_site if isinstance(whole, InferredDevice) else None
         _tie(device, None if value.is_module else whole)
@@ -102,13 +105,21 @@ def follow(result: Untyped, args: Args, home: AbstractDevice | None = None, by_m
     """The result of a call that is not followed is presumably beside the module that made it, or beside its input."""
     device = result.device
     assert isinstance(device, InferredDevice)
-    given = [held for held in map(unwrap, args.all()) if isinstance(held, (Tensor, Untyped))]
+    passed = [unwrap(value) for value in args.all()]
+    given = [held for held in passed if isinstance(held, (Tensor, Untyped))]
+    given = given or [each for held in passed for each in _members(held) if isinstance(each, Tensor)]
     likeliest = max(given, key=_likelihood).device if given else home
     source = home if lattice.may_be_gpu(home) else likeliest
     _tie(device, source)
     device.is_loosely_tied |= not by_module
     device.is_keyed = getattr(source, "is_keyed", False) and not by_module
     device.holds_array |= by_module and bool(given)
+
+
+def _members(value: Value) -> Sequence[Value]:
+    if isinstance(value, Dict):
+        return (*value.entries.known.values(), *value.entries.rest)
+    return value.items.members if isinstance(value, Seq) else ()
 
 
 def _likelihood(value: Tensor | Untyped) -> tuple[bool, bool]:

@@ -12,6 +12,7 @@ from typeddev._checker.domain.devices import CPU, InferredDevice
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.engine.obligations import Obligation, Rule
 from typeddev._checker.report import Finding, Fix, Note, Span
+from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.verdicts import advice, fixes, gaps, judge
 from typeddev._checker.verdicts.judge import Side, Status, Verdict
@@ -75,7 +76,10 @@ def _is_presumably_on_cpu(
 ) -> bool:
     """Whether the code's structure speaks against weak evidence that a tensor may be on a GPU."""
     if obligation.rule is Rule.ON_CPU:  # code that takes a tensor to the host as it is may well expect it there
-        return is_by_policy and (inferred.is_keyed or not (inferred.is_detached or inferred.is_annotated_tensor))
+        is_expected = inferred.is_detached or (inferred.is_annotated_tensor and obligation.file.follows_devices())
+        return is_by_policy and (inferred.is_keyed or not is_expected)
+    if origin and origin.is_empty and syntax.last_name(obligation.node) not in ("cat", "concat", "concatenate"):
+        return True  # a placeholder, which nothing else could compute with on any device
     if inferred.is_meant_for_cpu or (origin and origin.node in staged):
         return is_by_policy or inferred.may_stay_on_cpu
     is_cpu_chosen = origin is not None and not origin.is_default and not origin.remedy
