@@ -9,6 +9,7 @@ A finding counts as real if gpu_user.toml has a program for it that passes on th
 from __future__ import annotations
 
 import argparse
+import itertools
 import json
 import os
 import resource
@@ -70,7 +71,7 @@ def cause(finding: dict[str, Any]) -> str:
     return f"{place['path']}:{place['line']}"
 
 
-def measure(suites: dict[str, Suite]) -> None:
+def measure(suites: dict[str, Suite], *, verbose: bool) -> None:
     real = found = 0
     cpu_total = user_total = 0.0
     for name, suite in suites.items():
@@ -78,13 +79,13 @@ def measure(suites: dict[str, Suite]) -> None:
         on_cpu, cpu_lines = run_tests(suite)
         with tempfile.TemporaryDirectory() as scratch:
             report = Path(scratch, "report.json")
-            options = "--gpu-user-format=json", f"--gpu-user-output={report}"
+            options = "--gpu-user-format=json", f"--gpu-user-output={report}", *["-vv"] * verbose
             as_user, user_lines = run_tests(suite, f"--as-gpu-user={name}", *options)
             findings = json.loads(report.read_text(encoding="utf-8"))["findings"]
         print(f"{suite['pin']}: {as_user:.1f} s against {on_cpu:.1f} s, {as_user / on_cpu:.2f} times")
         print(f"  on the CPU:    {cpu_lines[-1]}\n  as a GPU user: {user_lines[-1]}")
-        for line in user_lines:
-            if line.startswith("Unsure of") or " on the GPU, with " in line:
+        for line in itertools.dropwhile(lambda line: " as a GPU user =" not in line, user_lines):
+            if verbose or line.startswith("Unsure of") or " on the GPU, with " in line:
                 print(f"  {line}")
         for finding in findings:
             is_real = cause(finding) in suite.get("confirm", {})
@@ -104,7 +105,7 @@ def confirm(suites: dict[str, Suite]) -> int:
                 for place, entry in programs.items():
                     file.write(f"{json.dumps(entry.get('fails', place))} = {json.dumps(entry['program'])}\n")
                 file.flush()
-                command = [ORACLE, "--values", HERE / "reproduce.py", file.name]
+                command = [str(ORACLE), "--values", str(HERE / "reproduce.py"), file.name]
                 failures += subprocess.run(command, cwd=folder, env=environment).returncode
     return int(bool(failures))
 
@@ -114,13 +115,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(suites)} (default: all but nflows)")
     parser.add_argument("--confirm", action="store_true")
+    parser.add_argument("-v", "--verbose", action="store_true", help="print each report, with its unsure cases")
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in suites]:
         parser.error(f"gpu_user.toml has no suite named {unknown[0]}")
     chosen = {name: suites[name] for name in args.names or suites if args.names or not suites[name].get("tuned")}
     if args.confirm:
         return confirm(chosen)
-    measure(chosen)
+    measure(chosen, verbose=args.verbose)
     return 0
 
 
