@@ -110,7 +110,7 @@ class Survey:
         except Exception as error:
             return trial, error
         finally:
-            values.close_figures()
+            values.forget_global_state()
         return trial, None
 
 

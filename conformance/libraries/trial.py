@@ -54,8 +54,10 @@ class Trial:
         if isinstance(node, ast.Attribute):
             return self._attribute(self.run(node.value), node.attr)
         if isinstance(node, ast.Subscript):
-            key = self._evaluate(node.slice)
-            return self._call(self._attribute(self.run(node.value), "__getitem__"), [key], {})
+            key, owner = self._evaluate(node.slice), self.run(node.value)
+            if isinstance(owner.stub, list):  # of a tuple's parts
+                return Value(*owner.stub[key])
+            return self._call(self._attribute(owner, "__getitem__"), [key], {})
         if isinstance(node, ast.Call):
             callee, args = self.run(node.func), [self.run(arg).real for arg in node.args]
             kwargs: dict[str, Any] = {}
@@ -119,6 +121,8 @@ class Trial:
         self.used |= {fit[0], receiver.cls if isinstance(receiver, Instance) else receiver}
         signature, bindings = inspect.signature(fit[0], eval_str=True), _own_bindings(receiver)
         parameters = list(signature.parameters.values())[1 if receiver else 0 :]
+        if isinstance(receiver, Instance) and Cpu in get_args(signature.parameters["self"].annotation):
+            receiver.device = _CPU
         self._compare_names(parameters, real)
         for parameter in parameters:
             value = fit[1].get(parameter.name)
@@ -154,6 +158,9 @@ class Trial:
             if device and isinstance(real, nn.Module) and module_device(real) not in (None, device):
                 self.untruths.append(f"{what} is not on {device}")
             return Value(real, Instance(cls, device))
+        if cls is tuple and isinstance(real, tuple) and any(map(self._stubs.defines, get_args(annotation))):
+            parts = zip(real, get_args(annotation), strict=True)
+            return Value(real, [self._result(each, part, bindings, what) for each, part in parts])
         if cls is Array and not isinstance(real, np.ndarray):
             self.untruths.append(f"{what} is a {type(real).__name__}, and not an array")
         elif isinstance(annotation, TypeVar) and annotation in bindings:

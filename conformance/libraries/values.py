@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -111,6 +112,9 @@ def process_group() -> Any:
     return torch.distributed.group.WORLD
 
 
-def close_figures() -> None:
+def forget_global_state() -> None:
+    if state := sys.modules.get("accelerate.state"):
+        state.AcceleratorState._reset_state(reset_partial_state=True)
+        os.environ.pop("ACCELERATE_USE_CPU", None)
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")

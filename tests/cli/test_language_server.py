@@ -189,6 +189,17 @@ def test_settings_and_the_baseline_hold_and_a_bad_setting_is_told_once(editor, p
     assert editor.messages == []
 
 
+def test_a_device_stub_counts_and_a_broken_one_is_an_error(editor, project, uri):
+    project.write("pyproject.toml", '[tool.typeddev]\nstub-paths = ["described"]')
+    stub = "from typeddev import Cpu, Tensor\n\ndef mask(x) -> Tensor[Cpu]: ...\n"
+    project.write("described/masks.pyi", stub)
+    assert errors(editor.open(uri, USER)) == [5]
+    project.write("described/masks.pyi", stub + "def broken(\n")
+    (found,) = editor.type(uri, USER + "\n")
+    assert errors([found]) == [1]
+    assert "masks.pyi is not used. Line 4: " in found.message
+
+
 def test_without_pygls_it_names_the_extra(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "pygls", None)
     status, _, err = project.run("lsp")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from typeddev._checker.report import WHOLE, FileReport, Problem
+from typeddev._checker.report import WHOLE, BrokenStub, FileReport, Problem
 from typeddev._checker.source.reading import UnreadableError
 from typeddev._checker.source.store import Store  # keep
 
@@ -80,8 +80,18 @@ class Project:
                 if read.digest:
                     used.setdefault(read.path, set()).update(() if read.name is None else (read.name,))
         result.dependencies = dict(sorted(result.dependencies.items()))
+        result.broken_stubs = list(self._broken_stubs(result.dependencies))
         result.uses = {other: sorted(names_used) for other, names_used in used.items() if WHOLE not in names_used}
         return result
+
+    def _broken_stubs(self, sought: Iterable[str]) -> Iterator[BrokenStub]:
+        folders = tuple(os.path.join(folder, "") for folder in self._folders[2])
+        for path in sought if folders else ():
+            if path.endswith(".pyi") and path.startswith(folders) and self._store.exists(path):
+                try:
+                    self._store.parsed(path)
+                except UnreadableError as error:
+                    yield BrokenStub(path, error.problem)
 
     def infer(self, path: str) -> Proposals:
         """The device annotations that the functions of a file suggest. `check` must have found it readable."""

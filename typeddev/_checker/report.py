@@ -79,12 +79,24 @@ class Problem(NamedTuple):
     message: str
 
 
+class BrokenStub(NamedTuple):
+    """One of the user's device stubs that a file needs, and that cannot be read."""
+
+    path: str
+    problem: Problem
+
+    @property
+    def message(self) -> str:
+        return f"The device stub {self.path} is not used. Line {self.problem.line}: {self.problem.message}"
+
+
 @dataclass
 class FileReport:
     path: str
     findings: list[Finding] = field(default_factory=list)  # of every code, in source order; callers filter
     unreadable: Problem | None = None  # why the file could not be checked at all
     unparsed: list[Problem] = field(default_factory=list)  # a notebook's skipped cells; the command fills it
+    broken_stubs: list[BrokenStub] = field(default_factory=list)
     internal_errors: list[Problem] = field(default_factory=list)  # functions skipped through a bug in typeddev
     checked: int = 0  # tensor operations whose operands' devices were all known
     operations: int = 0

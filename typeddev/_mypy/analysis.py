@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from typeddev._checker import source
-from typeddev._checker.report import FileReport, Finding, Hint, Problem, Span
+from typeddev._checker.report import BrokenStub, FileReport, Finding, Hint, Problem, Span
 from typeddev._config.digests import Digests
 from typeddev._config.ignore_comments import IgnoreComments
 from typeddev._mypy import fingerprint, strict_tier
@@ -34,11 +34,12 @@ class Result(NamedTuple):
     findings: tuple[Entry, ...] = ()
     reveals: tuple[Hint, ...] = ()
     warnings: tuple[Problem, ...] = ()
+    broken_stubs: tuple[BrokenStub, ...] = ()
     inputs: Mapping[str, str] = {}  # the file and all that it depends on, with their digests
 
     @property
     def digest(self) -> str:
-        return fingerprint.of(self.findings, self.reveals, self.warnings)
+        return fingerprint.of(self.findings, self.reveals, self.warnings, self.broken_stubs)
 
 
 class Analysis:
@@ -90,7 +91,7 @@ class Analysis:
         if report.unreadable is not None:
             line, reason = report.unreadable
             return Result(warnings=(Problem(line, f"Devices are not checked in this file. {reason}"),), inputs=inputs)
-        return self._selected(report)._replace(inputs=inputs)
+        return self._selected(report)._replace(broken_stubs=tuple(report.broken_stubs), inputs=inputs)
 
     def _selected(self, report: FileReport) -> Result:
         if not (report.findings or report.reveals or report.internal_errors):

@@ -25,6 +25,8 @@ def report(result: Result, errors: Errors) -> None:
         for line, message in result.warnings:
             # A note, because mypy counts every other kind of message as a failure.
             errors.report(line, None, f"typeddev warning: {message}", error_codes.PARENT, severity="note")
+        for stub in result.broken_stubs:
+            errors.report(1, None, stub.message, error_codes.PARENT)
     finally:
         errors.set_file(path, module, errors.options, scope)
 

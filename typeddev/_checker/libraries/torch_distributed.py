@@ -7,7 +7,19 @@ import ast
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import CPU, Evidence, InferredDevice
 from typeddev._checker.domain.dimensions import NONSCALAR
-from typeddev._checker.domain.values import NONE, UNKNOWN, Args, Const, Function, Instance, Ref, Tensor, Value, unwrap
+from typeddev._checker.domain.values import (
+    NONE,
+    UNKNOWN,
+    Args,
+    Const,
+    Function,
+    Instance,
+    Ref,
+    Tensor,
+    Value,
+    as_tensor,
+    unwrap,
+)
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Operand, Rule
 from typeddev._checker.engine.registry import Models
@@ -53,7 +65,8 @@ def _collective(run: Run, name: str, args: Args) -> Value:
         given = stub_calls.by_parameter(run, declaration.value, args)
         backend = _backend_of(run, given.pop("group", NONE))
         if _is_for_gpus_only(run, backend):
-            for tensor in containers.tensors_in(value for key, value in given.items() if key not in ("src", "dst")):
+            data = (as_tensor(value) or value for key, value in given.items() if key not in ("src", "dst"))
+            for tensor in containers.tensors_in(data):
                 _require_gpu(run, args, name, tensor, is_presumed=backend is NONE)
     return stubbed.call(run, name, args)
 

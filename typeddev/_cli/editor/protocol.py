@@ -12,7 +12,7 @@ from typeddev._checker.report import Span
 from typeddev._cli.editor.session import Result
 from typeddev._cli.fixing.draft import Draft
 from typeddev._cli.workspace.document import Document, Place
-from typeddev._cli.workspace.outcome import Diagnostic
+from typeddev._cli.workspace.outcome import Diagnostic, Notice
 
 SOURCE = "typeddev"
 
@@ -57,8 +57,11 @@ class Translator:
     def notices(self, result: Result) -> Iterator[types.Diagnostic]:
         """A syntax error is the type checker's to shout about. We say only that devices went unchecked."""
         outcome, severity = result.outcome, types.DiagnosticSeverity
+        top, stubs = Place(result.document.path, 1), result.report.broken_stubs
+        own = [notice for notice in outcome.unreadable if all(notice.place.path != stub.path for stub in stubs)]
         for level, start, notices in (
-            (severity.Hint, "Devices are not checked. ", outcome.unreadable),
+            (severity.Error, "", [Notice(top, stub.message) for stub in stubs]),
+            (severity.Hint, "Devices are not checked. ", own),
             (severity.Warning, "", outcome.internal_errors),
             (severity.Information, "", outcome.reveals),
         ):

@@ -78,6 +78,10 @@ class Outcome:
             return
         self.reports[path] = report
         self.unreadable += (Notice(self._line(path, each), each.message) for each in report.unparsed)
+        for stub in report.broken_stubs:
+            if all(place.path != stub.path for place, _ in self.unreadable):
+                message = f"This device stub is not used. {stub.problem.message}"
+                self.unreadable.append(Notice(Place(stub.path, stub.problem.line), message))
         shown = _shown(path, report, settings, self.library)
         new = shown
         for baseline in baselines if shown else ():
