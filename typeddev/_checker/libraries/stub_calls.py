@@ -106,9 +106,12 @@ def _match(run: Run, function: Function, args: Args) -> _Match | None:
             return None
         arguments.append(_Argument(parameter, value))
     is_certain = args.more is None or declared.vararg is not None
+    options = {name: _options(annotation) for name, annotation in info.annotations.items()}
+    take_tensors = {name for name, parts in options.items() if any(part.form is Form.TENSOR for part in parts)}
+    has_tensor = any(parameter.arg in take_tensors for parameter, _ in arguments)  # then `**batch` may hold no other
     for parameter in left.values():
-        takes_tensor = any(part.form is Form.TENSOR for part in _options(info.annotations.get(parameter.arg, ANY)))
-        is_named = takes_tensor and parameter not in declared.posonlyargs
+        is_named = parameter.arg in take_tensors and parameter not in declared.posonlyargs
+        is_named = is_named and not (has_tensor and parameter.arg in outline.defaults)
         items = [item for each in args.mappings if is_named and (item := _item(run, each, parameter.arg, args))]
         arguments += [_Argument(parameter, item) for item in items]
         if not items and parameter.arg not in outline.defaults:

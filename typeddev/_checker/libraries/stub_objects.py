@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from typeddev._checker.contracts import promises
 from typeddev._checker.domain import joins, lattice
-from typeddev._checker.domain.annotations import Annotation, Form
+from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, AbstractDevice, DeviceVariable, InferredDevice, unknown
 from typeddev._checker.domain.dimensions import BATCH
@@ -30,6 +30,7 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine.run import Run
+from typeddev._checker.objects.untyped import WHOLE_MODULE
 
 _MOVE_IT = 'Move the module with ".to(device)", or register it before its owner moves'
 
@@ -112,6 +113,9 @@ def described(run: Run, annotation: Annotation, binding: Binding, name: str) -> 
     if form is Form.INSTANCE and cls and tells_more(cls):
         arguments = [part.device for part in parts] + [None] * len(cls.variables)
         return make(cls, [made(device) for device in arguments[: len(cls.variables)]])
+    if form is Form.UNION and ANY in parts and (tensors := [part for part in parts if part.form is Form.TENSOR]):
+        home = made(tensors[0].device)
+        return Untyped(name, home.device, home.origin) if len(tensors) == 1 else UNKNOWN
     members = tuple(described(run, part, binding, f"{name}[...]") for part in parts)
     if form in (Form.OPTIONAL, Form.UNION):
         return joins.join_all([*members, NONE] if form is Form.OPTIONAL else members)
@@ -129,6 +133,8 @@ def tells_more(cls: Class) -> bool:
 def undeclared_part(run: Run, instance: Instance, name: str) -> Untyped:
     """An attribute or item that the stub lacks. If it is a tensor, it is presumably on the object's GPU."""
     part = Untyped(name)
+    if instance.is_module:
+        part.parts[WHOLE_MODULE] = instance
     homes = [each.device for each in carried(run, instance).values() if lattice.evidence(each.device)]
     for device in lattice.inferred(part.device):
         device.parent, device.may_stay_on_cpu = next(iter(homes), None), True

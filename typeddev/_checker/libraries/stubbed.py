@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from typeddev._checker.domain import lattice
 from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import unknown
@@ -10,6 +9,7 @@ from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
     ESCAPED,
     MAY_ALIAS,
+    MEMBERS,
     STUB,
     UNKNOWN,
     Args,
@@ -27,7 +27,7 @@ from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.libraries import stub_calls, stub_objects
 from typeddev._checker.libraries.stub_objects import Binding
-from typeddev._checker.objects import effects, untyped
+from typeddev._checker.objects import containers, effects, untyped
 from typeddev._checker.pytorch import moves, nn_layers, nn_module
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols.stubs import Variable
@@ -97,7 +97,9 @@ def _undeclared_method(run: Run, instance: Instance, name: str, args: Args) -> V
     if instance.is_module and name in ("forward", "__call__"):
         require.followed(run, args.node, f'"{stub_objects.stub_of(run, instance).name}"')
         return nn_layers.presumed_result(run, args, None)
-    if instance.is_module and name in nn_module.METHODS:
+    if MEMBERS in instance.attrs and name == "__getitem__":
+        return containers.lookup(instance.attrs[MEMBERS], args.values[0])
+    if instance.is_module and (name in nn_module.METHODS or MEMBERS in instance.attrs):
         return nn_module.call_method(run, instance, name, args)
     if name == "__getitem__":
         return stub_objects.undeclared_part(run, instance, "item")
@@ -142,13 +144,10 @@ def _attribute(run: Run, instance: Instance, name: str) -> Value:
 
 
 def _undeclared_attribute(run: Run, instance: Instance, name: str) -> Value:
-    homes = stub_objects.carried(run, instance).values()
-    if instance.is_module:
-        if not any(lattice.inferred(home.device) for home in homes):
-            return nn_module.attribute(run, instance, name) or UNKNOWN
-    elif stub_objects.stub_of(run, instance).find("to"):
+    if not instance.is_module and stub_objects.stub_of(run, instance).find("to"):
         effects.escape(run, instance)  # it may be a method that changes what the object holds
-    return nn_module.attribute(run, instance, name) or stub_objects.undeclared_part(run, instance, name)
+    known = nn_module.attribute(run, instance, name)
+    return known if known and known is not UNKNOWN else stub_objects.undeclared_part(run, instance, name)
 
 
 @MODELS.iteration(STUB)

@@ -15,6 +15,7 @@ from typeddev._checker.source.syntax import Located
 ANY_ITEM = "<item>"
 ANY_KEY = "<entry>"
 HAS_UNKNOWN_KEYS = "<unknown keys>"  # its items were assigned under unknown keys
+WHOLE_MODULE = "<whole>"  # the library's module that it is a part of, which a move of the part splits
 MAX_NAME = 60
 
 
@@ -78,6 +79,8 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
         device.annotation_site = whole.annotation_site if isinstance(whole, InferredDevice) else None
         _tie(device, None if value.is_module else whole)
         child = Untyped(name, device)
+    if WHOLE_MODULE in value.parts:
+        child.parts[WHOLE_MODULE] = value.parts[WHOLE_MODULE]
     value.parts[key] = child
     return child
 

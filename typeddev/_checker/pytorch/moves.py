@@ -31,7 +31,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Remark
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import untyped
+from typeddev._checker.objects import effects, untyped
 from typeddev._checker.pytorch import dtypes, placement
 from typeddev._checker.report import Fix, Note
 from typeddev._checker.source import syntax
@@ -176,6 +176,7 @@ def of_untyped(run: Run, value: Untyped, name: str, args: Args) -> Value:
     if target is None:
         return value
     untyped.note_move(value.device, device)
+    effects.escape(run, value.parts.get(untyped.WHOLE_MODULE, NONE))
     moved: Value = UNKNOWN
     if not isinstance(device, UnknownDevice):
         moved = Untyped(value.name, device, target.origin)
