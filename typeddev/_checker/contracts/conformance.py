@@ -125,6 +125,8 @@ class Demand(NamedTuple):
     def _instance_holds(self, value: Value, annotation: Annotation) -> bool:
         run, cls = self.run, annotation.cls
         wanted = [part.device for part in annotation.parts] if cls else [annotation.device]
+        if isinstance(value, Function) and cls and (called := cls.method("__call__")):
+            return self.replaces(value, called, None, dict(zip(cls.variables, annotation.parts, strict=False)))
         if not isinstance(value, Instance):
             tensor = as_tensor(value) if not isinstance(value, Tensor) else None
             return tensor is None or all(self.is_on(tensor.shaped(NONSCALAR), device) for device in wanted if device)
@@ -156,7 +158,7 @@ class Demand(NamedTuple):
             return True
         given = dict(zip(cls.variables, annotation.parts, strict=False))
         fields_ = (
-            (name, annotation_reader.substitute(self.run.symbols.field(cls, name), given)) for name in cls.fields
+            (name, annotation_reader.substitute(promises.own_field(self.run, cls, name), given)) for name in cls.fields
         )
         return all(
             self._replace(subject=f'"{name}" in {_inside(self.subject)}').holds(
@@ -189,15 +191,15 @@ class Demand(NamedTuple):
                 return False
         return True
 
-    def replaces(self, own: Function, other: Function, receiver: Instance, given: dict[str, Annotation]) -> bool:
+    def replaces(self, own: Function, other: Function, receiver: Instance | None, given: dict[str, Annotation]) -> bool:
         """A method must take whatever another one takes, and give only what that one may give."""
         run = self.run
         own_info, other_info = run.symbols.info(own), run.symbols.info(other)
         if not (own_info.has_contract and other_info.has_contract):
             return True
         promised = {name: annotation_reader.substitute(each, given) for name, each in other_info.annotations.items()}
-        bindings = promises.class_bindings(run, receiver, own.owner) if own.owner else {}
-        positions = zip(other_info.outline.positional, own_info.outline.positional, strict=False)
+        bindings = promises.class_bindings(run, receiver, own.owner) if own.owner and receiver else {}
+        positions = zip(other_info.outline.positional[receiver is None :], own_info.outline.positional, strict=False)
         renamed = {theirs.arg: ours.arg for theirs, ours in positions}
         for name, annotation in promised.items():
             wanted = own_info.annotations.get(renamed.get(name, name))

@@ -17,6 +17,7 @@ from typeddev._checker.domain.values import (
     MODULE_DEVICE,
     NONE,
     NUMBER,
+    OTHER,
     UNKNOWN,
     Args,
     DeviceValue,
@@ -32,6 +33,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import module_tree, untyped
 from typeddev._checker.source.syntax import Located
+from typeddev._checker.symbols import annotation_reader
 
 # What each type variable stands for in one call. None: inside the annotated function, where each stands for itself.
 Bindings: TypeAlias = dict[str, Tensor] | None
@@ -70,6 +72,8 @@ def assume(
     form, cls = annotation.form, annotation.cls
     if annotation.example:
         return Number() if annotation.example is NUMBER else annotation.example
+    if form is Form.PLAIN and run.frame.needs_proof and name not in ("device", "self.device"):
+        return OTHER
     if form in (Form.TENSOR, Form.DEVICE) and annotation.is_contract:
         device, origin = resolved(annotation.device, bindings), origin or run.origin(node, "is annotated at {place}")
         return DeviceValue(device) if form is Form.DEVICE else Tensor(device, annotation.rank, origin)
@@ -78,15 +82,17 @@ def assume(
         placed = [value for value, part in zip(parts, annotation.parts, strict=True) if part.is_contract]
         return joins.join(parts[0], NONE) if form is Form.OPTIONAL else joins.join_all(placed)
     if form in (Form.SEQUENCE, Form.TUPLE, Form.MAPPING):
-        members = tuple(assume(run, part, f"{name}[...]", node, bindings, origin) for part in annotation.parts)
         is_tuple = form is Form.TUPLE
+        items = annotation.parts if is_tuple else annotation.parts[:1]
+        members = tuple(assume(run, part, f"{name}[...]", node, bindings, origin) for part in items)
         container = Dict({}, members) if form is Form.MAPPING else Seq(members, is_tuple, "tuple" if is_tuple else "")
         if annotation.is_contract and not is_tuple:
             container.cell[ITEM_CONTRACT] = Promise(annotation.parts[0], bindings)
         return container
     if form is Form.CALLABLE and annotation.is_contract:
         return Promise(annotation, bindings)
-    if form is Form.INSTANCE and cls and (annotation.is_contract or cls.is_annotated or run.frame.needs_proof):
+    may_prove = run.frame.needs_proof or run.frame.scope.file.imports_typeddev
+    if form is Form.INSTANCE and cls and (annotation.is_contract or cls.is_annotated or may_prove):
         return _assume_instance(run, annotation, cls, node, bindings)
     if form is Form.MODULE and annotation.device:
         module = Instance(None, "Pretrained", is_module=True)  # it takes its input on its own device
@@ -110,7 +116,7 @@ def type_arguments(annotation: Annotation, cls: Class, bindings: Bindings, origi
 def _assume_instance(run: Run, annotation: Annotation, cls: Class, node: Located, bindings: Bindings) -> Value:
     arguments = type_arguments(annotation, cls, bindings, run.origin(node, "is annotated at {place}"))
     if cls.derives_from("TypedDict"):
-        record = Dict({name: assume(run, run.symbols.field(cls, name), name, node, arguments) for name in cls.fields})
+        record = Dict({name: assume(run, own_field(run, cls, name), name, node, arguments) for name in cls.fields})
         record.cell[FIELD_CONTRACTS] = Promise(annotation, arguments)
         return record
     instance = Instance(cls, cls.layer, cls.is_module)
@@ -142,6 +148,30 @@ def class_bindings(run: Run, instance: Instance, cls: Class) -> dict[str, Tensor
         if len({tensor.device for tensor in homes}) == 1:
             bindings[variable.name] = homes[0]
     return bindings
+
+
+def own_field(run: Run, cls: Class, name: str) -> Annotation:
+    """A field's annotation, in terms of the class's own type variables even if a base declares it."""
+    annotation, owner = run.symbols.field(cls, name), cls.fields[name][0]
+    if owner is cls or not annotation.variables:
+        return annotation
+    inherited = class_bindings(run, generic_instance(run, cls), owner)
+    given = {variable: Annotation(Form.PLACE, device=tensor.device) for variable, tensor in inherited.items()}
+    return annotation_reader.substitute(annotation, given)
+
+
+def as_self(run: Run, cls: Class, node: Located) -> Value:
+    """Any instance, as the class's own methods see it."""
+    parts = tuple(Annotation(Form.PLACE, device=run.symbols.class_variable(cls, name)) for name in cls.variables)
+    return _assume_instance(run, Annotation(Form.INSTANCE, parts, cls=cls), cls, node, None)
+
+
+def generic_instance(run: Run, cls: Class) -> Instance:
+    """An empty one, whose type variables stand for themselves."""
+    instance = Instance(cls, cls.layer, cls.is_module)
+    for name in cls.variables:
+        instance.attrs["variable", name] = Tensor(run.symbols.class_variable(cls, name), NONSCALAR)
+    return instance
 
 
 def field(run: Run, instance: Instance, name: str, plain_too: bool = False) -> Value | None:

@@ -8,7 +8,7 @@ from typeddev._checker.contracts import conformance, promises
 from typeddev._checker.contracts.conformance import Demand
 from typeddev._checker.contracts.promises import Promise
 from typeddev._checker.domain import joins
-from typeddev._checker.domain.annotations import Annotation, Form
+from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable, InferredDevice
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
@@ -53,7 +53,7 @@ def check_call(
         annotation = info.annotations.get(name)
         if annotation is None or not annotation.is_contract or (name in given and given[name] is receiver):
             continue
-        if name in starred:
+        if name in starred and not is_unpacked(annotation, starred[name]):
             annotation = Annotation(starred[name], (annotation,), is_contract=True)
         value = given.get(name) or (joins.join_all(args.more or ()) if is_open else _default(run, function, info, name))
         if value is NONE and annotation.parts and annotation.parts[0].form is Form.DEVICE:
@@ -83,6 +83,11 @@ def optional_devices(info: FunctionInfo, receiver: Value | None) -> set[Abstract
     uses += receiver.cls.variables if isinstance(receiver, Instance) and receiver.cls else ()
     found = (each.parts[0].device for each in given if _is_optional_device(each))
     return {device for device in found if isinstance(device, DeviceVariable) and uses.count(device.name) == 1}
+
+
+def is_unpacked(annotation: Annotation, form: Form) -> bool:
+    """Whether that of `**kwargs` describes them all together, as `Unpack` of a typed dict does."""
+    return form is Form.MAPPING and annotation.cls is not None and annotation.cls.derives_from("TypedDict")
 
 
 def _is_optional_device(annotation: Annotation) -> bool:
@@ -139,10 +144,25 @@ def refine(value: Value, annotation: Annotation) -> Value:
 
 def check_result(run: Run, node: Located, value: Value, is_yield: bool = False) -> None:
     function = run.frame.function
-    info = run.symbols.info(function) if function and not run.frame.depth else None
-    annotation = info.annotations.get("return") if info else None
-    if function and info and annotation and annotation.is_contract and info.outline.is_generator == is_yield:
+    annotation = _own_result(run)
+    if function and annotation:
+        if run.symbols.info(function).outline.is_generator and not is_yield:
+            annotation = annotation.parts[2] if len(annotation.parts) == 3 else ANY
         Demand(run, node, f'The result of "{function.name}"', None).holds(value, annotation)
+
+
+def sent(run: Run, node: Located) -> Value:
+    """The value of a `yield` expression."""
+    annotation = _own_result(run)
+    parts = annotation.parts if annotation and annotation.form is Form.SEQUENCE else ()
+    return promises.assume(run, parts[1], "yield", node, None) if len(parts) > 1 and parts[1].is_contract else UNKNOWN
+
+
+def _own_result(run: Run) -> Annotation | None:
+    """The contract that the entry point's result is held to, unless the flow is in a callee."""
+    function = run.frame.function
+    annotation = run.symbols.info(function).annotations.get("return") if function and not run.frame.depth else None
+    return annotation if annotation and annotation.is_contract else None
 
 
 def check_exit(run: Run, node: Located, result: Value) -> None:

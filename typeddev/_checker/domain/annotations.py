@@ -16,7 +16,7 @@ class Form(StrEnum):
     TENSOR = auto()
     DEVICE = auto()
     PLACE = auto()  # what stands between a tensor's brackets
-    SEQUENCE = auto()
+    SEQUENCE = auto()  # its first part is the item; a generator has what it is sent and what it returns too
     TUPLE = auto()
     MAPPING = auto()
     OPTIONAL = auto()
@@ -25,6 +25,7 @@ class Form(StrEnum):
     INSTANCE = auto()  # of a class in the checked code; its parts are the type arguments
     MODULE = auto()
     SIMPLE = auto()  # it holds no tensor
+    PLAIN = auto()  # nothing is known of it but that it holds no tensor, which only a proof needs to know
     ANY = auto()
 
 
@@ -54,3 +55,4 @@ class Annotation:
 
 
 ANY = Annotation(Form.ANY)
+PLAIN = Annotation(Form.PLAIN)

@@ -331,6 +331,10 @@ class Scope:
         self.names: Cell = {}
         self.outer_names: dict[str, Scope] | None = None  # declared `global` or `nonlocal`
 
+    def date(self) -> None:
+        """Make it as new as an object made now, so that a loop around its call does not take it for its own state."""
+        self.names = _new(self.names)
+
     def holder(self, name: str) -> Scope | None:
         """The nearest scope that has a variable."""
         found: Scope | None = self

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from typeddev._checker.contracts import signatures
+from typeddev._checker.contracts import promises, records, signatures
 from typeddev._checker.domain import devices
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice, unknown
@@ -26,6 +26,7 @@ def check_class(run: Run, cls: Class, enter: Callable[[Function, Value | None], 
     """`enter` follows a method as an entry point."""
     for name in cls.fields:
         run.symbols.field(cls, name)  # which reports an invalid annotation
+    records.check_class_body(run, cls)
     methods = [Function(s, cls.scope, cls) for s in syntax.statements(cls.node.body) if isinstance(s, FUNCTIONS)]
     if not methods:
         return
@@ -57,9 +58,7 @@ def check_class(run: Run, cls: Class, enter: Callable[[Function, Value | None], 
 def _build(
     run: Run, cls: Class, own_init: Function | None, enter: Callable[[Function, Value | None], None]
 ) -> Instance:
-    instance, file = Instance(cls, cls.layer, cls.is_module), cls.scope.file
-    for name in cls.variables:
-        instance.attrs["variable", name] = Tensor(run.symbols.class_variable(cls, name), NONSCALAR)
+    instance, file = promises.generic_instance(run, cls), cls.scope.file
     if file.sets_default_device or cls.name in file.called_under_device:
         run.forget_default_device()
     if instance.is_module:

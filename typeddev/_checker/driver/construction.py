@@ -6,7 +6,7 @@ import ast
 
 from typeddev import _codes
 from typeddev._checker.contracts.conformance import Demand
-from typeddev._checker.contracts.stores import Stored
+from typeddev._checker.contracts.fields import Stored
 from typeddev._checker.domain.annotations import Annotation, Form
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, DeviceVariable

@@ -47,6 +47,9 @@ def enter(run: Run, function: Function, receiver: Value | None, audience: Audien
     if file.sets_default_device or called_as in file.called_under_device:
         run.forget_default_device()
     run.optional_devices = signatures.optional_devices(info, receiver if function.name != "__init__" else None)
+    if enclosing and enclosing.owner and enclosing.owner.is_annotated and not run.symbols.info(enclosing).binding:
+        for parameter in enclosing.node.args.args[:1]:  # a closure in a method, whose `self` keeps its declarations
+            scope.names[parameter.arg] = promises.as_self(run, enclosing.owner, parameter)
     signatures.check_defaults(run, function, info)
     given = _parameters(run, function, info, receiver)
     given.update(stub_parameters.of(run, function, receiver))
@@ -95,7 +98,10 @@ def _parameters(run: Run, function: Function, info: FunctionInfo, receiver: Valu
     for starred, form in ((arguments.vararg, Form.SEQUENCE), (arguments.kwarg, Form.MAPPING)):
         if starred:
             member = promises.assume(run, info.annotations.get(starred.arg, ANY), f"{starred.arg}[...]", starred, None)
-            given[starred.arg] = Seq((member,), False, "tuple") if form is Form.SEQUENCE else Dict({}, (member,))
+            whole = Seq((member,), False, "tuple") if form is Form.SEQUENCE else Dict({}, (member,))
+            given[starred.arg] = (
+                member if signatures.is_unpacked(info.annotations.get(starred.arg, ANY), form) else whole
+            )
     return given
 
 

@@ -135,6 +135,13 @@ def gap(run: Run, node: Located, message: str, cure: str) -> None:
         record(run, Rule.FOLLOWED, node, message, (), cure=cure)
 
 
+def assumed(run: Run, node: Located, message: str, cure: str) -> None:
+    """A gap in what the proofs of a class's methods assume, even if this method has no annotation."""
+    if not run.muted and not run.frame.depth:
+        record(run, Rule.FOLLOWED, node, message, (), cure=cure)
+        run.obligations[-1] = run.obligations[-1]._replace(needs_proof=True)
+
+
 def for_proof(run: Run, node: Located, message: str, a: Tensor, b: Tensor) -> None:
     """Other proofs rest on their being on one device, though nothing fails here if they are not."""
     if run.frame.needs_proof and not lattice.must_be_same(a.device, b.device):

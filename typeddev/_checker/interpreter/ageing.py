@@ -25,7 +25,7 @@ from typeddev._checker.domain.values import (
     not_none,
 )
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import caches, effects, module_tree, untyped
+from typeddev._checker.objects import caches, containers, effects, module_tree, untyped
 from typeddev._checker.source import syntax
 
 
@@ -58,6 +58,10 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
                 run.check.staged.update(each.origin.node for each in module_tree.own_tensors(held) if each.origin)
             continue
         if module_tree.is_buffer(instance, name) and isinstance(held, Tensor):
+            continue
+        if cls.is_annotated and value is held and containers.is_numeric(held) and name not in cls.fields:
+            run.heap.write(instance.attrs, name, NUMBER)  # as a type checker infers, and every store is held to
+            run.heap.write(instance.attrs, ("number", name), NUMBER)
             continue
         changers = _changers(cls, name, held).difference(initialisers)
         is_movable = instance.is_module and not cls.moves_by_itself

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from typeddev._checker.contracts import stores
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.values import Seq, Untyped, Value, unwrap
 from typeddev._checker.engine.registry import Handlers
@@ -32,6 +33,8 @@ def assign(run: Run, target: ast.expr, value: Value, statement: ast.stmt | None 
     if isinstance(target, ast.Name):
         if isinstance(value, Untyped) and value.name.endswith(")"):
             untyped.rename(value, target.id)
+        if (outer := run.frame.scope.outer_names) and target.id in outer:
+            stores.check_global(run, target, outer[target.id], value)
         run.bind(target.id, value)
         if run.check.hints is not None:
             hints.note(run, target, value, is_binding=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.contracts import promises, stores
+from typeddev._checker.contracts import fields, promises
 from typeddev._checker.domain import devices, joins, qualnames
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import DeviceVariable, unknown
@@ -16,7 +16,9 @@ from typeddev._checker.domain.values import (
     MAY_ALIAS,
     NONE,
     NUMBER,
+    OTHER,
     STUB,
+    TEXT,
     UNKNOWN,
     Args,
     Array,
@@ -24,6 +26,7 @@ from typeddev._checker.domain.values import (
     Const,
     DeviceValue,
     Dict,
+    DType,
     Function,
     Instance,
     Method,
@@ -93,6 +96,8 @@ def load(run: Run, owner: Value, name: str, node: Located) -> Value:
         return found or Method(receiver, name)
     if name == "shape":
         return Shape(1)
+    if run.frame.needs_proof and (owner in (OTHER, TEXT) or isinstance(owner, DType)):
+        return OTHER
     if isinstance(owner, Array):
         return (
             owner
@@ -203,11 +208,10 @@ def _of_class(
 def store(run: Run, owner: Value, name: str, value: Value, node: Located, statement: ast.stmt | None = None) -> None:
     holder = not_none(owner)
     if isinstance(holder, Instance):
-        if holder.cls:
-            if holder.cls.find(f"{name}.setter"):
-                effects.escape(run, value)
-                return
-            value = stores.check_field(run, holder, name, value, node)
+        if holder.cls and holder.cls.find(f"{name}.setter"):
+            effects.escape(run, value)
+            return
+        value = fields.check(run, holder, name, value, node)
         before = holder.attrs.get(name)
         if holder.is_module:
             nn_module.store(run, holder, name, value, statement)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from functools import cache, partial
 
-from typeddev._checker.contracts import signatures, stores
+from typeddev._checker.contracts import fields, records, signatures, stores
 from typeddev._checker.contracts.promises import Promise
 from typeddev._checker.domain import devices, joins, qualnames
 from typeddev._checker.domain.classes import Class
@@ -155,6 +155,8 @@ def call(run: Run, callee: Value, args: Args) -> Value:
             return call(
                 run, callee.function, Args(args.node, [*given.values, *args.values], keywords, args.more, is_open)
             )
+    if callee is OTHER and run.frame.needs_proof and not containers.tensors_in(args.all()):
+        return OTHER
     if isinstance(callee, Partial) or (callee is UNKNOWN and containers.tensors_in(args.all())):
         require.followed(run, args.node, "This call, whose callee is not known,", "Annotate the callee's type")
     return effects.unknown_call(run, args, "function")
@@ -185,12 +187,19 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
         if STUB in receiver.attrs or (name != "__init__" and run.symbols.stubs.inherits(receiver.cls, name)):
             return run.models.of_methods[STUB](run, receiver, name, args)
         if receiver.is_module:
-            key, value = constant(args.get(0, "name")), args.get(1, "tensor")
+            key, value = (
+                constant(args.get(0, "name")),
+                args.get(1, "tensor") or args.get(None, "module") or args.get(None, "param"),
+            )
             if name in nn_module.REGISTERING and isinstance(key, str) and value:
-                stores.check_field(run, receiver, key, value, args.node, is_registered=True)
+                fields.check(run, receiver, key, value, args.node, is_registered=True)
+            elif name in (*nn_module.REGISTERING, "append", "insert") and args.values:
+                fields.check_members(run, receiver, args.values[name != "append" :][:1], args.node, "The new part")
+            elif name == "extend" and args.values and isinstance(added := args.values[0], Seq):
+                fields.check_members(run, receiver, added.items.members, args.node, "The new part")
             return nn_module.call_method(run, receiver, name, args)
         if name == "_replace" and receiver.cls and receiver.cls.is_record:
-            return stores.replaced(run, receiver, args)
+            return records.replaced(run, receiver, args)
         if receiver.cls is None and receiver.kind in run.models.of_methods:
             return run.models.of_methods[receiver.kind](run, receiver, name, args)
         if receiver.cls and receiver.cls.has_unknown_base and name != "__init__":

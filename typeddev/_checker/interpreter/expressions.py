@@ -114,7 +114,7 @@ def _yield(run: Run, node: ast.Yield) -> Value:
     value = run.eval(node.value) if node.value else NONE
     run.frame.yields.append(value)
     signatures.check_result(run, node, Seq((value,), True, ""), is_yield=True)
-    return UNKNOWN
+    return signatures.sent(run, node)
 
 
 @HANDLERS.of(ast.YieldFrom)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from typeddev import _codes
-from typeddev._checker.contracts import signatures
+from typeddev._checker.contracts import promises, signatures
 from typeddev._checker.domain import conditions, joins, lattice
 from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.classes import Class
@@ -34,7 +34,7 @@ from typeddev._checker.interpreter import inlining, summaries
 from typeddev._checker.objects import aliases, effects, untyped
 from typeddev._checker.report import Note
 from typeddev._checker.source.outlines import FunctionOutline
-from typeddev._checker.symbols.function_info import FunctionInfo, Wrapping
+from typeddev._checker.symbols.function_info import FunctionInfo, Wrapping, gives_back_its_argument
 
 
 def call(run: Run, function: Function, args: Args, receiver: Value | None = None, follow: bool = True) -> Value:
@@ -45,6 +45,9 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
     if info.wrapping is Wrapping.HIDES or (info.wrapping is Wrapping.OBSCURES and info.has_contract):
         require.followed(run, args.node, f'"{function.name}", whose decorator may change its signature,')
         return _skip(run, function, info, args, receiver)
+    wrapped = args.get(0)
+    if isinstance(wrapped, Function) and run.symbols.info(wrapped).has_contract and gives_back_its_argument(function):
+        return wrapped
     promised = None
     if info.has_contract:
         bindings = signatures.check_call(run, function, info, given, args, receiver)
@@ -105,6 +108,8 @@ def enter(
     """Follow the body in a new frame."""
     caller, outline = run.frame, info.outline
     scope = Scope(function.scope.file, function.scope)
+    if caller.needs_proof:
+        scope.date()
     run.frame = frame = Frame(scope, function, run.heap.mark(), caller)
     frame.calls = (*caller.calls, CallSite(caller.scope.file, args.node, function.name))
     frame.needs_proof = caller.needs_proof
@@ -120,7 +125,11 @@ def enter(
                 is_open = args.more_keywords or args.more is not None
                 default = outline.defaults.get(name)
                 if is_open or default is None:
-                    given[name] = _from_starred(name, args)
+                    written = info.annotations.get(name, ANY)
+                    is_told = frame.needs_proof and written is not ANY and not written.is_contract
+                    given[name] = (
+                        promises.assume(run, written, name, parameter, {}) if is_told else _from_starred(name, args)
+                    )
                 else:
                     given[name] = function.defaults[name] if function.defaults else run.eval(default)
             elif name in info.annotations:

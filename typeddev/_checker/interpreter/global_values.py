@@ -62,7 +62,7 @@ def of(run: Run, value: Value) -> Value:
 def _of_variable(run: Run, file: ParsedFile, name: str) -> Value:
     scope, bindings = run.symbols.names.scope(file), run.symbols.names.bindings(file, name)
     first = bindings[0]
-    if isinstance(first, ast.AnnAssign) and len(bindings) == 1:
+    if isinstance(first, ast.AnnAssign) and all(isinstance(each, ast.Global) for each in bindings[1:]):
         annotation = run.symbols.annotation(first.annotation, scope)
         if annotation.is_contract:
             return promises.assume(_aside(run, scope), annotation, name, first, {})

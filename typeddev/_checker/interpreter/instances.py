@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 
-from typeddev._checker.contracts import stores
+from typeddev._checker.contracts import records
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.values import (
@@ -30,7 +30,7 @@ def construct(run: Run, cls: Class, args: Args) -> Value:
     if cls.find("__new__") or _is_enum_or_error(cls):
         return effects.unknown_call(run, args, cls.name)
     if cls.derives_from("TypedDict"):
-        return stores.typed_dict(run, cls, args)
+        return records.typed_dict(run, cls, args)
     instance = Instance(cls, cls.layer, cls.is_module)
     has_tensors = any(isinstance(unwrap(value), Tensor) for value in args.all())
     if cls.is_module and not (run.is_program or has_tensors or cls.is_annotated):
@@ -56,7 +56,7 @@ def initialise(run: Run, instance: Instance, args: Args) -> None:
     if init:
         functions.call(run, init, args, instance)
     elif cls.is_record:
-        stores.fill_record(run, instance, args)
+        records.fill(run, instance, args)
         if post_init := cls.method("__post_init__"):
             functions.call(run, post_init, Args(args.node, []), instance)
     elif instance.is_module and not cls.has_unknown_base:

@@ -10,6 +10,7 @@ from typeddev._checker.domain.values import (
     NONE,
     NUMBER,
     UNKNOWN,
+    DeviceValue,
     Maybe,
     Ref,
     Seq,
@@ -42,8 +43,24 @@ def narrow(run: Run, test: ast.expr, outcome: bool) -> None:
                 run.bind(test.left.id, NONE)
             elif isinstance(value, Maybe):
                 run.bind(test.left.id, value.value)
+    elif isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq if outcome else ast.NotEq):
+        if run.frame.needs_proof and len(test.ops) == 1:
+            _narrow_device(run, test.left, test.comparators[0])
+            _narrow_device(run, test.comparators[0], test.left)
     elif isinstance(test, ast.Call) and test.args and isinstance(test.args[0], ast.Name):
         _narrow_type(run, test, test.args[0].id, outcome)
+
+
+def _narrow_device(run: Run, tested: ast.expr, other: ast.expr) -> None:
+    """`value.device` equals a known device, where the value's type is not known."""
+    if not (isinstance(tested, ast.Attribute) and tested.attr == "device" and isinstance(tested.value, ast.Name)):
+        return
+    value = run.frame.scope.names.get(tested.value.id)
+    is_plain = all(isinstance(node, (ast.Name, ast.Attribute, ast.Load)) for node in ast.walk(other))
+    if isinstance(value, Untyped) and is_plain and not lattice.is_exact(value.device):
+        named = run.eval(other)
+        if isinstance(named, DeviceValue) and not named.is_kind and lattice.is_exact(named.device):
+            run.bind(tested.value.id, Untyped(value.name, named.device, run.origin(tested, "is tested at {place}")))
 
 
 def _narrow_type(run: Run, test: ast.Call, name: str, outcome: bool) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 
 from typeddev._checker.contracts import signatures, stores
+from typeddev._checker.contracts.promises import ITEM_CONTRACT
+from typeddev._checker.domain import joins
 from typeddev._checker.domain.devices import unknown
 from typeddev._checker.domain.values import (
     NONE,
@@ -17,6 +19,7 @@ from typeddev._checker.domain.values import (
     Method,
     Ref,
     Scope,
+    Seq,
     Tensor,
     Untyped,
     unwrap,
@@ -96,6 +99,9 @@ def _augmented(run: Run, node: ast.AugAssign) -> bool:
 @HANDLERS.of(ast.Return)
 def _return(run: Run, node: ast.Return) -> bool:
     frame = run.frame
+    if isinstance(choice := node.value, ast.IfExp) and frame.needs_proof:  # a join of the two might lose either
+        arms = ([ast.copy_location(ast.Return(arm), node)] for arm in (choice.body, choice.orelse))
+        return run.block([ast.copy_location(ast.If(choice.test, *arms), node)])
     value = run.eval(node.value) if node.value else NONE
     if not frame.depth and node.value:
         signatures.check_result(run, node, value)
@@ -151,6 +157,8 @@ def _with(run: Run, node: ast.With) -> bool:
             expects_error = expects_error or syntax.last_name(context) in _EXPECTS_ERROR
             if isinstance(value, Instance) and STUB in value.attrs:
                 value = run.interpreter.call(run, Method(value, "__enter__"), Args(context, []))
+            elif isinstance(value, Seq) and ITEM_CONTRACT in value.cell:  # a generator that manages a context
+                value = joins.join_all(value.items.members)
             elif not isinstance(value, DeviceValue):
                 value = Untyped("context()")
             if item.optional_vars:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.contracts import stores
+from typeddev._checker.contracts import fields, stores
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import unknown
 from typeddev._checker.domain.values import (
     NONE,
     NUMBER,
+    OTHER,
     STUB,
     TEXT,
     UNKNOWN,
@@ -79,6 +80,8 @@ def load(run: Run, node: ast.Subscript, container: Value, index: Value) -> Value
             require.on_cpu(run, node, "Indexing a NumPy array", index, node.slice)
         parts = index.items.members if isinstance(index, Seq) and index.kind == "tuple" else (index,)
         return container if any(isinstance(part, Slice) or part is NONE for part in parts) else UNKNOWN
+    if container is OTHER and run.frame.needs_proof:
+        return OTHER
     if container is UNKNOWN and run.frame.needs_proof and isinstance(index, Tensor):
         return indexing.read(run, node, Tensor(unknown()), index)
     return TEXT if container is TEXT or isinstance(container, Const) else UNKNOWN
@@ -137,6 +140,8 @@ def store(run: Run, node: ast.Subscript, container: Value, index: Value, value: 
         return
     if isinstance(container, (Seq, Dict)):
         value = stores.check_item(run, container, index, value, node)
+    elif isinstance(container, Instance) and container.is_module:
+        fields.check_members(run, container, [value], node, "The new part")
     if isinstance(container, Untyped) and caches.write(run, container, unwrap(index), value, node):
         return
     tensor = as_tensor(container) if not isinstance(container, Untyped) or container.used_as_tensor else None

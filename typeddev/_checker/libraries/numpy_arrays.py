@@ -7,11 +7,13 @@ import ast
 from typeddev._checker.domain import qualnames
 from typeddev._checker.domain.values import (
     DTYPE,
+    NUMBER,
     UNKNOWN,
     Args,
     Array,
     DType,
     Seq,
+    Shape,
     Value,
     constant,
     unwrap,
@@ -27,6 +29,7 @@ MODELS = Models()
 _MAKING = "zeros ones full eye arange linspace logspace interp empty random.rand random.randn"
 _FLOATING = "zeros ones eye linspace logspace interp empty random.rand random.randn float64"
 _SHAPE_KEEPING = "array asarray asanyarray ascontiguousarray exp log sqrt abs sin cos tanh clip copy float32 float64"
+_ON_NUMBERS = "abs ceil clip cos exp floor log log10 log1p log2 maximum minimum power prod sin sqrt tan tanh"
 _ALWAYS_ARRAYS = (
     "concatenate stack vstack hstack dstack column_stack append unique sort tile outer bincount cumsum repeat"
 )
@@ -46,7 +49,8 @@ def _numpy(run: Run, name: str, args: Args) -> Value:
     is_array = isinstance(first, (Array, Seq))
     if verb in _ALWAYS_ARRAYS.split() or (keeps_shape and is_array):
         return Array(_dtype(run, verb, args))
-    return UNKNOWN
+    is_of_numbers = all(containers.is_numeric(each) or isinstance(each, Shape) for each in args.all())
+    return NUMBER if run.frame.needs_proof and is_of_numbers and verb in _ON_NUMBERS.split() else UNKNOWN
 
 
 def _dtype(run: Run, verb: str, args: Args) -> DType:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.contracts import promises, stores
+from typeddev._checker.contracts import promises, records
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.devices import Evidence, InferredDevice
 from typeddev._checker.domain.values import (
@@ -232,7 +232,7 @@ def _operator(run: Run, name: str, args: Args) -> Value:
 def _replace(run: Run, name: str, args: Args) -> Value:
     record = unwrap(args.get(0) or UNKNOWN)
     if isinstance(record, Instance) and record.cls and record.cls.is_record:
-        return stores.replaced(run, record, args)
+        return records.replaced(run, record, args)
     return effects.unknown_call(run, args, name)
 
 

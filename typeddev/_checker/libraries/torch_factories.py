@@ -6,6 +6,7 @@ from typeddev import _codes
 from typeddev._checker.domain import lattice, qualnames
 from typeddev._checker.domain.devices import CPU, UnknownDevice, unknown
 from typeddev._checker.domain.dimensions import BATCH, NONSCALAR, Rank
+from typeddev._checker.domain.lattice import Alternative
 from typeddev._checker.domain.values import (
     DTYPE,
     NONE,
@@ -34,6 +35,7 @@ from typeddev._checker.pytorch.moves import LEGACY_TYPE
 from typeddev._checker.report import Note
 
 MODELS = Models()
+_MAY_BE_TENSOR = "is made from data that may or may not be a tensor"
 
 
 @MODELS.functions("torch.tensor", "torch.as_tensor", "torch.asarray")
@@ -43,12 +45,18 @@ def _from_data(run: Run, name: str, args: Args) -> Value:
     if home is None:
         tensor = as_tensor(data)
         # `torch.tensor` of a tensor warns, so there an argument of unknown type is presumably none.
-        is_presumed = name == "torch.tensor" and isinstance(data, Untyped) and not run.frame.needs_proof
-        if is_presumed and isinstance(data, Untyped) and not (data.is_tensor or lattice.may_be_gpu(data.device)):
-            tensor = None
-        if tensor and run.default_device is CPU and not run.device_contexts:
+        if (
+            name == "torch.tensor"
+            and isinstance(data, Untyped)
+            and not (data.is_tensor or lattice.may_be_gpu(data.device))
+        ):
+            home = placement.by_default(run, args, name)
+            if run.frame.needs_proof:
+                options = (*lattice.alternatives(home.device, home.origin), Alternative(unknown(_MAY_BE_TENSOR)))
+                home = Tensor(lattice.union(options))
+        elif tensor and run.default_device is CPU and not run.device_contexts:
             is_tensor = not isinstance(data, Untyped) or data.is_tensor
-            home = tensor if is_tensor else Tensor(unknown("is made from data that may or may not be a tensor"))
+            home = tensor if is_tensor else Tensor(unknown(_MAY_BE_TENSOR))
         else:
             home = (
                 placement.by_default(run, args, name)

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from typeddev._checker.domain.devices import unknown
 from typeddev._checker.domain.values import (
+    MEMBERS,
     MODULE_DEVICE,
     NONE,
     TRUE,
     UNKNOWN,
     Args,
     Instance,
+    Items,
     Parameter,
+    Ref,
+    Seq,
     Tensor,
     Value,
     as_tensor,
     constant,
+    unwrap,
 )
+from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import effects
@@ -23,6 +29,7 @@ from typeddev._checker.objects.module_tree import USES_OWN
 from typeddev._checker.pytorch import nn_layers, operations
 
 MODELS = Models()
+_CHECKPOINT_OPTIONS = ("use_reentrant", "preserve_rng_state", "context_fn", "determinism_check", "debug", "early_stop")
 
 
 @MODELS.functions("torch.nn.DataParallel", "torch.nn.DistributedDataParallel")
@@ -50,6 +57,8 @@ def _embedding(run: Run, name: str, args: Args) -> Value:
 )
 def _same_callable(run: Run, name: str, args: Args) -> Value:
     wrapped = args.get(0, "model") or args.get(None, "module") or UNKNOWN
+    if name == "torch.compile" and wrapped is UNKNOWN and not args.values and args.more is None:
+        return Ref(name)  # only options were given
     if name == "torch.jit.script" and isinstance(wrapped, Instance):
         effects.escape(run, wrapped)  # a scripted copy shares parameters, but not buffers
         return UNKNOWN
@@ -66,7 +75,34 @@ def _attention(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("torch.utils.checkpoint.checkpoint")
 def _checkpoint(run: Run, name: str, args: Args) -> Value:
-    keywords = {key: value for key, value in args.keywords.items() if key != "use_reentrant"}
+    keywords = {key: value for key, value in args.keywords.items() if key not in _CHECKPOINT_OPTIONS}
     return run.interpreter.call(
         run, args.get(0) or UNKNOWN, Args(args.node, args.values[1:], keywords, args.more, args.more_keywords)
     )
+
+
+@MODELS.functions("torch.utils.checkpoint.checkpoint_sequential")
+def _checkpoint_sequential(run: Run, name: str, args: Args) -> Value:
+    steps = run.interpreter.iterate(run, args.get(0, "functions") or UNKNOWN, args.node)
+    sequential = Instance(None, "Sequential", is_module=True)
+    sequential.attrs[MEMBERS] = Seq(steps.members, steps.exact)
+    return nn_layers.forward(run, sequential, Args(args.node, [args.get(2, "input") or UNKNOWN]))
+
+
+@MODELS.functions("torch.autograd.grad")
+def _gradients(run: Run, name: str, args: Args) -> Value:
+    """Each is beside its input, and each seed must be beside its output."""
+    outputs, inputs, seeds = (
+        unwrap(args.get(*each) or NONE) for each in enumerate(("outputs", "inputs", "grad_outputs"))
+    )
+    if not run.frame.needs_proof or not isinstance(inputs, (Tensor, Seq)):
+        return effects.library_call(run, name, args)
+    if seeds is not NONE:
+        given = [
+            value for each in (outputs, seeds) for value in (each.items.members if isinstance(each, Seq) else [each])
+        ]
+        first, *others = [tensor for value in given if (tensor := as_tensor(value))] or [Tensor(unknown())]
+        for other in others:
+            require.for_proof(run, args.node, '"torch.autograd.grad" mixes {0} and {1}', first, other)
+    items = inputs.items if isinstance(inputs, Seq) else Items((inputs,), True)
+    return Seq(tuple(map(unwrap, items.members)), items.exact, "tuple")

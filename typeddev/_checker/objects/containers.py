@@ -52,7 +52,7 @@ def members(value: Value) -> Items:
         return _view(value, "keys")
     if isinstance(value, Instance) and MEMBERS in value.attrs and ESCAPED not in value.attrs:
         return members(value.attrs[MEMBERS])
-    return Items((TEXT,), False) if value is TEXT else _ANYTHING
+    return Items((value,), False) if value in (TEXT, OTHER) else _ANYTHING
 
 
 def like(module: Instance, contents: Value) -> Instance:
@@ -129,7 +129,7 @@ def combine(run: Run, symbol: str, a: Value, b: Value, in_place: bool) -> Value:
     if symbol == "+" and (isinstance(a, Seq) or isinstance(b, Seq)):
         if any(isinstance(side, Untyped) and side.used_as_tensor for side in (a, b)):
             return UNKNOWN
-        if in_place and isinstance(a, Seq) and a.kind == "list":
+        if in_place and isinstance(a, Seq) and (a.kind == "list" or (run.frame.needs_proof and not a.kind)):
             extend(run, a, members(b))
             return a
         items = _concatenated(members(a), members(b))

@@ -16,6 +16,7 @@ from typeddev._checker.domain.values import (
     MEMBERS,
     MODULE_DEVICE,
     NONE,
+    OTHER,
     UNKNOWN,
     Args,
     Bound,
@@ -51,6 +52,9 @@ from typeddev._rules.model import Role
 
 MAX_DEPTH = 40
 _HOST_LIBRARIES = frozenset({"matplotlib", "plotly", "PIL", "cv2", "open3d", "trimesh", "seaborn", "pandas", "skimage"})
+_GIVES_NO_TENSOR = re.compile(
+    r"(time|os|re|json|datetime|pathlib|statistics)\..*|random\.(?!choice|sample|shuffle)[a-z]+|torch\.[fi]info|ord|chr|input"
+)
 # Library code that looks at its arguments and changes none.
 _HARMLESS = re.compile(
     r"\w+|(logging|warnings|os|math|json|time|re|pprint|pickle|wandb|tqdm|numpy|itertools|functools|typing)\..*"
@@ -248,6 +252,8 @@ def unknown_call(run: Run, args: Args, name: str) -> Untyped:
 
 def library_call(run: Run, name: str, args: Args) -> Value:
     """Of a function that has no model and no rule."""
+    if run.frame.needs_proof and _GIVES_NO_TENSOR.fullmatch(name):
+        return OTHER
     if name.partition(".")[0] in _HOST_LIBRARIES:
         for tensor in containers.tensors_in(args.all()):
             untyped.note_host_use(run, tensor)

@@ -11,7 +11,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from typeddev._checker.domain import devices, lattice, qualnames
-from typeddev._checker.domain.annotations import ANY, Annotation, Form
+from typeddev._checker.domain.annotations import ANY, PLAIN, Annotation, Form
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable
 from typeddev._checker.domain.dimensions import SCALAR, Rank
@@ -46,14 +46,17 @@ _SIMPLE = {
     **dict.fromkeys(("torch.device", "typeddev.Device", "typeddev.DeviceLike"), Annotation(Form.DEVICE)),
     "torch.nn.Module": Annotation(Form.MODULE),
 }
+_PLAIN = ("str", "bytes", "complex", "pathlib.Path", "os.PathLike")
 _PLACED = ("typeddev.Tensor", "typeddev.Scalar", "typeddev.Device", "typeddev.DeviceLike")
 _PLACES = {f"typeddev.{kind.title()}": devices.some(kind) for kind in ("cpu", "cuda", "mps", "xpu", "meta")}
 _SEQUENCES = re.compile(
     r"list|set|frozenset|typing\.(List|Set|(Mutable)?Sequence|Collection|(Async)?(Iterable|Iterator|Generator))"
     r"|collections\.deque|typing\.Deque|torch\.utils\.data\.(DataLoader|Dataset|IterableDataset)"
 )
-_MAPPINGS = re.compile(r"dict|typing\.(Dict|(Mutable)?Mapping|OrderedDict)|collections\.(OrderedDict|defaultdict)")
-_WRAPPERS = re.compile(r"typing\.(Annotated|Final|ClassVar|Required|NotRequired|ReadOnly|Awaitable)")
+_MAPPINGS = re.compile(
+    r"dict|typing\.(Dict|(Mutable)?Mapping|OrderedDict|DefaultDict)|collections\.(OrderedDict|defaultdict)"
+)
+_WRAPPERS = re.compile(r"typing\.(Annotated|Final|ClassVar|Required|NotRequired|ReadOnly|Awaitable|Unpack)")
 _ADVICE = "use Cpu, Cuda, Cuda[Literal[0]], Mps, Xpu, Meta, a union of those, or a type variable"
 
 
@@ -82,7 +85,7 @@ def _holding(form: Form, parts: list[Annotation], cls: Class | None = None) -> A
     return Annotation(form, tuple(parts), cls=cls, is_contract=is_contract)
 
 
-def _union(given: list[Annotation]) -> Annotation:
+def _union(given: list[Annotation], is_checked: bool = False) -> Annotation:
     is_optional = any(part is _NOTHING or part.form is Form.OPTIONAL for part in given)
     present = (part.parts[0] if part.form is Form.OPTIONAL else part for part in given if part is not _NOTHING)
     parts = list(
@@ -101,8 +104,14 @@ def _union(given: list[Annotation]) -> Annotation:
         is_fixed = is_alike and not any(part.variables for part in parts)
         joined = replace(placed[0], device=_any_of(placed)) if is_fixed else _holding(Form.UNION, parts)
     else:
-        joined = ANY
+        joined = PLAIN if is_checked and all(map(_holds_no_tensor, parts)) else ANY
     return _holding(Form.OPTIONAL, [joined]) if is_optional and joined is not ANY else joined
+
+
+def _holds_no_tensor(annotation: Annotation) -> bool:
+    if annotation.form in (Form.SEQUENCE, Form.TUPLE, Form.MAPPING, Form.OPTIONAL):
+        return all(map(_holds_no_tensor, annotation.parts))
+    return annotation is PLAIN or annotation.example is NUMBER
 
 
 def _any_of(parts: list[Annotation]) -> AbstractDevice:
@@ -118,6 +127,7 @@ class _Reader:
         self.context = context
         self.scope = scope
         self.top = top  # a string's own nodes have no place in the file
+        self.is_checked = scope.file.imports_typeddev and not scope.file.path.endswith(".pyi")  # it may hold proofs
 
     def read(self, node: ast.expr, depth: int) -> Annotation:
         if depth > MAX_DEPTH or next(self.parts) > MAX_PARTS:
@@ -127,7 +137,7 @@ class _Reader:
         if isinstance(node, ast.Subscript):
             return self._subscripted(node, depth + 1)
         if isinstance(node, ast.BinOp):
-            return _union([self.read(node.left, depth + 1), self.read(node.right, depth + 1)])
+            return _union([self.read(node.left, depth + 1), self.read(node.right, depth + 1)], self.is_checked)
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             try:
                 return self.read(ast.parse(node.value.strip(), mode="eval").body, depth + 1)
@@ -154,6 +164,8 @@ class _Reader:
         name = value.name if isinstance(value, Ref) else ""
         if name in _PLACES or name == "typeddev.Dev":
             return Annotation(Form.PLACE, device=_PLACES.get(name) or self.context.variable("Dev", None))
+        if name in _PLAIN and self.is_checked:
+            return PLAIN
         return _SIMPLE.get(name) or (_SIMPLE["torch.nn.Module"] if qualnames.layer_name(name) else ANY)
 
     def _alias(self, node: ast.expr, depth: int) -> tuple[Annotation, list[str]] | None:
@@ -209,15 +221,15 @@ class _Reader:
             parameters = getattr(arguments[0], "elts", ())
             return _holding(Form.CALLABLE, [self.read(part, depth) for part in (*parameters, arguments[-1])])
         if name == "typing.Literal":
-            return ANY
+            return PLAIN if self.is_checked else ANY
         parts = [self.read(argument, depth) for argument in arguments[: 1 if _WRAPPERS.fullmatch(name) else None]]
         if name in ("typing.Optional", "typing.Union"):
-            return _union([*parts, _NOTHING] if name == "typing.Optional" else parts)
+            return _union([*parts, _NOTHING] if name == "typing.Optional" else parts, self.is_checked)
         if name in ("tuple", "typing.Tuple"):
             is_open = isinstance(arguments[-1], ast.Constant) and arguments[-1].value is Ellipsis
             return _holding(Form.SEQUENCE, parts[:1]) if is_open else _holding(Form.TUPLE, parts)
         if _SEQUENCES.fullmatch(name) and (parts[0].is_contract or not name.startswith("torch.")):
-            return _holding(Form.SEQUENCE, parts[:1])
+            return _holding(Form.SEQUENCE, parts if name.endswith("Generator") else parts[:1])
         if _MAPPINGS.fullmatch(name):
             return _holding(Form.MAPPING, parts[-1:])
         if qualnames.layer_name(name) and parts[0].device:

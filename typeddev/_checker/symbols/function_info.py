@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Callable
 from enum import IntEnum, auto
 
@@ -20,6 +21,7 @@ _BINDINGS = {
     "property": "property",
     "functools.cached_property": "property",
 }
+_CONTEXT_MANAGERS = ("contextlib.contextmanager", "contextlib.asynccontextmanager")
 # Decorators that leave arguments and results where they are.
 _TRANSPARENT = re.compile(
     r"torch\.(no_grad|enable_grad|inference_mode|autocast|compile|compiler\..*|jit\..*|amp\..*|cuda\.amp\..*|fx\.wrap)"
@@ -52,6 +54,7 @@ def _wrapping(decorator: Value) -> Wrapping:
     if outline.moves or outline.is_stub or any(not isinstance(each, ast.Name) or each.id in changed for each in passed):
         return Wrapping.HIDES
     returned = {id(s.value) for s in syntax.statements(node.body, deep=True) if isinstance(s, ast.Return)}
+    returned |= _kept_results(node)
     gives_back = any(
         getattr(s.value, "id", "") in taken
         for s in syntax.statements(node.body, deep=True)
@@ -59,6 +62,24 @@ def _wrapping(decorator: Value) -> Wrapping:
     )
     is_direct = all(id(call) in returned for call in calls_of_it) and (calls_of_it or gives_back)
     return Wrapping.KEEPS if is_direct else Wrapping.OBSCURES
+
+
+def _kept_results(decorator: ast.FunctionDef | ast.AsyncFunctionDef) -> set[int]:
+    """The expressions whose value goes into a variable that is used for nothing but to be returned."""
+    inside = list(syntax.statements(decorator.body, deep=True))
+    uses = Counter(node.id for node in syntax.nodes(decorator.body) if isinstance(node, ast.Name))
+    returned = {s.value.id for s in inside if isinstance(s, ast.Return) and isinstance(s.value, ast.Name)}
+    assigned = ((getattr(s.targets[0], "id", ""), s.value) for s in inside if isinstance(s, ast.Assign))
+    return {id(value) for name, value in assigned if name in returned and uses[name] == 2}
+
+
+def gives_back_its_argument(function: Function) -> bool:
+    """Whether its signature says that it returns a callable like the one that it is given."""
+    node = function.node
+    given = node.args.args[0].annotation if len(node.args.args) == 1 else None
+    result = getattr(node, "returns", None)
+    is_same = given is not None and result is not None and ast.dump(given) == ast.dump(result)
+    return is_same and not isinstance(node, ast.Lambda) and _is_typed_to_keep(node)
 
 
 def _is_typed_to_keep(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
@@ -77,18 +98,19 @@ class FunctionInfo:
     def __init__(self, function: Function, names: Names, read: Callable[[ast.expr, Scope], Annotation]) -> None:
         node, scope = function.node, function.scope
         self.outline = outline = outlines.of_function(scope.file, node)
-        self.binding = ""
-        self.wrapping = Wrapping.KEEPS
-        for decorator in reversed(getattr(node, "decorator_list", ())):
-            value = names.resolve(decorator.func if isinstance(decorator, ast.Call) else decorator, scope)
-            name = value.name if isinstance(value, Ref) else ""
-            self.binding = _BINDINGS.get(name, self.binding)
-            if name not in _BINDINGS and not _TRANSPARENT.fullmatch(name):
-                self.wrapping = max(self.wrapping, _wrapping(value))
-
         everything = [*outline.named, *filter(None, (node.args.vararg, node.args.kwarg))]
         written = {each.arg: each.annotation for each in everything} | {"return": getattr(node, "returns", None)}
         given = {name: read(annotation, scope) for name, annotation in written.items() if annotation}
         # Of the parameters, and of "return".
         self.annotations = {name: annotation for name, annotation in given.items() if annotation is not ANY}
         self.has_contract = any(annotation.is_contract for annotation in self.annotations.values())
+
+        self.binding = ""
+        self.wrapping = Wrapping.KEEPS
+        for decorator in reversed(getattr(node, "decorator_list", ())):
+            value = names.resolve(decorator.func if isinstance(decorator, ast.Call) else decorator, scope)
+            name = value.name if isinstance(value, Ref) else ""
+            self.binding = _BINDINGS.get(name, self.binding)
+            is_declared = self.has_contract and name in _CONTEXT_MANAGERS
+            if name not in _BINDINGS and not _TRANSPARENT.fullmatch(name) and not is_declared:
+                self.wrapping = max(self.wrapping, _wrapping(value))

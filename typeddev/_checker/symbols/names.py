@@ -121,7 +121,30 @@ class Names:
             value = self.resolve(alias, self.scope(file))
             if isinstance(value, (Function, Class, Namespace, Ref)):
                 return value
+        if isinstance(alias, ast.Call) and file.imports_typeddev:
+            maker = self.resolve(alias.func, self.scope(file))
+            if getattr(maker, "name", "") in ("typing.TypedDict", "typing.NamedTuple"):
+                return self._define_class(_as_class(name, alias), self.scope(file))
         return GlobalVariable(file, name)
+
+
+def _as_class(name: str, call: ast.Call) -> ast.ClassDef:
+    """The class statement that a call of `TypedDict` or `NamedTuple` stands for."""
+    listed = call.args[-1] if call.args else None
+    rows = [getattr(row, "elts", ()) for row in getattr(listed, "elts", ())]
+    pairs = (
+        zip(listed.keys, listed.values, strict=True)
+        if isinstance(listed, ast.Dict)
+        else (r for r in rows if len(r) == 2)
+    )
+    body: list[ast.stmt] = [
+        ast.copy_location(ast.AnnAssign(ast.Name(key.value, ast.Store()), annotation, None, 1), annotation)
+        for key, annotation in pairs
+        if isinstance(key, ast.Constant) and isinstance(key.value, str)
+    ]
+    return ast.copy_location(
+        ast.ClassDef(name=name, bases=[call.func], keywords=[], body=body, decorator_list=[]), call
+    )
 
 
 def assigned_once(name: str, bindings: Sequence[Binding]) -> ast.expr | None:

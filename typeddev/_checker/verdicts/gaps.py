@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from typeddev._checker.domain import lattice
+from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice, InferredDevice, UnknownDevice
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.engine.obligations import Obligation, Rule
-from typeddev._checker.report import Note
+from typeddev._checker.report import Note, Span
 from typeddev._checker.verdicts import advice
-from typeddev._checker.verdicts.judge import Status, Verdict
+from typeddev._checker.verdicts.judge import Side, Status, Verdict
 
 _CLOSE = 'Move it with ".to(...)", assert its device with "td.assert_device", or annotate where it comes from'
 
@@ -48,7 +48,15 @@ def of(obligation: Obligation, verdict: Verdict) -> Gap:
     else:
         notes.append(Note('They may be two devices; one type variable for both, such as "Dev", says that they are one'))
     close = Note('Move one to the other, or assert it with "td.assert_same_device"')
-    return Gap(frozenset(side.device for side in sides), message, (*notes, close))
+    sources = frozenset(map(_source, sides))
+    identity = sources if any(isinstance(each, Span) for each in sources) else obligation.path[0]
+    return Gap(identity, message, (*notes, close))
+
+
+def _source(side: Side) -> object:
+    """A tensor on a type variable is as good as any other there."""
+    origin = side.alternative.origin
+    return side.device if origin is None or devices.is_type_variable(side.device) else origin.span
 
 
 def why_unknown(device: AbstractDevice, origin: Origin | None) -> Note:

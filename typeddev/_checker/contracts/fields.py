@@ -1,0 +1,135 @@
+"""Hold what is stored in attributes to their declarations. All that a module registers is declared to be beside it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+
+from typeddev._checker.contracts import promises, stores
+from typeddev._checker.contracts.conformance import Demand
+from typeddev._checker.domain.annotations import Annotation, Form
+from typeddev._checker.domain.devices import ConcreteDevice, DeviceVariable
+from typeddev._checker.domain.values import Instance, Parameter, Tensor, Value, as_tensor, module_device, not_none
+from typeddev._checker.engine import require
+from typeddev._checker.engine.require import FAILED
+from typeddev._checker.engine.run import Frame, Run
+from typeddev._checker.objects import module_tree
+from typeddev._checker.source import syntax
+from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.source.syntax import Located
+
+_MOVES = ("to", "cuda", "to_empty")
+
+
+class Stored(Value):
+    """Where a constructor assigned an attribute, or called the code that did."""
+
+    __slots__ = ("file", "node")
+
+    def __init__(self, file: ParsedFile, node: Located) -> None:
+        self.file = file
+        self.node = node
+
+
+def check(run: Run, instance: Instance, name: str, value: Value, node: Located, is_registered: bool = False) -> Value:
+    """What an attribute holds afterwards."""
+    cls, held = instance.cls, not_none(value)
+    is_registered = instance.is_module and (is_registered or module_tree.is_buffer(instance, name) or _registers(held))
+    if cls is None or not cls.is_annotated:
+        if is_registered:
+            check_members(run, instance, [value], node, f'The value of "{name}"')
+        return value
+    is_declared = name in cls.fields and run.symbols.field(cls, name).is_contract
+    if instance.is_module and _is_being_built(run, instance):
+        site = run.frame.calls[0] if run.frame.calls else None
+        stored = Stored(site.file, site.node) if site else Stored(run.frame.scope.file, node)
+        run.heap.write(instance.attrs, ("stored", name), stored)
+        if is_registered:
+            return value  # the module may yet be moved: the end of the constructor tells
+        if not isinstance(module_device(instance), DeviceVariable):
+            if is_declared:
+                _check_left_behind(run, instance, name, value, node)
+            return value
+    if _answers_for_itself(run):
+        return value
+    start = len(run.obligations)
+    if is_declared:
+        value = _check_declared(run, instance, name, value, node)
+    elif is_registered:
+        check_members(run, instance, [value], node, f'The value of "{name}"')
+    elif ("number", name) in instance.attrs and isinstance(held, Tensor):
+        require.assumed(run, node, f'"{name}" starts as a number, and is given a tensor', "Annotate the attribute")
+    if is_declared and instance is run.frame.receiver and not run.frame.depth:  # other methods' proofs rest on it
+        run.obligations[start:] = [each._replace(needs_proof=True) for each in run.obligations[start:]]
+    return value
+
+
+def _registers(value: Value) -> bool:
+    return isinstance(value, Parameter) or getattr(value, "is_module", False)
+
+
+def _check_declared(run: Run, instance: Instance, name: str, value: Value, node: Located) -> Value:
+    assert instance.cls
+    annotation = run.symbols.field(instance.cls, name)
+    bindings = promises.class_bindings(run, instance, instance.cls.fields[name][0])
+    if not Demand(run, node, f'The value of "{name}"', bindings).holds(value, annotation):
+        return promises.field(run, instance, name) or FAILED
+    stores.bind_contents(run, not_none(value), annotation, bindings)
+    return promises.field(run, instance, name) or value if stores.is_vague(not_none(value)) else value
+
+
+def _check_left_behind(run: Run, module: Instance, name: str, value: Value, node: Located) -> None:
+    """A constructor that takes no device stores a plain tensor. Where its device is fixed for good, its uses tell."""
+    assert module.cls
+    tensor = as_tensor(value)
+    if tensor is None or run.frame.depth or not run.symbols.field(module.cls, name).variables:
+        return
+    if module.cls.later_storers(name) or not isinstance(tensor.device, ConcreteDevice):
+        message = f'"{name}" is a plain attribute, so it stays behind when the module moves'
+        require.assumed(run, node, message, "Register it as a buffer, or take a device in the constructor")
+
+
+def check_members(run: Run, module: Instance, values: Iterable[Value], node: Located, subject: str) -> None:
+    """They are being registered with a module, or put into a container module."""
+    frame = run.frame
+    home, owner = module_device(module), frame.receiver
+    if home is None and isinstance(owner, Instance) and isinstance(module_device(owner), DeviceVariable):
+        home = module_device(owner) if module in module_tree.descendants(owner) else None
+    if not isinstance(home, DeviceVariable) or _answers_for_itself(run) or _may_yet_be_moved(run, node):
+        return
+    for value in values:
+        form = Form.MODULE if getattr(not_none(value), "is_module", False) else Form.TENSOR
+        declared = DeviceVariable("self") if not home.name else home  # a nameless one would take any of its options
+        Demand(run, node, subject, {declared.name: Tensor(home)}).holds(
+            value, Annotation(form, device=declared, is_contract=True)
+        )
+
+
+def _answers_for_itself(run: Run) -> bool:
+    """A function with a signature is checked by itself, and not again where it is called."""
+    function = run.frame.function
+    return bool(run.frame.depth and function and run.symbols.info(function).has_contract)
+
+
+def _is_being_built(run: Run, instance: Value | None) -> bool:
+    frame: Frame | None = run.frame
+    while frame and not (frame.function and frame.function.name == "__init__" and frame.receiver is instance):
+        frame = frame.parent
+    return frame is not None
+
+
+def _may_yet_be_moved(run: Run, store: Located) -> bool:
+    """Whether the store is part of construction, or the function goes on to move what it stored, or its owner."""
+    function = run.frame.function
+    if function is None:
+        return False
+    if _is_being_built(run, run.frame.receiver) or (function.owner and function.owner.only_initialises(function.name)):
+        return True
+    later = (call for call in run.symbols.info(function).outline.calls if call.lineno > (store.end_lineno or 0))
+    moved = {
+        ast.unparse(each) for call in later if syntax.last_name(call) in _MOVES and (each := syntax.receiver(call))
+    }
+    target: ast.AST | None = syntax.receiver(store) or store
+    while isinstance(target, ast.expr) and ast.unparse(target) not in moved:
+        target = target.value if isinstance(target, (ast.Attribute, ast.Subscript)) else None
+    return target is not None
