@@ -51,7 +51,8 @@ def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) ->
         return candidate._replace(is_by_policy=is_by_policy)
     assert inferred
     if (
-        not inferred.annotation_site
+        obligation.needs_proof  # a presumption is a gap there
+        or not inferred.annotation_site
         or obligation.calls
         or (lattice.may_be_gpu(inferred) and not inferred.may_stay_on_cpu)
     ):
