@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import bisect
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from typeddev._checker.source import syntax
@@ -14,6 +15,7 @@ from typeddev._checker.source.syntax import Imported
 
 Chain: TypeAlias = Sequence[ast.AST]  # a node, last after all that enclose it
 SCOPES = (ast.Module, ast.Lambda, *syntax.DEFINITIONS)
+_BLOCKS = (ast.stmt, ast.ExceptHandler)
 
 
 class Store(NamedTuple):
@@ -52,6 +54,29 @@ class Surroundings:
                 if store is not None and (name := _bound_name(each)):
                     found.setdefault(name, []).append(store)
         return self._stores[node]
+
+    def is_bound(self, name: str, chain: Chain) -> bool:
+        """Whether a variable that may be bound where the chain ends is bound there on every path."""
+        owner = scope(chain)
+        if name not in self.stores(owner):  # a parameter, or a variable of an enclosing scope
+            return True
+        for parent, child in pairwise(chain[chain.index(owner) :]):
+            for _, block in ast.iter_fields(parent):
+                if not (isinstance(child, ast.stmt) and isinstance(block, list) and child in block):
+                    continue
+                heads = (each for each in ast.iter_child_nodes(parent) if not isinstance(each, _BLOCKS))
+                if any(self._binds(each, name) for each in (*heads, *block[: block.index(child)])):
+                    return True
+        return False
+
+    def _binds(self, node: ast.AST, name: str) -> bool:
+        if isinstance(node, ast.If):
+            return all(any(self._binds(each, name) for each in block) for block in (node.body, node.orelse))
+        if isinstance(node, ast.With):
+            return any(self._binds(each, name) for each in (*node.items, *node.body))
+        if isinstance(node, ast.arguments):
+            return any(isinstance(each, ast.arg) and each.arg == name for each in ast.iter_child_nodes(node))
+        return isinstance(node, (ast.Assign, ast.AnnAssign, ast.expr, ast.withitem)) and name in self.stores(node)
 
     def dotted(self, node: ast.expr) -> str:
         """Such as "torch.nn.functional.relu" for `F.relu`; empty unless only an import binds its first name."""
@@ -111,6 +136,11 @@ class Surroundings:
 
 
 _DEFINED = Store()  # by an import or a definition; told from other stores by identity
+
+
+@lru_cache(maxsize=2)
+def of(file: ParsedFile) -> Surroundings:
+    return Surroundings(file)
 
 
 def scope(chain: Chain) -> ast.AST:

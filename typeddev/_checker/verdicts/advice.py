@@ -9,6 +9,7 @@ from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, Infe
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import Const, DeviceValue, Instance, Tensor, Untyped, Value
 from typeddev._checker.report import Note
+from typeddev._checker.source import surroundings
 from typeddev._checker.verdicts.judge import Side
 
 MAX_QUOTED = 60
@@ -74,12 +75,16 @@ def _remedies(misplaced: Side, target: AbstractDevice) -> list[str]:
         keep = "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used"
         return [keep, _BUFFER_HAZARDS]
     if origin.in_scope is not None:
-        return [f'Pass "device={device_in_scope(origin.in_scope, target)}" there']
+        return [f'Pass "device={device_in_scope(origin, target)}" there']
     return ['Move it with ".to(device)", and keep the result']
 
 
-def device_in_scope(names: dict[str, Value], target: AbstractDevice) -> str:
-    """An expression for the target device, from the variables that were in scope at the factory."""
+def device_in_scope(origin: Origin, target: AbstractDevice) -> str:
+    """An expression for the target device, from the variables that are sure to be bound at the factory."""
+    around = surroundings.of(origin.file)
+    chain = around.chain(origin.node)
+    in_scope = origin.in_scope or {}
+    names: dict[str, Value] = {name: in_scope[name] for name in in_scope if not chain or around.is_bound(name, chain)}
     candidates: list[tuple[str, AbstractDevice]] = []
     for name, value in sorted(names.items(), key=lambda item: not isinstance(item[1], DeviceValue)):
         if (isinstance(value, DeviceValue) and not value.is_kind) or (
@@ -94,6 +99,10 @@ def device_in_scope(names: dict[str, Value], target: AbstractDevice) -> str:
         candidates.append(("self.device", stored.device))
     elif isinstance(stored, Const) and (parsed := devices.parse(str(stored.value))):
         candidates.append(("self.device", parsed))
+    if isinstance(receiver, Instance) and chain:
+        set_here = around.stores(surroundings.scope(chain))
+        held = ((name, value) for name, value in receiver.attrs.items() if isinstance(value, Tensor))
+        candidates += [(f"self.{n}.device", target) for n, v in held if v.device is target and f".{n}" not in set_here]
     exact = (text for text, device in candidates if device is target)
     return next(exact, "") or next((text for text, device in candidates if _are_alike(device, target)), "")
 

@@ -119,10 +119,13 @@ class Prover:
         stores = self._around.attribute_stores(node.attr)
         if self._is_buffer(node):
             return all(each.value and self._holds_tensor(each) for each in stores)
-        own = self._around.stores(owner).get(f".{node.attr}") if (owner := self._class_of(node)) else None
-        if not own or self._around.defines(node.attr):
+        owner = self._class_of(node)
+        own = self._around.stores(owner).get(f".{node.attr}") if owner else None
+        if not (owner and own) or self._around.defines(node.attr):
             return False
-        is_declared = any(each.annotation and self._declares_tensor(each.annotation) for each in own)
+        fields = (each for each in owner.body if isinstance(each, ast.AnnAssign) and not each.value)
+        annotations = [each.annotation for each in (*own, *(f for f in fields if _is_name(f.target, node.attr)))]
+        is_declared = any(each and self._declares_tensor(each) for each in annotations)
         is_registered = all(self._around.dotted(getattr(each.value, "func", node)) in _PARAMETERS for each in stores)
         return is_registered or (is_declared and all(map(self._holds_tensor, stores)))
 

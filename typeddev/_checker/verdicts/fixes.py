@@ -1,17 +1,16 @@
-"""The fix of a finding, and whether it is safe: whether every run that worked before stays as it was.
+"""The fix of a finding, and whether it is safe: whether every run that worked on the CPU stays as it was.
 
 The safe fixes move a tensor where it is used. Where the operands shared a device, `.to()` and `.cpu()` return the
-tensor itself. So it remains to show that what is moved is a tensor, that the device can be read, and that no run worked
-with the operands apart in a way that the move spoils.
+tensor itself. So it remains to show that what is moved is a tensor, and that the device can be read. A move is not safe
+either if a run on a GPU may have worked with the operands apart, as with an index that is on the CPU.
 """
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from functools import lru_cache
 
-from typeddev._checker.domain import devices, lattice
+from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import Tensor
@@ -33,25 +32,27 @@ _FROM_DATA = frozenset({"tensor", "as_tensor", "asarray"})
 _WIDE = frozenset({"torch.float64", "torch.double", "torch.complex128", "torch.cdouble"})
 
 
-@lru_cache(maxsize=2)
-def _around(file: ParsedFile) -> Surroundings:
-    return Surroundings(file)
-
-
 def _editable(file: ParsedFile, node: ast.AST) -> Chain:
     """Empty inside an f-string, which may print its own source."""
-    chain = _around(file).chain(node)
+    chain = surroundings.of(file).chain(node)
     return [] if any(isinstance(each, ast.JoinedStr) for each in chain) else chain
 
 
 def for_mismatch(obligation: Obligation, misplaced: Side, other: Side) -> Fix | None:
     if misplaced.device is not CPU and other.device is not CPU and not getattr(misplaced.device, "stays_behind", False):
         other, misplaced = sorted((misplaced, other), key=lambda side: _position(obligation, side))
+    if _is_left_behind(other) and not _is_left_behind(misplaced):  # such as a cache that was filled on a GPU
+        other, misplaced = misplaced, other
     if lacks_dtype(misplaced.tensor, other.device):
         return None
     move = _move(obligation, misplaced, other)
     # A tensor that is written to has to be made in the right place. Failing that, the other one comes to it.
     return move or _at_origin(misplaced, other.device) or _move(obligation, other, misplaced, is_last_resort=True)
+
+
+def _is_left_behind(side: Side) -> bool:
+    origin = side.alternative.origin
+    return origin is not None and bool(origin.plain_attribute)
 
 
 def for_host_use(obligation: Obligation) -> Fix | None:
@@ -61,7 +62,7 @@ def for_host_use(obligation: Obligation) -> Fix | None:
         return None
     if isinstance(chain[-2], ast.Subscript) and not isinstance(chain[-2].ctx, ast.Load):
         return None  # what is written to the array would no longer reach the tensor
-    return Fix("cpu-first", file.span(tensor), is_safe=Prover(_around(file), chain).is_tensor(tensor))
+    return Fix("cpu-first", file.span(tensor), is_safe=Prover(surroundings.of(file), chain).is_tensor(tensor))
 
 
 def for_remark(obligation: Obligation, fix: Fix | None) -> Fix | None:
@@ -69,14 +70,19 @@ def for_remark(obligation: Obligation, fix: Fix | None) -> Fix | None:
     node, chain = obligation.node, _editable(obligation.file, obligation.node) if fix else []
     if not (fix and chain and isinstance(node, ast.Call)):
         return None
+    if _widens_nearby(surroundings.of(obligation.file), chain):
+        return None
     if fix.kind == "add-device":
         return fix if _takes_device(obligation.file, node) else None
-    return fix if _can_keep(_around(obligation.file), node, chain) else None
+    return fix if _can_keep(surroundings.of(obligation.file), node, chain) else None
 
 
 def lacks_dtype(tensor: Tensor, target: AbstractDevice) -> bool:
-    """Whether the tensor may be float64, as NumPy's arrays are by default, and the target may be MPS."""
-    if not _may_be_mps(target):
+    """Whether the tensor may be float64, as NumPy's arrays are by default, and the target may be MPS.
+
+    What is CUDA in this check may be MPS on another machine, so any GPU counts.
+    """
+    if target is CPU:
         return False
     if tensor.dtype.names:
         return not backends.get("mps").missing_dtypes.isdisjoint(tensor.dtype.names)
@@ -84,12 +90,14 @@ def lacks_dtype(tensor: Tensor, target: AbstractDevice) -> bool:
     return any(origin and _may_make_wide(origin.file, origin.node) for origin in origins)
 
 
-def _may_be_mps(device: AbstractDevice) -> bool:
-    return any("mps" in (devices.options(each) or ("mps",)) for each in lattice.members(device))
+def _widens_nearby(around: Surroundings, chain: Chain) -> bool:
+    """Whether the function casts something to float64. A fix that moves a variable moves all that is made from it."""
+    inside = (each for each in syntax.nodes([surroundings.scope(chain)]) if isinstance(each, ast.Attribute))
+    return any(each.attr in ("double", "cdouble") or around.dotted(each) in _WIDE for each in inside)
 
 
 def _may_make_wide(file: ParsedFile, factory: ast.AST) -> bool:
-    around = _around(file)
+    around = surroundings.of(file)
     if not isinstance(factory, ast.Call) or syntax.last_name(factory) == "from_numpy":
         return isinstance(factory, ast.Call)
     dtype = next((each.value for each in factory.keywords if each.arg == "dtype"), None)
@@ -119,7 +127,7 @@ def _position(obligation: Obligation, side: Side) -> int:
 
 
 def _move(obligation: Obligation, moved: Side, other: Side, is_last_resort: bool = False) -> Fix | None:
-    file, around = obligation.file, _around(obligation.file)
+    file, around = obligation.file, surroundings.of(obligation.file)
     chain = _editable(file, obligation.node)
     written = operands.of(around, obligation, chain) if chain else operands.Written()
     source, target = _position(obligation, moved), _position(obligation, other)
@@ -130,10 +138,14 @@ def _move(obligation: Obligation, moved: Side, other: Side, is_last_resort: bool
     expression, origin = written.expressions[source], moved.alternative.origin
     prover, stays_on_cpu = Prover(around, chain), _is_always_on_cpu(obligation, moved, chain)
     # Otherwise a run may have worked with this one on a GPU and the other on the CPU, as an index or a scalar.
-    has_dimensions = other.role is not Role.INDEX and other.tensor.rank.least and not obligation.calls
-    is_harmless = stays_on_cpu or other.role is Role.SAME or has_dimensions
+    has_dimensions = other.tensor.rank.least and not obligation.calls
+    is_harmless = (
+        stays_on_cpu
+        or other.role is Role.SAME
+        or (other.role is not Role.INDEX and (_is_left_behind(moved) or has_dimensions))
+    )
     may_be_wide = origin and not moved.tensor.dtype.names and _is_of_unknown_data(origin.node)
-    is_safe = bool(is_harmless) and not is_last_resort and not (may_be_wide and _may_be_mps(other.device))
+    is_safe = bool(is_harmless) and not is_last_resort and not may_be_wide
     is_safe = is_safe and prover.is_tensor(expression)
     anchors = list(operands.anchors(around, written.expressions[target]))
     weakest = Tie.PULLS if stays_on_cpu else Tie.SAME
@@ -166,7 +178,7 @@ def _is_always_on_cpu(obligation: Obligation, side: Side, chain: Chain) -> bool:
     origin = side.alternative.origin
     if side.tensor.device is not CPU or origin is None or origin.file is not obligation.file or origin.plain_attribute:
         return False
-    made_at = _around(origin.file).chain(origin.node)
+    made_at = surroundings.of(origin.file).chain(origin.node)
     is_local = bool(made_at) and surroundings.scope(made_at) is surroundings.scope(chain)
     return is_local and (origin.is_default or not obligation.calls)
 
@@ -175,7 +187,7 @@ def _at_origin(side: Side, target: AbstractDevice) -> Fix | None:
     origin = side.alternative.origin
     if side.device is not CPU or origin is None or not _is_movable(origin):
         return None
-    argument = advice.device_in_scope(origin.in_scope or {}, target)
+    argument = advice.device_in_scope(origin, target)
     return Fix("add-device", origin.span, argument) if argument else None
 
 
@@ -183,7 +195,10 @@ def _is_movable(origin: Origin) -> bool:
     factory = origin.node
     if origin.plain_attribute or origin.remedy or not origin.is_omission or not isinstance(factory, ast.Call):
         return False
-    return bool(_editable(origin.file, factory)) and _takes_device(origin.file, factory)
+    chain = _editable(origin.file, factory)
+    return (
+        bool(chain) and _takes_device(origin.file, factory) and not _widens_nearby(surroundings.of(origin.file), chain)
+    )
 
 
 def _can_keep(around: Surroundings, call: ast.Call, chain: Chain) -> bool:
