@@ -35,7 +35,7 @@ class Workspace:
     """A project in the working directory, and the command run on it in this process."""
 
     bug = BUG  # a mismatch on line 7
-    fixed = BUG.replace("ones(3)", "ones(3, device=x.device if torch.is_tensor(x) else None)")
+    fixed = BUG.replace("ones(3)", "ones(3, device=x.device if isinstance(x, torch.Tensor) else None)")
 
     def __init__(self, root, capture):
         self.root = root

@@ -9,10 +9,10 @@ import pytest
 from tests.checker import casebook
 
 IMPORTS = "import numpy as np\nimport torch\nimport torch.nn.functional as F\nfrom torch import Tensor, nn\n"
-TESTED = "x.device if torch.is_tensor(x) else None"
+TESTED = "x.device if isinstance(x, torch.Tensor) else None"
 
 
-def layer(forward, init="pass", takes="x", fields=""):
+def layer(forward, init="pass", takes="x", fields="pass"):
     init, forward = (textwrap.indent(body, " " * 8) for body in (init, forward))
     head = f"class Layer(nn.Module):\n    {fields}\n    def __init__(self):\n        super().__init__()\n{init}\n"
     return f"{IMPORTS}{head}    def forward(self, {takes}):\n{forward}\n"
@@ -53,7 +53,7 @@ SAFE = {
 UNSAFE = {
     "any attribute may be a number": (layer("x * self.w", "self.w = torch.ones(3)"), "x * self.w.to(x.device)"),
     "a tensor is written to": (layer("t = torch.zeros(3)\nt += x"), "t = torch.zeros(3, device=x.device)"),
-    "later code sees the move": (layer("x.to('cuda')\nreturn x"), "x = x.to('cuda')"),
+    "later code sees the move": (layer("x.to('cuda')\nreturn x", takes="x: Tensor"), "x = x.to('cuda')"),
     "the variable is rebound": (
         layer("torch.ones(3) + (x := x.relu()) * x"),
         "torch.ones(3, device=x.device) + (x := x.relu()) * x",
@@ -61,6 +61,10 @@ UNSAFE = {
     "one branch binds a variable": (
         layer("if v: s = self.p * 2\nt = torch.zeros(3)\nt += self.p", "self.p = nn.Parameter(torch.ones(3))", "v"),
         "t = torch.zeros(3, device=self.p.device)",
+    ),
+    "the input is a size": (
+        layer("t = torch.zeros(n)\nt += self.p", "self.p = nn.Parameter(torch.ones(3))", "n"),
+        "t = torch.zeros(n, device=self.p.device)",
     ),
 }
 NEVER = {
@@ -75,7 +79,7 @@ NEVER = {
     "running statistics": layer("F.batch_norm(x, self.m, self.m, training=True)", "self.m = torch.ones(3)"),
     "a write through the array": layer("x.cuda().numpy()[0] = 1"),
     "an f-string that prints itself": layer("f'{x + torch.ones(3)=}'"),
-    "nothing reads the result": layer("x.to('cuda')"),
+    "nothing reads the result": layer("t = torch.ones(3)\nt.to('cuda')"),
     "a loop's variable": layer("for t in (torch.ones(3), torch.ones(3)): t.to('cuda')\nreturn t"),
 }
 
@@ -118,7 +122,7 @@ USES = {
     + "model = Layer()\narray = model.w.numpy()\nmodel.double()\narray += 1\nresult = model(torch.ones(3)).tolist()",
     "the attribute is deleted": DECLARED + "result = vars(Layer()).pop('w').tolist()",
     "a parameter takes its place": DECLARED
-    + "model = Layer()\nmodel.w = nn.Parameter(torch.ones(3))\nresult = list(model.state_dict())",
+    + "model = Layer()\nsetattr(model, 'W'.lower(), nn.Parameter(torch.ones(3)))\nresult = list(model.state_dict())",
     "a number takes its place": SCALING + "model = Layer()\nsetattr(model, 'w', 2)\nresult = model(3)",
     "a parent has the name": DECLARED.replace(
         "class Layer(nn.Module)", "class Base(nn.Module):\n    w = None\nclass Layer(Base)"

@@ -152,11 +152,21 @@ def test_fixes_are_code_actions(editor, project, uri):
     editor.open(uri, project.bug + more)
     on_line_7 = types.Range(types.Position(6, 20), types.Position(6, 20))
     (fix,) = editor.actions(uri, on_line_7, ["quickfix"])
-    assert fix.title == "Add device=x.device if torch.is_tensor(x) else None"
+    assert fix.title == "Add device=x.device if isinstance(x, torch.Tensor) else None"
     assert applied(project.bug + more, fix.edit.changes[uri]) == project.fixed + more
     (fix_all,) = editor.actions(uri, on_line_7, ["source.fixAll"])
     assert applied(project.bug + more, fix_all.edit.changes[uri]) == project.fixed + more.replace(".n", ".cpu().n")
     assert errors(editor.type(uri, project.bug + more)) == [7, 8]
+
+
+def test_an_unsafe_fix_is_labelled_and_left_out_of_fix_all(editor, project, uri):
+    more = "y = torch.ones(3)\ny.to('cuda')\n"
+    editor.open(uri, project.bug + more)
+    safe, unsafe, fix_all = editor.actions(uri)
+    assert safe.is_preferred and "unsafe" not in safe.title
+    assert (unsafe.title, unsafe.is_preferred) == ('Assign the result to "y" (unsafe)', False)
+    assert applied(project.bug + more, unsafe.edit.changes[uri]) == project.bug + more.replace("y.to", "y = y.to")
+    assert applied(project.bug + more, fix_all.edit.changes[uri]) == project.fixed + more
 
 
 def test_an_unsaved_edit_reaches_the_open_files_that_import_it(editor, project, uri):

@@ -7,9 +7,11 @@ import ast
 from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
 from typeddev._checker.domain.origins import Origin
-from typeddev._checker.domain.values import Const, DeviceValue, Instance, Tensor, Untyped, Value
+from typeddev._checker.domain.values import Const, DeviceValue, Instance, Parameter, Tensor, Untyped, Value
 from typeddev._checker.report import Note
-from typeddev._checker.source import surroundings
+from typeddev._checker.source import surroundings, syntax
+from typeddev._checker.source.surroundings import Chain
+from typeddev._checker.verdicts import operands
 from typeddev._checker.verdicts.judge import Side
 
 MAX_QUOTED = 60
@@ -85,13 +87,16 @@ def device_in_scope(origin: Origin, target: AbstractDevice) -> str:
     chain = around.chain(origin.node)
     in_scope = origin.in_scope or {}
     names: dict[str, Value] = {name: in_scope[name] for name in in_scope if not chain or around.is_bound(name, chain)}
+    likely = _likely_tensors(chain) if chain else names.keys()
     candidates: list[tuple[str, AbstractDevice]] = []
     for name, value in sorted(names.items(), key=lambda item: not isinstance(item[1], DeviceValue)):
         if (isinstance(value, DeviceValue) and not value.is_kind) or (
             isinstance(value, Untyped) and value.names_device
         ):
             candidates.append((name, value.device))
-        elif isinstance(value, Tensor) or (isinstance(value, Untyped) and _is_tensor_on(value, target)):
+        elif isinstance(value, Tensor) or (
+            isinstance(value, Untyped) and _is_tensor_on(value, target) and (value.used_as_tensor or name in likely)
+        ):
             candidates.append((f"{name}.device", value.device))
     receiver = names.get("self")
     stored = receiver.attrs.get("device") if isinstance(receiver, Instance) else None
@@ -101,10 +106,30 @@ def device_in_scope(origin: Origin, target: AbstractDevice) -> str:
         candidates.append(("self.device", parsed))
     if isinstance(receiver, Instance) and chain:
         set_here = around.stores(surroundings.scope(chain))
-        held = ((name, value) for name, value in receiver.attrs.items() if isinstance(value, Tensor))
-        candidates += [(f"self.{n}.device", target) for n, v in held if v.device is target and f".{n}" not in set_here]
+        for attribute, held in receiver.attrs.items():
+            tensor = held.tensor if isinstance(held, Parameter) else held
+            if isinstance(tensor, Tensor) and tensor.device is target and f".{attribute}" not in set_here:
+                candidates.append((f"self.{attribute}.device", target))
     exact = (text for text, device in candidates if device is target)
     return next(exact, "") or next((text for text, device in candidates if _are_alike(device, target)), "")
+
+
+def _likely_tensors(chain: Chain) -> set[str]:
+    """The variables that the function around a factory uses as it would a tensor, rather than as a flag or a size.
+
+    The input of `forward` is given the module's device whatever it is, so its device does not tell.
+    """
+    used: list[ast.expr] = []
+    for node in syntax.nodes([surroundings.scope(chain)]):
+        match node:
+            case ast.Attribute(operand) | ast.Subscript(operand, ast.Tuple()) | ast.AugAssign(value=operand):
+                used.append(operand)
+            case ast.BinOp(left, _, right) if not (operands.is_literal(left) or operands.is_literal(right)):
+                used += [left, right]
+            case ast.Call(ast.Attribute(), given):
+                used += [each for one in given for each in (one.elts if isinstance(one, ast.List) else [one])]
+    sizes = (each for node in getattr(chain[-1], "args", ()) for each in getattr(node, "elts", [node]))
+    return {each.id for each in used if isinstance(each, ast.Name)} - {getattr(each, "id", "") for each in sizes}
 
 
 def _is_tensor_on(value: Untyped, target: AbstractDevice) -> bool:

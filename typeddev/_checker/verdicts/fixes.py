@@ -163,13 +163,13 @@ def _move(obligation: Obligation, moved: Side, other: Side, is_last_resort: bool
 
 
 def _safe_device(around: Surroundings, prover: Prover, anchors: Sequence[Anchor]) -> str:
-    """An expression for the anchors' device that cannot raise. TorchScript takes the test, and refuses `getattr`."""
+    """An expression for the anchors' device that cannot raise. TorchScript refuses `getattr` and `is_tensor`."""
     for each in anchors:
         if prover.has_device(each.node):
             return f"{ast.unparse(each.node)}.device"
     for each in anchors if around.dotted(ast.Name("torch")) == "torch" else ():
         if each.is_likely and prover.is_repeatable(each.node):
-            return "{0}.device if torch.is_tensor({0}) else None".format(ast.unparse(each.node))
+            return "{0}.device if isinstance({0}, torch.Tensor) else None".format(ast.unparse(each.node))
     return ""
 
 
