@@ -2,8 +2,8 @@
 
 - A `python` block is run, unless it has lines that end in `# error: ...`: the checker must flag just those.
 - `<!-- not run: reason -->` on the line above a block leaves it out.
-- `<!-- file: NAME -->` above a block saves it for the page's `console` blocks, whose `typeddev check` and `typeddev
-  explain` commands are then run and compared. `UPDATE_DOCS=1 pytest tests/docs` rewrites their output.
+- `<!-- file: NAME -->` above a block saves it for the page's `console` blocks, whose `typeddev annotate`, `check` and
+  `explain` commands are then run and compared. `UPDATE_DOCS=1 pytest tests/docs` rewrites their output.
 """
 
 import json
@@ -25,7 +25,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^(?: *<!-- ([^\n]*) -->\n+)?( *)```(\w*)\n(.*?)^\2```$", re.MULTILINE | re.DOTALL)
 FLAGGED = re.compile(r"\S.*# error\b")
-COMMAND = re.compile(r"^\$ typeddev ((?:check|explain)\b.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+COMMAND = re.compile(r"^\$ typeddev ((?:annotate|check|explain)\b.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 
 class Block(NamedTuple):
