@@ -7,7 +7,7 @@ import ast
 from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
 from typeddev._checker.domain.origins import Origin
-from typeddev._checker.domain.values import Const, DeviceValue, Instance, Parameter, Tensor, Untyped, Value
+from typeddev._checker.domain.values import Const, DeviceValue, Instance, Tensor, Untyped, Value
 from typeddev._checker.report import Note
 from typeddev._checker.source import surroundings, syntax
 from typeddev._checker.source.surroundings import Chain
@@ -104,12 +104,6 @@ def device_in_scope(origin: Origin, target: AbstractDevice) -> str:
         candidates.append(("self.device", stored.device))
     elif isinstance(stored, Const) and (parsed := devices.parse(str(stored.value))):
         candidates.append(("self.device", parsed))
-    if isinstance(receiver, Instance) and chain:
-        set_here = around.stores(surroundings.scope(chain))
-        for attribute, held in receiver.attrs.items():
-            tensor = held.tensor if isinstance(held, Parameter) else held
-            if isinstance(tensor, Tensor) and tensor.device is target and f".{attribute}" not in set_here:
-                candidates.append((f"self.{attribute}.device", target))
     exact = (text for text, device in candidates if device is target)
     return next(exact, "") or next((text for text, device in candidates if _are_alike(device, target)), "")
 

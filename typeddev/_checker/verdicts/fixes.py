@@ -45,9 +45,12 @@ def for_mismatch(obligation: Obligation, misplaced: Side, other: Side) -> Fix | 
         other, misplaced = misplaced, other
     if lacks_dtype(misplaced.tensor, other.device):
         return None
-    move = _move(obligation, misplaced, other)
     # A tensor that is written to has to be made in the right place. Failing that, the other one comes to it.
-    return move or _at_origin(misplaced, other.device) or _move(obligation, other, misplaced, is_last_resort=True)
+    return (
+        _move(obligation, misplaced, other)
+        or _at_origin(obligation, misplaced, other)
+        or _move(obligation, other, misplaced, is_last_resort=True)
+    )
 
 
 def _is_left_behind(side: Side) -> bool:
@@ -183,12 +186,26 @@ def _is_always_on_cpu(obligation: Obligation, side: Side, chain: Chain) -> bool:
     return is_local and (origin.is_default or not obligation.calls)
 
 
-def _at_origin(side: Side, target: AbstractDevice) -> Fix | None:
+def _at_origin(obligation: Obligation, side: Side, other: Side) -> Fix | None:
     origin = side.alternative.origin
     if side.device is not CPU or origin is None or not _is_movable(origin):
         return None
-    argument = advice.device_in_scope(origin, target)
+    argument = advice.device_in_scope(origin, other.device) or _attribute_device(obligation, origin, other)
     return Fix("add-device", origin.span, argument) if argument else None
+
+
+def _attribute_device(obligation: Obligation, origin: Origin, other: Side) -> str:
+    """The device of the attribute that the other operand follows, if it can be read at the factory already."""
+    around = surroundings.of(obligation.file)
+    chain, made_at = around.chain(obligation.node), around.chain(origin.node)
+    if not (chain and made_at) or (scope := surroundings.scope(chain)) is not surroundings.scope(made_at):
+        return ""
+    written, position = operands.of(around, obligation, chain).expressions, _position(obligation, other)
+    for node, _, is_likely in operands.anchors(around, written[position]) if written and position >= 0 else ():
+        name = node.attr if isinstance(node, ast.Attribute) and syntax.on_self(node) else ""
+        if name and is_likely and f".{name}" not in around.stores(scope):
+            return f"{ast.unparse(node)}.device"
+    return ""
 
 
 def _is_movable(origin: Origin) -> bool:
