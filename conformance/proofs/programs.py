@@ -10,7 +10,7 @@ GRAMMAR = tomllib.loads(Path(__file__).with_name("grammar.toml").read_text(encod
 RULES: dict[str, list[str]] = GRAMMAR["rules"] | GRAMMAR["words"]
 TOPICS: dict[str, list[str]] = GRAMMAR["topics"]
 IMPORTS = """\
-import contextlib, copy, dataclasses, functools
+import contextlib, copy, dataclasses, functools, itertools, math
 from typing import Any, Generic, Literal
 import torch, torch.nn.functional as F
 from torch import nn

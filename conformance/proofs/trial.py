@@ -62,6 +62,7 @@ _ARGUMENTS: dict[str, Callable[[str, random.Random], object]] = {
     "named": lambda dev, draw: {name: _on(dev) for name in "uw"[: draw.randint(1, 2)]},
     "pair": lambda dev, draw: parts.Pair(_on(dev), _on(dev)),
     "net": lambda dev, draw: parts.Net().to(dev),
+    "source": lambda dev, draw: torch.Generator(draw.choice((dev, *DEVICES))),
     "lib": lambda dev, draw: _Library(draw),
     "n": lambda dev, draw: draw.randrange(4),
     "key": lambda dev, draw: draw.choice("uuw"),

@@ -36,6 +36,7 @@ def test_no_random_program_that_is_proved_fails_on_the_cuda_build(oracle):
         ("a: Tensor[Cuda], b: Tensor[Cuda]", "a + b", '"+" may mix', "may be two devices", "td.assert_same_device"),
         ("host: Tensor[Cpu]", "x * host[0]", '"*" may mix', "its shape is not known", "Move one to the other"),
         ("other: Any", "other.numpy()", "needs a CPU tensor", 'parameter "other"', "Move it"),
+        ("g: torch.Generator", "x.normal_(generator=g)", "with a generator", 'parameter "g"', "generator's"),
     ],
 )
 def test_a_gap_says_what_is_unknown_why_and_how_to_close_it(report, parameters, body, what, why, cure):

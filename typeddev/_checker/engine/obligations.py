@@ -57,7 +57,7 @@ class Obligation(NamedTuple):
     needs_proof: bool  # it arises in an annotated function, or in a plain one that such a function calls
     is_declared: bool = False  # an annotation demands it
     is_proof_only: bool = False  # it is a gap if it does not hold, since the program need not fail then
-    cure: str = ""  # for FOLLOWED: what would let the proof go on
+    cure: str = ""  # what would let a proof go on, if the usual advice would not
     varies: bool = False  # an operand's device changes with each turn of a loop around it
     expression: ast.expr | None = None  # of the first operand, where a fix could move it
     lacks: str = ""  # for SUPPORTED: "dtype", "kernel" or "device"

@@ -142,10 +142,11 @@ def assumed(run: Run, node: Located, message: str, cure: str) -> None:
         run.obligations[-1] = run.obligations[-1]._replace(needs_proof=True)
 
 
-def for_proof(run: Run, node: Located, message: str, a: Tensor, b: Tensor) -> None:
+def for_proof(run: Run, node: Located, message: str, a: Tensor, b: Tensor, cure: str = "") -> None:
     """Other proofs rest on their being on one device, though nothing fails here if they are not."""
     if run.frame.needs_proof and not lattice.must_be_same(a.device, b.device):
-        record(run, Rule.MEET, node, message, [Operand(Role.SAME, a), Operand(Role.SAME, b)], is_proof_only=True)
+        operands = [Operand(Role.SAME, a), Operand(Role.SAME, b)]
+        record(run, Rule.MEET, node, message, operands, is_proof_only=True, cure=cure)
 
 
 def remark(run: Run, node: Located, message: str, stated: Remark) -> None:

@@ -249,6 +249,8 @@ def _contains(run: Run, node: ast.Compare, container: Value, member: Value) -> V
         require.common_device(
             run, node, '"in"', [Operand(Role.CPU_SCALAR, container), Operand(Role.CPU_SCALAR, member)]
         )
+    if isinstance(container, Seq) and as_tensor(member):
+        containers.compare(run, node, '"in"', [member, *container.items.members])
     if isinstance(member, Const):
         if isinstance(container, Const) and isinstance(container.value, str):
             return Const(str(member.value) in container.value)

@@ -51,6 +51,8 @@ def _first(run: Run, args: Args) -> Items:
 @MODELS.family(r"math\.\w+|random\.(random|randint|uniform)")
 def _number(run: Run, name: str, args: Args) -> Value:
     first = args.get(0)
+    if name == "math.prod" and run.frame.needs_proof and containers.tensors_in(args.all()):
+        return _fold(run, args, ast.Mult())
     return first if name == "int" and isinstance(first, Number) else NUMBER
 
 
@@ -91,7 +93,9 @@ def _sequence(run: Run, name: str, args: Args) -> Value:
     if first is NONE and "tqdm" in name:
         return UNKNOWN
     items, kind = _first(run, args), "tuple" if name in ("tuple", "torch.Size") else "list" if name == "list" else ""
-    _applied(run, args.keywords.get("key"), items, args.node)
+    keys = _applied(run, args.keywords.get("key"), items, args.node) or items.members
+    if name == "sorted":
+        containers.compare(run, args.node, '"sorted"', keys * (1 if items.exact else 2))
     if items.exact and (name in ("list", "tuple", "iter", "reversed", "torch.Size") or "tqdm" in name):
         return Seq(items.members[:: -1 if name == "reversed" else 1], name != "iter" or len(items.members) < 2, kind)
     return Seq(joins.union(items.members), False, kind)
@@ -164,20 +168,27 @@ def _filter(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("sum")
 def _sum(run: Run, name: str, args: Args) -> Value:
+    return _fold(run, args, ast.Add())
+
+
+def _fold(run: Run, args: Args, operator: ast.operator) -> Value:
     total = args.get(1, "start") or NUMBER
     items = _first(run, args)
-    for member in items.members * (1 if items.exact or not run.frame.needs_proof else 2):
-        total = operators.binary(run, args.node, ast.Add(), total, member)
+    for member in containers.pairwise(items) if run.frame.needs_proof else items.members:
+        total = operators.binary(run, args.node, operator, total, member)
     return total
 
 
 @MODELS.functions("min", "max", "abs")
 def _extreme(run: Run, name: str, args: Args) -> Value:
-    choices = args.values if len(args.values) > 1 or name == "abs" else _first(run, args).members
-    keys = _applied(run, args.keywords.get("key"), Items(tuple(choices), True), args.node) or choices
+    items = Items(tuple(args.values), True) if len(args.values) > 1 or name == "abs" else _first(run, args)
+    choices = items.members
+    keys = _applied(run, args.keywords.get("key"), Items(choices, True), args.node) or choices
     compared = [Operand(Role.CPU_SCALAR, held) for held in map(unwrap, keys) if isinstance(held, Tensor)]
     if len(compared) > 1:
         require.common_device(run, args.node, f'"{name}"', compared)
+    if len(compared) < len(keys) or not items.exact:
+        containers.compare(run, args.node, f'"{name}"', keys * (1 if items.exact else 2))
     if choices and all(isinstance(unwrap(choice), Tensor) for choice in choices):
         return joins.join_all(choices)
     if name == "abs" and choices and not containers.is_numeric(choices[0]):

@@ -27,11 +27,14 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    as_tensor,
     constant,
     unwrap,
 )
+from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import aliases, effects, untyped
+from typeddev._checker.source.syntax import Located
 
 MAX_EXACT = 24
 _ANYTHING = Items((UNKNOWN,), False)
@@ -149,6 +152,10 @@ def combine(run: Run, symbol: str, a: Value, b: Value, in_place: bool) -> Value:
 
 def sequence_method(run: Run, sequence: Seq, name: str, args: Args) -> Value:
     items, first = sequence.items, args.get(0) or UNKNOWN
+    if name in ("index", "count", "remove"):
+        compare(run, args.node, f'"{name}"', [first, *pairwise(items)])
+    elif name == "sort" and "key" not in args.keywords:
+        compare(run, args.node, '"sort"', pairwise(items))
     if name in ("append", "add"):
         extend(run, sequence, Items((first,), True))
     elif name == "extend":
@@ -234,6 +241,19 @@ def _view(mapping: Dict, name: str) -> Items:
     pairs += [(Untyped("key"), value) for value in entries.rest]
     chosen = [Seq(pair, True, "tuple") if name == "items" else pair[name == "values"] for pair in pairs]
     return Items(tuple(chosen), not entries.rest)
+
+
+def pairwise(items: Items) -> tuple[Value, ...]:
+    """Enough members to stand for any two, since one that stands for several must meet itself too."""
+    return items.members if items.exact else items.members * 2
+
+
+def compare(run: Run, node: Located, what: str, values: Sequence[Value]) -> None:
+    """Python may compare some of these with "==" or "<". It need not come to that, so only a proof cares."""
+    if run.frame.needs_proof and any(isinstance(unwrap(value), Tensor) for value in values):
+        first, *others = [tensor for value in values if (tensor := as_tensor(value))]
+        for other in others:
+            require.for_proof(run, node, what + " mixes {0} and {1}", first, other)
 
 
 def is_numeric(value: Value) -> bool:

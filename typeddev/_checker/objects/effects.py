@@ -55,6 +55,8 @@ _HOST_LIBRARIES = frozenset({"matplotlib", "plotly", "PIL", "cv2", "open3d", "tr
 _GIVES_NO_TENSOR = re.compile(
     r"(time|os|re|json|datetime|pathlib|statistics)\..*|random\.(?!choice|sample|shuffle)[a-z]+|torch\.[fi]info|ord|chr|input"
 )
+# The standard library's functions that have no model, and apply an operator to what they are given.
+_MAY_COMPUTE = re.compile(r"(operator|heapq|bisect)\..*|itertools\.accumulate|pow")
 # Library code that looks at its arguments and changes none.
 _HARMLESS = re.compile(
     r"\w+|(logging|warnings|os|math|json|time|re|pprint|pickle|wandb|tqdm|numpy|itertools|functools|typing)\..*"
@@ -259,14 +261,26 @@ def library_call(run: Run, name: str, args: Args) -> Value:
             untyped.note_host_use(run, tensor)
     elif not name.startswith("torch.") and not _HARMLESS.fullmatch(name):
         passed_together(run, args, f'"{name.rpartition(".")[2]}"', only_omissions=True)
+    may_compute = _MAY_COMPUTE.fullmatch(name) or (name.startswith("torch.") and not _HARMLESS.fullmatch(name))
+    if run.frame.needs_proof and may_compute:
+        _require_one_device(run, name, args)
     if _HARMLESS.fullmatch(name):
         call_back(run, args)
         return Untyped(f"{name.rpartition('.')[2]}()")
     result = unknown_call(run, args, name)
-    if name.startswith("torch.") and sum(isinstance(unwrap(value), Tensor) for value in args.all()) > 1:
-        require.followed(run, args.node, f'"{name}", which has no rule,')
     untyped.follow(result, args)
     return result
+
+
+def _require_one_device(run: Run, name: str, args: Args) -> None:
+    """With no rule to say which of its tensors must meet, a proof has to take it that all do."""
+    given = [unwrap(value) for value in args.all()]
+    if name.startswith("torch.") and sum(isinstance(value, Tensor) for value in given) > 1:
+        require.followed(run, args.node, f'"{name}", which has no rule,')
+    else:
+        held = [containers.pairwise(value.items) if isinstance(value, Seq) else (value,) for value in given]
+        tensors = containers.tensors_in(value for values in held for value in values)
+        containers.compare(run, args.node, f'"{name}"', tensors)
 
 
 def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:

@@ -82,7 +82,7 @@ def apply(run: Run, name: str, args: Args, what: str = "", own: tuple[Tensor, ..
         if isinstance(built[0], Tensor):
             built[0] = dtypes.of_result(run, name, args, tensors_given, built[0], what)
         result = built[0] if len(built) == 1 else Seq(tuple(built), True, "tuple", tuple(r.name for r in plan.results))
-    if isinstance(bound.generator, Instance) and (made := as_tensor(result)):
+    if bound.generator and (made := as_tensor(result)):
         placement.check_generator(run, args.node, what, bound.generator, made)
     return result
 

@@ -34,6 +34,7 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    as_tensor,
     constant,
     unwrap,
 )
@@ -173,9 +174,17 @@ def is_of_kind(run: Run, device: AbstractDevice, kinds: Collection[str]) -> Valu
     return DeviceTest((fact,), (fact.negated(),))
 
 
-def check_generator(run: Run, node: Located, what: str, generator: Instance, made: Tensor) -> None:
+def check_generator(run: Run, node: Located, what: str, generator: Value, made: Tensor) -> None:
     """A generator must be of the result's device type, whatever its index."""
+    message = what + " runs on {0} with a generator on {1}"
+    if not isinstance(generator, Instance):
+        named = generator.parts.get("device") if isinstance(generator, Untyped) else None
+        held = Tensor(named.device) if isinstance(named, DeviceValue) else as_tensor(generator)
+        if held and not (named and held.device is made.device):
+            cure = 'Draw it on the generator\'s ".device" and then move it, or assert that the two devices are equal'
+            require.for_proof(run, node, message, made, held, cure)
+        return
     home = generator.attrs.get("<on>")
     kind = devices.kind(home.device) if isinstance(home, Tensor) else None
     if isinstance(home, Tensor) and (kind is None or kind != devices.kind(made.device)):
-        require.same_device(run, node, what + " runs on {0} with a generator on {1}", made, home)
+        require.same_device(run, node, message, made, home)

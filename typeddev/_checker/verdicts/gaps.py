@@ -37,9 +37,8 @@ def of(obligation: Obligation, verdict: Verdict) -> Gap:
     side = next((side for side in sides if not lattice.is_exact(side.device)), None)
     if side:
         site = side.device.annotation_site if isinstance(side.device, InferredDevice) else None
-        return Gap(
-            site[0] if site else side.device, message, (why_unknown(side.device, side.alternative.origin), Note(_CLOSE))
-        )
+        why = why_unknown(side.device, side.alternative.origin)
+        return Gap(site[0] if site else side.device, message, (why, Note(obligation.cure or _CLOSE)))
     notes = [note for each in sides for note in advice.provenance(each)]
     if verdict.status is Status.SUSPECT:
         notes.append(Note("They clash on a path that the tests around them may or may not rule out"))
