@@ -65,6 +65,7 @@ class InferredDevice(AbstractDevice):
         "holds_tensor",
         "is_annotated_tensor",
         "is_detached",
+        "is_item",
         "is_keyed",
         "is_loosely_tied",
         "is_meant_for_cpu",
@@ -91,7 +92,8 @@ class InferredDevice(AbstractDevice):
         self.stays_behind: Origin | None = None  # where a module remembered it, if the module may have moved since
         self.parent: AbstractDevice | None = None  # that of the container or the call that the value came from
         self.is_detached = False  # the code detaches it, so it takes part in training
-        self.is_keyed = False  # it is an entry of a mapping, such as a checkpoint or a data set's sample
+        self.is_item = False  # it is an item of a sequence
+        self.is_keyed = False  # it is an entry of a mapping, such as a checkpoint, or a field of a sample in a list
         self.is_moved_whole = False  # a framework has sent all of this batch's tensors to the module's device
         self.is_saved = False  # it was loaded from a file, onto the device that it was saved from
         self.is_unpacked = False  # it is one of the parts of a tuple, as those of a batch are

@@ -73,7 +73,8 @@ def merge(heap: Heap, mark: Mark, outcomes: Sequence[Outcome], is_loop: bool = F
         heap.redo(outcomes[0].changes)
         return
     places = {place: change for outcome in outcomes for place, change in outcome.changes.items()}
-    for place, (cell, key, last) in places.items():
+    # Objects are joined last, once each has the contents that its own flow gave it.
+    for place, (cell, key, last) in sorted(places.items(), key=lambda item: isinstance(item[1][2], Instance)):
         if type(last) is int:  # the heap's own record of when objects were made
             heap.write(cell, key, last)
             continue

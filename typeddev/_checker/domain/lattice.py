@@ -186,7 +186,13 @@ def _certainty(device: AbstractDevice) -> int:
     """Of two devices that are known to be one, the more certain names both."""
     if isinstance(device, DeviceVariable):
         return 4 if device.name else 3
-    return 5 if isinstance(device, ConcreteDevice) and device.is_gpu else 2 if device is CPU else is_placed(device)
+    return (
+        5
+        if isinstance(device, ConcreteDevice) and device.is_gpu
+        else 2
+        if device is CPU
+        else -isinstance(device, OneOf)
+    )
 
 
 def describe(device: AbstractDevice) -> str:

@@ -62,7 +62,14 @@ def _marked(
         is_tentative = any(
             _is_chosen_instead(own, other, fork, (*own.conditions, *met)) for other in others if other.device is not CPU
         )
+    elif isinstance(own.device, InferredDevice):
+        is_tentative = is_tentative or any(_is_taken_to_host(other, fork) for other in others)
     return Alternative(own.device, own.origin, own.conditions.union(met), is_tentative, own.witness)
+
+
+def _is_taken_to_host(other: Alternative, fork: Fork) -> bool:
+    """As in `if on_gpu: x = x.cpu()`, where the test presumably knows that the other flow is on the CPU already."""
+    return other.origin is not None and fork.came_after(other.origin) and syntax.last_name(other.origin.node) == "cpu"
 
 
 def _is_chosen_instead(on_cpu: Alternative, other: Alternative, fork: Fork, met: Sequence[Condition]) -> bool:

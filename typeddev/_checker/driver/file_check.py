@@ -61,6 +61,7 @@ class FileCheck:
     def candidates(self, backend: str) -> list[Candidate]:
         found = []
         for entry, recorded in self._by_entry:
+            own = []
             for obligation in recorded:
                 verdict = judge.judge(obligation, backend)
                 if verdict.status is Status.PROVED:
@@ -70,7 +71,8 @@ class FileCheck:
                 )
                 if candidate is None and obligation.needs_proof and obligation.rule is not Rule.BESIDE:
                     candidate = findings.unproved(obligation, verdict)
-                found += [candidate] if candidate and not self._is_excused(entry, obligation, verdict) else []
+                own += [candidate] if candidate and not self._is_excused(entry, obligation, verdict) else []
+            found += findings.of_function(own)
         file = self.check.file
         for node, message in self.check.engine.symbols.invalid.get(file, {}).items():
             found.append(Candidate(Finding(file.span(node), _codes.ANNOTATION.name, message), (file.span(node),)))
@@ -82,8 +84,13 @@ class FileCheck:
             return False
         if obligation.lacks == "device":  # a caller may have asked for CUDA; if not, it is shown there
             return entry.name == "cuda" or entry.node in self.check.callers
-        is_on_module = verdict.inferred is not None and verdict.inferred.annotation_site is None
-        return is_on_module and obligation.rule is not Rule.SUPPORTED and self._audience.runs_before_the_move(entry)
+        inferred = verdict.inferred
+        if inferred is None or obligation.rule is Rule.SUPPORTED:
+            return False
+        if entry.name == "__init__" and any(call.callee == "forward" for call in obligation.calls):
+            return not any(parameter.arg == "device" for parameter in entry.node.args.args)  # a dummy input
+        is_given = inferred.annotation_site is not None and lattice.may_be_gpu(inferred)
+        return not is_given and self._audience.runs_before_the_move(entry)
 
     def _check_definition(self, node: ast.stmt, scope: Scope, enclosing: Function | None) -> None:
         if not isinstance(node, DEFINITIONS):

@@ -9,6 +9,7 @@ from functools import partial
 from typeddev._checker.domain import conditions, joins
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.conditions import Condition, Fact, Test
+from typeddev._checker.domain.devices import InferredDevice
 from typeddev._checker.domain.heap import Changes, Mark
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.placements import Fork
@@ -120,6 +121,8 @@ def _boolean(run: Run, node: ast.BoolOp) -> Value:
     for part in node.values:
         value = run.perhaps(partial(run.eval, part)) if results else run.eval(part)
         decided = truth(value)
+        if stops_on and isinstance(value, DeviceValue) and _is_given_device(run, value):
+            decided = True  # `device or "cpu"`
         if decided is stops_on and not results:
             return value
         if decided is None or decided is stops_on or part is node.values[-1]:
@@ -137,6 +140,11 @@ def _boolean(run: Run, node: ast.BoolOp) -> Value:
     if tests:
         return _combined(tests, stops_on, is_whole=len(tests) == len(results))
     return joins.join_all(results) if stops_on else NUMBER
+
+
+def _is_given_device(run: Run, value: DeviceValue) -> bool:
+    """A proof allows for the index 0, which is false."""
+    return isinstance(value.device, InferredDevice) and not run.frame.needs_proof
 
 
 def _combined(tests: Sequence[DeviceTest], is_or: bool, is_whole: bool) -> DeviceTest:

@@ -164,16 +164,23 @@ def call(run: Run, callee: Value, args: Args) -> Value:
 
 def _call_each(run: Run, choice: Choice, args: Args) -> Value:
     results: list[tuple[Value, tuple[Condition, ...]]] = []
+    # Code that picks between torch's function and NumPy's presumably picks the one that suits its data.
+    is_dual = not run.frame.needs_proof and any(_library(option) == "torch" for option, _ in choice.options)
 
     def follow(option: Value, met: tuple[Condition, ...]) -> bool:
         for each in met:
             run.frame.condition = Condition(each.test, each.outcome, each.facts, run.frame.condition)
         chosen = Condition(Test(ast.Constant(None), run.serial), True, (), None)
-        results.append((call(run, option, args), (*met, chosen)))
+        with run.muting(is_dual and _library(option) == "numpy"):
+            results.append((call(run, option, args), (*met, chosen)))
         return True
 
     branches.alternatives(run, run.heap.mark(), [partial(follow, *option) for option in choice.options], [])
     return joins.join_paths(results)
+
+
+def _library(callee: Value) -> str:
+    return callee.name.partition(".")[0] if isinstance(callee, Ref) else ""
 
 
 def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:

@@ -23,6 +23,8 @@ from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import untyped
 from typeddev._checker.source import syntax
 
+_OF_TENSORS = ("detach", "cpu", "cuda", "numpy", "to", "device", "is_cuda")  # what lacks one of these is no tensor
+
 
 def narrow(run: Run, test: ast.expr, outcome: bool) -> None:
     """Revise a variable by what a test's outcome says of it."""
@@ -66,13 +68,17 @@ def _narrow_device(run: Run, tested: ast.expr, other: ast.expr) -> None:
 def _narrow_type(run: Run, test: ast.Call, name: str, outcome: bool) -> None:
     value = run.frame.scope.names.get(name)
     value = value.value if isinstance(value, Maybe) else value
+    if syntax.last_name(test) == "hasattr" and isinstance(value, (Untyped, Tensor)) and not outcome:
+        if getattr(test.args[-1], "value", None) in _OF_TENSORS:
+            run.bind(name, Untyped(name))
+        return
     if not isinstance(value, (Untyped, Tensor)) or syntax.last_name(test) not in ("isinstance", "is_tensor"):
         return
     kind = run.eval(test.args[1]) if len(test.args) > 1 else Ref("torch.Tensor")
     types = [getattr(member, "name", "") for member in (kind.items.members if isinstance(kind, Seq) else (kind,))]
     if outcome and types == ["torch.Tensor"]:
         run.bind(name, as_tensor(value) or UNKNOWN)
-        for device in lattice.inferred(value.device):
+        for device in () if run.frame.depth else lattice.inferred(value.device):  # a helper may take anything
             device.holds_tensor = True
     elif outcome == ("torch.Tensor" not in types) and "torch.nn.Parameter" not in types:
         is_sequence = outcome and set(types) <= {"list", "tuple", "dict"} and isinstance(value, Untyped)

@@ -102,7 +102,7 @@ def _of_untyped(run: Run, node: ast.Subscript, container: Untyped, index: Value)
     if cached := caches.read(container):
         return cached
     if isinstance(index, Const) and isinstance(index.value, str):
-        return untyped.part(container, ("key", index.value), f"{container.name}[{index.value!r}]")
+        return untyped.entry(container, index.value)
     is_arraylike = isinstance(index, Tensor) or (isinstance(index, Seq) and index.kind == "tuple")
     if is_arraylike:
         (untyped.mark_as_tensor if container.is_tensor else untyped.mark_as_array)(container)

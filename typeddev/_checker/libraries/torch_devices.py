@@ -6,6 +6,7 @@ from typeddev._checker.domain import devices
 from typeddev._checker.domain.devices import CPU, CUDA, Evidence, InferredDevice, concrete, unknown
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
+    DEVICE_TEST,
     FALSE,
     NONE,
     NUMBER,
@@ -61,6 +62,12 @@ def _is_available(run: Run, name: str, args: Args) -> Value:
     run.become_program()
     run.check.asked_backend = True
     return TRUE if name.split(".")[-2] in ("accelerator", run.check.backend) else FALSE
+
+
+@MODELS.functions("torch.onnx.is_in_onnx_export")
+def _is_exporting(run: Run, name: str, args: Args) -> Value:
+    """An export is usually run on the CPU."""
+    return DEVICE_TEST
 
 
 @MODELS.functions("torch.cuda.current_device")

@@ -305,7 +305,7 @@ def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
         operands = [Operand(Role.SAME, Tensor(callee.device, BATCH)), Operand(Role.SAME, Tensor(home, BATCH))]
         require.record(run, Rule.BESIDE, args.node, "A module on {0} is called by one on {1}", operands)
     if is_module or lattice.evidence(callee.device):
-        passed_together(run, args, f'The call of "{callee.name}"')
+        passed_together(run, args, f'The call of "{callee.name}"', only_omissions=not is_module)
     return result
 
 
@@ -323,7 +323,9 @@ def passed_together(run: Run, args: Args, what: str, only_omissions: bool = Fals
     given += containers.tensors_in(args.all())
     left = [t for t in given if t.device is CPU and t.origin and t.origin.is_default and t.rank.least]
     left = [tensor for tensor in left if not only_omissions or (tensor.origin and tensor.origin.is_omission)]
-    left = [tensor for tensor in left if tensor.origin and not _may_serve_from_cpu(tensor.origin)]
+    left = [
+        tensor for tensor in left if tensor.origin and not (tensor.rank.is_lone or _may_serve_from_cpu(tensor.origin))
+    ]
     if left:
         others = [Operand(Role.SAME, tensor) for tensor in given if tensor.device is not CPU]
         operands = [*others, Operand(Role.SAME, left[0])]

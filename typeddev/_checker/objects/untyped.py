@@ -75,7 +75,9 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
         device = InferredDevice(f'the device of "{name}"')
         device.is_moved_whole = getattr(whole, "is_moved_whole", False) and not is_attribute
         device.may_stay_on_cpu, device.is_unpacked = not device.is_moved_whole, isinstance(key, int)
-        device.is_keyed = isinstance(key, tuple) or key == ANY_KEY or getattr(whole, "is_keyed", False)
+        is_of_sample = isinstance(key, int) and not value.is_tensor and getattr(whole, "is_item", False)
+        device.is_keyed = isinstance(key, tuple) or key == ANY_KEY or is_of_sample or getattr(whole, "is_keyed", False)
+        device.is_item = isinstance(key, int) or key == ANY_ITEM
         device.annotation_site = whole.annotation_site if isinstance(whole, InferredDevice) else None
         _tie(device, None if value.is_module else whole)
         child = Untyped(name, device)
@@ -92,8 +94,10 @@ def item(value: Untyped) -> Value:
     return part(value, ANY_ITEM, f"{value.name}[...]")
 
 
-def entry(value: Untyped) -> Value:
-    """Its item under some key that is no number."""
+def entry(value: Untyped, key: object = None) -> Value:
+    """Its item under a key that is no number."""
+    if isinstance(key, str):
+        return part(value, ("key", key), f"{value.name}[{key!r}]")
     return item(value) if value.used_as_tensor else part(value, ANY_KEY, f"{value.name}[...]")
 
 

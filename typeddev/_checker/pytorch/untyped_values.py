@@ -17,6 +17,7 @@ from typeddev._checker.domain.values import (
     Untyped,
     Value,
     as_tensor,
+    constant,
     unwrap,
 )
 from typeddev._checker.engine.run import Run
@@ -26,10 +27,10 @@ from typeddev._checker.pytorch import moves, placement, tensors
 from typeddev._rules import table
 
 # Tensor methods that other common objects have too, so that calling one proves nothing.
-_PYTHON = "add split values indices copy get index count pop sort format update select apply resize map filter"
+_PYTHON = "add split values indices copy get index count pop sort format update select apply new resize map filter"
 _NUMPY = """all any argmax argmin argsort clip conj cumprod cumsum diagonal dot flatten item max mean min nonzero prod
 ravel repeat reshape round squeeze std sum swapaxes take tolist trace transpose var view abs median sub mul div pow
-log exp sqrt norm rename unique diff eq ne lt gt le ge quantile mode normalize T real imag"""
+clone log exp sqrt norm rename unique diff eq ne lt gt le ge quantile mode normalize T real imag"""
 _MODULE = "to cuda cpu xpu float double half bfloat16 type requires_grad_ share_memory_ register_hook backward"
 _SHARED_WITH_PYTHON = frozenset(_PYTHON.split())
 _SHARED_WITH_NUMPY = frozenset(_NUMPY.split())
@@ -84,7 +85,7 @@ def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
     if name == "items" and not args.values:
         return Seq((Seq((Untyped("key"), untyped.entry(value)), True, "tuple"),), False, "")
     if name in ("get", "pop") and args.values:
-        return caches.read(value) or untyped.entry(value)
+        return caches.read(value) or untyped.entry(value, constant(args.values[0]))
     if name in ("update", "append", "extend", "insert", "setdefault"):
         run.heap.write(value.parts, HAS_UNKNOWN_KEYS, UNKNOWN)
     callee = attribute(run, value, name)

@@ -24,7 +24,11 @@ class Candidate(NamedTuple):
     finding: Finding
     path: tuple[Span, ...]  # the calls that lead from the entry point to the failing operation, and that operation
     cause: object = None  # candidates that share one are cured by one edit
-    is_by_policy: bool = False  # it rests on nothing but a tensor's coming from outside
+    outside: InferredDevice | None = None  # where it rests on nothing but that device's coming from outside
+
+    @property
+    def is_by_policy(self) -> bool:
+        return self.outside is not None
 
 
 def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) -> Candidate | None:
@@ -48,7 +52,7 @@ def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) ->
     if inferred and _is_presumably_on_cpu(obligation, inferred, origin, is_by_policy, staged):
         is_violated = False
     if is_violated:
-        return candidate._replace(is_by_policy=is_by_policy)
+        return candidate._replace(outside=inferred if is_by_policy else None)
     assert inferred
     if (
         obligation.needs_proof  # a presumption is a gap there
@@ -57,10 +61,21 @@ def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) ->
         or (lattice.may_be_gpu(inferred) and not inferred.may_stay_on_cpu)
     ):
         return None
+    return _assuming_cpu(candidate, inferred)
+
+
+def _assuming_cpu(candidate: Candidate, inferred: InferredDevice) -> Candidate:
     message = f"This works only if {inferred.name} is the CPU"
-    return candidate._replace(
-        finding=candidate.finding._replace(code=_codes.ASSUMES_CPU.name, message=message, opt_in=True)
-    )
+    finding = candidate.finding._replace(code=_codes.ASSUMES_CPU.name, message=message, opt_in=True)
+    return candidate._replace(finding=finding)
+
+
+def of_function(found: Sequence[Candidate]) -> list[Candidate]:
+    """One slip is a bug. A function that hands its tensors to NumPy again and again was written for the CPU."""
+    weak = [each for each in found if each.finding.code == _codes.NEEDS_CPU.name]
+    weak = [each for each in weak if each.outside and not each.outside.is_detached]
+    demoted = set(map(id, weak)) if len({each.path for each in weak}) > 1 else ()
+    return [_assuming_cpu(each, each.outside) if each.outside and id(each) in demoted else each for each in found]
 
 
 def unproved(obligation: Obligation, verdict: Verdict) -> Candidate:
@@ -83,7 +98,8 @@ def _is_presumably_on_cpu(
         return True  # a placeholder, which nothing else could compute with on any device
     if inferred.is_meant_for_cpu or (origin and origin.node in staged):
         return is_by_policy or inferred.may_stay_on_cpu
-    is_cpu_chosen = origin is not None and not origin.is_default and not origin.remedy
+    is_tied = origin is not None and origin.in_scope is not None and not origin.is_omission  # by a generator
+    is_cpu_chosen = origin is not None and (is_tied or not origin.is_default) and not origin.remedy
     return is_by_policy and (inferred.is_keyed or is_cpu_chosen)
 
 
@@ -113,7 +129,7 @@ def _mismatch(obligation: Obligation, verdict: Verdict) -> Candidate:
         return candidate._replace(cause=(origin.span, None))
     # One edit cures every use, or at least every way to this operation. Between stated devices, each use is shown.
     if origin and origin.is_default and (obligation.calls or verdict.inferred):
-        is_whole = origin.is_omission or (obligation.calls and origin.file.path != path[0].path)
+        is_whole = origin.is_omission or not obligation.calls or origin.file.path != path[0].path
         return candidate._replace(cause=(origin.span, None if is_whole else path[-1]))
     is_weak = verdict.inferred and (verdict.inferred.may_stay_on_cpu or not lattice.may_be_gpu(verdict.inferred))
     return candidate._replace(cause=(origin.span, None)) if origin and is_weak else candidate

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 from collections.abc import Iterable
 from enum import IntEnum, auto
@@ -196,6 +197,8 @@ class _Case:
         ways |= _implied([*ways, *path]) if is_exact else first
         if conditions.may_contradict(ways, [*ways, *path]):
             return Status.SUSPECT
+        if obligation.calls and not obligation.needs_proof and any(_is_callers_choice(each) for each in path):
+            return Status.SUSPECT
         is_inferred = not is_exact
         is_fixed = not (first or second) and all(isinstance(side.device, ConcreteDevice) for side in (a, b))
         if not is_fixed and any(
@@ -264,6 +267,12 @@ def _implied(met: Iterable[Condition]) -> frozenset[Condition]:
     return frozenset(
         c for fact in facts for each in lattice.narrowed(fact.device, None, [fact]) for c in each.conditions
     )
+
+
+def _is_callers_choice(condition: Condition) -> bool:
+    """A tensor's dtype is seldom known, so a callee's branch on it is presumably not this caller's."""
+    is_one_of_several = isinstance(getattr(condition.test.node, "op", None), ast.Or)
+    return condition.outcome and "dtype" in condition.test.subjects and not is_one_of_several
 
 
 def _rules_out(condition: Condition, kind: str) -> bool:
