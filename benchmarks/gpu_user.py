@@ -74,13 +74,14 @@ def cause(finding: dict[str, Any]) -> str:
 def measure(suites: dict[str, Suite], *, verbose: bool) -> None:
     real = found = 0
     cpu_total = user_total = 0.0
+    verbosity = ["-vv"] if verbose else []
     for name, suite in suites.items():
         run_tests(suite, "--collect-only")  # so that neither run pays for compiling
-        on_cpu, cpu_lines = run_tests(suite)
+        on_cpu, cpu_lines = run_tests(suite, *verbosity)
         with tempfile.TemporaryDirectory() as scratch:
             report = Path(scratch, "report.json")
-            options = "--gpu-user-format=json", f"--gpu-user-output={report}", *["-vv"] * verbose
-            as_user, user_lines = run_tests(suite, f"--as-gpu-user={name}", *options)
+            options = "--gpu-user-format=json", f"--gpu-user-output={report}"
+            as_user, user_lines = run_tests(suite, f"--as-gpu-user={name}", *options, *verbosity)
             findings = json.loads(report.read_text(encoding="utf-8"))["findings"]
         print(f"{suite['pin']}: {as_user:.1f} s against {on_cpu:.1f} s, {as_user / on_cpu:.2f} times")
         print(f"  on the CPU:    {cpu_lines[-1]}\n  as a GPU user: {user_lines[-1]}")
