@@ -4,6 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+# What goes with each note that suggests a buffer.
+BUFFER_HAZARDS = (
+    '".half()" rounds a buffer, and from_pretrained in transformers 5 leaves a non-persistent one uninitialised'
+)
+
 
 class Code(NamedTuple):
     name: str

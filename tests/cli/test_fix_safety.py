@@ -72,6 +72,9 @@ NEVER = {
     "float64 cast": layer("x * torch.ones(3).double()"),
     "float64 attribute": layer("x * self.w", "self.w = torch.ones(3, dtype=torch.double)"),
     "float64 from NumPy": layer("x * torch.from_numpy(np.ones(3))"),
+    "float64 by promotion": layer("x * (torch.ones(3) * np.ones(3))", takes="x: Tensor"),
+    "float64 by name": layer("x * torch.ones(3).type('torch.DoubleTensor')"),
+    "float64 by default": layer("x * torch.ones(3)") + "torch.set_default_dtype(torch.float64)\n",
     "float64 in one branch": layer("x * torch.ones(3, dtype=torch.float64 if a else torch.float32)", takes="x, a"),
     "float64 dropped move": layer("t = torch.ones(3).double()\nt.to(x.device)\nreturn t"),
     "float64 where CUDA is one choice": IMPORTS

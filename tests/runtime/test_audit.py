@@ -42,7 +42,7 @@ def test_a_finding_has_a_path_and_a_fix():
         'Use self.register_buffer("scale", ..., persistent=False). '
         'Beware that ".half()" and ".to(dtype)" round a buffer, '
         "and from_pretrained in transformers 5 leaves a non-persistent buffer uninitialised. "
-        "Moving it with .to(x.device) where it is used is always safe"
+        "Moving it with .to(x.device) where it is used has no such hazard"
     )
 
 

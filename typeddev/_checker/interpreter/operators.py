@@ -141,6 +141,8 @@ def _of_tensors(run: Run, node: Located, symbol: str, method: str, a: Value, b: 
     what = f'"{symbol}="' if in_place else f'"{symbol}"'
     if isinstance(other, Array):
         failed = not require.on_cpu(run, node, f"{what} with a NumPy array", tensor)
+        if dtypes.is_wide(other.dtype) and not in_place:
+            tensor = tensor.typed(other.dtype)
         return UNKNOWN if failed or other is a else tensor.ranked(max(tensor.rank.least, 1), True)
     first, second = as_tensor(a), as_tensor(b)
     if first is None or second is None:

@@ -20,6 +20,7 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    constant,
     unwrap,
 )
 from typeddev._checker.engine import require
@@ -68,7 +69,7 @@ def after_move(before: DType, name: str, args: Args) -> DType:
     if name in ("cpu", "cuda", "xpu"):
         return before
     for value in map(unwrap, args.values[:2]):
-        if isinstance(value, Ref) and value.name.endswith(".DoubleTensor"):
+        if (value.name if isinstance(value, Ref) else str(constant(value))).endswith(".DoubleTensor"):
             return qualnames.dtype("float64")
         if isinstance(value, (DType, Tensor)):
             return value if isinstance(value, DType) else value.dtype

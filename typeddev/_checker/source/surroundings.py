@@ -99,6 +99,13 @@ class Surroundings:
         return name in self._defined
 
     @cached_property
+    def default_dtypes(self) -> set[str]:
+        """The dotted names of the dtypes and tensor types that the file makes torch's default."""
+        calls = (each.value for each in self._statements if isinstance(each, ast.Expr))
+        setting = (call for call in calls if syntax.last_name(call) in ("set_default_dtype", "set_default_tensor_type"))
+        return {self.dotted(given) for call in setting if (given := syntax.argument(call, 0))}
+
+    @cached_property
     def _everything(self) -> dict[str, list[Store]]:
         """Without imports, and without methods, which hide no global name."""
         methods = {inner for s in self._statements if isinstance(s, ast.ClassDef) for inner in s.body}

@@ -13,11 +13,9 @@ from typeddev._checker.source import surroundings, syntax
 from typeddev._checker.source.surroundings import Chain
 from typeddev._checker.verdicts import operands
 from typeddev._checker.verdicts.judge import Side
+from typeddev._codes import BUFFER_HAZARDS
 
 MAX_QUOTED = 60
-_BUFFER_HAZARDS = (
-    '".half()" rounds a buffer, and from_pretrained in transformers 5 leaves a non-persistent one uninitialised'
-)
 
 
 def _left_behind(origin: Origin) -> str:
@@ -72,10 +70,10 @@ def _remedies(misplaced: Side, target: AbstractDevice) -> list[str]:
         value = getattr(origin.store[1], "value", None)
         text = ast.unparse(value) if value else ""
         buffer = f'self.register_buffer("{origin.plain_attribute}", {text if 0 < len(text) <= MAX_QUOTED else "..."})'
-        return [f'Use {buffer}, or move it with ".to()" where it is used', _BUFFER_HAZARDS]
+        return [f'Use {buffer}, or move it with ".to()" where it is used', BUFFER_HAZARDS]
     if origin.plain_attribute:
         keep = "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used"
-        return [keep, _BUFFER_HAZARDS]
+        return [keep, BUFFER_HAZARDS]
     if origin.in_scope is not None:
         return [f'Pass "device={device_in_scope(origin, target)}" there']
     return ['Move it with ".to(device)", and keep the result']

@@ -29,7 +29,7 @@ from typeddev._rules.model import Role
 _CASTS = frozenset({"float", "double", "half", "bfloat16", "long", "int", "bool"})
 _CONVERSIONS = operands.MOVES | _CASTS | {"pin_memory", "contiguous"}
 _FROM_DATA = frozenset({"tensor", "as_tensor", "asarray"})
-_WIDE = frozenset({"torch.float64", "torch.double", "torch.complex128", "torch.cdouble"})
+_WIDE = frozenset({"torch.float64", "torch.double", "torch.complex128", "torch.cdouble", "torch.DoubleTensor"})
 
 
 def _editable(file: ParsedFile, node: ast.AST) -> Chain:
@@ -106,6 +106,8 @@ def _may_make_wide(file: ParsedFile, factory: ast.AST) -> bool:
     dtype = next((each.value for each in factory.keywords if each.arg == "dtype"), None)
     if dtype:
         return around.dotted(dtype) in _WIDE or getattr(dtype, "id", "") == "float"
+    if not _WIDE.isdisjoint(around.default_dtypes):
+        return True
     inside = (around.dotted(each) for each in syntax.nodes(factory.args) if isinstance(each, ast.Attribute))
     from_data = syntax.last_name(factory) in _FROM_DATA
     return any(name in _WIDE or (from_data and name.startswith(("numpy.", "scipy."))) for name in inside)

@@ -164,7 +164,7 @@ def _buffer_hazards(tensors: list[torch.Tensor]) -> str:
     hazards = "from_pretrained in transformers 5 leaves a non-persistent buffer uninitialised"
     if any(tensor.is_floating_point() or tensor.is_complex() for tensor in tensors):
         hazards = f'".half()" and ".to(dtype)" round a buffer, and {hazards}'
-    return f". Beware that {hazards}. Moving it with .to(x.device) where it is used is always safe"
+    return f". Beware that {hazards}. Moving it with .to(x.device) where it is used has no such hazard"
 
 
 def _weights(module: nn.Module) -> list[torch.Tensor]:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
-from typeddev._codes import MISMATCH, NEEDS_CPU, UNSUPPORTED
+from typeddev._codes import BUFFER_HAZARDS, MISMATCH, NEEDS_CPU, UNSUPPORTED
 from typeddev._rules.backends import Backend
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.sites import Site
@@ -152,6 +152,7 @@ def _mixed(refusal: Refusal, stray: Tensor | torch.Generator) -> Case | None:
                 f'so ".to()" leaves it on {"the CPU" if found == CPU else found}'
             )
             advice = "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used"
+            advice += f"; but {BUFFER_HAZARDS}"
     if not doubt and made and found == CPU and origin.names_device and not source.spells_cpu(made):
         doubt = "A variable names its device, and a GPU user might set that"
     if not doubt and refusal.nearest is not refusal.frames[0] and not _is_module(refusal.nearest):
