@@ -65,13 +65,14 @@ class InferredDevice(AbstractDevice):
         "holds_tensor",
         "is_annotated_tensor",
         "is_detached",
+        "is_host_data",
         "is_item",
-        "is_keyed",
         "is_loosely_tied",
         "is_meant_for_cpu",
         "is_moved_whole",
         "is_saved",
         "is_unpacked",
+        "may_be_sample",
         "may_stay_on_cpu",
         "name",
         "parent",
@@ -88,12 +89,14 @@ class InferredDevice(AbstractDevice):
         self.holds_array = False  # it is used as only a tensor or a NumPy array can be
         self.is_annotated_tensor = False
         self.may_stay_on_cpu = False  # a later argument of `forward`, or a part of one: perhaps lengths or labels
+        self.may_be_sample = False  # an input of a module without state, which may be a data set's transform
         self.varies_by_iteration = False  # it changes with each turn of a loop that is still running
         self.stays_behind: Origin | None = None  # where a module remembered it, if the module may have moved since
         self.parent: AbstractDevice | None = None  # that of the container or the call that the value came from
         self.is_detached = False  # the code detaches it, so it takes part in training
         self.is_item = False  # it is an item of a sequence
-        self.is_keyed = False  # it is an entry of a mapping, such as a checkpoint, or a field of a sample in a list
+        # An entry of a mapping, a field of a sample in a list, or what an unknown method makes of no tensor.
+        self.is_host_data = False
         self.is_moved_whole = False  # a framework has sent all of this batch's tensors to the module's device
         self.is_saved = False  # it was loaded from a file, onto the device that it was saved from
         self.is_unpacked = False  # it is one of the parts of a tuple, as those of a batch are

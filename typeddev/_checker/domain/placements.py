@@ -81,7 +81,7 @@ def _is_chosen_instead(on_cpu: Alternative, other: Alternative, fork: Fork, met:
         is_stale_cache = origin.plain_attribute and not origin.is_default and any(map(_compares_sizes, fork.tests))
         return (fork.came_after(other.origin) and not is_stale_cache) or _falls_through(met)
     if not fork.came_after(other.origin):
-        return False
+        return not origin.is_default and syntax.last_name(origin.node) not in ("cpu", "to")  # a factory names the CPU
     assert other.origin
     if not origin.is_default or not isinstance(other.device, InferredDevice):
         return True

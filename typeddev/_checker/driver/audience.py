@@ -35,6 +35,7 @@ _DATASETS = (
     "VisionDataset",
     "LightningDataModule",
 )
+_DRAWS = frozenset({"random", "randint", "randrange", "sample", "choice", "uniform"})
 
 
 class Audience:
@@ -70,7 +71,16 @@ class Audience:
             and owner.has_unknown_base
         ):
             return True
+        if owner and not owner.is_module and function.name == "__call__" and self._is_augmentation(function):
+            return True
         return function.name in self._collators or (owner is not None and owner.name in self._collators)
+
+    def _is_augmentation(self, function: Function) -> bool:
+        """It changes one sample at random, in a file that never thinks of devices."""
+        file = self._check.file
+        outline = outlines.of_function(file, function.node)
+        is_random = any(syntax.last_name(call) in _DRAWS for call in outline.calls)
+        return len(outline.named) == 2 and is_random and not file.follows_devices()
 
     @cached_property
     def _is_test_file(self) -> bool:

@@ -9,10 +9,12 @@ from typeddev._checker.domain import lattice
 from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.devices import Evidence, InferredDevice
 from typeddev._checker.domain.values import (
+    MODULE_DEVICE,
     NONE,
     Dict,
     DType,
     Function,
+    Instance,
     Number,
     Ref,
     Scope,
@@ -27,7 +29,7 @@ from typeddev._checker.driver.audience import Audience
 from typeddev._checker.engine.run import HOST_FUEL, LIBRARY_FUEL, Frame, Run
 from typeddev._checker.interpreter import functions
 from typeddev._checker.libraries import stub_parameters
-from typeddev._checker.objects import untyped
+from typeddev._checker.objects import module_tree, untyped
 from typeddev._checker.symbols.function_info import FunctionInfo
 from typeddev._rules import table
 
@@ -56,7 +58,7 @@ def enter(run: Run, function: Function, receiver: Value | None, audience: Audien
     scope.names.update(given)
     own = {name: _devices_in(value) for name, value in given.items() if value is not receiver}
     if _takes_batches(function):
-        _mark_inputs(function, own)
+        _mark_inputs(function, own, _is_stateless(receiver))
     if not (function.name in _STEPS and owner and owner.find("transfer_batch_to_device")):
         audience.offer(function, own, enclosing)
     body = function.node.body
@@ -124,7 +126,13 @@ def _takes_batches(function: Function) -> bool:
     )
 
 
-def _mark_inputs(function: Function, parameters: dict[str, list[InferredDevice]]) -> None:
+def _is_stateless(receiver: Value | None) -> bool:
+    is_known = isinstance(receiver, Instance) and receiver.is_module and receiver.cls and receiver.cls.layer == "Module"
+    parts = module_tree.registered(receiver) if isinstance(receiver, Instance) else ()
+    return bool(is_known) and all(name == MODULE_DEVICE for name, _ in parts)
+
+
+def _mark_inputs(function: Function, parameters: dict[str, list[InferredDevice]], is_stateless: bool) -> None:
     """A module's inputs are where it is. Only the first is surely a tensor, and a later one may be kept on the CPU."""
     owner = function.owner
     assert owner
@@ -134,6 +142,7 @@ def _mark_inputs(function: Function, parameters: dict[str, list[InferredDevice]]
             is_first = not position and function.name in ("forward", "update") and not device.is_plural
             device.evidence, device.may_stay_on_cpu = Evidence.SHOWN, not is_first
             device.holds_tensor |= is_first
+            device.may_be_sample = is_stateless and function.name == "forward"
             device.is_moved_whole = not position and function.name in _STEPS and owner.derives_from("LightningModule")
 
 

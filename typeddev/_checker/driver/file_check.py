@@ -61,7 +61,6 @@ class FileCheck:
     def candidates(self, backend: str) -> list[Candidate]:
         found = []
         for entry, recorded in self._by_entry:
-            own = []
             for obligation in recorded:
                 verdict = judge.judge(obligation, backend)
                 if verdict.status is Status.PROVED:
@@ -71,9 +70,9 @@ class FileCheck:
                 )
                 if candidate is None and obligation.needs_proof and obligation.rule is not Rule.BESIDE:
                     candidate = findings.unproved(obligation, verdict)
-                own += [candidate] if candidate and not self._is_excused(entry, obligation, verdict) else []
-            found += findings.of_function(own)
+                found += [candidate] if candidate and not self._is_excused(entry, obligation, verdict) else []
         file = self.check.file
+        found = findings.sparing_host_code(found, file)
         for node, message in self.check.engine.symbols.invalid.get(file, {}).items():
             found.append(Candidate(Finding(file.span(node), _codes.ANNOTATION.name, message), (file.span(node),)))
         return found

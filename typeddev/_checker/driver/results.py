@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from typeddev._checker.domain import lattice
+from typeddev._checker.domain import conditions, lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice, InferredDevice
 from typeddev._checker.domain.lattice import Alternative, OneOf
 from typeddev._checker.domain.origins import Origin
@@ -43,7 +43,7 @@ def check(run: Run, function: Function, exits: Sequence[Exit]) -> None:
                 )
                 if source and (home or copies_dtype):
                     _record(run, each, source, "The result is on {1}, though it is filled from {0}")
-                elif follower and syntax.last_name(origin.node) != "empty":
+                elif follower and syntax.last_name(origin.node) != "empty" and not _was_asked_for(each.exit):
                     _record(run, each, follower, "The result is on {1} here, and on {0} otherwise")
 
 
@@ -69,6 +69,11 @@ def _is_left_out(returned: _Returned, origin: Origin, function: Function) -> boo
     is_own = origin.is_omission and origin.file is function.scope.file and not origin.plain_attribute
     is_sure = returned.alternative.device is CPU and not returned.alternative.is_tentative
     return is_own and is_sure and bool(returned.tensor.rank.presumed) and syntax.last_name(origin.node) in _FILLED
+
+
+def _was_asked_for(way_out: Exit) -> bool:
+    """As it is where an optional `device` was not given."""
+    return any("device" in condition.test.subjects for condition in conditions.since(way_out.condition))
 
 
 def _record(run: Run, returned: _Returned, expected: AbstractDevice, message: str) -> None:

@@ -190,7 +190,7 @@ class Substitution:
         copy = InferredDevice(device.name, device.evidence, device.holds_tensor)
         copy.holds_array, copy.may_stay_on_cpu = device.holds_array, device.may_stay_on_cpu
         copy.is_moved_whole = device.is_moved_whole
-        copy.is_loosely_tied, copy.is_keyed = device.is_loosely_tied, device.is_keyed
+        copy.is_loosely_tied, copy.is_host_data = device.is_loosely_tied, device.is_host_data
         copy.parent = device.parent and self.device(device.parent)
         return copy
 

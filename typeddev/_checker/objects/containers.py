@@ -80,7 +80,9 @@ def lookup(mapping: Dict, key: Value, default: Value | None = None) -> Value:
     if isinstance(key, Const) and key.value in entries.known:
         found = entries.known[key.value]
         return joins.join(found.value, default) if default and isinstance(found, Maybe) else found
-    choices = [*entries.rest] if isinstance(key, Const) else [*entries.known.values(), *entries.rest]
+    choices = [*entries.known.values(), *entries.rest]
+    if isinstance(key, Const):
+        choices = [untyped.one_of_many(each, key.value) for each in entries.rest]
     return any_member([*choices, default] if default else choices)
 
 

@@ -293,6 +293,10 @@ def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
     is_placed = lattice.is_placed(callee.device) or (lattice.may_be_gpu(callee.device) and callee.is_tensor)
     is_placed = is_placed or (callee.is_module and lattice.may_be_gpu(callee.device))
     untyped.follow(result, args, callee.device if is_placed else None, by_module=is_module or is_placed)
+    is_fed = any(isinstance(each, Tensor) or getattr(each, "is_tensor", False) for each in map(unwrap, args.all()))
+    is_method = getattr(callee.device, "parent", None) is not None and not (is_module or is_placed)
+    for device in lattice.inferred(result.device) if is_method and not is_fed else ():
+        device.is_host_data = True
     first = as_tensor(args.get(0) or NONE)
     for tensor in containers.tensors_in(args.values[:1]) if callee.is_module and run.frame.needs_proof else ():
         require.for_proof(
@@ -320,7 +324,8 @@ def _may_serve_from_cpu(origin: Origin) -> bool:
 def passed_together(run: Run, args: Args, what: str, only_omissions: bool = False) -> None:
     """Tensors that go into one module together are presumably meant to meet there."""
     given = [tensor for value in args.all() if isinstance(unwrap(value), Untyped) and (tensor := as_tensor(value))]
-    given += containers.tensors_in(args.all())
+    direct = [held for held in map(unwrap, args.all()) if isinstance(held, Tensor)]
+    given += direct if only_omissions else containers.tensors_in(args.all())  # a function may only store a container
     left = [t for t in given if t.device is CPU and t.origin and t.origin.is_default and t.rank.least]
     left = [tensor for tensor in left if not only_omissions or (tensor.origin and tensor.origin.is_omission)]
     left = [

@@ -76,7 +76,9 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
         device.is_moved_whole = getattr(whole, "is_moved_whole", False) and not is_attribute
         device.may_stay_on_cpu, device.is_unpacked = not device.is_moved_whole, isinstance(key, int)
         is_of_sample = isinstance(key, int) and not value.is_tensor and getattr(whole, "is_item", False)
-        device.is_keyed = isinstance(key, tuple) or key == ANY_KEY or is_of_sample or getattr(whole, "is_keyed", False)
+        device.is_host_data = (
+            isinstance(key, tuple) or key == ANY_KEY or is_of_sample or getattr(whole, "is_host_data", False)
+        )
         device.is_item = isinstance(key, int) or key == ANY_ITEM
         device.annotation_site = whole.annotation_site if isinstance(whole, InferredDevice) else None
         _tie(device, None if value.is_module else whole)
@@ -101,6 +103,15 @@ def entry(value: Untyped, key: object = None) -> Value:
     return item(value) if value.used_as_tensor else part(value, ANY_KEY, f"{value.name}[...]")
 
 
+def one_of_many(value: Value, key: object) -> Value:
+    """`value` stands for all the entries of a dict from outside. What is learned of one says nothing of the others."""
+    if not isinstance(value, Untyped) or value.is_tensor or value.is_module or not isinstance(key, str):
+        return value
+    if not isinstance(value.device, InferredDevice) or not value.device.annotation_site:
+        return value
+    return part(value, f"<{key}>", f"{value.name.removesuffix('[...]')}[{key!r}]")
+
+
 def note_move(source: AbstractDevice, target: AbstractDevice) -> None:
     """Code that sends one part of a batch to a device of its own expects the whole batch to be elsewhere."""
     batch = source.parent if isinstance(source, InferredDevice) and source.may_stay_on_cpu else None
@@ -119,7 +130,7 @@ def follow(result: Untyped, args: Args, home: AbstractDevice | None = None, by_m
     source = home if lattice.may_be_gpu(home) else likeliest
     _tie(device, source)
     device.is_loosely_tied |= not by_module
-    device.is_keyed = getattr(source, "is_keyed", False) and not by_module
+    device.is_host_data = getattr(source, "is_host_data", False) and not by_module
     device.holds_array |= by_module and bool(given)
 
 

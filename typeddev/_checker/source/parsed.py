@@ -125,6 +125,11 @@ class ParsedFile:
         return any(isinstance(value, ast.Attribute) and value.attr == "device" for value in given)
 
     @cached_property
+    def moves_to_cpu(self) -> int:
+        """How many calls of `.cpu()` it has."""
+        return sum(type(node) is ast.Call and syntax.last_name(node) == "cpu" for node in syntax.nodes(self.tree.body))
+
+    @cached_property
     def _foreign_uses(self) -> frozenset[str]:
         everything = syntax.nodes(self.tree.body)
         called = {id(node.func) for node in everything if type(node) is ast.Call}

@@ -13,6 +13,7 @@ from typeddev._checker.domain.origins import Origin
 from typeddev._checker.engine.obligations import Obligation, Rule
 from typeddev._checker.report import Finding, Fix, Note, Span
 from typeddev._checker.source import syntax
+from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.verdicts import advice, fixes, gaps, judge
 from typeddev._checker.verdicts.judge import Side, Status, Verdict
@@ -24,11 +25,8 @@ class Candidate(NamedTuple):
     finding: Finding
     path: tuple[Span, ...]  # the calls that lead from the entry point to the failing operation, and that operation
     cause: object = None  # candidates that share one are cured by one edit
-    outside: InferredDevice | None = None  # where it rests on nothing but that device's coming from outside
-
-    @property
-    def is_by_policy(self) -> bool:
-        return self.outside is not None
+    is_by_policy: bool = False  # it rests on nothing but a tensor's coming from outside
+    on_host: InferredDevice | None = None  # the device of a tensor whose data is read on the host
 
 
 def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) -> Candidate | None:
@@ -52,7 +50,8 @@ def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) ->
     if inferred and _is_presumably_on_cpu(obligation, inferred, origin, is_by_policy, staged):
         is_violated = False
     if is_violated:
-        return candidate._replace(outside=inferred if is_by_policy else None)
+        is_read = inferred is not None and _may_be_host_code(obligation, inferred)
+        return candidate._replace(is_by_policy=is_by_policy, on_host=inferred if is_read else None)
     assert inferred
     if (
         obligation.needs_proof  # a presumption is a gap there
@@ -70,12 +69,12 @@ def _assuming_cpu(candidate: Candidate, inferred: InferredDevice) -> Candidate:
     return candidate._replace(finding=finding)
 
 
-def of_function(found: Sequence[Candidate]) -> list[Candidate]:
-    """One slip is a bug. A function that hands its tensors to NumPy again and again was written for the CPU."""
-    weak = [each for each in found if each.finding.code == _codes.NEEDS_CPU.name]
-    weak = [each for each in weak if each.outside and not each.outside.is_detached]
-    demoted = set(map(id, weak)) if len({each.path for each in weak}) > 1 else ()
-    return [_assuming_cpu(each, each.outside) if each.outside and id(each) in demoted else each for each in found]
+def sparing_host_code(found: Sequence[Candidate], file: ParsedFile) -> list[Candidate]:
+    """One slip is a bug. A file that takes tensors to the host as they are, as a rule, was written for the CPU."""
+    uses = {each.path for each in found if each.on_host}
+    if len(uses) < 2 or len(uses) <= file.moves_to_cpu:
+        return list(found)
+    return [_assuming_cpu(each, each.on_host) if each.on_host else each for each in found]
 
 
 def unproved(obligation: Obligation, verdict: Verdict) -> Candidate:
@@ -93,14 +92,24 @@ def _is_presumably_on_cpu(
     """Whether the code's structure speaks against weak evidence that a tensor may be on a GPU."""
     if obligation.rule is Rule.ON_CPU:  # code that takes a tensor to the host as it is may well expect it there
         is_expected = inferred.is_detached or (inferred.is_annotated_tensor and obligation.file.follows_devices())
-        return is_by_policy and (inferred.is_keyed or not is_expected)
+        if inferred.may_be_sample and _may_be_host_code(obligation, inferred):
+            return True
+        return is_by_policy and (inferred.is_host_data or not is_expected)
     if origin and origin.is_empty and syntax.last_name(obligation.node) not in ("cat", "concat", "concatenate"):
         return True  # a placeholder, which nothing else could compute with on any device
     if inferred.is_meant_for_cpu or (origin and origin.node in staged):
         return is_by_policy or inferred.may_stay_on_cpu
     is_tied = origin is not None and origin.in_scope is not None and not origin.is_omission  # by a generator
     is_cpu_chosen = origin is not None and (is_tied or not origin.is_default) and not origin.remedy
-    return is_by_policy and (inferred.is_keyed or is_cpu_chosen)
+    return is_by_policy and (inferred.is_host_data or is_cpu_chosen)
+
+
+def _may_be_host_code(obligation: Obligation, inferred: InferredDevice) -> bool:
+    """Whether it reads a tensor's data on the host, and nothing says that the tensor takes part in training."""
+    names_device = any(keyword.arg == "device" for keyword in getattr(obligation.node, "keywords", ()))
+    is_converted = inferred.is_annotated_tensor and syntax.last_name(obligation.node) == "numpy"
+    is_read = obligation.rule is Rule.ON_CPU and not (names_device or obligation.needs_proof)
+    return is_read and not (inferred.is_detached or (is_converted and not inferred.may_be_sample))
 
 
 def _is_shown(inferred: InferredDevice, obligation: Obligation, verdict: Verdict) -> bool:
@@ -131,8 +140,7 @@ def _mismatch(obligation: Obligation, verdict: Verdict) -> Candidate:
     if origin and origin.is_default and (obligation.calls or verdict.inferred):
         is_whole = origin.is_omission or not obligation.calls or origin.file.path != path[0].path
         return candidate._replace(cause=(origin.span, None if is_whole else path[-1]))
-    is_weak = verdict.inferred and (verdict.inferred.may_stay_on_cpu or not lattice.may_be_gpu(verdict.inferred))
-    return candidate._replace(cause=(origin.span, None)) if origin and is_weak else candidate
+    return candidate._replace(cause=(origin.span, None)) if origin and verdict.inferred else candidate
 
 
 def _needs_cpu(obligation: Obligation, verdict: Verdict) -> Candidate:
