@@ -22,7 +22,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import mutants
-from gpu_user import Suite, fetch
+from gpu_user import Suite, fetch, pip
 
 HERE = Path(__file__).resolve().parent
 SEEDING = """\
@@ -43,10 +43,11 @@ def results(folder: Path, environment: dict[str, str], suite: Suite, *launcher: 
     """Each test's result, by its name."""
     options = ["-q", "--tb=no", "-W", "ignore", "-o", "addopts=", "-p", "seeding", "--junitxml=results.xml"]
     command = [sys.executable, *launcher, "-m", "pytest", *options, *suite["tests"].split()]
+    (written := folder / "results.xml").unlink(missing_ok=True)
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if done.returncode not in (0, 1):
+    if done.returncode not in (0, 1) or not written.exists():
         raise SystemExit(f"The tests of {suite['pin']} did not run:\n{done.stdout[-2000:]}{done.stderr}")
-    cases = ElementTree.parse(folder / "results.xml").iter("testcase")
+    cases = ElementTree.parse(written).iter("testcase")
     return {f"{case.get('classname')}.{case.get('name')}": case[0].tag if len(case) else "passed" for case in cases}
 
 
@@ -60,11 +61,12 @@ def changed_statements(old: bytes, new: bytes) -> list[range]:
 
 
 def compare(name: str, suite: Suite, folder: Path, args: argparse.Namespace) -> bool:
-    original, environment = fetch({**suite, "needs": ["coverage", *suite.get("needs", ())]})
+    original, environment = fetch(suite)
     for unwanted in original.glob(suite["without"]) if "without" in suite else ():
         unwanted.unlink()
     shutil.copytree(original, folder, ignore=shutil.ignore_patterns(".needs"))
     environment["PYTHONPATH"] = environment["PYTHONPATH"].replace(str(original), str(folder), 2)
+    pip("install", "--target", str(folder), "coverage")
     (folder / "seeding.py").write_text(SEEDING, encoding="utf-8")
     if args.strip:
         strip(folder / name)
