@@ -73,8 +73,8 @@ def merge(heap: Heap, mark: Mark, outcomes: Sequence[Outcome], is_loop: bool = F
         heap.redo(outcomes[0].changes)
         return
     places = {place: change for outcome in outcomes for place, change in outcome.changes.items()}
-    # Objects are joined last, once each has the contents that its own flow gave it.
-    for place, (cell, key, last) in sorted(places.items(), key=lambda item: isinstance(item[1][2], Instance)):
+    holders = []
+    for place, (cell, key, last) in places.items():
         if type(last) is int:  # the heap's own record of when objects were made
             heap.write(cell, key, last)
             continue
@@ -85,7 +85,25 @@ def merge(heap: Heap, mark: Mark, outcomes: Sequence[Outcome], is_loop: bool = F
                 found.append((changes[place][2], met))
             elif before is not ABSENT and heap.exists_in(changes, cell, mark):
                 found.append((before, met))
+        if len(found) > 1 and any(_height(value) for value, _ in found):
+            holders.append((cell, key, found))
+        else:
+            heap.write(cell, key, join_paths(found, is_loop))
+    # A join of containers or objects reads their contents, so each must first have those that its own flow gave it.
+    for cell, key, found in sorted(holders, key=lambda holder: max(_height(value) for value, _ in holder[2])):
         heap.write(cell, key, join_paths(found, is_loop))
+
+
+def _height(value: Value, depth: int = 0) -> int:
+    """How deep a value nests containers. Contents rank below all that hold them, and an object above any container."""
+    held = not_none(value)
+    if isinstance(held, (Seq, Dict)):
+        return 1 + _height(held.cell[0], depth + 1) if depth < MAX_DEPTH else 1
+    if isinstance(held, (Items, Entries)):
+        members = held.members if isinstance(held, Items) else (*held.known.values(), *held.rest)
+        inner = max((_height(member, depth + 1) for member in members), default=0)
+        return inner and inner + 1
+    return 2 * MAX_DEPTH if isinstance(held, Instance) and not depth else 0
 
 
 def join_paths(found: Sequence[tuple[Value, tuple[Condition, ...]]], is_loop: bool = False) -> Value:
