@@ -133,3 +133,12 @@ def test_a_fault_of_our_own_costs_one_function(tmp_path, monkeypatch):
     result = Project().check(str(file))
     assert [(fault.line, '"f"' in fault.message) for fault in result.internal_errors] == [(2, True)]
     assert [finding.span.line for finding in result.findings if not finding.opt_in] == [5]
+
+
+@pytest.mark.parametrize(("package", "is_reported"), [("datasets", False), ("tests", False), ("losses", True)])
+def test_a_package_of_data_sets_or_tests_stays_on_the_cpu(package, is_reported, tmp_path):
+    (tmp_path / package).mkdir()
+    (tmp_path / package / "__init__.py").touch()
+    file = tmp_path / package / "tools.py"
+    file.write_text("import torch\ndef ranked(s):\n    return s.softmax(-1) * torch.arange(4)\n")
+    assert any(not finding.opt_in for finding in Project().check(str(file)).findings) == is_reported

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from typeddev._checker.domain.devices import AbstractDevice
 from typeddev._checker.source import syntax
 
+_PLAIN_TYPES = frozenset({"int", "float", "list", "tuple", "set", "ndarray"})
+
 
 class Fact(NamedTuple):
     """What a test tells of a device: that it is of a kind, or that it is another device; or else that it is not."""
@@ -65,6 +67,12 @@ class Condition:
         self.depth: int = outer.depth + 1 if outer else 0
         # The nearest condition, from this one outwards, that tests a device.
         self.informative: Condition | None = self if test.is_about_devices else outer and outer.informative
+
+    @property
+    def excludes_tensors(self) -> bool:
+        """Whether it is an `isinstance` test that has found something else."""
+        is_type_test = isinstance(self.test.node, ast.Call) and syntax.last_name(self.test.node) == "isinstance"
+        return is_type_test and self.outcome and not self.test.subjects.isdisjoint(_PLAIN_TYPES)
 
 
 def hypothetical(serial: int, outer: Condition | None = None) -> Condition:

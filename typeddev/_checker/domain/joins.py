@@ -46,6 +46,7 @@ from typeddev._checker.domain.values import (
     Ref,
     Seq,
     Shape,
+    Slice,
     Tensor,
     Untyped,
     Value,
@@ -363,6 +364,8 @@ def _join_simple(a: Value, b: Value, fork: Fork) -> Value:
         return join_dtypes(a, b, fork)
     if isinstance(a, Array) and isinstance(b, Array):
         return Array(join_dtypes(a.dtype, b.dtype, fork))
+    if isinstance(a, Slice) and isinstance(b, Slice):
+        return Slice((UNKNOWN, UNKNOWN, UNKNOWN))
     if isinstance(a, Shape) and isinstance(b, Shape):
         return Shape(min(a.rank, b.rank))
     if isinstance(a, _CALLABLE) and isinstance(b, _CALLABLE):

@@ -51,7 +51,12 @@ class Audience:
     ) -> None:
         """Take the parameters of an entry point to come from outside."""
         is_test = self._is_test_file or (function.owner is not None and function.owner.derives_from("TestCase"))
-        if is_test or self.loads_data(function) or (enclosing and enclosing.node in self._on_host):
+        if (
+            is_test
+            or self._is_in_data_package
+            or self.loads_data(function)
+            or (enclosing and enclosing.node in self._on_host)
+        ):
             self._on_host.add(function.node)
         elif not (function.name == "__init__" and function.owner and function.owner.is_module):
             self._offered[function.node] = function, parameters  # a module is built on the CPU, and moved afterwards
@@ -83,10 +88,20 @@ class Audience:
         return len(outline.named) == 2 and is_random and not file.follows_devices()
 
     @cached_property
+    def _packages(self) -> list[str]:
+        return self._check.engine.symbols.names.imports.packages_around(self._check.file)
+
+    @cached_property
+    def _is_in_data_package(self) -> bool:
+        """By torchvision's convention, unless the file shows that it thinks of devices."""
+        return "datasets" in self._packages and not self._check.file.follows_devices()
+
+    @cached_property
     def _is_test_file(self) -> bool:
         """By pytest's rule. Tests choose their own devices."""
         name = os.path.basename(self._check.file.path)
-        return name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py"
+        is_collected = name.startswith("test_") or name.endswith("_test.py")
+        return is_collected or name == "conftest.py" or "tests" in self._packages
 
     @cached_property
     def _collators(self) -> frozenset[str]:

@@ -72,8 +72,9 @@ def _is_left_out(returned: _Returned, origin: Origin, function: Function) -> boo
 
 
 def _was_asked_for(way_out: Exit) -> bool:
-    """As it is where an optional `device` was not given."""
-    return any("device" in condition.test.subjects for condition in conditions.since(way_out.condition))
+    """As the CPU is where an optional `device` was not given, or an argument is no tensor."""
+    path = conditions.since(way_out.condition)
+    return any("device" in each.test.subjects or each.excludes_tensors for each in path)
 
 
 def _record(run: Run, returned: _Returned, expected: AbstractDevice, message: str) -> None:

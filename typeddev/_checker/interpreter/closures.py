@@ -13,12 +13,17 @@ from typeddev._checker.source.syntax import FunctionNode, Located
 
 def define(run: Run, node: FunctionNode) -> Function:
     function = Function(node, run.frame.scope)
-    if run.frame.needs_proof:
+    if run.frame.needs_proof or any(_is_variable(run, default) for default in node.args.defaults):
         outline = outlines.of_function(function.scope.file, node)
         function.defaults = {name: run.eval(default) for name, default in outline.defaults.items()}
-        if outline.is_generator:
+        if outline.is_generator and run.frame.needs_proof:
             _check_delay(run, node)
     return function
+
+
+def _is_variable(run: Run, default: ast.expr) -> bool:
+    """It may be assigned again before the function is called."""
+    return isinstance(default, ast.Name) and run.frame.scope.holder(default.id) is not None
 
 
 def note_kept(run: Run, node: ast.expr) -> None:

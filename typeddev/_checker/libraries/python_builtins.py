@@ -24,6 +24,7 @@ from typeddev._checker.domain.values import (
     Ref,
     Seq,
     Shape,
+    Slice,
     Tensor,
     Value,
     as_tensor,
@@ -68,6 +69,11 @@ def _text(run: Run, name: str, args: Args) -> Value:
 def _len(run: Run, name: str, args: Args) -> Value:
     first = unwrap(args.get(0) or NONE)
     return Const(len(first.items.members)) if isinstance(first, Seq) and first.items.exact else NUMBER
+
+
+@MODELS.functions("slice")
+def _slice(run: Run, name: str, args: Args) -> Value:
+    return Slice((UNKNOWN, UNKNOWN, UNKNOWN))
 
 
 @MODELS.functions("range", "tqdm.trange")

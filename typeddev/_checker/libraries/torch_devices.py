@@ -64,9 +64,9 @@ def _is_available(run: Run, name: str, args: Args) -> Value:
     return TRUE if name.split(".")[-2] in ("accelerator", run.check.backend) else FALSE
 
 
-@MODELS.functions("torch.onnx.is_in_onnx_export")
+@MODELS.functions("torch.onnx.is_in_onnx_export", "transformers.utils.is_torch_fx_proxy")
 def _is_exporting(run: Run, name: str, args: Args) -> Value:
-    """An export is usually run on the CPU."""
+    """An export or a symbolic trace is usually run on the CPU."""
     return DEVICE_TEST
 
 

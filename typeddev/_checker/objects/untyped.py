@@ -80,6 +80,7 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
             isinstance(key, tuple) or key == ANY_KEY or is_of_sample or getattr(whole, "is_host_data", False)
         )
         device.is_item = isinstance(key, int) or key == ANY_ITEM
+        device.may_be_sample = getattr(whole, "may_be_sample", False)
         device.annotation_site = whole.annotation_site if isinstance(whole, InferredDevice) else None
         _tie(device, None if value.is_module else whole)
         child = Untyped(name, device)

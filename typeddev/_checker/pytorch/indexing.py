@@ -76,6 +76,8 @@ def _parts(node: ast.Subscript, index: Value) -> list[Value]:
     index = unwrap(index)
     if isinstance(index, Seq) and index.kind == "tuple" and (index.items.exact or isinstance(node.slice, ast.Tuple)):
         return [unwrap(member) for member in index.items.members]
+    if isinstance(index, Seq) and any(isinstance(member, Slice) for member in index.items.members):
+        return list(map(unwrap, index.items.members))  # a list that holds a slice is read as a tuple
     if isinstance(index, Seq) and index.kind == "tuple" and all(isinstance(m, Tensor) for m in index.items.members):
         return list(index.items.members)
     return [Untyped("index") if isinstance(index, Seq) and index.kind != "list" else index]

@@ -25,6 +25,7 @@ from typeddev._checker.domain.devices import (
 from typeddev._checker.domain.lattice import Alternative, OneOf
 from typeddev._checker.domain.values import Tensor
 from typeddev._checker.engine.obligations import Obligation, Operand, Rule
+from typeddev._checker.source import syntax
 from typeddev._checker.verdicts import worlds
 from typeddev._rules import backends
 from typeddev._rules.model import Role
@@ -197,7 +198,7 @@ class _Case:
         ways |= _implied([*ways, *path]) if is_exact else first
         if conditions.may_contradict(ways, [*ways, *path]):
             return Status.SUSPECT
-        if obligation.calls and not obligation.needs_proof and any(_is_callers_choice(each) for each in path):
+        if not obligation.needs_proof and any(self._is_for_other_inputs(each) for each in (*path, *first, *second)):
             return Status.SUSPECT
         is_inferred = not is_exact
         is_fixed = not (first or second) and all(isinstance(side.device, ConcreteDevice) for side in (a, b))
@@ -211,6 +212,17 @@ class _Case:
             if side.alternative.is_tentative and not is_told and (is_inferred or not is_declared):
                 return Status.SUSPECT
         return Status.VIOLATED
+
+    def _is_for_other_inputs(self, condition: Condition) -> bool:
+        """A callee's branch for one dtype, or for what is no tensor, is presumably not the one that its caller takes.
+
+        A test of an attribute's type narrows nothing, so its branch cannot be trusted either.
+        """
+        node = condition.test.node
+        if condition.excludes_tensors:
+            return bool(self.obligation.calls) or isinstance(syntax.argument(node, 0), ast.Attribute)
+        is_sole = condition.outcome and not isinstance(getattr(node, "op", None), ast.Or)
+        return bool(self.obligation.calls) and is_sole and "dtype" in condition.test.subjects
 
     def _may_mean_cpu(self, condition: Condition, is_inferred: bool) -> bool:
         """Whether a condition may tell that there is no GPU in play. Inferred devices are presumably alike."""
@@ -267,12 +279,6 @@ def _implied(met: Iterable[Condition]) -> frozenset[Condition]:
     return frozenset(
         c for fact in facts for each in lattice.narrowed(fact.device, None, [fact]) for c in each.conditions
     )
-
-
-def _is_callers_choice(condition: Condition) -> bool:
-    """A tensor's dtype is seldom known, so a callee's branch on it is presumably not this caller's."""
-    is_one_of_several = isinstance(getattr(condition.test.node, "op", None), ast.Or)
-    return condition.outcome and "dtype" in condition.test.subjects and not is_one_of_several
 
 
 def _rules_out(condition: Condition, kind: str) -> bool:
