@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import ast
+import functools
 import json
 import os
 import re
@@ -68,11 +69,12 @@ class Copy:
     def mypy_errors(self) -> Counter[tuple[str, str, str]]:
         """Each by its file, the function around it and its code, which annotating leaves as they are."""
         errors = Counter[tuple[str, str, str]]()
+        functions_in = functools.cache(lambda file: list(_functions(ast.parse((self.folder / file).read_bytes()))))
         for words in self.project["mypy"]:
             lines = self.python("-m", "mypy", "--output=json", *words.split()).splitlines()
             for error in (json.loads(line) for line in lines if line.startswith("{")):
                 if error["severity"] == "error":
-                    functions = _functions(ast.parse((self.folder / error["file"]).read_bytes()))
+                    functions = functions_in(error["file"])
                     around = [
                         name for name, each in functions if each.lineno <= error["line"] <= (each.end_lineno or 0)
                     ]

@@ -126,7 +126,7 @@ def main() -> int:
         parser.error(f"examples.txt has no example for {', '.join(unknown)}")
 
     # The examples stay off the network and the screen.
-    os.environ.update(HF_HUB_OFFLINE="1", GLOO_SOCKET_IFNAME="lo", MPLBACKEND="agg")
+    os.environ.update(HF_HUB_OFFLINE="1", USE_HUB_KERNELS="NO", GLOO_SOCKET_IFNAME="lo", MPLBACKEND="agg")
     survey = Survey(Stubs(options.stubs.resolve()))
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for line in lines:

@@ -18,7 +18,7 @@ from tests.checker import casebook
 
 
 def main(words):
-    os.environ.update(HF_HUB_OFFLINE="1", GLOO_SOCKET_IFNAME="lo", MPLBACKEND="agg")
+    os.environ.update(HF_HUB_OFFLINE="1", USE_HUB_KERNELS="NO", GLOO_SOCKET_IFNAME="lo", MPLBACKEND="agg")
     cases = [case for case in casebook.load() if case.name.startswith("libraries: ")]
     cases = [case for case in cases if not words or any(word in case.name for word in words)]
     wrong = 0

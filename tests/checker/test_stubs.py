@@ -108,6 +108,7 @@ def codes(tmp_path):
         ("gpu + vendor.table", "cpu + vendor.table", MISMATCH),
         ("gpu + vendor.constants.anything", "gpu + vendor.anything()", MISMATCH),
         ("gpu + vendor.part()", "cpu + vendor.parts.part()", MISMATCH),
+        ("torch.distributed.all_gather([cpu], gpu)", "torch.distributed.all_gather([gpu], gpu)", MISMATCH),
         ("einops.asnumpy(gpu)", "einops.asnumpy(cpu)", NEEDS_CPU),
         ("gpu + einops.repeat(cpu, 'n -> 2 n')", "gpu + einops.repeat(gpu, 'n -> 2 n')", MISMATCH),
         ("def f(t: vendor.Tokenizer): t('a').mask + gpu.cuda()", "def f(t): t('a').mask + gpu.cuda()", MISMATCH),
