@@ -27,7 +27,7 @@ select = {select}
 def edit(file: Path, old: str, new: str) -> None:
     text = file.read_text(encoding="utf-8")
     if old not in text:
-        sys.exit(f"{file.name} has no {old!r}; this needs the version of gpt-fast that planted.toml names")
+        sys.exit(f"{file.name} has no {old!r}; check out revision {EDITS['revision']} of gpt-fast")
     file.write_text(text.replace(old, new), encoding="utf-8")
 
 
@@ -52,9 +52,7 @@ def measure(folder: Path, tool: list[str]) -> str:
     for name, (file, old, new) in EDITS["bugs"].items():
         correct = (folder / file).read_bytes()
         edit(folder / file, old, new + "\n" * (old.count("\n") - new.count("\n")))
-        found = [
-            line for line in errors(folder, tool) if "[device-" in line and tuple(line.split(":")[:2]) not in places
-        ]
+        found = [line for line in errors(folder, tool) if "[device-" in line and place(line) not in places]
         (folder / file).write_bytes(correct)
         reported += bool(found)
         print(f"  {name}: {found[0] if found else 'MISSED'}", flush=True)
@@ -66,6 +64,8 @@ def main() -> None:
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--command", action="store_true", help="use `typeddev check`, which is quicker, for mypy")
     options = parser.parse_args()
+    if not all((options.checkout / file).is_file() for file in FILES):
+        parser.error(f"{options.checkout} lacks {' or '.join(FILES)}; give the folder of a clone of gpt-fast")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for source in options.checkout.glob("*.py"):

@@ -11,6 +11,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import torch
+
 from conformance.proofs import programs, trial
 from typeddev import _codes
 from typeddev._checker.project import Project
@@ -37,6 +39,10 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--proved", type=int, default=20_000, help="stop when this many programs have been proved")
     options = parser.parse_args()
+    if options.proved < 1:
+        parser.error("--proved must be at least 1")
+    if not torch.cuda.is_available():
+        parser.error("this needs PyTorch's CUDA build; run it with conformance/oracle/python")
     warnings.simplefilter("ignore")
     counts = Counter[str]()
     for seed, source, is_proved in checked(options.seed):

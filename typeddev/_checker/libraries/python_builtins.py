@@ -238,10 +238,10 @@ def _reduce(run: Run, name: str, args: Args) -> Value:
     return total
 
 
-@MODELS.family(r"operator\.(add|sub|mul|truediv|matmul|and_|or_)")
+@MODELS.family(r"operator\.(add|sub|mul|truediv|matmul|and_|or_|pow)|pow")
 def _operator(run: Run, name: str, args: Args) -> Value:
     kinds = {"add": ast.Add, "sub": ast.Sub, "mul": ast.Mult, "truediv": ast.Div, "matmul": ast.MatMult}
-    kind = (kinds | {"and_": ast.BitAnd, "or_": ast.BitOr})[name.removeprefix("operator.")]
+    kind = (kinds | {"and_": ast.BitAnd, "or_": ast.BitOr, "pow": ast.Pow})[name.removeprefix("operator.")]
     return operators.binary(run, args.node, kind(), args.get(0) or UNKNOWN, args.get(1) or UNKNOWN)
 
 

@@ -56,7 +56,7 @@ _GIVES_NO_TENSOR = re.compile(
     r"(time|os|re|json|datetime|pathlib|statistics)\..*|random\.(?!choice|sample|shuffle)[a-z]+|torch\.[fi]info|ord|chr|input"
 )
 # The standard library's functions that have no model, and apply an operator to what they are given.
-_MAY_COMPUTE = re.compile(r"(operator|heapq|bisect)\..*|itertools\.accumulate|pow")
+_MAY_COMPUTE = re.compile(r"(operator|heapq|bisect)\..*|itertools\.accumulate")
 # Library code that looks at its arguments and changes none.
 _HARMLESS = re.compile(
     r"\w+|(logging|warnings|os|math|json|time|re|pprint|pickle|wandb|tqdm|numpy|itertools|functools|typing)\..*"
@@ -279,8 +279,7 @@ def _require_one_device(run: Run, name: str, args: Args) -> None:
         require.followed(run, args.node, f'"{name}", which has no rule,')
     else:
         held = [containers.pairwise(value.items) if isinstance(value, Seq) else (value,) for value in given]
-        tensors = containers.tensors_in(value for values in held for value in values)
-        containers.compare(run, args.node, f'"{name}"', tensors)
+        containers.compare(run, args.node, f'"{name}"', [value for values in held for value in values])
 
 
 def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
