@@ -139,6 +139,8 @@ USES = {
     "torch.manual_seed(0)\nresult = Layer()(0).tolist()",
     "a helper is given an array": IMPORTS + "def total(values):\n    return np.asarray(values).sum()\n"
     "def on_gpu():\n    return total(torch.ones(3, device='cuda'))\nresult = total(np.ones(3))",
+    "an annotation is too narrow": IMPORTS + "def total(values: Tensor):\n    return np.sum(np.asarray(values))\n"
+    "def on_gpu():\n    return total(torch.ones(3, device='cuda'))\nresult = total(np.ones(3))",
     "the module is traced": ADDING + "result = torch.fx.symbolic_trace(Layer())(torch.ones(3)).tolist()",
 }
 

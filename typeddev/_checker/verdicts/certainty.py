@@ -31,8 +31,9 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 class Prover:
     """For the operands of one operation, to which `chain` leads."""
 
-    def __init__(self, around: Surroundings, chain: Chain) -> None:
+    def __init__(self, around: Surroundings, chain: Chain, *, trusts_annotations: bool = True) -> None:
         self._around = around
+        self._trusts_annotations = trusts_annotations
         self._steps = MAX_STEPS
         self._assumed: set[ast.expr] = set()  # being proved; in a loop, a variable may be made from itself
         # A run in which one of these is no tensor fails here anyway, unless the code catches that.
@@ -212,6 +213,8 @@ class Prover:
         return False
 
     def _declares_tensor(self, annotation: ast.expr) -> bool:
+        if not self._trusts_annotations:
+            return False
         if not isinstance(annotation, ast.Subscript):
             return self._around.dotted(annotation) in (*_TYPES, "typeddev.Tensor")
         if self._around.dotted(annotation.value).startswith("jaxtyping.") and isinstance(annotation.slice, ast.Tuple):

@@ -65,7 +65,9 @@ def for_host_use(obligation: Obligation) -> Fix | None:
         return None
     if isinstance(chain[-2], ast.Subscript) and not isinstance(chain[-2].ctx, ast.Load):
         return None  # what is written to the array would no longer reach the tensor
-    return Fix("cpu-first", file.span(tensor), is_safe=Prover(surroundings.of(file), chain).is_tensor(tensor))
+    # Code that hands a "Tensor" to NumPy is often given an array, which has no `.cpu()`.
+    prover = Prover(surroundings.of(file), chain, trusts_annotations=False)
+    return Fix("cpu-first", file.span(tensor), is_safe=prover.is_tensor(tensor))
 
 
 def for_remark(obligation: Obligation, fix: Fix | None) -> Fix | None:
