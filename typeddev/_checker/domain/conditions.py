@@ -70,8 +70,10 @@ class Condition:
 
     @property
     def excludes_tensors(self) -> bool:
-        """Whether it is an `isinstance` test that has found something else."""
-        is_type_test = isinstance(self.test.node, ast.Call) and syntax.last_name(self.test.node) == "isinstance"
+        """Whether it is a test of a type that has found something else."""
+        node = self.test.node
+        is_identity = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is)
+        is_type_test = is_identity or (isinstance(node, ast.Call) and syntax.last_name(node) == "isinstance")
         return is_type_test and self.outcome and not self.test.subjects.isdisjoint(_PLAIN_TYPES)
 
 

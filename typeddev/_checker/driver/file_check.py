@@ -83,6 +83,8 @@ class FileCheck:
             return False
         if obligation.lacks == "device":  # a caller may have asked for CUDA; if not, it is shown there
             return entry.name == "cuda" or entry.node in self.check.callers
+        if entry.name == "numpy" and obligation.rule is Rule.ON_CPU:
+            return True  # it mirrors the tensor's method, and so its demand
         inferred = verdict.inferred
         if inferred is None or obligation.rule is Rule.SUPPORTED:
             return False
