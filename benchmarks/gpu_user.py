@@ -47,7 +47,8 @@ def fetch(suite: Suite) -> tuple[Path, dict[str, str]]:
                 pip("install", "--target", str(top / ".needs"), *suite["needs"])
             top.rename(folder)
     path = os.pathsep.join(str(folder / part) for part in ("", "src", ".needs"))
-    return folder, {**os.environ, "PYTHONPATH": path, "OMP_NUM_THREADS": "1", "MPLBACKEND": "agg"}
+    settings = {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "", "OMP_NUM_THREADS": "1", "MPLBACKEND": "agg"}
+    return folder, {**os.environ, **settings}
 
 
 def run_tests(suite: Suite, *options: str) -> tuple[float, list[str]]:
@@ -76,7 +77,7 @@ def measure(suites: dict[str, Suite], *, verbose: bool) -> None:
     cpu_total = user_total = 0.0
     verbosity = ["-vv"] if verbose else []
     for name, suite in suites.items():
-        run_tests(suite, "--collect-only")  # so that neither run pays for compiling
+        run_tests(suite, "--collect-only", f"--as-gpu-user={name}")  # so that neither run pays for compiling
         on_cpu, cpu_lines = run_tests(suite, *verbosity)
         with tempfile.TemporaryDirectory() as scratch:
             report = Path(scratch, "report.json")

@@ -23,6 +23,7 @@ class Run(NamedTuple):
 def project(pytester):
     """Write the package "lib" and its tests, and give the numbers of the lines that end in "# error"."""
     pytester.makeini("[pytest]\npythonpath = .\naddopts = -p no:cacheprovider -p no:hypothesispytest")
+    pytester.mkdir(".git")  # the project's root, whatever lies above it
 
     def write(library, tests=""):
         source = HEADER + textwrap.dedent(library)

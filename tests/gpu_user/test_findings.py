@@ -268,6 +268,13 @@ def test_what_a_gpu_user_would_do_differently_is_unsure(check):
             def __getitem__(self, index):
                 return self.tensors[0][index] + torch.randn(2)
 
+        class Boxed:
+            def __init__(self, tensor):
+                self.tensor = tensor
+
+            def numpy(self):
+                return self.tensor.numpy()
+
         def switched(x, use_cuda=False):
             noise = torch.ones(2)
             return x + (noise.cuda() if use_cuda else noise)
@@ -299,6 +306,7 @@ def test_what_a_gpu_user_would_do_differently_is_unsure(check):
             lib.Estimator().predict(x)
             lib.Host().predict(np.ones(2, "float32"))
             lib.Noisy(x[None])[0]
+            lib.Boxed(x).numpy()
             lib.switched(x), lib.optional(x), lib.configured(x), lib.forgiving(x), lib.subtract(x, lib.MEAN)
             lib.pack(torch.ones(2, 1, 1), torch.tensor([2]))
             lib.noise(x, torch.Generator())
@@ -310,6 +318,7 @@ def test_what_a_gpu_user_would_do_differently_is_unsure(check):
             '"device" is None',
             "A variable names its device",
             "The library catches the error",
+            "The test asked for an array",
             "The test passed it in",
             "The test passed the tensor in",
         ],

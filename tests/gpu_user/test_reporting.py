@@ -76,6 +76,13 @@ def test_a_baseline_accepts_old_findings_and_a_partial_run_loses_none(as_user, p
     assert (as_user().ret, as_user("--gpu-user-no-baseline").ret) == (0, 1)
 
 
+def test_a_baseline_grows_by_another_copy_of_an_old_finding(as_user, project):
+    as_user("--gpu-user-write-baseline=old.json")
+    project(LIBRARY.replace("x + torch.ones(2)", "x + torch.ones(2), x + torch.ones(2)"), TESTS)
+    as_user("--gpu-user-write-baseline=old.json").stdout.fnmatch_lines(["Wrote 2 findings to old.json"])
+    assert as_user("--gpu-user-baseline=old.json").ret == 0
+
+
 def test_the_checkers_baseline_covers_the_same_bug(as_user):
     assert main(["check", "lib", "--no-cache", "--write-baseline", "old.json"]) == 0
     as_user("--gpu-user-baseline=old.json").stdout.fnmatch_lines(["Found no errors, apart from 1 in the baseline"])

@@ -33,8 +33,20 @@ def test_unittest_classes_and_fixtures_of_every_scope(project, run):
         def x():
             return torch.ones(2)
 
-        def test_unused(model, x):
-            pass
+        @pytest.fixture(scope="package")
+        def of_package():
+            return torch.ones(2)
+
+        @pytest.fixture(scope="class")
+        def of_class():
+            yield torch.ones(2)
+
+        @pytest.fixture
+        def of_function():
+            return torch.ones(2)
+
+        def test_unused(model, x, of_package, of_class, of_function):
+            assert x.is_cuda and of_package.is_cuda and of_class.is_cuda and of_function.is_cuda
 
         def test_used(model, x):
             model(x)
@@ -52,6 +64,40 @@ def test_unittest_classes_and_fixtures_of_every_scope(project, run):
     done = run()
     assert (done.lines, done.result.ret, done.result.parseoutcomes()["passed"]) == (marked, 1, 3)
     done.result.stdout.fnmatch_lines(["2 of 3 tests ran lib on the GPU, with 50% of 4 tensor operations"])
+    done.result.stdout.no_fnmatch_line("Unsure*")
+
+
+def test_several_packages(project, run, pytester):
+    project(BUG, "import extras\ndef test(): extras.scale(lib.shift(torch.ones(2)))")
+    pytester.makepyfile(extras="import torch\ndef scale(x): return x * torch.ones(2)")
+    done = run(packages="lib,extras")
+    assert [finding["path"] for finding in done.findings] == ["extras.py", "lib/__init__.py"]
+    done.result.stdout.fnmatch_lines(["1 of 1 test ran lib and extras on the GPU*"])
+
+
+def test_a_file_that_can_only_be_imported_on_the_cpu(project, run):
+    marked = project(
+        BUG,
+        """
+        EXAMPLE = torch.ones(2)
+        assert EXAMPLE.is_cpu
+
+        def test():
+            lib.shift(torch.ones(2))
+        """,
+    )
+    done = run("-v")
+    done.result.assert_outcomes(passed=1)
+    assert done.lines == marked
+    done.result.stdout.fnmatch_lines(["tests/test_lib.py: unsure: It failed as a GPU user*"])
+
+
+@pytest.mark.parametrize("mode", ["prepend", "importlib"])
+def test_a_file_that_cannot_be_imported_at_all(project, run, mode):
+    project(BUG, "raise KeyError('broken')")
+    done = run(f"--import-mode={mode}")
+    done.result.assert_outcomes(errors=1)
+    done.result.stdout.fnmatch_lines(["*KeyError: 'broken'"])
 
 
 def test_doctests_and_tests_inside_the_package(project, run, pytester):
@@ -186,3 +232,31 @@ def test_an_xdist_worker_sends_back_what_it_found(project, run):
     done = run("-n1")
     assert (done.lines, done.result.ret) == (marked, 1)
     done.result.stdout.fnmatch_lines(["4 of 4 tests ran lib on the GPU, with 50% of 8 tensor operations"])
+
+
+def test_an_xdist_worker_reports_an_unknown_package(project, run):
+    pytest.importorskip("xdist")
+    project(BUG, "def test(): pass")
+    result = run("-n1", packages="lbi").result
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stdout.fnmatch_lines(['*There is no package "lbi"*'])
+
+
+def test_a_property_of_a_unittest_class_can_run_again(project, run):
+    pytest.importorskip("hypothesis")
+    marked = project(
+        BUG,
+        """
+        import unittest
+        from hypothesis import given, settings, strategies
+
+        class Tests(unittest.TestCase):
+            @given(strategies.integers(0, 2))
+            @settings(deadline=None)
+            def test_it(self, n):
+                assert lib.shift(torch.ones(2) * n).is_cpu
+        """,
+    )
+    done = run()
+    done.result.assert_outcomes(passed=1)
+    assert done.lines == marked

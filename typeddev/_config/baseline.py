@@ -123,7 +123,7 @@ def updated(file: str, root: str, found: Iterable[Entry], checked: Collection[st
     entries = Counter(found)
     for key, number in old.items():
         if key.path not in names and os.path.exists(os.path.join(root, key.path)):
-            entries[key] = number
+            entries[key] = max(entries[key], number)
     # One finding to a line keeps diffs and merges readable.
     rows = ",\n".join(f"    {json.dumps({**key._asdict(), 'count': n})}" for key, n in sorted(entries.items()))
     findings = f"[\n{rows}\n  ]" if rows else "[]"

@@ -33,7 +33,7 @@ class Reporter:
         except settings.SettingsError as error:
             raise pytest.UsageError(f"--as-gpu-user: {error}") from None
         self._sightings: list[Sighting] = []
-        self._failures: dict[str, str] = {}  # of the tests that pass on the CPU alone
+        self._failures: dict[str, str] = {}  # of the tests and files that pass on the CPU alone
         self._tests = self._tests_on_gpu = self._operations = self._on_gpu = 0
         self._errors: list[str] = []
         self._outcome: SuiteOutcome | None = None
@@ -47,8 +47,7 @@ class Reporter:
             self._tests_on_gpu += bool(result["ran"] and result["on_gpu"])
             self._operations += result["operations"]
             self._on_gpu += result["on_gpu"]
-            if result["failure"]:
-                self._failures[report.nodeid] = result["failure"]
+            self._failures |= result["failures"]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:

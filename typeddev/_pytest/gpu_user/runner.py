@@ -12,8 +12,9 @@ from typing import Any
 
 import pytest
 import torch
-from _pytest.runner import runtestprotocol
+from _pytest import runner
 
+from typeddev._simulator.gpu_user.holdings import attributes
 from typeddev._simulator.gpu_user.ownership import Ownership
 from typeddev._simulator.gpu_user.supervisor import GpuUser
 
@@ -38,6 +39,7 @@ class Runner:
         self._tests_see_gpus = tests_see_gpus
         self._failures: list[str] = []  # of the present attempt at a test
         self._is_last_attempt = True
+        self._cpu_only: dict[str, str] = {}  # why each test or file failed as a GPU user, until a report takes it
         self._simulation = contextlib.ExitStack()
         config.add_cleanup(self._simulation.close)
         self._start()
@@ -49,6 +51,21 @@ class Runner:
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.Module):
             self._ownership.collected(str(collector.path))
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, pytest.CollectReport]:
+        """A file that fails as it is imported would stop the whole run, so there too the CPU has the last word."""
+        report: pytest.CollectReport = yield
+        if report.failed and isinstance(collector, pytest.Module):
+            failure = report.longreprtext.strip().rpartition("\n")[2].removeprefix("E ").strip()
+            for is_simulated in self._fallbacks:
+                _forget_module(str(collector.path))
+                with self._as_written(is_simulated):
+                    report = runner.pytest_make_collect_report(collector)
+                if not report.failed:
+                    self._cpu_only[collector.nodeid] = failure
+                    break
+        return report
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -69,28 +86,35 @@ class Runner:
         rewind = _checkpoint(item)
         reports = self._attempt(item, nextitem, is_last=False)
         tally, failure = self._user.take(), next(iter(self._failures), "")
-        # Code that has seen a GPU may ask for it again, and then needs the simulator.
-        needs_gpu = self._user.library_sought_gpu or self._tests_see_gpus
-        for is_simulated in (False, True) if needs_gpu else (False,):
+        fallbacks = self._fallbacks
+        for is_simulated in fallbacks:
             if self._failures:
                 if reports[0].failed:  # a fixture of any scope remembers its error until it is torn down
                     with contextlib.suppress(Exception):
                         item.session._setupstate.teardown_exact(None)
                 with self._as_written(is_simulated):
                     rewind()
-                    reports = self._attempt(item, nextitem, is_last=is_simulated == needs_gpu)
+                    reports = self._attempt(item, nextitem, is_last=is_simulated == fallbacks[-1])
+        if failure and not self._failures:
+            self._cpu_only[item.nodeid] = failure
         result = {
             "ran": any(report.when == "call" and not report.skipped for report in reports),
             "operations": tally.operations,
             "on_gpu": tally.on_gpu,
             "cases": [[list(part) if isinstance(part, tuple) else part for part in case] for case in tally.cases],
-            "failure": "" if self._failures else failure,
+            "failures": self._cpu_only,
         }
+        self._cpu_only = {}
         setattr(reports[-1], RESULT, result)
         for report in reports:
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
+
+    @property
+    def _fallbacks(self) -> tuple[bool, ...]:
+        """Whether each further attempt is simulated. Code that has seen a GPU may ask for it again."""
+        return (False, True) if self._user.library_sought_gpu or self._tests_see_gpus else (False,)
 
     @contextlib.contextmanager
     def _as_written(self, is_simulated: bool) -> Iterator[None]:
@@ -105,7 +129,7 @@ class Runner:
 
     def _attempt(self, item: pytest.Item, nextitem: pytest.Item | None, *, is_last: bool) -> list[pytest.TestReport]:
         self._failures, self._is_last_attempt = [], is_last
-        return runtestprotocol(item, log=False, nextitem=nextitem)
+        return runner.runtestprotocol(item, log=False, nextitem=nextitem)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[Any]) -> Generator[None, Any, pytest.TestReport]:
@@ -124,6 +148,9 @@ def _checkpoint(item: pytest.Item) -> Callable[[], None]:
     with torch._C.DisableTorchFunction():
         states = random.getstate(), torch.default_generator.get_state(), numpy and numpy.get_state()
     names = dict(doctest.globs) if doctest else {}
+    # Hypothesis refuses to run a method on a second instance, and pytest makes a new `TestCase` for each attempt.
+    is_property = isinstance(item, pytest.Function) and hasattr(item.obj, "is_hypothesis_test")
+    instance = getattr(item, "instance", None) if is_property else None
 
     def rewind() -> None:
         random.setstate(states[0])
@@ -132,8 +159,17 @@ def _checkpoint(item: pytest.Item) -> Callable[[], None]:
             numpy.set_state(states[2])
         if doctest:
             doctest.globs = dict(names)
+        if instance is not None:
+            vars(item)["_instance"] = instance
 
     return rewind
+
+
+def _forget_module(path: str) -> None:
+    """Under `--import-mode=importlib`, a failed import leaves its half-made module behind."""
+    for name, module in list(sys.modules.items()):
+        if attributes(module).get("__file__") == path:
+            del sys.modules[name]
 
 
 def _first_line(call: pytest.CallInfo[Any], report: pytest.TestReport) -> str:

@@ -27,6 +27,7 @@ from typeddev._simulator.gpu_user.ownership import Owner, stack
 from typeddev._simulator.gpu_user.source import Spot
 
 _DEVICE_OPTION = re.compile(r"(.*_)?(device|dev|map_location)")
+_CONVERSIONS = ("numpy", "__array__")  # the methods of a class that stands in for a tensor
 _GPU_SWITCH = re.compile(r"(.*_)?(cuda|gpu)")
 
 
@@ -165,6 +166,9 @@ def _needs_cpu(refusal: Refusal) -> Case:
     found, doubt = next(map(device_of, refusal.operands), refusal.device), ""
     if refusal.action == "Tensor.numpy":
         message = f'"{refusal.action}" needs a CPU tensor, but this one is on "{found}"'
+        entry = refusal.frames[-1]
+        if entry.f_code.co_name in _CONVERSIONS and receiver(entry) is not None:
+            doubt = "The test asked for an array, and a GPU user would move the object first, as with a tensor"
     else:
         message = f'"{refusal.action}" fails on "{found}": {_sentence(refusal.headline)}'
         # Lengths and sizes are at home on the CPU, and so is what is to be pinned.
