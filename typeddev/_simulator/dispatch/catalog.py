@@ -25,6 +25,7 @@ from typeddev._simulator.handlers import (
     gradients,
     indexing,
     kernel_gaps,
+    linear,
     moves,
 )
 
@@ -35,6 +36,9 @@ _HANDLERS: dict[str, Handler] = {
     **indexing.HANDLERS,
     **moves.HANDLERS,
     **dict.fromkeys(("torch.einsum", "torch.ops.aten.einsum", "torch.ops.aten.einsum.default"), einsum.run),
+    **dict.fromkeys(
+        ("torch.nn.functional.linear", "torch.ops.aten.linear", "torch.ops.aten.linear.default"), linear.run
+    ),
 }
 
 _INERT = frozenset(

@@ -74,7 +74,7 @@ def _getitem(op: Op, args: Args, kwargs: Kwargs) -> Any:
 def _check_read(op: Op, tensor: Tensor, device: str, index: Any) -> None:
     for part in split(index).tensors:
         found = tag_of(part).device
-        if found != device and is_gpu(found):
+        if found != device and is_gpu(found) and device != "meta":  # a meta tensor reads no index
             report(wording.wrong_index(device), op.name, [("indexed tensor", tensor), ("index", part)])
 
 

@@ -39,7 +39,7 @@ _WITH_OUT_DTYPE = frozenset({"mm", "bmm", "addmm", "baddbmm"})
 
 def handler(base: str) -> Handler | None:
     if base in _WITHOUT_INTEGERS:
-        return _refusing_integers
+        return refusing_integers
     if base in batch_norm.KERNELS:
         return _normalizing
     if base in SUBSTITUTES:
@@ -47,7 +47,7 @@ def handler(base: str) -> Handler | None:
     return _attending if base == "scaled_dot_product_attention" else None
 
 
-def _refusing_integers(op: Op, args: Args, kwargs: Kwargs) -> Any:
+def refusing_integers(op: Op, args: Args, kwargs: Kwargs) -> Any:
     if op.base in _WITH_OUT_DTYPE and ("out_dtype" in kwargs or (args and isinstance(args[-1], torch.dtype))):
         op = _with_out_dtype(op, args, kwargs)
     result = general.run(op, args, kwargs)

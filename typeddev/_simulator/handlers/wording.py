@@ -50,6 +50,10 @@ def two_devices(common: str, other: str) -> str:
     return f"{_SAME_DEVICE}, but found at least two devices, {common} and {other}!"
 
 
+def misplaced(name: str, device: str, others: str) -> str:
+    return f"{_SAME_DEVICE}, but got {name} is on {device}, different from other tensors on {others}"
+
+
 def wrong_generator(device: str, found: str) -> str:
     return f"Expected a '{device.partition(':')[0]}' device type for generator but found '{found.partition(':')[0]}'"
 
@@ -95,9 +99,11 @@ def headline(op: Op, call: Call, clash: Clash) -> str:
         return f'Expected "{param.name}" to be on the CPU, but it is on {actual}'
     if any(p.role in (Role.CPU_SCALAR, Role.ANY_SCALAR) for p in call.overload.params) or clash.other is None:
         return two_devices(clash.expected, actual)
-    text = (
-        f"{_SAME_DEVICE}, but got {odd.param.name} is on {odd.operand.device}, different from other tensors on {first}"
-    )
+    if base == "embedding":  # it is `index_select` on the weight
+        weight, index = sorted(bound[:2], key=lambda slot: slot.param.name != "weight")
+        text = misplaced("index", index.operand.device, weight.operand.device)
+    else:
+        text = misplaced(odd.param.name, odd.operand.device, first)
     if "unplaced" in backend.messages:
         text = f"{backend.messages['unplaced'].text}\n{text}"
     if base.startswith("conv") and first.partition(":")[0] != odd.operand.device.partition(":")[0]:
