@@ -66,6 +66,13 @@ def main() -> int:
         slowdown = check.seconds / parse.seconds
         print(f"{lines(five):,} lines: check {check.seconds:.1f} s, ast.parse {parse.seconds:.2f} s, {slowdown:.1f}x")
 
+        graphs = gather(scratch / "graphs", ["torch_geometric"])
+        both = (*CHECK, "--backend", "cuda", "--backend", "mps")
+        check, parse, twice = best((CHECK, graphs), (PARSE, graphs), (both, graphs))
+        on_graphs, second = check.seconds / parse.seconds, twice.seconds / check.seconds
+        print(f"PyTorch Geometric: check {check.seconds:.1f} s, ast.parse {parse.seconds:.2f} s, {on_graphs:.1f}x")
+        print(f"with two backends: {twice.seconds:.1f} s, {second:.2f}x")
+
         once = gather(scratch / "once", ["gpytorch"])
         for copy in range(10):
             gather(scratch / "tenfold" / f"copy{copy}", ["gpytorch"])
@@ -78,7 +85,8 @@ def main() -> int:
         big = gather(scratch / "big", ["transformers"])
         peak = cost(CHECK, big)
         print(f"transformers, {lines(big):,} lines: {peak.seconds:.0f} s, {peak.megabytes:.0f} MiB at most")
-    return int(slowdown > 8 or small.seconds > other.seconds or growth > 12 or peak.megabytes > 1000)
+    is_slow = slowdown > 8 or on_graphs > 7 or second > 1.5
+    return int(is_slow or small.seconds > other.seconds or growth > 12 or peak.megabytes > 1000)
 
 
 if __name__ == "__main__":

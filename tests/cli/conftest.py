@@ -89,9 +89,9 @@ def rechecked(monkeypatch):
     """A function that gives the names of the files checked, rather than found in the cache, since its last call."""
     names = []
 
-    def spy(project, path):
+    def spy(project, path, fingerprint):
         names.append(Path(path).name)
-        return scope.check_file(project, path)
+        return scope.check_file(project, path, fingerprint)
 
     def take():
         taken, names[:] = sorted(names), []

@@ -128,12 +128,12 @@ def _room_to_nest() -> Iterator[None]:
 
 @contextmanager
 def _one_collection() -> Iterator[None]:
-    """A check leaves cycles that hold on to trees. One young collection frees them, and scans each tree once."""
+    """A check leaves cycles that hold on to trees. One collection of the young frees them, and scans each tree once."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.collect(0)
+        gc.collect(1)
         if was_enabled:
             gc.enable()

@@ -124,7 +124,6 @@ class ParsedFile:
         given = (value for call in calls for value in (*call.args, *(keyword.value for keyword in call.keywords)))
         return any(isinstance(value, ast.Attribute) and value.attr == "device" for value in given)
 
-    @cached_property
     def moves_to_cpu(self) -> int:
         """How many calls of `.cpu()` it has."""
         return sum(type(node) is ast.Call and syntax.last_name(node) == "cpu" for node in syntax.nodes(self.tree.body))

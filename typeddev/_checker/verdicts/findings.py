@@ -72,7 +72,7 @@ def _assuming_cpu(candidate: Candidate, inferred: InferredDevice) -> Candidate:
 def sparing_host_code(found: Sequence[Candidate], file: ParsedFile) -> list[Candidate]:
     """One slip is a bug. A file that takes tensors to the host as they are, as a rule, was written for the CPU."""
     uses = {each.path for each in found if each.on_host}
-    if len(uses) < 2 or len(uses) <= file.moves_to_cpu:
+    if len(uses) < 2 or len(uses) <= file.moves_to_cpu():
         return list(found)
     return [_assuming_cpu(each, each.on_host) if each.on_host else each for each in found]
 

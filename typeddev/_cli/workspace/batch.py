@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -32,7 +34,7 @@ def default_jobs() -> int:
 
 def check(scope: Scope, paths: Sequence[str], *, jobs: int, cache_folder: str | None) -> Iterator[FileReport]:
     """A report for each path, in any order. Neighbours in `paths` should share imports."""
-    checker = _Checker(scope)
+    checker = _Checker(scope, is_cached=cache_folder is not None)
     if cache_folder is None:
         yield from _check_afresh(checker, paths, jobs)
         return
@@ -54,15 +56,18 @@ def check(scope: Scope, paths: Sequence[str], *, jobs: int, cache_folder: str | 
 
 
 class _Checker:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, is_cached: bool) -> None:
         self.scope = scope
+        self.is_cached = is_cached
 
     @cached_property
     def _project(self) -> Project:
+        gc.set_threshold(700, 10, 1000)  # a full collection scans every tree, and each check counts towards one
+        atexit.register(gc.freeze)  # or Python would take every tree apart before it exits
         return self.scope.project()
 
     def check(self, path: str) -> FileReport:
-        return check_file(self._project, path)
+        return check_file(self._project, path, self.is_cached)
 
 
 def _size(path: str) -> int:
@@ -96,10 +101,11 @@ def _check_in_parallel(alone: _Checker, shares: list[list[str]], workers: int) -
 
     # A forked worker starts with the checker imported, but forking is safe only on Linux and without threads.
     may_fork = _PLATFORM == "linux" and threading.active_count() == 1
+    options = alone.scope, alone.is_cached
     try:
         context = multiprocessing.get_context("fork" if may_fork else "spawn")
         with _safe_path():
-            pool = futures.ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(alone.scope,))
+            pool = futures.ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=options)
             pending = [pool.submit(_check_share, share) for share in shares]
     except (OSError, NotImplementedError):  # some sandboxes have no semaphores or no processes to spare
         yield from (alone.check(path) for share in shares for path in share)
@@ -128,13 +134,13 @@ def _safe_path() -> Iterator[None]:
 _worker: _Checker
 
 
-def _start_worker(scope: Scope) -> None:
+def _start_worker(scope: Scope, is_cached: bool) -> None:
     import threading
 
     global _worker
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it at once, with no traceback
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    _worker = _Checker(scope)
+    _worker = _Checker(scope, is_cached)
 
 
 def _end_with_parent() -> None:

@@ -48,10 +48,10 @@ class Scope(NamedTuple):
         )
 
 
-def check_file(project: Project, path: str) -> FileReport:
+def check_file(project: Project, path: str, fingerprint: bool) -> FileReport:
     """Check a Python file or a notebook as it is on disk. A notebook's spans have its `module_path`."""
     if not notebook.is_notebook(path):
-        return project.check(path, fingerprint=True)
+        return project.check(path, fingerprint=fingerprint)
     try:
         converted = notebook.convert(notebook.read(path))
     except UnreadableError as error:
