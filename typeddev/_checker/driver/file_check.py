@@ -86,8 +86,11 @@ class FileCheck:
         if entry.name == "numpy" and obligation.rule is Rule.ON_CPU:
             return True  # it mirrors the tensor's method, and so its demand
         inferred = verdict.inferred
-        if inferred is None or obligation.rule is Rule.SUPPORTED:
+        if inferred is None:
             return False
+        if obligation.rule is Rule.SUPPORTED:  # a private helper's dtype is at fault only for its callers' tensors
+            is_private = entry.name.startswith("_") and not entry.name.endswith("__") and entry.owner is None
+            return is_private and entry.node in self.check.callers
         if entry.name == "__init__" and any(call.callee == "forward" for call in obligation.calls):
             return not any(parameter.arg == "device" for parameter in entry.node.args.args)  # a dummy input
         is_given = inferred.annotation_site is not None and lattice.may_be_gpu(inferred)

@@ -9,10 +9,12 @@ from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.values import (
+    DTYPE,
     NONE,
     UNKNOWN,
     Args,
     Const,
+    DeviceValue,
     Dict,
     DType,
     Function,
@@ -25,6 +27,7 @@ from typeddev._checker.domain.values import (
     Value,
     clock,
     module_device,
+    unwrap,
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import CallSite, Remark
@@ -65,9 +68,15 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
         if not info.has_contract and _may_see_tensors(args, receiver):
             require.followed(run, args.node, f'"{function.name}"')
         result = _skip(run, function, info, args, receiver)
+    if isinstance(result, DType) and any(map(_is_device, args.all())):
+        return DTYPE  # a helper that picks a dtype for a device presumably knows what the device lacks
     if promised and run.frame.needs_proof:
         aliases.link(promised, result, start)
     return promised or (result if info.wrapping is Wrapping.KEEPS else _presumed(run, function, info, args, receiver))
+
+
+def _is_device(value: Value) -> bool:
+    return isinstance(unwrap(value), DeviceValue) or getattr(value, "names_device", False)
 
 
 def _may_see_tensors(args: Args, receiver: Value | None) -> bool:

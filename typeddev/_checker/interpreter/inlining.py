@@ -9,6 +9,7 @@ from typeddev._checker.domain.values import (
     DEFERRED_INIT,
     NUMBER,
     Args,
+    Array,
     Bound,
     DeviceValue,
     Dict,
@@ -22,6 +23,7 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine.run import MAX_CALL_DEPTH, Frame, Run
+from typeddev._checker.pytorch import dtypes
 from typeddev._checker.symbols.function_info import FunctionInfo
 
 # In statements. A longer function of another file is followed only with an argument whose device is fixed or declared.
@@ -44,6 +46,8 @@ def may_tell_something(run: Run, function: Function, info: FunctionInfo, args: A
         return True
     if is_near and (receiver is None or getattr(receiver, "is_module", False)):
         return True
+    if is_near and any(isinstance(each, Array) and dtypes.is_wide(each.dtype) for each in args.all()):
+        return True  # its result may be of a dtype that a backend lacks
     if info.annotations.get("return", ANY).example is NUMBER and not outline.asks_for_devices:
         return False
     if outline.uses_torch:

@@ -26,6 +26,7 @@ from typeddev._checker.domain.values import (
     Shape,
     Slice,
     Tensor,
+    Untyped,
     Value,
     as_tensor,
     constant,
@@ -62,6 +63,8 @@ def _text(run: Run, name: str, args: Args) -> Value:
     first = unwrap(args.get(0) or NONE)
     if isinstance(first, Const) and name == "str":
         return Const(str(first.value))
+    if isinstance(first, Untyped) and first.names_device:
+        return DeviceValue(first.device)
     return first if isinstance(first, DeviceValue) or (isinstance(first, Number) and first.gpu) else TEXT
 
 

@@ -27,10 +27,11 @@ from typeddev._checker.pytorch import moves, placement, tensors
 from typeddev._rules import table
 
 # Tensor methods that other common objects have too, so that calling one proves nothing.
-_PYTHON = "add split values indices copy get index count pop sort format update select apply new resize map filter"
+_PYTHON = """add split values indices copy get index count pop sort format update
+select apply new mode resize dequantize map filter"""
 _NUMPY = """all any argmax argmin argsort clip conj cumprod cumsum diagonal dot flatten item max mean min nonzero prod
 ravel repeat reshape round squeeze std sum swapaxes take tolist trace transpose var view abs median sub mul div pow
-clone log exp sqrt norm rename unique diff eq ne lt gt le ge quantile mode normalize T real imag"""
+clone log exp sqrt norm rename unique diff eq ne lt gt le ge quantile normalize T real imag"""
 _MODULE = "to cuda cpu xpu float double half bfloat16 type requires_grad_ share_memory_ register_hook backward"
 _SHARED_WITH_PYTHON = frozenset(_PYTHON.split())
 _SHARED_WITH_NUMPY = frozenset(_NUMPY.split())

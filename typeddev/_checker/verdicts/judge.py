@@ -59,6 +59,7 @@ class Verdict(NamedTuple):
 
 
 _PROVED = Verdict(Status.PROVED)
+_WIDE = frozenset({"float64", "double", "complex128", "cdouble"})
 _ON_CPU = frozenset({"cpu"})
 
 
@@ -243,6 +244,15 @@ class _Case:
             met |= side.alternative.conditions
             if "mps" not in self._possible(side, met) or not lattice.evidence(device):
                 continue
+            is_entry = getattr(device, "is_host_data", False) or device.is_plural  # as those of a checkpoint are
+            if is_entry and lattice.evidence(device) is Evidence.OUTSIDE:
+                continue
+            if obligation.lacks == "kernel" and not getattr(device, "holds_tensor", True):
+                continue
+            if any(
+                not _WIDE.isdisjoint(each.test.subjects) for each in (*conditions.since(obligation.condition), *met)
+            ):
+                continue  # the code keeps a dtype that some tensor has already
             tests = (*self.tested, *met)
             if not any(_rules_out(each, "mps") or (each.test.is_about_devices and not each.facts) for each in tests):
                 return Verdict(Status.VIOLATED, (side,), device if isinstance(device, InferredDevice) else None)
