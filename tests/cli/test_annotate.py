@@ -167,9 +167,9 @@ def under_mypy(project, mypy_cache, monkeypatch):
     types = "from typing import Generic, TypeVar\nDev = TypeVar('Dev')\nclass Tensor(Generic[Dev]):\n"
     project.write(".libraries/typeddev.pyi", f"{types}    def relu(self) -> Tensor[Dev]: ...\n")
 
-    def run(text):
+    def run(text, *others):
         project.write("a.py", text)
-        return project.run("annotate", "a.py")
+        return project.run("annotate", "a.py", *others)
 
     return run
 
@@ -207,6 +207,16 @@ def test_errors_that_mypy_had_not_looked_for_are_ignored(project, under_mypy):
 def test_an_annotation_that_mypy_objects_to_is_taken_back(project, under_mypy, text, reason):
     assert f'Left "x" of "f": mypy would report: {reason}' in under_mypy(text).out
     assert project.read("a.py") == text
+
+
+@pytest.mark.parametrize("is_named", [True, False], ids=["named", "only imported"])
+def test_a_caller_that_passes_a_module_s_attribute_gets_no_new_error(project, under_mypy, is_named):
+    """It gets a comment where one may be written. Elsewhere, the annotation has to go."""
+    caller = "import a\nclass Tensor: ...\nclass Module: ...\ndef g(weight: Tensor | Module):\n    a.f(weight)\n"
+    project.write("b.py", caller)
+    run = under_mypy("import b\n\n\ndef f(x):\n    return x.relu()\n", *["b.py"] * is_named)
+    assert "New under mypy" not in run.out
+    assert ("x: Tensor[Dev]" in project.read("a.py")) == ("# type: ignore" in project.read("b.py")) == is_named
 
 
 def test_it_warns_if_mypy_lacks_the_plugin_or_stops(project, under_mypy):

@@ -40,11 +40,14 @@ class Review:
     def objections(self, annotator: Annotator) -> dict[Key, str]:
         """The annotations to take back, each with the reason."""
         self._new = list(dict.fromkeys(self._new_errors(annotator.drafts)))
-        found = {key: error for error in self._new for key in _contradicted(annotator, error)}
+        stuck = []
         for path, errors in self._by_file(annotator.drafts).items():
             ignores = Ignores(Document.of_text(path, annotator.drafts[path].text))
-            stuck = (each for each in errors if not ignores.edits(each.line, [each.code]))
-            found |= {key: error for error in stuck for key in _first_annotations(annotator, error)}
+            stuck += [each for each in errors if not ignores.edits(each.line, [each.code])]
+        elsewhere = [each for each in self._new if each.path not in annotator.drafts]  # so they get no comment either
+        telling = [each for each in self._new if _ANY_ATTRIBUTE not in each.message]
+        found = {key: error for error in (*elsewhere, *stuck, *telling) for key in _contradicted(annotator, error)}
+        found |= {key: error for error in stuck for key in _first_annotations(annotator, error)}
         return {key: f"mypy would report: {error.message}" for key, error in found.items()}
 
     def silence(self, drafts: dict[str, Draft]) -> tuple[int, list[Error]]:
@@ -91,7 +94,7 @@ def _import_root(path: str) -> str:
 
 def _contradicted(annotator: Annotator, error: Error) -> Iterator[Key]:
     """The new types that an argument or a returned value does not have."""
-    new = [(key, slot) for key, slot in annotator.written if slot.type and _ANY_ATTRIBUTE not in error.message]
+    new = [(key, slot) for key, slot in annotator.written if slot.type]
     if argument := _ARGUMENT.match(error.message):
         name = ".".join(filter(None, argument.group("owner", "name")))
         for key, slot in new:
