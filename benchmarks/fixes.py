@@ -72,6 +72,8 @@ def compare(name: str, suite: Suite, folder: Path, args: argparse.Namespace) -> 
         strip(folder / name)
     old = {file: file.read_bytes() for file in (folder / name).rglob("*.py")}
     before = results(folder, environment, suite)
+    if "passed" not in before.values():
+        raise SystemExit(f"No test of {suite['pin']} passes, so there is nothing to compare")
 
     command = [sys.executable, "-m", "typeddev", "check", "--fix", "--no-cache", "--jobs=1", "--format=json", name]
     fixing = subprocess.run(command + ["--unsafe-fixes"] * args.unsafe, cwd=folder, stdout=subprocess.PIPE)
@@ -80,7 +82,8 @@ def compare(name: str, suite: Suite, folder: Path, args: argparse.Namespace) -> 
     watch = f"--include={','.join(map(str, changes)) or name}"
     after = results(folder, environment, suite, "-m", "coverage", "run", "--rcfile=/dev/null", watch)
     export = [sys.executable, "-m", "coverage", "json", "--rcfile=/dev/null", "--quiet", "-o", "-"]
-    covered = json.loads(subprocess.run(export, cwd=folder, env=environment, stdout=subprocess.PIPE).stdout or "{}")
+    exported = subprocess.run(export, cwd=folder, env=environment, stdout=subprocess.PIPE)
+    covered = {} if exported.returncode else json.loads(exported.stdout)  # it fails if no watched file ran
     ran = {folder / path: set(each["executed_lines"]) for path, each in covered.get("files", {}).items()}
     exercised = [not ran.get(file, set()).isdisjoint(lines) for file, edited in changes.items() for lines in edited]
 

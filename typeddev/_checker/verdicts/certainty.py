@@ -125,7 +125,8 @@ class Prover:
         if not (owner and own) or self._around.defines(node.attr):
             return False
         fields = (each for each in owner.body if isinstance(each, ast.AnnAssign) and not each.value)
-        annotations = [each.annotation for each in (*own, *(f for f in fields if _is_name(f.target, node.attr)))]
+        annotations = [each.annotation for each in own]
+        annotations += [each.annotation for each in fields if _is_name(each.target, node.attr)]
         is_declared = any(each and self._declares_tensor(each) for each in annotations)
         is_registered = all(self._around.dotted(getattr(each.value, "func", node)) in _PARAMETERS for each in stores)
         return is_registered or (is_declared and all(map(self._holds_tensor, stores)))
