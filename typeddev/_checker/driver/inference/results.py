@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from typeddev._checker.domain import devices
 from typeddev._checker.domain.devices import UNREACHED, AbstractDevice, DeviceVariable
@@ -19,11 +19,20 @@ def returned(usage: Usage) -> list[Value] | None:
     assert isinstance(body, list)
     found: list[Value] = []
     for statement in syntax.statements(body):
-        if isinstance(statement, ast.Return):
-            if statement.value and statement.value not in usage.values:
+        for node in _arms(usage, statement.value) if isinstance(statement, ast.Return) else ():
+            if node and node not in usage.values:
                 return None
-            found += usage.values[statement.value] if statement.value else [NONE]
+            found += usage.values[node] if node else [NONE]
     return found
+
+
+def _arms(usage: Usage, node: ast.expr | None) -> Iterator[ast.expr | None]:
+    """In an annotated function, `return a if c else b` is followed as two statements, and has no value of its own."""
+    if isinstance(node, ast.IfExp) and node not in usage.values:
+        yield from _arms(usage, node.body)
+        yield from _arms(usage, node.orelse)
+    else:
+        yield node
 
 
 def alternatives(usage: Usage) -> set[AbstractDevice]:
