@@ -91,6 +91,8 @@ class FileCheck:
         if obligation.rule is Rule.SUPPORTED:  # a private helper's dtype is at fault only for its callers' tensors
             is_private = entry.name.startswith("_") and not entry.name.endswith("__") and entry.owner is None
             return is_private and entry.node in self.check.callers
+        if isinstance(obligation.node, ast.Return) and entry.owner and not lattice.may_be_gpu(inferred):
+            return entry.node in self.check.callers  # a method's callers may move its result
         if entry.name == "__init__" and any(call.callee == "forward" for call in obligation.calls):
             return not any(parameter.arg == "device" for parameter in entry.node.args.args)  # a dummy input
         is_given = inferred.annotation_site is not None and lattice.may_be_gpu(inferred)
