@@ -2,7 +2,7 @@
 
     conformance/oracle/python --values benchmarks/reproduce.py [OTHER.toml]
 
-Install the packages that `corpus.py` pins first, with their dependencies.
+First: `pip install torch==2.13.0 -r benchmarks/reproductions.txt`, in an environment of its own.
 """
 
 from __future__ import annotations

@@ -28,7 +28,9 @@ class Origin(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        """As `torch.empty(0)` is."""
+        """As `torch.empty(0)` and `torch.Tensor()` are."""
+        if isinstance(self.node, ast.Call) and syntax.last_name(self.node) == "Tensor":
+            return not self.node.args
         return syntax.last_name(self.node) == "empty" and getattr(syntax.argument(self.node, 0), "value", None) == 0
 
     @property
