@@ -44,13 +44,17 @@ def check_class(run: Run, cls: Class, enter: Callable[[Function, Value | None], 
     initial = ageing.generalise(run, instance, initialisers)
     ageing.generalise_parts(run, instance, skip=instance)
     for method in methods:
-        if method.name != "__init__":
-            binding, mark = run.symbols.info(method).binding, run.heap.mark()
-            for name, value in initial.get(method.name, ()):
+        if method.name == "__init__":
+            continue
+        info, first_call = run.symbols.info(method), initial.get(method.name, [])
+        # A proof covers the later calls too, which find whatever the method stored.
+        for state in (first_call, []) if first_call and info.has_contract else (first_call,):
+            mark = run.heap.mark()
+            for name, value in state:
                 run.heap.write(instance.attrs, name, value)
-            if cls.is_annotated:
+            if cls.is_annotated and state is first_call:
                 signatures.check_override(run, method, instance)
-            enter(method, None if binding == "static" else cls if binding == "class" else instance)
+            enter(method, None if info.binding == "static" else cls if info.binding == "class" else instance)
             run.heap.undo(mark)
             run.frame = outside
 
