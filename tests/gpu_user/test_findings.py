@@ -349,6 +349,15 @@ def test_with_two_gpus_the_user_is_on_the_second(check):
     assert done.findings[0]["message"] == '"Tensor.add" mixes "cuda:0" and "cuda:1"'
 
 
+def test_a_model_that_the_library_splits_stays_split(check):
+    library = """
+        def split():
+            return nn.ModuleList(nn.Linear(2, 2).cuda(index) for index in range(2))
+        """
+    tests = "def test(): assert [layer.weight.device.index for layer in lib.split()] == [0, 1]"
+    check(library, tests, "--simulated-gpus=2")
+
+
 def test_a_mac_user(check):
     done = check(
         """

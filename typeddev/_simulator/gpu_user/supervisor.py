@@ -208,7 +208,7 @@ class GpuUser:
                     self._place(tensor)
 
     def _move(self, model: nn.Module) -> None:
-        if machines[-1] is not self._machine:
+        if machines[-1] is not self._machine or _is_split(model):
             return
         self._movers.add(threading.get_ident())
         try:
@@ -273,6 +273,13 @@ def _tensors(result: Any) -> Iterator[Tensor]:
     """`tolist` gives long lists that hold no tensor."""
     is_sequence = isinstance(result, list | tuple) and result and isinstance(result[0], Tensor)
     return tensors_in(result if is_sequence or isinstance(result, Tensor) else None)
+
+
+def _is_split(model: nn.Module) -> bool:
+    """Whether the library has spread it over GPUs, which a user would not undo."""
+    with torch._C.DisableTorchFunction():
+        state = holdings.passed(holdings.reachable([model], set(), depth=0), depth=0)
+        return len({device for tensor in state if is_gpu(device := tag_of(tensor).device)}) > 1
 
 
 def _starts_with_scalar(args: Args) -> bool:
