@@ -142,3 +142,10 @@ def test_a_package_of_data_sets_or_tests_stays_on_the_cpu(package, is_reported, 
     file = tmp_path / package / "tools.py"
     file.write_text("import torch\ndef ranked(s):\n    return s.softmax(-1) * torch.arange(4)\n")
     assert any(not finding.opt_in for finding in Project().check(str(file)).findings) == is_reported
+
+
+def test_a_module_in_a_test_file_is_left_to_the_test(tmp_path):
+    source = "import torch\nclass Net(torch.nn.Module):\n    def forward(self, x):\n        return x + torch.ones(3)\n"
+    for name, is_reported in (("net.py", True), ("test_net.py", False)):
+        (tmp_path / name).write_text(source)
+        assert any(not each.opt_in for each in Project().check(str(tmp_path / name)).findings) == is_reported

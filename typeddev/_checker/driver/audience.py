@@ -50,18 +50,16 @@ class Audience:
         self, function: Function, parameters: dict[str, list[InferredDevice]], enclosing: Function | None
     ) -> None:
         """Take the parameters of an entry point to come from outside."""
-        is_test = self._is_test_file or (function.owner is not None and function.owner.derives_from("TestCase"))
-        if (
-            is_test
-            or self._is_in_data_package
-            or self.loads_data(function)
-            or (enclosing and enclosing.node in self._on_host)
-        ):
+        is_enclosed = enclosing is not None and enclosing.node in self._on_host
+        if is_enclosed or self.is_test(function) or self._is_in_data_package or self.loads_data(function):
             self._on_host.add(function.node)
         elif not (function.name == "__init__" and function.owner and function.owner.is_module):
             self._offered[function.node] = function, parameters  # a module is built on the CPU, and moved afterwards
             for device in itertools.chain(*parameters.values()):
                 device.evidence = max(device.evidence, Evidence.OUTSIDE)
+
+    def is_test(self, function: Function) -> bool:
+        return self._is_test_file or (function.owner is not None and function.owner.derives_from("TestCase"))
 
     def loads_data(self, function: Function) -> bool:
         """That happens before anything is moved."""

@@ -24,7 +24,7 @@ from typeddev._checker.domain.values import (
     Value,
     unwrap,
 )
-from typeddev._checker.driver import class_check, entry_points
+from typeddev._checker.driver import class_check, entry_points, excuses
 from typeddev._checker.driver.audience import Audience
 from typeddev._checker.engine.obligations import Obligation, Rule
 from typeddev._checker.engine.run import Check, Engine, Run
@@ -35,7 +35,7 @@ from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import DEFINITIONS
 from typeddev._checker.verdicts import findings, judge
 from typeddev._checker.verdicts.findings import Candidate
-from typeddev._checker.verdicts.judge import Status, Verdict
+from typeddev._checker.verdicts.judge import Status
 
 
 class FileCheck:
@@ -70,33 +70,13 @@ class FileCheck:
                 )
                 if candidate is None and obligation.needs_proof and obligation.rule is not Rule.BESIDE:
                     candidate = findings.unproved(obligation, verdict)
-                found += [candidate] if candidate and not self._is_excused(entry, obligation, verdict) else []
+                if candidate and not (entry and excuses.apply(self.check, self._audience, entry, obligation, verdict)):
+                    found.append(candidate)
         file = self.check.file
         found = findings.sparing_host_code(found, file)
         for node, message in self.check.engine.symbols.invalid.get(file, {}).items():
             found.append(Candidate(Finding(file.span(node), _codes.ANNOTATION.name, message), (file.span(node),)))
         return found
-
-    def _is_excused(self, entry: Function | None, obligation: Obligation, verdict: Verdict) -> bool:
-        """Whether the file's own calls show that an entry point is not run as it was checked."""
-        if entry is None or obligation.needs_proof:
-            return False
-        if obligation.lacks == "device":  # a caller may have asked for CUDA; if not, it is shown there
-            return entry.name == "cuda" or entry.node in self.check.callers
-        if entry.name == "numpy" and obligation.rule is Rule.ON_CPU:
-            return True  # it mirrors the tensor's method, and so its demand
-        inferred = verdict.inferred
-        if inferred is None:
-            return False
-        if obligation.rule is Rule.SUPPORTED:  # a private helper's dtype is at fault only for its callers' tensors
-            is_private = entry.name.startswith("_") and not entry.name.endswith("__") and entry.owner is None
-            return is_private and entry.node in self.check.callers
-        if isinstance(obligation.node, ast.Return) and entry.owner and not lattice.may_be_gpu(inferred):
-            return entry.node in self.check.callers  # a method's callers may move its result
-        if entry.name == "__init__" and any(call.callee == "forward" for call in obligation.calls):
-            return not any(parameter.arg == "device" for parameter in entry.node.args.args)  # a dummy input
-        is_given = inferred.annotation_site is not None and lattice.may_be_gpu(inferred)
-        return not is_given and self._audience.runs_before_the_move(entry)
 
     def _check_definition(self, node: ast.stmt, scope: Scope, enclosing: Function | None) -> None:
         if not isinstance(node, DEFINITIONS):

@@ -71,8 +71,10 @@ def check(run: Run, function: Function, exits: Sequence[Exit]) -> None:
 def _returned(way_out: Exit, receiver: Value | None) -> list[_Returned]:
     value = unwrap(way_out.value)
     parts: dict[object, Value] = {0: value}
-    if isinstance(value, Seq) and value.items.exact:
-        parts = dict(enumerate(value.items.members))
+    if isinstance(value, Seq) and value.items.exact:  # tuples of different lengths have different layouts
+        parts = {(len(value.items.members), index): each for index, each in enumerate(value.items.members)}
+    elif isinstance(value, Seq) and value.kind == "tuple":
+        parts = {}
     elif isinstance(value, Dict):
         parts = value.entries.known
     elif isinstance(value, Instance) and not value.is_module and value is not receiver:

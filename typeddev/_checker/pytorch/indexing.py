@@ -9,6 +9,7 @@ from typeddev._checker.domain.devices import CPU
 from typeddev._checker.domain.dimensions import ANY_RANK, Rank
 from typeddev._checker.domain.values import (
     NONE,
+    UNKNOWN,
     Array,
     Const,
     Number,
@@ -50,6 +51,8 @@ def read(run: Run, node: ast.Subscript, tensor: Tensor, index: Value) -> Value:
     if len(operands) > 1 and require.common_device(run, node, "Indexing", operands) is FAILED:
         return FAILED
     before = tensor.rank
+    if before.is_scalar and dropped and is_sure and not run.frame.needs_proof:
+        return UNKNOWN  # `loss.data[0]` was a number before torch 0.4, and is an error since
     least = max(before.least - dropped if is_sure else 0, kept) + added + index_rank
     is_lone = not kept and not index_rank and (before.is_lone or before.least <= dropped)
     return tensor.shaped(Rank(least, before.is_presumed and (least > 0 or not dropped), is_lone))
