@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import re
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -16,6 +17,7 @@ from typeddev._cli.workspace.document import Document
 _TYPING = ("Generic", "Optional", "Union", "List", "Tuple")
 _BUILTINS = {"list": "List", "tuple": "Tuple"}
 _NUMBERS = ("int", "float")
+_TYPE_COMMENT = re.compile(r"#\s*type:(?!\s*ignore\b)(.*)")
 _Import = ast.Import | ast.ImportFrom
 
 
@@ -28,7 +30,10 @@ class Imports:
         self._before = [each for each in tree.body if (each.end_lineno or 0) < first_use]
         self._imports = [each for each in self._before if isinstance(each, _Import)]
         self._bindings = [name for node in ast.walk(tree) for name in _bound(node)]
-        self._taken = {*self._bindings, *(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))}
+        # A type comment may name what the file never imports, and mypy would then begin to hold callers to it.
+        self._commented = set(re.findall(r"\w+", " ".join(_TYPE_COMMENT.findall(document.text))))
+        used = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+        self._taken = {*self._bindings, *self._commented, *used}
         self._members: dict[str, set[str]] = {"typing": set(), "typeddev": set()}
         self._modules: dict[str, str] = {}
         self._replaced: ast.ImportFrom | None = None
@@ -67,6 +72,8 @@ class Imports:
         """Whether torch's `Tensor` can give way to typeddev's, which means the same in a signature."""
         if self._replaced:
             return True
+        if "Tensor" in self._commented:
+            return False
         functions = [node for node in ast.walk(self._tree) if isinstance(node, FUNCTIONS) and not node.decorator_list]
         parameters = [node for each in functions for node in ast.walk(each.args) if isinstance(node, ast.arg)]
         written = [*(each.annotation for each in parameters), *(each.returns for each in functions)]
