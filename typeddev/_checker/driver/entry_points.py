@@ -56,6 +56,9 @@ def enter(run: Run, function: Function, receiver: Value | None, audience: Audien
     given = _parameters(run, function, info, receiver)
     given.update(stub_parameters.of(run, function, receiver))
     scope.names.update(given)
+    for value in map(unwrap, given.values()) if frame.needs_proof else ():
+        if isinstance(value, Instance):  # a module that only one branch built would lose its attributes at the join
+            run.interpreter.finish_init(run, value, force=True)
     own = {name: _devices_in(value) for name, value in given.items() if value is not receiver}
     if _takes_batches(function):
         _mark_inputs(function, own, _is_stateless(receiver))

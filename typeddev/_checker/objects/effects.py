@@ -70,6 +70,7 @@ def move_by_call(run: Run, module: Instance, target: Tensor) -> None:
         move(run, module, target)
         unsure = aliases.peers(module)
     else:
+        run.interpreter.finish_init(run, module, force=True)  # so that its plain attributes stay where it was
         joined = [part for part in module_tree.descendants(module) if aliases.peers(part)]
         shared = [each for part in joined if not aliases.has_one_name(run, part) for each in aliases.may_be(part)]
         unsure = tuple(each for each in shared if isinstance(each, Instance) and not _is_on(each, target))
