@@ -35,6 +35,8 @@ _DATASETS = (
     "VisionDataset",
     "LightningDataModule",
 )
+# With these, torch and the frameworks that move a model are told where to run.
+_DEVICE_WORDS = frozenset({"device", "to", "cuda", "cpu", "is_cuda", "type_as", "Trainer", "Accelerator", "Fabric"})
 _DRAWS = frozenset({"random", "randint", "randrange", "sample", "choice", "uniform"})
 
 
@@ -128,6 +130,15 @@ class Audience:
             if is_main or is_own or isinstance(statement, (ast.For, ast.While, ast.With)):
                 return True
         return False
+
+    @cached_property
+    def is_cpu_program(self) -> bool:
+        """Whether the file trains its own models, outside any package, in which nothing names a device or moves."""
+        if self._packages or not self._is_script or self._check.file.imports_typeddev:
+            return False
+        everything = syntax.nodes(self._check.file.tree.body)
+        words = {syntax.last_name(node) or getattr(node, "arg", "") for node in everything}
+        return "backward" in words and _DEVICE_WORDS.isdisjoint(words)
 
     def settle(self) -> None:
         """The second pass: once all calls in the file are known, withdraw the offers that they speak against."""

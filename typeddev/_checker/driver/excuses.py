@@ -24,8 +24,8 @@ def apply(check: Check, audience: Audience, entry: Function, obligation: Obligat
     if inferred is None:
         return False
     is_shown = lattice.may_be_gpu(inferred)
-    if audience.is_test(entry) or (entry.scope.parent and not is_shown):
-        return True  # a test chooses its devices, and so does the function around a closure
+    if audience.is_test(entry) or audience.is_cpu_program or (entry.scope.parent and not is_shown):
+        return True  # a test or a program chooses its devices, and so does the function around a closure
     if obligation.rule is Rule.SUPPORTED:
         return is_called and entry.owner is None and entry.name.startswith("_")
     if isinstance(obligation.node, ast.Return) and entry.owner and not is_shown:

@@ -194,6 +194,8 @@ def _note_dropped_move(run: Run, tensor: Tensor, name: str, args: Args, lacks_dt
         held := run.eval(receiver), Ref
     ):
         return
+    if isinstance(held, Untyped) and (held.owner or held.origin or getattr(held.device, "parent", None)):
+        return  # only its methods say that it is a tensor, and another object that has them may move in place
     text, is_tensor = ast.unparse(receiver), isinstance(held, (Tensor, Untyped))
     fix = Fix("keep-result", run.frame.scope.file.span(args.node), text) if is_tensor and not lacks_dtype else None
     notes = (Note("A tensor never moves in place"), Note(f'Write "{text} = {ast.unparse(args.node)}"'))

@@ -57,20 +57,20 @@ def initialise(run: Run, module: Instance, args: Args) -> None:
     first = unwrap(args.values[0] if args.values else next(iter(args.keywords.values()), NONE))
     if kind in MAPPINGS or (kind == "Sequential" and isinstance(first, Dict)):
         entries = containers.as_dict(run, Args(args.node, [first] * (first is not NONE))).entries
-        known = {key: _as_member(value) for key, value in entries.known.items()}
-        write(module.attrs, MEMBERS, Dict(known, tuple(map(_as_member, entries.rest))))
+        known = {key: as_member(value) for key, value in entries.known.items()}
+        write(module.attrs, MEMBERS, Dict(known, tuple(map(as_member, entries.rest))))
     elif kind == "Sequential":
         write(module.attrs, MEMBERS, Seq((*args.values, *(args.more or ())), args.more is None))
     elif kind in SEQUENCES:
         items = run.interpreter.iterate(run, first if first is not NONE else Seq(()), args.node)
-        write(module.attrs, MEMBERS, Seq(tuple(map(_as_member, items.members)), items.exact))
+        write(module.attrs, MEMBERS, Seq(tuple(map(as_member, items.members)), items.exact))
     elif kind in WRAPPERS:
         _wrap(run, module, first, args)
     elif rule := table.layer(kind):
         _initialise_by_rule(run, module, rule, args)
 
 
-def _as_member(value: Value) -> Value:
+def as_member(value: Value) -> Value:
     """A container of parameters makes one of any tensor."""
     return Parameter(value) if isinstance(value, Tensor) else value
 

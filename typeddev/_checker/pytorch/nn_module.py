@@ -186,7 +186,8 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
     elif name in _LISTING.split():
         return _listing(run, module, name)
     elif name in _OF_CONTAINERS and MEMBERS in module.attrs:
-        result = run.interpreter.call(run, run.interpreter.load(run, module.attrs[MEMBERS], name, args.node), args)
+        given = args.having(list(map(nn_layers.as_member, args.values))) if name in ("append", "insert") else args
+        result = run.interpreter.call(run, run.interpreter.load(run, module.attrs[MEMBERS], name, args.node), given)
         return module if name in ("append", "extend") else result
     elif name.startswith("register_forward"):
         hook = args.get(0, "hook")

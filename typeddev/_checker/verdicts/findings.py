@@ -91,10 +91,10 @@ def _is_presumably_on_cpu(
 ) -> bool:
     """Whether the code's structure speaks against weak evidence that a tensor may be on a GPU."""
     if obligation.rule is Rule.ON_CPU:  # code that takes a tensor to the host as it is may well expect it there
-        is_expected = inferred.is_annotated_tensor and obligation.file.follows_devices() and not inferred.is_host_data
+        is_expected = inferred.is_detached or (inferred.is_annotated_tensor and obligation.file.follows_devices())
         if inferred.may_be_sample and _may_be_host_code(obligation, inferred):
             return True
-        return is_by_policy and not (inferred.is_detached or is_expected)
+        return is_by_policy and (inferred.is_host_data or not is_expected)
     if origin and origin.is_empty and syntax.last_name(obligation.node) not in ("cat", "concat", "concatenate"):
         return True  # a placeholder, which nothing else could compute with on any device
     if inferred.is_meant_for_cpu or (origin and origin.node in staged):
