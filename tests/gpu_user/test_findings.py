@@ -413,3 +413,14 @@ def test_a_mac_has_no_cuda(project, run):
     done = run("--simulated-backend=mps")
     done.result.assert_outcomes(passed=1)
     assert (done.lines, done.findings[0]["code"]) == (marked, "device-unsupported")
+
+
+def test_a_subclass_that_refuses_most_functions(check):
+    library = """
+        from torch.nn.utils._per_sample_grad import call_for_per_sample_grads
+
+        def per_sample(model, x):
+            call_for_per_sample_grads(model)(x).sum().backward()
+            return model.weight.grad_sample
+        """
+    check(library, "def test(): assert lib.per_sample(nn.Linear(2, 2), torch.ones(3, 2)).shape == (3, 2, 2)")

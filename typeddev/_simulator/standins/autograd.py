@@ -25,7 +25,8 @@ Place = tuple[str, int] | None  # a tensor's device and rank
 
 
 def _place(value: Any) -> Place:
-    return (device_of(value), value.dim()) if isinstance(value, Tensor) else None
+    with torch._C.DisableTorchFunction():  # a subclass may refuse every function but its own
+        return (device_of(value), value.dim()) if isinstance(value, Tensor) else None
 
 
 def _checked(gradients: Sequence[Any], places: Sequence[Place], culprit: str) -> tuple[Any, ...]:
