@@ -58,7 +58,7 @@ def apply(run: Run, name: str, args: Args, what: str = "", own: tuple[Tensor, ..
     if args.more is not None and any(p.variadic for overload in overloads.overloads(name) for p in overload.params):
         values = [*values, *(args.more or (UNKNOWN,))]
     what = what or _spelled(name)
-    plan = overloads.plan(name, args, values)
+    plan = overloads.plan(name, args, values, run.frame.needs_proof)
     if plan is None or (run.frame.needs_proof and _hides_tensors(args, values, plan)):
         require.followed(run, args.node, f"{what}, with these arguments,")
         if plan is None:

@@ -50,11 +50,11 @@ class Plan(NamedTuple):
     all_scalars: bool
 
 
-def plan(name: str, args: Args, values: list[Value]) -> Plan | None:
+def plan(name: str, args: Args, values: list[Value], for_proof: bool = False) -> Plan | None:
     """`name` is an operation's or a layer's. `values` are the positional arguments."""
     sorts = "".join([sort(value) for value in values])
     keywords = tuple([(keyword, sort(value)) for keyword, value in args.keywords.items()]) if args.keywords else ()
-    return _plan(name, sorts, keywords, args.more is not None or args.more_keywords)
+    return _plan(name, sorts, keywords, args.more is not None or args.more_keywords, for_proof)
 
 
 def sort(value: Value) -> str:
@@ -86,7 +86,7 @@ def overloads(name: str) -> tuple[Overload, ...]:
 
 
 @lru_cache(maxsize=20_000)
-def _plan(name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open: bool) -> Plan | None:
+def _plan(name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open: bool, for_proof: bool) -> Plan | None:
     sort_of: dict[int | str, str] = {**dict(enumerate(sorts)), **dict(keywords)}
     candidates = overloads(name)
     fitting: list[tuple[Overload, dict[int | str, Param]]] = []
@@ -105,7 +105,8 @@ def _plan(name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open:
     slots = []
     for source, kind in sort_of.items():
         choices = [params[source] for _, params in fitting]
-        if kind == "?":  # if it proves to be a tensor, an overload that takes one is meant
+        # If it proves to be a tensor, an overload that takes one is meant. A proof cannot hope for a number's either.
+        if kind == "?" or (for_proof and kind == "t"):
             choices = [param for param in choices if param.role in _STRICTNESS] or choices
         slots.append((source, min(choices, key=lambda param: _STRICTNESS.get(param.role, 0))))
     shapes = {tuple(result.kind for result in overload.results) for overload, _ in fitting}
