@@ -100,8 +100,8 @@ def _augmented(run: Run, node: ast.AugAssign) -> bool:
 def _return(run: Run, node: ast.Return) -> bool:
     frame = run.frame
     if isinstance(choice := node.value, ast.IfExp) and frame.needs_proof:  # a join of the two might lose either
-        arms = ([ast.copy_location(ast.Return(arm), node)] for arm in (choice.body, choice.orelse))
-        return run.block([ast.copy_location(ast.If(choice.test, *arms), node)])
+        body, orelse = (ast.copy_location(ast.Return(arm), node) for arm in (choice.body, choice.orelse))
+        return run.block([ast.copy_location(ast.If(choice.test, [body], [orelse]), node)])
     value = run.eval(node.value) if node.value else NONE
     if not frame.depth and node.value:
         signatures.check_result(run, node, value)

@@ -131,7 +131,7 @@ class Names:
 def _as_class(name: str, call: ast.Call) -> ast.ClassDef:
     """The class statement that a call of `TypedDict` or `NamedTuple` stands for."""
     listed = call.args[-1] if call.args else None
-    rows = [getattr(row, "elts", ()) for row in getattr(listed, "elts", ())]
+    rows: list[list[ast.expr]] = [getattr(row, "elts", []) for row in getattr(listed, "elts", [])]
     pairs = (
         zip(listed.keys, listed.values, strict=True)
         if isinstance(listed, ast.Dict)
