@@ -47,7 +47,9 @@ class Positions(nn.Module):
         return x + torch.arange(x.shape[-1])  # error: the positions are always on the CPU
 """,
     fix="Make the new tensor on the device of the one that it meets. Register a module's constant tensors as "
-    "buffers, and keep its layers in `nn.ModuleList` or `nn.ModuleDict`, so that `.to()` moves them.",
+    "buffers, and keep its layers in `nn.ModuleList` or `nn.ModuleDict`, so that `.to()` moves them. "
+    "A buffer has its hazards: `.half()` rounds it, and `from_pretrained` in transformers 5 leaves a non-persistent "
+    "one uninitialised.",
     repair="        return x + torch.arange(x.shape[-1], device=x.device)",
 )
 
@@ -117,11 +119,11 @@ REQUIRED = Code(
 import torch
 
 
-def causal_mask(size, device):
-    return torch.ones(size, size).tril()  # error: no device is named
+def read_weights(path, device):
+    return torch.load(path)  # error: no device is named
 """,
     fix='Pass `device=`, or `map_location=` to `torch.load`. Write `device="cpu"` where the CPU is meant.',
-    repair="    return torch.ones(size, size, device=device).tril()",
+    repair="    return torch.load(path, map_location=device)",
 )
 
 ASSUMES_CPU = Code(

@@ -56,11 +56,11 @@ def test_an_excluded_file_stays_excluded_when_named(project):
 
 
 def test_exclude_on_the_command_line_counts_from_the_working_directory(project, monkeypatch):
-    for name in ("pkg/a.py", "pkg/old/b.py", "pkg/c_test.py"):
+    for name in ("pkg/a.py", "pkg/old/b.py", "pkg/c_draft.py"):
         project.write(name, project.bug)
     monkeypatch.chdir("pkg")
-    assert files(project.check("--exclude", "old/b.py", "--exclude", "*_test.py")) == ["a.py"]
-    assert files(project.check("--exclude", project.root / "pkg/old")) == ["a.py", "c_test.py"]
+    assert files(project.check("--exclude", "old/b.py", "--exclude", "*_draft.py")) == ["a.py"]
+    assert files(project.check("--exclude", project.root / "pkg/old")) == ["a.py", "c_draft.py"]
 
 
 def test_each_project_of_a_monorepo_has_its_own_settings(project):

@@ -37,8 +37,10 @@ def codes(tmp_path_factory):
 
 @pytest.mark.parametrize("path", PATHS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_each_marked_line_is_reported_by_mypy_alone(codes, path):
-    assert codes[path.name].keys() == marked(path).keys()
-    assert [line for line, found in codes[path.name].items() if any(code.startswith("device-") for code in found)] == []
+    plugin_only = {number for number, text in enumerate(path.read_text().splitlines(), 1) if "# plugin only" in text}
+    assert codes[path.name].keys() == marked(path).keys() | plugin_only
+    by_plugin = {line for line, found in codes[path.name].items() if any(code.startswith("device-") for code in found)}
+    assert by_plugin == plugin_only
 
 
 def test_the_checker_reports_what_the_types_miss(codes):

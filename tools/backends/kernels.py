@@ -20,8 +20,8 @@ def dispatch_keys() -> dict[str, set[str]]:
     for key, backend in native_yaml().backend_indices.items():
         for name in backend.index:
             keys[f"aten::{name}"].add(str(key))
-    # Every build of torch makes these registrations, from Python.
-    from_python = torch._C._dispatch_get_registrations_for_dispatch_key("MPS")
+    # Every build of torch makes these registrations, from Python. Whatever else was imported may have added its own.
+    from_python = keys.keys() & torch._C._dispatch_get_registrations_for_dispatch_key("MPS")
     for name in (*from_python, *FALLBACK_OPERATORS[installed_release()], *REGISTERED_BY_HAND):
         keys[name].add("MPS")
     for name, delegate in _delegates().items():

@@ -40,7 +40,7 @@ def numbered(x: Tensor[Cuda[Literal[0]]], y: Tensor[Cuda[Literal[1]]]) -> None:
 class Stray(nn.Module[Dev]):
     def __init__(self, device: Device[Dev]) -> None:
         super().__init__()
-        self.head = nn.Linear(3, 3, device=cpu())  # the types show this only where it is used
+        self.head = nn.Linear(3, 3, device=cpu())  # plugin only: the types show this where it is used
         self.register_buffer("shift", ts.zeros(3, device=cpu()))  # error
 
     def forward(self, x: Tensor[Dev]) -> Tensor[Dev]:
