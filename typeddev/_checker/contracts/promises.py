@@ -105,6 +105,7 @@ def assume(
         return Tensor(value.device, annotation.rank)
     value.is_module = form is Form.MODULE or (cls is not None and cls.is_module)
     value.names_device = form is Form.DEVICE
+    value.cls = cls if form is Form.INSTANCE else None
     return value
 
 

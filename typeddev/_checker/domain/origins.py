@@ -28,10 +28,11 @@ class Origin(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        """As `torch.empty(0)` and `torch.Tensor()` are."""
+        """As `torch.empty(0)`, `torch.empty((n, 0))` and `torch.Tensor()` are."""
         if isinstance(self.node, ast.Call) and syntax.last_name(self.node) == "Tensor":
             return not self.node.args
-        return syntax.last_name(self.node) == "empty" and getattr(syntax.argument(self.node, 0), "value", None) == 0
+        first = syntax.argument(self.node, 0) if syntax.last_name(self.node) == "empty" else None
+        return any(getattr(size, "value", None) == 0 for size in getattr(first, "elts", [first]))
 
     @property
     def is_omission(self) -> bool:

@@ -178,6 +178,7 @@ class Untyped(Value):
     """Something from outside, of unknown type. If it proves to be a tensor or a device, `device` says where."""
 
     __slots__ = (
+        "cls",
         "device",
         "is_dtype",
         "is_module",
@@ -194,6 +195,7 @@ class Untyped(Value):
         self.name = name  # for messages alone
         self.device: AbstractDevice = device or InferredDevice(f'the device of "{name}"')
         self.origin = origin
+        self.cls: Class | None = None  # the class that it is annotated with, whose fields tell which parts are tensors
         self.is_module = False
         self.names_device = False  # it was used as a device
         self.is_dtype = False  # it was passed as `dtype=`

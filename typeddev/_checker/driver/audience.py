@@ -158,7 +158,9 @@ class Audience:
             bool(calls_of) and node not in self._on_host and all(by and by.node in self._on_host for by, _ in calls_of)
         )
         self._on_host.update([node] if is_changed else [])
-        has_no_other_callers = is_private or node in self._on_host or self._is_script
+        # A module's helper works on the module's tensors, even where the way that they came is not followed.
+        serves_module = calls_of and function.owner and function.owner.is_module and not function.scope.parent
+        has_no_other_callers = node in self._on_host or ((is_private or self._is_script) and not serves_module)
         for parameter, own in parameters.items():
             passed = [given.get(parameter, NONE) for _, given in calls_of]
             given_devices = {getattr(unwrap(value), "device", None) for value in passed} - {None}

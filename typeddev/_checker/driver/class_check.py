@@ -13,6 +13,7 @@ from typeddev._checker.domain.values import UNKNOWN, Args, DeviceValue, Function
 from typeddev._checker.driver import construction, unregistered
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import ageing, functions
+from typeddev._checker.libraries import torch_optim
 from typeddev._checker.objects import effects, module_tree
 from typeddev._checker.pytorch import nn_layers
 from typeddev._checker.source import syntax
@@ -43,6 +44,8 @@ def check_class(run: Run, cls: Class, enter: Callable[[Function, Value | None], 
     _move(run, instance, cls)
     initial = ageing.generalise(run, instance, initialisers)
     ageing.generalise_parts(run, instance, skip=instance)
+    if cls.derives_from("Optimizer"):
+        run.heap.write(instance.attrs, "param_groups", torch_optim.parameter_groups())
     for method in methods:
         if method.name == "__init__":
             continue

@@ -63,7 +63,7 @@ def enter(run: Run, function: Function, receiver: Value | None, audience: Audien
     if _takes_batches(function):
         _mark_inputs(function, own, _is_stateless(receiver))
     if not (function.name in _STEPS and owner and owner.find("transfer_batch_to_device")):
-        audience.offer(function, own, enclosing)
+        audience.offer(function, own | _record_fields(run, receiver), enclosing)
     body = function.node.body
     assert isinstance(body, list)
     falls_off = run.block(body)
@@ -108,6 +108,19 @@ def _parameters(run: Run, function: Function, info: FunctionInfo, receiver: Valu
                 member if signatures.is_unpacked(info.annotations.get(starred.arg, ANY), form) else whole
             )
     return given
+
+
+def _record_fields(run: Run, receiver: Value | None) -> dict[str, list[InferredDevice]]:
+    """A dataclass's fields are its constructor's parameters, and so come from outside too."""
+    if not (isinstance(receiver, Instance) and receiver.cls and receiver.cls.is_record) or receiver.is_module:
+        return {}
+    fields = {}
+    for name in receiver.cls.fields:
+        value = None if name in receiver.attrs else promises.field(run, receiver, name, plain_too=True)
+        if value and isinstance(unwrap(value), Tensor):
+            run.heap.write(receiver.attrs, name, value)
+            fields[f"self.{name}"] = _devices_in(value)
+    return fields
 
 
 def _like_default(run: Run, default: ast.expr, is_annotated: bool) -> Value | None:

@@ -86,11 +86,7 @@ def _binary(run: Run, node: ast.BinOp) -> Value:
 def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_place: bool = False) -> Value:
     a, b = unwrap(left), unwrap(right)
     symbol, method, fold = _OPERATORS[type(op)]
-    if (
-        run.frame.needs_proof
-        and OTHER in (a, b)
-        and isinstance(other := b if a is OTHER else a, (Tensor, Const, Number, Marker))
-    ):
+    if OTHER in (a, b) and isinstance(other := b if a is OTHER else a, (Tensor, Const, Number, Marker)):
         return other if isinstance(other, Tensor) or other is UNKNOWN else OTHER
     if isinstance(a, (Const, Number)) and isinstance(b, (Const, Number)):
         return _of_constants(run, a, b, fold)

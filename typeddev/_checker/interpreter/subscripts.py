@@ -80,7 +80,7 @@ def load(run: Run, node: ast.Subscript, container: Value, index: Value) -> Value
             require.on_cpu(run, node, "Indexing a NumPy array", index, node.slice)
         parts = index.items.members if isinstance(index, Seq) and index.kind == "tuple" else (index,)
         return container if any(isinstance(part, Slice) or part is NONE for part in parts) else UNKNOWN
-    if container is OTHER and run.frame.needs_proof:
+    if container is OTHER:
         return OTHER
     if container is UNKNOWN and run.frame.needs_proof and isinstance(index, Tensor):
         return indexing.read(run, node, Tensor(unknown()), index)

@@ -95,9 +95,12 @@ def _gradients(run: Run, name: str, args: Args) -> Value:
     outputs, inputs, seeds = (
         unwrap(args.get(*each) or NONE) for each in enumerate(("outputs", "inputs", "grad_outputs"))
     )
-    if not run.frame.needs_proof or not isinstance(inputs, (Tensor, Seq)):
+    for output, seed in zip(_one_or_several(outputs), _one_or_several(seeds), strict=False):
+        if output and seed and seed.rank.least and not run.frame.needs_proof:  # autograd moves one that is 0-dim
+            require.same_device(run, args.node, '"torch.autograd.grad" mixes {0} and {1}', output, seed)
+    if not isinstance(inputs, (Tensor, Seq)):
         return effects.library_call(run, name, args)
-    if seeds is not NONE:
+    if seeds is not NONE and run.frame.needs_proof:
         given = [
             value for each in (outputs, seeds) for value in (each.items.members if isinstance(each, Seq) else [each])
         ]
@@ -106,3 +109,8 @@ def _gradients(run: Run, name: str, args: Args) -> Value:
             require.for_proof(run, args.node, '"torch.autograd.grad" mixes {0} and {1}', first, other)
     items = inputs.items if isinstance(inputs, Seq) else Items((inputs,), True)
     return Seq(tuple(map(unwrap, items.members)), items.exact, "tuple")
+
+
+def _one_or_several(value: Value) -> list[Tensor | None]:
+    members = value.items.members if isinstance(value, Seq) and value.items.exact else (value,)
+    return [as_tensor(each) for each in members]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typeddev._checker.domain.devices import Evidence, InferredDevice
+from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
     UNKNOWN,
     Args,
+    Dict,
     Instance,
     Listed,
     Method,
@@ -49,6 +52,13 @@ def _optimizer(run: Run, name: str, args: Args) -> Value:
     if name.endswith("Adagrad"):  # the others wait for their first step
         _make_state(run, optimizer, args)
     return optimizer
+
+
+def parameter_groups() -> Value:
+    """What a subclass of `Optimizer` finds in `self.param_groups`."""
+    device = InferredDevice("the parameter's device", Evidence.SHOWN, holds_tensor=True)
+    device.is_plural = True
+    return Seq((Dict({"params": Seq((Tensor(device, BATCH),), False)}, (UNKNOWN,)),), False)
 
 
 def _make_state(run: Run, optimizer: Instance, args: Args) -> None:

@@ -302,7 +302,9 @@ def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
         require.for_proof(
             run, args.node, f'"{callee.name}" is on {{0}}, and its input on {{1}}', Tensor(callee.device), tensor
         )
-    if is_placed and callee.is_module and first and getattr(first.device, "stays_behind", None):
+    is_fed_from_cpu = isinstance(unwrap(args.get(0) or NONE), Tensor) and first is not None and _is_left_on_cpu(first)
+    is_moved = is_placed and (callee.is_module or (callee.origin is not None and not callee.used_as_tensor))
+    if is_moved and first and (is_fed_from_cpu or (callee.is_module and getattr(first.device, "stays_behind", None))):
         operands = [Operand(Role.SAME, Tensor(callee.device)), Operand(Role.SAME, first)]
         require.record(run, Rule.BESIDE, args.node, f'"{callee.name}" is on {{0}}, and its input on {{1}}', operands)
     if getattr(callee.device, "stays_behind", None) and first and (home := owner and module_device(owner)):
@@ -321,16 +323,19 @@ def _may_serve_from_cpu(origin: Origin) -> bool:
     return syntax.last_name(origin.node) == "arange" or (is_sizes and not is_repeated)
 
 
+def _is_left_on_cpu(tensor: Tensor) -> bool:
+    """Nothing chose its device, and it is too big to serve from there."""
+    origin, rank = tensor.origin, tensor.rank
+    is_default = tensor.device is CPU and origin is not None and origin.is_default and not _may_serve_from_cpu(origin)
+    return is_default and rank.least > 0 and not rank.is_lone
+
+
 def passed_together(run: Run, args: Args, what: str, only_omissions: bool = False) -> None:
     """Tensors that go into one module together are presumably meant to meet there."""
     given = [tensor for value in args.all() if isinstance(unwrap(value), Untyped) and (tensor := as_tensor(value))]
     direct = [held for held in map(unwrap, args.all()) if isinstance(held, Tensor)]
     given += direct if only_omissions else containers.tensors_in(args.all())  # a function may only store a container
-    left = [t for t in given if t.device is CPU and t.origin and t.origin.is_default and t.rank.least]
-    left = [tensor for tensor in left if not only_omissions or (tensor.origin and tensor.origin.is_omission)]
-    left = [
-        tensor for tensor in left if tensor.origin and not (tensor.rank.is_lone or _may_serve_from_cpu(tensor.origin))
-    ]
+    left = [t for t in given if _is_left_on_cpu(t) and t.origin and (t.origin.is_omission or not only_omissions)]
     if left:
         others = [Operand(Role.SAME, tensor) for tensor in given if tensor.device is not CPU]
         operands = [*others, Operand(Role.SAME, left[0])]

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from typeddev._checker.domain.values import (
+    OTHER,
     TEXT,
     UNKNOWN,
     Args,
@@ -25,17 +26,18 @@ from typeddev._rules.model import Overload, Param, Result, Role, Takes
 
 # The sorts of argument: "T" a tensor with dimensions, "t" one that may have none, "n" a number, "b" a truth value,
 # "s" a string, "d" a dtype, "0" None, "L" a sequence of tensors, "l" of numbers, "q" of anything, "o" other,
-# "?" unknown.
+# "x" anything but a tensor, "?" unknown.
 _FITS = {  # what surely fits, and what may
     Takes.TENSOR: ("Tt", "?"),
-    Takes.INT: ("n", "bt?"),
-    Takes.INTS: ("nl", "bqLt?"),
-    Takes.FLOAT: ("nb", "t?"),
-    Takes.FLOATS: ("l", "qL?"),
-    Takes.BOOL: ("b", "n?"),
-    Takes.STR: ("s", "?"),
-    Takes.DTYPE: ("d", "o?"),
+    Takes.INT: ("n", "btx?"),
+    Takes.INTS: ("nl", "bqLtx?"),
+    Takes.FLOAT: ("nb", "tx?"),
+    Takes.FLOATS: ("l", "qLx?"),
+    Takes.BOOL: ("b", "nx?"),
+    Takes.STR: ("s", "x?"),
+    Takes.DTYPE: ("d", "ox?"),
 }
+_MARKERS: dict[Value, str] = {UNKNOWN: "?", TEXT: "s", OTHER: "x"}
 _STRICTNESS = {Role.SAME: 4, Role.CPU: 4, Role.CPU_SCALAR: 3, Role.INDEX: 2, Role.ANY_SCALAR: 2, Role.FREE: 1}
 
 
@@ -75,7 +77,7 @@ def sort(value: Value) -> str:
         return "l" if members and all(isinstance(member, (Const, Number)) for member in members) else "q"
     if isinstance(value, Shape):
         return "l"
-    return "?" if value is UNKNOWN else "d" if isinstance(value, DType) else "s" if value is TEXT else "o"
+    return "d" if isinstance(value, DType) else _MARKERS.get(value, "o")
 
 
 def overloads(name: str) -> tuple[Overload, ...]:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from typeddev._checker.domain import lattice
+from typeddev._checker.domain.annotations import ANY, Annotation, Form
+from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, Evidence, InferredDevice
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
     DTYPE,
     NUMBER,
+    TEXT,
     UNKNOWN,
     Args,
     DeviceValue,
@@ -36,7 +39,8 @@ _MODULE = "to cuda cpu xpu float double half bfloat16 type requires_grad_ share_
 _SHARED_WITH_PYTHON = frozenset(_PYTHON.split())
 _SHARED_WITH_NUMPY = frozenset(_NUMPY.split())
 _SHARED_WITH_MODULES = frozenset(_MODULE.split())
-_OF_MODULES = frozenset({"parameters", "buffers", "eval", "train", "state_dict", "zero_grad", "load_state_dict"})
+_MODULES_OWN = "parameters named_parameters buffers named_buffers eval train state_dict zero_grad load_state_dict"
+_OF_MODULES = frozenset(_MODULES_OWN.split())
 
 
 def attribute(run: Run, value: Untyped, name: str) -> Value:
@@ -66,7 +70,37 @@ def attribute(run: Run, value: Untyped, name: str) -> Value:
         return value
     if name == "dtype":
         return DTYPE
-    return untyped.part(value, name, f"{value.name}.{name}", True)
+    part = untyped.part(value, name, f"{value.name}.{name}", True)
+    if value.cls and isinstance(part, Untyped):
+        _apply_annotation(part, _annotation_of(run, value.cls, name))
+    if value.is_module and name == "weight" and isinstance(part, Untyped):  # in torch's layers, it moves with them
+        untyped.mark_as_tensor(part)
+        for own in lattice.inferred(part.device):
+            own.parent = device
+    return part
+
+
+def _state_of(module: Untyped) -> Tensor:
+    """Any one of its parameters."""
+    for device in lattice.inferred(module.device):
+        device.holds_tensor = True
+    return Tensor(module.device, NONSCALAR, module.origin)
+
+
+def _annotation_of(run: Run, cls: Class, name: str) -> Annotation:
+    """That of a field, or of a property's result."""
+    info = run.symbols.info(method) if (method := cls.method(name)) else None
+    if info and info.binding == "property":
+        return info.annotations.get("return", ANY)
+    return run.symbols.field(cls, name) if name in cls.fields else ANY
+
+
+def _apply_annotation(field: Untyped, annotation: Annotation) -> None:
+    annotation = annotation.parts[0] if annotation.form is Form.OPTIONAL else annotation
+    if annotation.form is Form.TENSOR:
+        untyped.mark_as_tensor(field)
+    elif annotation.form is Form.INSTANCE:
+        field.cls = annotation.cls
 
 
 def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
@@ -74,8 +108,9 @@ def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
         return moves.of_untyped(run, value, name, args)
     if name in _OF_MODULES:
         value.is_module = True
-        if name in ("parameters", "buffers"):
-            return Seq((Tensor(value.device, NONSCALAR, value.origin),), False, "")
+        if name.removeprefix("named_") in ("parameters", "buffers"):
+            state = _state_of(value)
+            return Seq((Seq((TEXT, state), True, "tuple") if name.startswith("named_") else state,), False, "")
         return value if name in ("eval", "train") else UNKNOWN
     takes_tensor = run.frame.needs_proof and any(isinstance(unwrap(each), Tensor) for each in args.all())
     if name not in _SHARED_WITH_PYTHON or value.used_as_tensor or takes_tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -25,7 +26,7 @@ class Candidate(NamedTuple):
     finding: Finding
     path: tuple[Span, ...]  # the calls that lead from the entry point to the failing operation, and that operation
     cause: object = None  # candidates that share one are cured by one edit
-    is_by_policy: bool = False  # it rests on nothing but a tensor's coming from outside
+    is_presumed: bool = False  # it rests on a tensor's coming from outside, or on a guess that two tensors meet
     on_host: InferredDevice | None = None  # the device of a tensor whose data is read on the host
 
 
@@ -51,7 +52,8 @@ def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) ->
         is_violated = False
     if is_violated:
         is_read = inferred is not None and _may_be_host_code(obligation, inferred)
-        return candidate._replace(is_by_policy=is_by_policy, on_host=inferred if is_read else None)
+        is_presumed = is_by_policy or (inferred is not None and obligation.rule is Rule.BESIDE)
+        return candidate._replace(is_presumed=is_presumed, on_host=inferred if is_read else None)
     assert inferred
     if (
         obligation.needs_proof  # a presumption is a gap there
@@ -99,6 +101,9 @@ def _is_presumably_on_cpu(
         return True  # a placeholder, which nothing else could compute with on any device
     if inferred.is_meant_for_cpu or (origin and origin.node in staged):
         return is_by_policy or inferred.may_stay_on_cpu
+    is_declared_result = inferred.is_annotated_tensor and isinstance(obligation.node, ast.Return)
+    if obligation.rule is Rule.BESIDE and is_by_policy and not is_declared_result:
+        return True  # nothing shows that the two tensors ever meet, or that either is on a GPU
     is_tied = origin is not None and origin.in_scope is not None and not origin.is_omission  # by a generator
     is_cpu_chosen = origin is not None and (is_tied or not origin.is_default) and not origin.remedy
     return is_by_policy and (inferred.is_host_data or is_cpu_chosen)
@@ -188,35 +193,35 @@ def distinct(candidates: Sequence[Candidate], shown_in: Callable[[str], Sequence
     """
     errors = [each for each in candidates if not each.finding.opt_in]
     operations = {each.path[-1] for each in errors}
-    shown_operations = {each.path[-1] for each in errors if not each.is_by_policy}
+    shown_operations = {each.path[-1] for each in errors if not each.is_presumed}
 
     @cache
     def paths_in(file: str) -> dict[tuple[Span, ...], bool]:
         own = errors if errors and file == errors[0].path[0].path else shown_in(file)
-        ordered = sorted((each for each in own if not each.finding.opt_in), key=lambda each: not each.is_by_policy)
-        return {each.path: each.is_by_policy for each in ordered}
+        ordered = sorted((each for each in own if not each.finding.opt_in), key=lambda each: not each.is_presumed)
+        return {each.path: each.is_presumed for each in ordered}
 
     def is_shown_nearer(candidate: Candidate) -> bool:
         tails = (candidate.path[start:] for start in range(1, len(candidate.path)))
         found = (paths_in(tail[0].path).get(tail) for tail in tails)
-        return any(by_policy is not None and by_policy <= candidate.is_by_policy for by_policy in found)
+        return any(presumed is not None and presumed <= candidate.is_presumed for presumed in found)
 
     def is_shown_where_made(candidate: Candidate) -> bool:
         made = candidate.cause[0] if isinstance(candidate.cause, tuple) else None
         others = shown_in(made.path) if isinstance(made, Span) and made.path != candidate.path[0].path else ()
         alike = (each for each in others if each.cause == candidate.cause and not each.finding.opt_in)
-        return any(each.is_by_policy <= candidate.is_by_policy for each in alike)
+        return any(each.is_presumed <= candidate.is_presumed for each in alike)
 
     kept: dict[object, Finding] = {}
     causes = set()
-    for candidate in sorted(candidates, key=lambda each: (each.finding.opt_in, each.is_by_policy, len(each.path))):
+    for candidate in sorted(candidates, key=lambda each: (each.finding.opt_in, each.is_presumed, len(each.path))):
         finding, path = candidate.finding, candidate.path
         is_gap = finding.code == _codes.UNPROVED.name
         if is_gap and (finding.span.line, "") in kept:
             continue
         if finding.code == _codes.ASSUMES_CPU.name and path[-1] in operations:
             continue
-        if (candidate.is_by_policy and path[-1] in shown_operations) or (not is_gap and is_shown_nearer(candidate)):
+        if (candidate.is_presumed and path[-1] in shown_operations) or (not is_gap and is_shown_nearer(candidate)):
             continue
         if is_shown_where_made(candidate):
             continue

@@ -210,7 +210,7 @@ class _Case:
         for side, other in ((a, b), (b, a)):
             is_told = any(fact.device is other.device for each in side.alternative.conditions for fact in each.facts)
             is_declared = obligation.is_declared or obligation.needs_proof or devices.is_type_variable(other.device)
-            if side.alternative.is_tentative and not is_told and (is_inferred or not is_declared):
+            if _is_tentative(side) and not is_told and (is_inferred or not is_declared):
                 return Status.SUSPECT
         return Status.VIOLATED
 
@@ -281,6 +281,12 @@ def _deciding(side: Side) -> frozenset[Condition]:
     if isinstance(side.device, InferredDevice) and not lattice.is_placed(side.tensor.device):
         return frozenset()
     return side.alternative.conditions
+
+
+def _is_tentative(side: Side) -> bool:
+    """A choice among inferred devices, as in `device or x.device`, is no reason to hope for the CPU."""
+    is_among_inferred = all(isinstance(each, InferredDevice) for each in lattice.members(side.tensor.device))
+    return side.alternative.is_tentative and not is_among_inferred
 
 
 def _implied(met: Iterable[Condition]) -> frozenset[Condition]:
