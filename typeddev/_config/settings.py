@@ -25,6 +25,7 @@ KEYS = (
     "source-roots",
     "stub-paths",
     "default-device",
+    "outside-tensors",
     "backends",
     "fail-under",
     "baseline",
@@ -61,6 +62,7 @@ class Settings:
     stub_paths: tuple[str, ...] = ()  # absolute
     backends: tuple[str, ...] = ("cuda",)
     fail_under: float | None = None  # in percent
+    outside_may_be_gpu: bool = True
 
     def shows(self, finding: Finding, path: str | os.PathLike[str]) -> bool:
         """Whether the finding is reported in the file at `path`. Ignore comments are the driver's business."""
@@ -274,6 +276,7 @@ def _build(table: object, file: str) -> Settings:
         respect_gitignore=_word(values, "respect-gitignore", ("true", "false")) == "true",
         source_roots=_folders(values, "source-roots", root),
         default_device_known=default_device == "cpu",
+        outside_may_be_gpu=_word(values, "outside-tensors", ("any", "unknown")) == "any",
         baseline=os.path.normpath(os.path.join(root, baseline[0])) if baseline else None,
         overrides=tuple(map(_override, overrides)),
         stub_paths=_folders(values, "stub-paths", root),

@@ -53,10 +53,12 @@ class Audience:
     ) -> None:
         """Take the parameters of an entry point to come from outside."""
         is_enclosed = enclosing is not None and enclosing.node in self._on_host
+        # A module is built on the CPU, and moved afterwards.
+        builds_module = function.name == "__init__" and function.owner and function.owner.is_module
         if is_enclosed or self.is_test(function) or self._is_in_data_package or self.loads_data(function):
             self._on_host.add(function.node)
-        elif not (function.name == "__init__" and function.owner and function.owner.is_module):
-            self._offered[function.node] = function, parameters  # a module is built on the CPU, and moved afterwards
+        elif self._check.engine.assumptions.outside_may_be_gpu and not builds_module:
+            self._offered[function.node] = function, parameters
             for device in itertools.chain(*parameters.values()):
                 device.evidence = max(device.evidence, Evidence.OUTSIDE)
 
