@@ -10,7 +10,7 @@ from typeddev._checker.domain import devices, lattice, placements
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.conditions import Condition
 from typeddev._checker.domain.devices import CPU, AbstractDevice, unknown
-from typeddev._checker.domain.dimensions import PRESUMED, SCALAR, Rank
+from typeddev._checker.domain.dimensions import BATCH, PRESUMED, SCALAR, Rank
 from typeddev._checker.domain.heap import ABSENT, Changes, Heap, Mark
 from typeddev._checker.domain.lattice import Alternative, OneOf
 from typeddev._checker.domain.placements import UNRELATED, Fork
@@ -247,13 +247,24 @@ def _join_objects(a: Instance, b: Value, fork: Fork) -> Value:
     if a.is_module:
         first, second = module_device(a), module_device(b)
         if first and second and lattice.members(first) != lattice.members(second):
-            return _lose(a, b)
+            lost = _lose(a, b)
+            is_declared = any(map(devices.is_type_variable, lattice.members(first) | lattice.members(second)))
+            return _module_of_unknown_device() if is_declared else lost
         if not first and (second or not a.cls):
             a, b = b, a
     elif a.cls is not b.cls or a.kind != b.kind or _devices_in(a) != _devices_in(b):
         return _lose(a, b)
     stand_for(a, (b,))
     return a
+
+
+def _module_of_unknown_device() -> Instance:
+    """Unlike any unknown value, it still counts as a part of the module that holds it."""
+    module = Instance(None, "Pretrained", is_module=True)
+    module.attrs[MODULE_DEVICE] = Parameter(
+        Tensor(unknown("belongs to one of two modules on different devices"), BATCH)
+    )
+    return module
 
 
 def stand_for(instance: Instance, others: Sequence[Value]) -> None:

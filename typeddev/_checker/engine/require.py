@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from typeddev._checker.domain import devices, lattice
@@ -69,7 +70,17 @@ def common_device(run: Run, node: Located, what: str, operands: Sequence[Operand
     if not bound:
         return next((tensor for tensor in excused if tensor.device is not CPU), first)
     anchor = max(bound, key=_certainty)
-    return FAILED if any(_fails(run, anchor, tensor) for tensor in bound) else anchor
+    if any(_fails(run, anchor, tensor) for tensor in bound):
+        return FAILED
+    is_tested = run.frame.needs_proof and run.frame.condition and run.frame.condition.informative
+    return _despite_scalars(bound) if is_tested and anchor.rank.is_scalar else anchor
+
+
+def _despite_scalars(tensors: Sequence[Tensor]) -> Tensor:
+    """A device test may have shown a 0-dim operand to be on the CPU. Then it does not place the result."""
+    others = [tensor for tensor in tensors if not tensor.rank.is_scalar]
+    either = reduce(lattice.join, (tensor.device for tensor in tensors))
+    return max(others, key=_certainty) if others else tensors[0].at(either, None)
 
 
 def same_device(run: Run, node: Located, message: str, a: Tensor, b: Tensor, **details: Any) -> bool:
