@@ -61,6 +61,7 @@ class FileCheck:
     def candidates(self, backend: str) -> list[Candidate]:
         found = []
         for entry, recorded in self._by_entry:
+            is_proved = entry is not None and self.check.engine.symbols.info(entry).has_contract
             for obligation in recorded:
                 verdict = judge.judge(obligation, backend)
                 if verdict.status is Status.PROVED:
@@ -68,7 +69,9 @@ class FileCheck:
                 candidate = (
                     findings.of(obligation, verdict, self.check.staged) if verdict.status > Status.UNKNOWN else None
                 )
-                if candidate is None and obligation.needs_proof and obligation.rule is not Rule.BESIDE:
+                # A callee's own proof does not cover a clash with the state that this caller's object is in.
+                is_gap = obligation.needs_proof or (is_proved and judge.may_clash_exactly(verdict))
+                if candidate is None and is_gap and obligation.rule is not Rule.BESIDE:
                     candidate = findings.unproved(obligation, verdict)
                 if candidate and not (entry and excuses.apply(self.check, self._audience, entry, obligation, verdict)):
                     found.append(candidate)

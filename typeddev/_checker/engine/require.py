@@ -72,8 +72,7 @@ def common_device(run: Run, node: Located, what: str, operands: Sequence[Operand
     anchor = max(bound, key=_certainty)
     if any(_fails(run, anchor, tensor) for tensor in bound):
         return FAILED
-    is_tested = run.frame.needs_proof and run.frame.condition and run.frame.condition.informative
-    return _despite_scalars(bound) if is_tested and anchor.rank.is_scalar else anchor
+    return _despite_scalars(bound) if run.frame.needs_proof and anchor.rank.is_scalar else anchor
 
 
 def _despite_scalars(tensors: Sequence[Tensor]) -> Tensor:

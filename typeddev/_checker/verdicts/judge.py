@@ -87,6 +87,11 @@ def judge(obligation: Obligation, backend: str) -> Verdict:
     return verdict if len(distinct) * 2 <= MAX_OPERANDS else _worst([verdict, Verdict(Status.UNKNOWN)])
 
 
+def may_clash_exactly(verdict: Verdict) -> bool:
+    """Whether fixed or declared devices differ, on a path that tests may or may not rule out."""
+    return verdict.status is Status.SUSPECT and all(lattice.is_exact(side.device) for side in verdict.sides)
+
+
 _HOST = Side(Role.SAME, Tensor(CPU), Alternative(CPU))
 
 
