@@ -146,6 +146,7 @@ def test_a_package_of_data_sets_or_tests_stays_on_the_cpu(package, is_reported, 
 
 def test_a_module_in_a_test_file_is_left_to_the_test(tmp_path):
     source = "import torch\nclass Net(torch.nn.Module):\n    def forward(self, x):\n        return x + torch.ones(3)\n"
-    for name, is_reported in (("net.py", True), ("test_net.py", False)):
-        (tmp_path / name).write_text(source)
+    test = "def test_net():\n    Net()\n"
+    for name, rest, is_reported in (("net.py", test, True), ("test_net.py", test, False), ("test_time.py", "", True)):
+        (tmp_path / name).write_text(source + rest)
         assert any(not each.opt_in for each in Project().check(str(tmp_path / name)).findings) == is_reported

@@ -101,8 +101,11 @@ class Audience:
     @cached_property
     def _is_test_file(self) -> bool:
         """By pytest's rule. Tests choose their own devices."""
-        name = os.path.basename(self._check.file.path)
-        is_collected = name.startswith("test_") or name.endswith("_test.py")
+        file = self._check.file
+        name, definitions = os.path.basename(file.path), syntax.statements(file.tree.body, deep=True)
+        is_collected = (name.startswith("test_") or name.endswith("_test.py")) and any(
+            isinstance(each, FUNCTIONS) and each.name.startswith("test") for each in definitions
+        )
         return is_collected or name == "conftest.py" or "tests" in self._packages
 
     @cached_property
