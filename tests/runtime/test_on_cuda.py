@@ -12,9 +12,10 @@ def test_two_gpus_and_programs_saved_from_one(oracle, tmp_path):
     assert done.returncode == 0, done.stderr
     # This process may have no CUDA at all.
     for name in ("Detector", "BakedDetector"):
-        traced, exported = (td.load(tmp_path / f"{name}.{suffix}", device="cpu") for suffix in ("pt", "pt2"))
         image = torch.ones(1, 3, 4, 6)
-        assert traced(image).shape == exported.module()(image).shape == (1, 24, 4)
+        assert td.load(tmp_path / f"{name}.pt", device="cpu")(image).shape == (1, 24, 4)
+        if torch.__version__ >= "2.13":  # an older torch cannot read what the oracle's exports
+            assert td.load(tmp_path / f"{name}.pt2", device="cpu").module()(image).shape == (1, 24, 4)
 
 
 def test_checks_hold_under_the_simulator():
