@@ -41,7 +41,8 @@ class Project:
     ) -> None:
         self._folders = [[os.path.abspath(folder) for folder in each] for each in (roots, installed, stub_paths)]
         self._backends = tuple(dict.fromkeys(backends))
-        self._assumptions = default_device_known, outside_may_be_gpu
+        self._default_device_known = default_device_known
+        self._outside_may_be_gpu = outside_may_be_gpu
         self._store = Store()
         self._engine: Engine | None = None
 
@@ -106,7 +107,6 @@ class Project:
 
     def _current_engine(self) -> Engine:
         from typeddev._checker.driver import assembly
-        from typeddev._checker.engine.run import Assumptions
         from typeddev._checker.symbols.imports import SearchPath
 
         if self._store.characters > MAX_KEPT_CHARACTERS:
@@ -114,7 +114,7 @@ class Project:
             self._engine = None
             gc.collect()
         engine = self._engine or assembly.engine(
-            self._store, SearchPath(*self._folders), Assumptions(*self._assumptions)
+            self._store, SearchPath(*self._folders), self._default_device_known, self._outside_may_be_gpu
         )
         self._engine = engine
         return engine

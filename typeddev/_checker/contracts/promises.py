@@ -29,6 +29,7 @@ from typeddev._checker.domain.values import (
     Seq,
     Tensor,
     Value,
+    opaque_module,
 )
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import module_tree, untyped
@@ -95,10 +96,8 @@ def assume(
     if form is Form.INSTANCE and cls and (annotation.is_contract or cls.is_annotated or may_prove):
         return _assume_instance(run, annotation, cls, node, bindings)
     if form is Form.MODULE and annotation.device:
-        module = Instance(None, "Pretrained", is_module=True)  # it takes its input on its own device
         home = Tensor(resolved(annotation.device, bindings), NONSCALAR, run.origin(node, "is annotated at {place}"))
-        module.attrs[MODULE_DEVICE] = Parameter(home)
-        return module
+        return opaque_module(home)
     value = untyped.fresh(run, node, name, f'parameter "{name}"')
     if form is Form.TENSOR:
         untyped.mark_as_tensor(value)

@@ -53,6 +53,7 @@ from typeddev._checker.domain.values import (
     as_tensor,
     module_device,
     not_none,
+    opaque_module,
     unwrap,
 )
 
@@ -248,23 +249,16 @@ def _join_objects(a: Instance, b: Value, fork: Fork) -> Value:
         first, second = module_device(a), module_device(b)
         if first and second and lattice.members(first) != lattice.members(second):
             lost = _lose(a, b)
-            is_declared = any(map(devices.is_type_variable, lattice.members(first) | lattice.members(second)))
-            return _module_of_unknown_device() if is_declared else lost
+            if not any(map(devices.is_type_variable, lattice.members(first) | lattice.members(second))):
+                return lost
+            # Unlike an unknown value, this still counts as a part of the module that holds it.
+            return opaque_module(Tensor(unknown("belongs to one of two modules on different devices"), BATCH))
         if not first and (second or not a.cls):
             a, b = b, a
     elif a.cls is not b.cls or a.kind != b.kind or _devices_in(a) != _devices_in(b):
         return _lose(a, b)
     stand_for(a, (b,))
     return a
-
-
-def _module_of_unknown_device() -> Instance:
-    """Unlike any unknown value, it still counts as a part of the module that holds it."""
-    module = Instance(None, "Pretrained", is_module=True)
-    module.attrs[MODULE_DEVICE] = Parameter(
-        Tensor(unknown("belongs to one of two modules on different devices"), BATCH)
-    )
-    return module
 
 
 def stand_for(instance: Instance, others: Sequence[Value]) -> None:

@@ -470,6 +470,13 @@ def not_none(value: Value) -> Value:
     return value.value if isinstance(value, Maybe) else value
 
 
+def opaque_module(home: Tensor) -> Instance:
+    """A module of which only the device is known. It takes its input there."""
+    module = Instance(None, "Pretrained", is_module=True)
+    module.attrs[MODULE_DEVICE] = Parameter(home)
+    return module
+
+
 def module_device(module: Instance) -> AbstractDevice | None:
     home = module.attrs.get(MODULE_DEVICE)
     return home.tensor.device if isinstance(home, Parameter) else None

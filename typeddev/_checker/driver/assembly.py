@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typeddev._checker.domain import qualnames
 from typeddev._checker.engine.registry import Models
-from typeddev._checker.engine.run import Assumptions, Engine
+from typeddev._checker.engine.run import Engine
 from typeddev._checker.interpreter import walker
 from typeddev._checker.libraries import (
     einops_patterns,
@@ -52,10 +52,11 @@ _LIBRARIES = (
 )
 
 
-def engine(store: Store, path: SearchPath, assumptions: Assumptions) -> Engine:
+def engine(store: Store, path: SearchPath, default_device_known: bool, outside_may_be_gpu: bool) -> Engine:
     models = Models(*(library.MODELS for library in _LIBRARIES), stubbed.MODELS)  # last: it takes any name
 
     def is_modelled(name: str) -> bool:
         return name in models.of_functions or bool(qualnames.layer_name(name)) or table.operation(name) is not None
 
-    return Engine(Resolver(store, path, is_modelled), walker, walker.handlers(), models, assumptions)
+    symbols = Resolver(store, path, is_modelled)
+    return Engine(symbols, walker, walker.handlers(), models, default_device_known, outside_may_be_gpu)

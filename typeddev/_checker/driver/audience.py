@@ -57,7 +57,7 @@ class Audience:
         builds_module = function.name == "__init__" and function.owner and function.owner.is_module
         if is_enclosed or self.is_test(function) or self._is_in_data_package or self.loads_data(function):
             self._on_host.add(function.node)
-        elif self._check.engine.assumptions.outside_may_be_gpu and not builds_module:
+        elif self._check.engine.outside_may_be_gpu and not builds_module:
             self._offered[function.node] = function, parameters
             for device in itertools.chain(*parameters.values()):
                 device.evidence = max(device.evidence, Evidence.OUTSIDE)

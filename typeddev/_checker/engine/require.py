@@ -77,9 +77,9 @@ def common_device(run: Run, node: Located, what: str, operands: Sequence[Operand
 
 def _despite_scalars(tensors: Sequence[Tensor]) -> Tensor:
     """A device test may have shown a 0-dim operand to be on the CPU. Then it does not place the result."""
-    others = [tensor for tensor in tensors if not tensor.rank.is_scalar]
-    either = reduce(lattice.join, (tensor.device for tensor in tensors))
-    return max(others, key=_certainty) if others else tensors[0].at(either, None)
+    if others := [tensor for tensor in tensors if not tensor.rank.is_scalar]:
+        return max(others, key=_certainty)
+    return tensors[0].at(reduce(lattice.join, (tensor.device for tensor in tensors)), None)
 
 
 def same_device(run: Run, node: Located, message: str, a: Tensor, b: Tensor, **details: Any) -> bool:

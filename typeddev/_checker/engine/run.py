@@ -45,13 +45,6 @@ class Interpreter(Protocol):
     def finish_init(self, run: Run, instance: Instance, force: bool = False) -> bool: ...
 
 
-class Assumptions(NamedTuple):
-    """What a project's settings say where its code does not."""
-
-    default_device_known: bool
-    outside_may_be_gpu: bool
-
-
 class Engine(NamedTuple):
     """What all checks of a project share."""
 
@@ -59,7 +52,8 @@ class Engine(NamedTuple):
     interpreter: Interpreter
     handlers: Mapping[type, Callable[[Run, Any], Any]]
     models: Models
-    assumptions: Assumptions
+    default_device_known: bool
+    outside_may_be_gpu: bool
 
 
 class Check:
@@ -133,8 +127,7 @@ class Run:
         self.obligations: list[Obligation] = []
         self.definitions: list[tuple[ast.stmt, Scope]] = []  # nested ones, to be checked as entry points later
         self.dropped: ast.expr | None = None  # the expression whose result is being thrown away
-        is_known = engine.assumptions.default_device_known
-        default = CPU if is_known else unknown("is made on a default device that is not known")
+        default = CPU if engine.default_device_known else unknown("is made on a default device that is not known")
         self.state: Cell = {"default": DeviceValue(default), "current": DeviceValue(CUDA)}
         self.device_contexts: list[DeviceValue] = []
         self.optional_devices: set[AbstractDevice] = set()  # variables that None for a device binds to the default

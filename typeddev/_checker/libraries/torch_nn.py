@@ -29,6 +29,7 @@ from typeddev._checker.objects.module_tree import USES_OWN
 from typeddev._checker.pytorch import nn_layers, operations
 
 MODELS = Models()
+_SEED_MISMATCH = '"torch.autograd.grad" mixes {0} and {1}'
 _CHECKPOINT_OPTIONS = ("use_reentrant", "preserve_rng_state", "context_fn", "determinism_check", "debug", "early_stop")
 
 
@@ -95,22 +96,25 @@ def _gradients(run: Run, name: str, args: Args) -> Value:
     outputs, inputs, seeds = (
         unwrap(args.get(*each) or NONE) for each in enumerate(("outputs", "inputs", "grad_outputs"))
     )
-    for output, seed in zip(_one_or_several(outputs), _one_or_several(seeds), strict=False):
-        if output and seed and seed.rank.least and not run.frame.needs_proof:  # autograd moves one that is 0-dim
-            require.same_device(run, args.node, '"torch.autograd.grad" mixes {0} and {1}', output, seed)
+    if not run.frame.needs_proof:
+        _check_seeds(run, args, outputs, seeds)
     if not isinstance(inputs, (Tensor, Seq)):
         return effects.library_call(run, name, args)
-    if seeds is not NONE and run.frame.needs_proof:
-        given = [
-            value for each in (outputs, seeds) for value in (each.items.members if isinstance(each, Seq) else [each])
-        ]
-        first, *others = [tensor for value in given if (tensor := as_tensor(value))] or [Tensor(unknown())]
-        for other in others:
-            require.for_proof(run, args.node, '"torch.autograd.grad" mixes {0} and {1}', first, other)
+    if run.frame.needs_proof and seeds is not NONE:
+        _prove_seeds(run, args, outputs, seeds)
     items = inputs.items if isinstance(inputs, Seq) else Items((inputs,), True)
     return Seq(tuple(map(unwrap, items.members)), items.exact, "tuple")
 
 
-def _one_or_several(value: Value) -> list[Tensor | None]:
-    members = value.items.members if isinstance(value, Seq) and value.items.exact else (value,)
-    return [as_tensor(each) for each in members]
+def _check_seeds(run: Run, args: Args, outputs: Value, seeds: Value) -> None:
+    listed = (each.items.members if isinstance(each, Seq) and each.items.exact else [each] for each in (outputs, seeds))
+    for output, seed in zip(*(map(as_tensor, each) for each in listed), strict=False):
+        if output and seed and seed.rank.least:  # autograd moves one that is 0-dim
+            require.same_device(run, args.node, _SEED_MISMATCH, output, seed)
+
+
+def _prove_seeds(run: Run, args: Args, outputs: Value, seeds: Value) -> None:
+    given = [value for each in (outputs, seeds) for value in (each.items.members if isinstance(each, Seq) else [each])]
+    first, *others = [tensor for value in given if (tensor := as_tensor(value))] or [Tensor(unknown())]
+    for other in others:
+        require.for_proof(run, args.node, _SEED_MISMATCH, first, other)

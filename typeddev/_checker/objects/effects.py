@@ -302,9 +302,7 @@ def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
         require.for_proof(
             run, args.node, f'"{callee.name}" is on {{0}}, and its input on {{1}}', Tensor(callee.device), tensor
         )
-    is_fed_from_cpu = isinstance(unwrap(args.get(0) or NONE), Tensor) and first is not None and _is_left_on_cpu(first)
-    is_moved = is_placed and (callee.is_module or (callee.origin is not None and not callee.used_as_tensor))
-    if is_moved and first and (is_fed_from_cpu or (callee.is_module and getattr(first.device, "stays_behind", None))):
+    if is_placed and first and _is_input_left_behind(callee, args.get(0) or NONE, first):
         operands = [Operand(Role.SAME, Tensor(callee.device)), Operand(Role.SAME, first)]
         require.record(run, Rule.BESIDE, args.node, f'"{callee.name}" is on {{0}}, and its input on {{1}}', operands)
     if getattr(callee.device, "stays_behind", None) and first and (home := owner and module_device(owner)):
@@ -313,6 +311,14 @@ def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
     if is_module or lattice.evidence(callee.device):
         passed_together(run, args, f'The call of "{callee.name}"', only_omissions=not is_module)
     return result
+
+
+def _is_input_left_behind(callee: Untyped, given: Value, tensor: Tensor) -> bool:
+    """Of a callee that was placed. One that is not known to be a module counts only if the code moved it."""
+    if callee.is_module and getattr(tensor.device, "stays_behind", None):
+        return True
+    is_moved = callee.is_module or (callee.origin is not None and not callee.used_as_tensor)
+    return is_moved and isinstance(unwrap(given), Tensor) and _is_left_on_cpu(tensor)
 
 
 def _may_serve_from_cpu(origin: Origin) -> bool:
