@@ -1,12 +1,14 @@
-"""Pinned real packages for the benchmarks, unpacked outside the project."""
+"""Pinned real packages for the benchmarks, unpacked outside the project, and the findings in them."""
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 HOME = Path(os.environ.get("TYPEDDEV_CORPUS", Path.home() / ".cache/typeddev-corpus"))
 LIBRARIES = ("timm", "kornia", "torchmetrics", "gpytorch", "stable_baselines3")
@@ -38,3 +40,12 @@ def install(spec: str) -> Path:
 def fetch(package: str) -> Path:
     """The folder of a pinned, importable package. Its parent holds no other package."""
     return install(PINS[package]) / package
+
+
+def findings(folder: Path, *words: str, statuses: tuple[int, ...] = (0, 1)) -> list[Any]:
+    """Those of a cold `typeddev check WORDS` in the folder, which must end with one of the statuses."""
+    command = [sys.executable, "-m", "typeddev", "check", "--no-cache", "--format=json", *words]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode not in statuses or not done.stdout:
+        raise SystemExit(f"Could not check {words[-1]} in {folder}:\n{done.stderr or done.stdout}")
+    return list(json.loads(done.stdout)["findings"])

@@ -12,7 +12,6 @@ import argparse
 import csv
 import difflib
 import functools
-import json
 import subprocess
 import sys
 from collections import Counter
@@ -62,12 +61,7 @@ def source(spec: str, file: str) -> Path:
 def reported_lines(spec: str, file: str, backends: tuple[str, ...]) -> frozenset[int]:
     """The lines of a file that its findings, or their notes, point at."""
     path, root = source(spec, file), corpus.install(spec)
-    options = ["--no-cache", "--format=json", *(f"--backend={backend}" for backend in backends)]
-    command = [str(Path(sys.executable).with_name("typeddev")), "check", *options, file]
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
-    if done.returncode not in (0, 1) or not done.stdout:
-        raise SystemExit(f"Could not check {file} in {spec}:\n{done.stderr or done.stdout}")
-    findings = json.loads(done.stdout)["findings"]
+    findings = corpus.findings(root, *(f"--backend={backend}" for backend in backends), file)
     places = findings + [note["place"] for finding in findings for note in finding["notes"] if note["place"]]
     return frozenset(place["line"] for place in places if (root / place["path"]).resolve() == path)
 

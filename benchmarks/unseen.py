@@ -9,9 +9,6 @@ without it, those are left out. Once a rule is changed for a finding here, the l
 from __future__ import annotations
 
 import argparse
-import json
-import subprocess
-import sys
 import tomllib
 from collections import Counter
 from pathlib import Path
@@ -23,11 +20,8 @@ SOURCES = Path(__file__).with_name("unseen.toml")
 
 
 def places(folder: Path) -> set[str]:
-    command = [sys.executable, "-m", "typeddev", "check", "--no-cache", "--format=json", "."]
-    report = json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=False).stdout)
-    return {
-        ":".join(str(each[key]) for key in ("path", "cell", "line") if each.get(key)) for each in report["findings"]
-    }
+    findings = corpus.findings(folder, ".", statuses=(0, 1, 2))  # some notebooks have cells that do not parse
+    return {":".join(str(each[key]) for key in ("path", "cell", "line") if each.get(key)) for each in findings}
 
 
 def main() -> None:
