@@ -12,8 +12,6 @@ import torch.nn.functional as F
 from torch.utils.data import DataLoader
 
 import typeddev as td
-from typeddev._cli.main import main
-from typeddev._simulator.core import versions
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.dispatch import mode
 
@@ -130,28 +128,6 @@ def test_a_block_outlives_that_of_another_thread():
         thread.join()
         assert torch.cuda.device_count() == 3 and "TYPEDDEV_SIMULATION" in os.environ
     assert dict(os.environ) == environment
-
-
-@pytest.mark.parametrize(("owner", "name"), [(torch.autograd, "_engine_run_backward"), (torch._C, "_nested")])
-def test_a_later_torch_that_lacks_something_is_named_in_a_sentence(owner, name, monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr(torch, "__version__", "3.1.0")
-    monkeypatch.delattr(owner, name)
-    with pytest.raises(td.SimulationError, match=rf"does not work with torch 3\.1\.0 .*{name}"), td.simulate():
-        pass
-    assert not machines and not mode.is_on()
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "main.py").touch()
-    assert main(["run", str(tmp_path / "main.py")]) == 2
-    assert capsys.readouterr().err.count("\n") == 1
-
-
-@pytest.mark.parametrize("backend", ["cuda", "mps"])
-def test_a_later_torch_that_lacks_nothing_is_accepted(backend, monkeypatch):
-    if not torch.__version__.startswith(versions.NEWEST):
-        pytest.skip("An older torch lacks some of what is patched")
-    monkeypatch.setattr(torch, "__version__", "3.1.0")
-    with td.simulate(backend=backend):
-        assert torch.ones(1, device=backend).device.type == backend
 
 
 @pytest.mark.parametrize(("gpus", "error"), [(0, ValueError), (500, ValueError), ("2", TypeError), (len, TypeError)])

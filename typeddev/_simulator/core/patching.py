@@ -1,4 +1,9 @@
-"""Replace attributes, and put them back."""
+"""Replace attributes, and put them back.
+
+Note [Names that torch may drop]: any release of torch may drop any name, so nothing here asks for torch's version. A
+patch of something that is not there is skipped. An owner that may itself go is given by its dotted name, as in
+`patches.set("torch.cuda.nvtx", "_nvtx", ...)`. What still fails costs one feature: see `standins/features.py`.
+"""
 
 from __future__ import annotations
 
@@ -7,24 +12,44 @@ import functools
 import inspect
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from typeddev._simulator.core import versions
+from typeddev._simulator.core.limits import UncheckedWarning
 from typeddev._simulator.startup.typeddev_imports import AfterImport
 
 _ABSENT = object()
 
 
+def find(owner: Any) -> Any:
+    """Return what a dotted name stands for among the imported modules, or None. Anything else stands for itself."""
+    if not isinstance(owner, str):
+        return owner
+    parent, _, name = owner.rpartition(".")
+    return sys.modules.get(owner) or (getattr(find(parent), name, None) if parent else None)
+
+
 class Patches(contextlib.ExitStack):
+    """A set of changes that `close` takes back. See Note [Names that torch may drop]."""
+
     def set(self, owner: Any, name: str, value: Any) -> None:
+        """Set an attribute even if it is new, as most of CUDA's are to a CPU build."""
+        if (owner := find(owner)) is None:
+            return
         original = vars(owner).get(name, _ABSENT)
         setattr(owner, name, value)
         if original is _ABSENT:
             self.callback(delattr, owner, name)
         else:
             self.callback(setattr, owner, name, original)
+
+    def replace(self, owner: Any, name: str, value: Any) -> None:
+        """Set an attribute only if it exists, so that no program sees a name that its torch has dropped."""
+        if hasattr(find(owner), name):
+            self.set(owner, name, value)
 
     def remove(self, owner: Any, name: str) -> None:
         if name in vars(owner):
@@ -34,16 +59,13 @@ class Patches(contextlib.ExitStack):
     def forget(self, owner: Any, *names: str) -> None:
         """Empty the caches of these functions, now and at the end, so that no answer outlives its machine."""
         for name in names:
-            if clear := getattr(getattr(owner, name, None), "cache_clear", None):
+            if clear := getattr(getattr(find(owner), name, None), "cache_clear", None):
                 clear()
                 self.callback(clear)
 
-    def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any], optional: bool = False) -> None:
-        """Route calls through `wrapper(original, ...)`.
-
-        An older torch may not have the name yet. A newer one that lacks it has moved the work out of our sight.
-        """
-        if not hasattr(owner, name) and (optional or not versions.is_newer_than_known()):
+    def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+        """Route the calls of a function, if it exists, through `wrapper(original, ...)`."""
+        if (owner := find(owner)) is None or not hasattr(owner, name):
             return
         original = getattr(owner, name)
         is_active = True
@@ -67,11 +89,18 @@ class Patches(contextlib.ExitStack):
 
     def after_import(self, name: str, patch: Callable[[ModuleType], None]) -> None:
         """Patch a module that is too slow to import, or may not be installed, once the program imports it."""
-        patch = versions.relying_on_torch()(patch)
+
+        def attempt(module: ModuleType) -> None:
+            try:
+                patch(module)
+            except versions.MISFITS as error:  # which must not fail the program's import
+                message = f'The simulator cannot adapt "{name}" ({versions.lack(error)}), so what uses it is unchecked'
+                warnings.warn(message, UncheckedWarning, stacklevel=1)
+
         if sys.modules.get(name) is not None:
-            patch(sys.modules[name])
+            attempt(sys.modules[name])
         else:
-            self.callback(AfterImport(name, patch).cancel)
+            self.callback(AfterImport(name, attempt).cancel)
 
 
 class Shared:

@@ -6,19 +6,22 @@ import contextlib
 from collections.abc import Iterator
 
 import torch
-from torch.torch_version import TorchVersion
 
 from typeddev._simulator.core.limits import SimulationError
 
-OLDEST, NEWEST = "2.6", "2.14"
+OLDEST, NEWEST = "2.6", "2.16"
+ADVICE = f"Install a torch from {OLDEST} to {NEWEST}, or a newer typeddev"
+# What looking up or replacing a part of torch raises, once that part has gone or changed its kind.
+MISFITS = (AttributeError, ImportError, KeyError, TypeError)
 
 
 class UnsupportedTorchError(SimulationError, ImportError):
     """It is an `ImportError`, as when there is no torch at all, because the cure is the same: install another."""
 
 
-def is_newer_than_known() -> bool:
-    return TorchVersion(".".join(torch.__version__.split(".")[:2])) > NEWEST
+def lack(error: Exception) -> str:
+    """Say in a few words what one of `MISFITS` found wrong."""
+    return f"there is no {error}" if isinstance(error, KeyError) else str(error).partition(" (")[0]
 
 
 @contextlib.contextmanager
@@ -28,9 +31,7 @@ def relying_on_torch() -> Iterator[None]:
         yield
     except UnsupportedTorchError:
         raise
-    except (AttributeError, ImportError, KeyError, TypeError) as error:
-        lack = f"there is no {error}" if isinstance(error, KeyError) else str(error).partition(" (")[0]
+    except MISFITS as error:
         raise UnsupportedTorchError(
-            f"The simulator does not work with torch {torch.__version__} ({lack}), "
-            f"so install a torch from {OLDEST} to {NEWEST}, or a newer typeddev"
+            f"The simulator does not work with torch {torch.__version__} ({lack(error)}). {ADVICE}"
         ) from None

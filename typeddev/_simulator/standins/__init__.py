@@ -2,39 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 
 import torch
 
 from typeddev._simulator.core.machine import Machine
 from typeddev._simulator.core.patching import Patches
-from typeddev._simulator.standins import (
-    accelerator,
-    attention,
-    autograd,
-    compilers,
-    cuda,
-    distributed,
-    dlpack,
-    extensions,
-    generators,
-    legacy,
-    mps,
-    optimizers,
-    parallel,
-    storage,
-    streams,
-)
+from typeddev._simulator.standins import accelerator, cuda, features, generators, mps, streams
 
 
 def install(patches: Patches) -> None:
     """What every backend needs."""
     # Dynamo keeps references to much of torch as it loads, and any optimizer loads it. It must get the real ones.
-    importlib.import_module("torch._dynamo")
-    importlib.import_module("torch.utils.flop_counter")  # it would warn that a CUDA build lacks Triton
-    parts = accelerator, streams, generators, storage, dlpack, legacy, autograd, optimizers, parallel, compilers
-    for part in (*parts, extensions):
+    # The counter would warn that a CUDA build lacks Triton.
+    for module in ("torch._dynamo", "torch.utils.flop_counter"):
+        with contextlib.suppress(ModuleNotFoundError):
+            importlib.import_module(module)
+    for part in (accelerator, streams, generators):
         part.install(patches)
+    for feature in features.OF_EVERY_BACKEND:
+        feature.install(patches)
 
 
 def install_backend(patches: Patches, kind: str) -> None:
@@ -42,8 +30,8 @@ def install_backend(patches: Patches, kind: str) -> None:
     patches.forget(torch, "get_device_module")
     if kind == "cuda":
         cuda.install(patches)
-        attention.install(patches)
-        distributed.install(patches)
+        for feature in features.OF_CUDA:
+            feature.install(patches)
         mps.hide(patches)
     else:
         mps.install(patches)

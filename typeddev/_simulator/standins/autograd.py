@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import BackwardCFunction, Function
+from torch.autograd.function import Function
 
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.mismatches import report
@@ -111,6 +112,6 @@ def _push_saved_tensor_hooks(original: Callable[..., Any], pack: Callable[[Tenso
 
 def install(patches: Patches) -> None:
     patches.wrap(torch.autograd, "_engine_run_backward", _run_backward)
-    patches.set(Function, "apply", _remembering_places(vars(Function)["apply"]))
-    patches.wrap(BackwardCFunction, "apply", _custom_backward)
-    patches.wrap(torch._C._autograd, "_push_saved_tensors_default_hooks", _push_saved_tensor_hooks)
+    patches.set(Function, "apply", _remembering_places(inspect.getattr_static(Function, "apply")))
+    patches.wrap("torch.autograd.function.BackwardCFunction", "apply", _custom_backward)
+    patches.wrap("torch._C._autograd", "_push_saved_tensors_default_hooks", _push_saved_tensor_hooks)

@@ -108,7 +108,7 @@ def install(patches: Patches) -> None:
     for name in ("clear_plan_cache", "get_plan_cache_size", "get_plan_cache_max_size", "set_plan_cache_max_size"):
         patches.set(torch, f"_cufft_{name}", constant(0))
     patches.set(torch.cuda, "MemPool", limits.refusing_class("MemPool", "A CUDA memory pool"))
-    patches.wrap(torch.autograd.profiler.profile, "__init__", _profile_the_cpu)
+    patches.wrap("torch.autograd.profiler.profile", "__init__", _profile_the_cpu)
 
     runtime = SimpleNamespace(
         cudaMemGetInfo=free_and_total,
@@ -131,7 +131,7 @@ def install(patches: Patches) -> None:
     for name in ("memory_usage", "utilization", "temperature", "power_draw", "clock_rate"):
         patches.set(torch.cuda, name, functools.partial(_refuse_sensor, name))
     marks = ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")
-    patches.set(torch.cuda.nvtx, "_nvtx", SimpleNamespace(**{name: constant(0) for name in marks}))
+    patches.set("torch.cuda.nvtx", "_nvtx", SimpleNamespace(**{name: constant(0) for name in marks}))
 
     patches.set(torch.version, "cuda", torch.version.cuda or "12.8")
     patches.set(torch.backends.cuda, "is_built", constant(True))

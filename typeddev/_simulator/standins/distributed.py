@@ -132,4 +132,4 @@ def install(patches: Patches) -> None:
     patches.wrap(dist, "_verify_params_across_processes", _on_parameters)
     patches.wrap(dist, "_broadcast_coalesced", _on_parameters)
     patches.after_import("torch.distributed.tensor._random", functools.partial(_draw_shards_plainly, patches))
-    patches.set(torch.cuda.nccl, "version", lambda: (2, 27, 0))
+    patches.set("torch.cuda.nccl", "version", lambda: (2, 27, 0))

@@ -52,6 +52,6 @@ def _from_dlpack(original: Callable[..., Any], ext_tensor: Any, **kwargs: Any) -
 
 
 def install(patches: Patches) -> None:
-    for module in (torch, torch.utils.dlpack):
+    for module in ("torch", "torch.utils.dlpack"):
         patches.wrap(module, "to_dlpack", _to_dlpack)
         patches.wrap(module, "from_dlpack", _from_dlpack)

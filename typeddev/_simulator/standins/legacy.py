@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -21,8 +20,9 @@ from typeddev._simulator.standins.lookalike import lookalike
 
 __tracebackhide__ = True
 
+_CLASSES = getattr(torch, "_tensor_classes", ())
 # By name, for every type that torch has: "torch.FloatTensor", "torch.cuda.sparse.LongTensor".
-_REAL: dict[str, Any] = {f"{kind.__module__}.{kind.__name__}": kind for kind in torch._tensor_classes}
+_REAL: dict[str, Any] = {f"{kind.__module__}.{kind.__name__}": kind for kind in _CLASSES}
 
 
 def _stamp(tensor: Tensor, device: str, action: str) -> Tensor:
@@ -109,11 +109,11 @@ def _standin(name: str) -> type:
 
 def install(patches: Patches) -> None:
     for name, kind in _REAL.items():
-        if kind.__module__ in sys.modules and name.replace(".cuda", "") in _REAL:
-            patches.set(sys.modules[kind.__module__], kind.__name__, _standin(name))
+        if name.replace(".cuda", "") in _REAL:
+            patches.replace(kind.__module__, kind.__name__, _standin(name))
     patches.set(Tensor, "__init__", _after_construction)
     patches.wrap(Tensor, "_make_wrapper_subclass", _make_wrapper)
-    patches.wrap(vars(torch._C)["_nested"], "nested_tensor", _nested_tensor)
+    patches.wrap("torch._C._nested", "nested_tensor", _nested_tensor)
     for name in ("from_numpy", "frombuffer"):
         patches.wrap(torch, name, functools.partial(_from_host, f"torch.{name}"))
     patches.wrap(torch._C, "_set_default_tensor_type", _set_default_type)

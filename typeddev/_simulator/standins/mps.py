@@ -40,8 +40,8 @@ def install(patches: Patches) -> None:
         patches.set(torch._C, name, standin)
     patches.set(torch._C, "_has_mps", True)
     patches.set(torch.mps, "_default_mps_generator", None)
-    for module in (torch.mps, torch.mps.event):
-        patches.set(module, "Event", streams.Event)
+    for module in ("torch.mps", "torch.mps.event"):
+        patches.replace(module, "Event", streams.Event)
     patches.forget(torch.backends.mps, *_CACHED)
 
 

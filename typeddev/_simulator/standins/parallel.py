@@ -50,4 +50,4 @@ def _gather_out(tensors: Sequence[Tensor], out: Tensor, dim: int) -> Tensor:
 def install(patches: Patches) -> None:
     for standin in (_broadcast, _broadcast_out, _broadcast_coalesced, _scatter, _scatter_out, _gather, _gather_out):
         patches.set(torch._C, standin.__name__, standin)
-    patches.set(torch.cuda.nccl, "is_available", lambda tensors: False)
+    patches.replace("torch.cuda.nccl", "is_available", lambda tensors: False)

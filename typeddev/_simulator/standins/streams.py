@@ -142,20 +142,20 @@ def _for_any_device(original: type, on_gpu: Callable[..., Any], kind: type) -> t
 
 
 def install(patches: Patches) -> None:
-    patches.set(torch, "Stream", _for_any_device(torch._C.Stream, Stream, Stream))
-    patches.set(torch, "Event", _for_any_device(torch._C.Event, lambda device, **kwargs: Event(**kwargs), Event))
+    patches.replace(torch, "Stream", _for_any_device(torch._C.Stream, Stream, Stream))
+    patches.replace(torch, "Event", _for_any_device(torch._C.Event, lambda device, **kwargs: Event(**kwargs), Event))
     patches.set(torch._C, "_accelerator_getStream", _current_stream)
     patches.set(torch._C, "_accelerator_setStream", lambda stream: _select(stream.stream_id, stream.device_index))
     patches.callback(_current.by_device.clear)
 
 
 def install_cuda(patches: Patches) -> None:
-    for module in (torch.cuda, torch.cuda.streams):
-        patches.set(module, "Stream", Stream)
-        patches.set(module, "Event", Event)
-        patches.set(module, "ExternalStream", limits.refusing_class("ExternalStream", "Another library's stream"))
+    for module in ("torch.cuda", "torch.cuda.streams"):
+        patches.replace(module, "Stream", Stream)
+        patches.replace(module, "Event", Event)
+        patches.replace(module, "ExternalStream", limits.refusing_class("ExternalStream", "Another library's stream"))
     patches.set(torch._C, "_cuda_getCurrentStream", lambda index: (_current.by_device.get(index, 0), index, _CUDA))
     patches.set(torch._C, "_cuda_getDefaultStream", lambda index: (0, index, _CUDA))
     patches.set(torch._C, "_cuda_setStream", _select)
-    patches.set(torch.cuda.graphs, "_cuda_isCurrentStreamCapturing", lambda: False)
-    patches.set(torch.nn.parallel._functions, "_streams", None)
+    patches.set("torch.cuda.graphs", "_cuda_isCurrentStreamCapturing", lambda: False)
+    patches.replace("torch.nn.parallel._functions", "_streams", None)

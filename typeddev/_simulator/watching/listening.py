@@ -28,8 +28,8 @@ def _watch_real_waits(patches: Patches) -> None:
 
         return wait
 
-    patches.wrap(torch._C, "_cuda_synchronize", announcing("torch.cuda.synchronize"), optional=True)
-    patches.wrap(torch._C, "_mps_deviceSynchronize", announcing("torch.mps.synchronize"), optional=True)
+    patches.wrap(torch._C, "_cuda_synchronize", announcing("torch.cuda.synchronize"))
+    patches.wrap(torch._C, "_mps_deviceSynchronize", announcing("torch.mps.synchronize"))
     patches.wrap(torch._C, "_accelerator_synchronizeDevice", announcing("torch.accelerator.synchronize"))
     patches.wrap(torch.cuda.Stream, "synchronize", announcing("Stream.synchronize"))
     patches.wrap(torch.cuda.Event, "synchronize", announcing("Event.synchronize"))
