@@ -43,7 +43,7 @@ def test_one_omission_is_one_error(expect):
             return first, x * bias
     """
     (finding,) = expect(source)
-    assert (finding.fix.kind, finding.fix.is_safe, finding.scope) == ("move", True, "Net.forward")
+    assert finding.scope == "Net.forward"
 
 
 def test_an_installed_package_gives_its_annotations_and_not_its_body(expect, tmp_path):

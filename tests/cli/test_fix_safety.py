@@ -163,7 +163,6 @@ def test_torchscript_takes_the_test_for_a_tensor(project):
 def test_the_output_tells_safe_fixes_from_unsafe_ones(project):
     project.write("a.py", ADDING)
     project.write("b.py", SCALING)
-    assert "(--fix may repair 1, and 1 more with --unsafe-fixes)" in project.check().out
     for options, expected in ([], [True, False]), (["--unsafe-fixes"], [True, True]):
         findings = project.json(*options)["findings"]
         assert [each["fix_applicability"] for each in findings] == ["safe", "unsafe"]

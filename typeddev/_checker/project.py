@@ -5,11 +5,11 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from typeddev._checker.report import WHOLE, BrokenStub, FileReport, Problem
+from typeddev._checker.report import WHOLE, BrokenStub, FileReport, Finding, Problem
 from typeddev._checker.source.reading import UnreadableError
 from typeddev._checker.source.store import Store  # keep
 
@@ -59,8 +59,18 @@ class Project:
         self._store.forget(path)
         self._engine = None
 
-    def check(self, path: str, *, hints: bool = False, fingerprint: bool = False) -> FileReport:
-        """Never raises. The report depends only on this file and on `FileReport.dependencies`."""
+    def check(
+        self,
+        path: str,
+        *,
+        hints: bool = False,
+        fingerprint: bool = False,
+        fixes: Callable[[Finding], bool] | None = None,
+    ) -> FileReport:
+        """Never raises. The report depends only on this file and on `FileReport.dependencies`.
+
+        Only the findings that `fixes` accepts are given a fix.
+        """
         # Imported only once a file needs checking, so that a run which finds everything cached starts quickly.
         from typeddev._checker.driver import reporting
 
@@ -68,7 +78,14 @@ class Project:
         try:
             with _room_to_nest(), _one_collection():
                 file = self._store.parsed(path)
-                result = reporting.report(engine, file, self._backends, hints, self._store.parsed)
+                result, faults = reporting.report(engine, file, self._backends, hints, self._store.parsed)
+                if fixes:
+                    from typeddev._checker.fixes.proposals import propose
+
+                    result.findings = [
+                        finding._replace(fix=propose(fault)) if fault and fixes(finding) else finding
+                        for finding, fault in zip(result.findings, faults, strict=True)
+                    ]
                 result.fingerprint = file.fingerprint() if fingerprint else {}
         except UnreadableError as error:
             result = FileReport(path, unreadable=error.problem)

@@ -37,7 +37,7 @@ class Fix(NamedTuple):
     kind: Literal["move", "cpu-first", "add-device", "keep-result"]
     span: Span
     argument: str = ""
-    is_safe: bool = False  # it cannot change a run that worked
+    is_safe: bool = False  # it cannot change a run on the CPU
 
 
 class Finding(NamedTuple):
@@ -45,7 +45,7 @@ class Finding(NamedTuple):
     code: str
     message: str
     notes: tuple[Note, ...] = ()
-    fix: Fix | None = None
+    fix: Fix | None = None  # only when asked for
     scope: str = ""  # the qualified name of the enclosing function or class
     opt_in: bool = False  # shown only when its code was switched on
     is_type_error: bool = False  # any type checker reports this fault too, so the plugin keeps quiet

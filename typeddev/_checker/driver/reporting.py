@@ -8,35 +8,41 @@ from functools import cache, partial
 
 from typeddev._checker.driver.file_check import FileCheck
 from typeddev._checker.engine.run import Engine
-from typeddev._checker.report import WHOLE, FileReport, Finding, Span
+from typeddev._checker.report import WHOLE, FileReport, Span
 from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import DEFINITIONS, Definition
 from typeddev._checker.symbols.memo import Read
 from typeddev._checker.verdicts import coverage, findings
-from typeddev._checker.verdicts.findings import Candidate
+from typeddev._checker.verdicts.findings import Candidate, Fault
 
 
 def report(
     engine: Engine, file: ParsedFile, targets: Sequence[str], hints_wanted: bool, load: Callable[[str], ParsedFile]
-) -> FileReport:
-    """`load` parses another file, into which a finding's calls may lead."""
+) -> tuple[FileReport, list[Fault | None]]:
+    """Return a file's report, and what each of its findings rests on.
+
+    `load` parses another file, into which a finding's calls may lead.
+    """
     first = FileCheck(engine, file, targets[0], hints_wanted)
-    found: dict[tuple[Span, str], tuple[Finding, list[str]]] = {}
+    found: dict[tuple[Span, str], tuple[Candidate, list[str]]] = {}
     for backend in targets:
         # Code that never asks which GPU there is takes the same course on each, and needs only judging again.
         checked = FileCheck(engine, file, backend) if backend != targets[0] and first.check.asked_backend else first
-        for finding in findings.distinct(checked.candidates(backend), partial(_shown_in, engine, load, backend)):
-            found.setdefault((finding.span, finding.code), (finding, []))[1].append(backend)
+        for kept in findings.distinct(checked.candidates(backend), partial(_shown_in, engine, load, backend)):
+            found.setdefault((kept.finding.span, kept.finding.code), (kept, []))[1].append(backend)
     scopes = _Scopes(file)
     result = FileReport(file.path, internal_errors=first.internal_errors)
-    for _, (finding, where) in sorted(found.items(), key=lambda item: item[0]):
+    faults = []
+    for _, (kept, where) in sorted(found.items(), key=lambda item: item[0]):
+        finding = kept.finding
+        faults.append(kept.fault)
         suffix = f" (on {' and '.join(where)})" if len(where) < len(targets) else ""
         result.findings.append(finding._replace(message=finding.message + suffix, scope=scopes.at(finding.span.line)))
     coverage.add(result, first.obligations)
     result.reveals = list(first.check.reveals.values())
     result.hints = sorted((first.check.hints or {}).values())
-    return result
+    return result, faults
 
 
 def _shown_in(engine: Engine, load: Callable[[str], ParsedFile], backend: str, path: str) -> Sequence[Candidate]:

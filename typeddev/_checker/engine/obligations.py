@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from typeddev import _codes
 from typeddev._checker.domain.conditions import Condition
+from typeddev._checker.domain.devices import AbstractDevice
 from typeddev._checker.domain.values import Tensor
 from typeddev._checker.report import Fix, Note, Span
 from typeddev._checker.source.parsed import ParsedFile
@@ -41,9 +42,10 @@ class Remark(NamedTuple):
 
     code: _codes.Code
     notes: tuple[Note, ...] = ()
-    fix: Fix | None = None
+    fix: Fix | None = None  # what the notes say to write; the fixes pass may turn it down
     cause: Span | None = None  # where the tensor was made, if other findings may follow from that
     is_type_error: bool = False  # any type checker reports it too, and it is shown even if its code is opt-in
+    move: tuple[Tensor, AbstractDevice] | None = None  # the tensor that the fix would move, and where to
 
 
 class Obligation(NamedTuple):

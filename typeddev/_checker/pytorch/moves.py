@@ -35,7 +35,6 @@ from typeddev._checker.objects import effects, untyped
 from typeddev._checker.pytorch import dtypes, placement
 from typeddev._checker.report import Fix, Note
 from typeddev._checker.source import syntax
-from typeddev._checker.verdicts import fixes
 
 MOVES = frozenset({"to", "cuda", "cpu", "xpu", "type", "type_as"})
 LEGACY_TYPE = re.compile(
@@ -55,7 +54,7 @@ def of_tensor(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
     moved = tensor.typed(dtypes.after_move(tensor.dtype, name, args))
     if target:
         if args.node is run.dropped and name != "type" and target.origin:
-            _note_dropped_move(run, tensor, name, args, fixes.lacks_dtype(moved, target.device))
+            _note_dropped_move(run, tensor, name, args, (moved, target.device))
         for each in lattice.alternatives(tensor.device, tensor.origin) if target.device is not CPU else ():
             if each.device is CPU and each.origin:
                 run.check.staged.add(each.origin.node)
@@ -186,7 +185,7 @@ def of_untyped(run: Run, value: Untyped, name: str, args: Args) -> Value:
     return moved
 
 
-def _note_dropped_move(run: Run, tensor: Tensor, name: str, args: Args, lacks_dtype: bool) -> None:
+def _note_dropped_move(run: Run, tensor: Tensor, name: str, args: Args, move: tuple[Tensor, AbstractDevice]) -> None:
     receiver = syntax.receiver(args.node)
     while inner := receiver and syntax.receiver(receiver):
         receiver = inner
@@ -197,8 +196,10 @@ def _note_dropped_move(run: Run, tensor: Tensor, name: str, args: Args, lacks_dt
     if isinstance(held, Untyped) and (held.owner or held.origin or getattr(held.device, "parent", None)):
         return  # only its methods say that it is a tensor, and another object that has them may move in place
     text, is_tensor = ast.unparse(receiver), isinstance(held, (Tensor, Untyped))
-    fix = Fix("keep-result", run.frame.scope.file.span(args.node), text) if is_tensor and not lacks_dtype else None
+    fix = Fix("keep-result", run.frame.scope.file.span(args.node), text) if is_tensor else None
     notes = (Note("A tensor never moves in place"), Note(f'Write "{text} = {ast.unparse(args.node)}"'))
     message = f'The result of ".{name}()" is dropped, so "{text}" stays where it is'
-    require.remark(run, args.node, message, Remark(_codes.UNUSED_MOVE, notes if is_tensor else notes[:1], fix))
+    require.remark(
+        run, args.node, message, Remark(_codes.UNUSED_MOVE, notes if is_tensor else notes[:1], fix, move=move)
+    )
     run.interpreter.rebind(run, receiver, tensor.at(UNREACHED, None))

@@ -119,3 +119,7 @@ def argument(call: ast.AST, position: int) -> ast.expr | None:
     given = call.args[: position + 1] if isinstance(call, ast.Call) else []
     is_plain = len(given) > position and not any(isinstance(each, ast.Starred) for each in given)
     return given[position] if is_plain else None
+
+
+def is_literal(node: ast.expr) -> bool:
+    return isinstance(node.operand if isinstance(node, ast.UnaryOp) else node, ast.Constant)

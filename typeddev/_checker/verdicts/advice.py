@@ -8,10 +8,10 @@ from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import Const, DeviceValue, Instance, Tensor, Untyped, Value
+from typeddev._checker.engine.obligations import Obligation
 from typeddev._checker.report import Note
-from typeddev._checker.source import surroundings, syntax
-from typeddev._checker.source.surroundings import Chain
-from typeddev._checker.verdicts import operands
+from typeddev._checker.source import ancestors, syntax
+from typeddev._checker.source.ancestors import Chain
 from typeddev._checker.verdicts.judge import Side
 from typeddev._codes import BUFFER_HAZARDS
 
@@ -55,7 +55,7 @@ def from_outside(device: InferredDevice | None) -> list[Note]:
     return [Note(f'{text}; if it never is, annotate it "Tensor[Cpu]"', place)]
 
 
-def for_mismatch(misplaced: Side, other: Side, inferred: InferredDevice | None) -> list[Note]:
+def for_mismatch(obligation: Obligation, misplaced: Side, other: Side, inferred: InferredDevice | None) -> list[Note]:
     remedies = map(Note, _remedies(misplaced, other.device))
     return [*provenance(other), *provenance(misplaced), *from_outside(inferred), *remedies]
 
@@ -81,10 +81,11 @@ def _remedies(misplaced: Side, target: AbstractDevice) -> list[str]:
 
 def device_in_scope(origin: Origin, target: AbstractDevice) -> str:
     """An expression for the target device, from the variables that are sure to be bound at the factory."""
-    around = surroundings.of(origin.file)
-    chain = around.chain(origin.node)
+    chain = ancestors.chain(origin.file.tree, origin.node)
     in_scope = origin.in_scope or {}
-    names: dict[str, Value] = {name: in_scope[name] for name in in_scope if not chain or around.is_bound(name, chain)}
+    names: dict[str, Value] = {
+        name: in_scope[name] for name in in_scope if not chain or ancestors.is_bound(name, chain)
+    }
     likely = _likely_tensors(chain) if chain else names.keys()
     candidates: list[tuple[str, AbstractDevice]] = []
     for name, value in sorted(names.items(), key=lambda item: not isinstance(item[1], DeviceValue)):
@@ -112,11 +113,11 @@ def _likely_tensors(chain: Chain) -> set[str]:
     The input of `forward` is given the module's device whatever it is, so its device does not tell.
     """
     used: list[ast.expr] = []
-    for node in syntax.nodes([surroundings.scope(chain)]):
+    for node in syntax.nodes([ancestors.scope(chain)]):
         match node:
             case ast.Attribute(operand) | ast.Subscript(operand, ast.Tuple()) | ast.AugAssign(value=operand):
                 used.append(operand)
-            case ast.BinOp(left, _, right) if not (operands.is_literal(left) or operands.is_literal(right)):
+            case ast.BinOp(left, _, right) if not (syntax.is_literal(left) or syntax.is_literal(right)):
                 used += [left, right]
             case ast.Call(ast.Attribute(), given):
                 used += [each for one in given for each in (one.elts if isinstance(one, ast.List) else [one])]

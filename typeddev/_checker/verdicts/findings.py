@@ -12,12 +12,19 @@ from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, InferredDevice
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.engine.obligations import Obligation, Rule
-from typeddev._checker.report import Finding, Fix, Note, Span
+from typeddev._checker.report import Finding, Note, Span
 from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Located
-from typeddev._checker.verdicts import advice, fixes, gaps, judge
+from typeddev._checker.verdicts import advice, gaps, judge
 from typeddev._checker.verdicts.judge import Side, Status, Verdict
+
+
+class Fault(NamedTuple):
+    """What a finding rests on, from which the fixes pass works out its fix."""
+
+    obligation: Obligation
+    sides: tuple[Side, ...] = ()  # of a mismatch: the side to blame, and the other
 
 
 class Candidate(NamedTuple):
@@ -28,15 +35,14 @@ class Candidate(NamedTuple):
     cause: object = None  # candidates that share one are cured by one edit
     is_presumed: bool = False  # it rests on a tensor's coming from outside, or on a guess that two tensors meet
     on_host: InferredDevice | None = None  # the device of a tensor whose data is read on the host
+    fault: Fault | None = None  # None where no fix can follow
 
 
 def of(obligation: Obligation, verdict: Verdict, staged: Collection[Located]) -> Candidate | None:
     if obligation.remark:
-        code, notes, fix, cause, is_type_error = obligation.remark
-        candidate = _candidate(
-            obligation, code, obligation.message, notes, fixes.for_remark(obligation, fix), is_type_error
-        )
-        return candidate._replace(cause=cause and (cause, None))
+        remark = obligation.remark
+        candidate = _candidate(obligation, remark.code, obligation.message, remark.notes, remark.is_type_error)
+        return candidate._replace(cause=remark.cause and (remark.cause, None), fault=Fault(obligation))
     inferred = verdict.inferred
     is_violated = verdict.status is Status.VIOLATED
     if obligation.is_proof_only or (not is_violated and obligation.needs_proof):
@@ -134,10 +140,11 @@ def _mismatch(obligation: Obligation, verdict: Verdict) -> Candidate:
     misplaced, other = _misplaced(verdict)
     if behind := getattr(misplaced.device, "stays_behind", None):
         misplaced = misplaced._replace(alternative=misplaced.alternative._replace(origin=behind))
-    notes = advice.for_mismatch(misplaced, other, verdict.inferred)
-    fix = fixes.for_mismatch(obligation, misplaced, other)
+    notes = advice.for_mismatch(obligation, misplaced, other, verdict.inferred)
     message = obligation.message.replace("{0}", first).replace("{1}", second)
-    candidate = _candidate(obligation, _codes.MISMATCH, message, notes, fix)
+    candidate = _candidate(obligation, _codes.MISMATCH, message, notes)._replace(
+        fault=Fault(obligation, (misplaced, other))
+    )
     origin, path = misplaced.alternative.origin, candidate.path
     if behind and origin:
         return candidate._replace(cause=(origin.span, None))
@@ -153,7 +160,7 @@ def _needs_cpu(obligation: Obligation, verdict: Verdict) -> Candidate:
     verb = "is" if devices.kind(side.tensor.device) else "may be on a GPU: it is"
     message = f"{obligation.message} needs a CPU tensor, but this one {verb} on {lattice.describe(side.device)}"
     notes = [*advice.provenance(side, "It"), *advice.from_outside(verdict.inferred), Note('Call ".cpu()" on it first')]
-    return _candidate(obligation, _codes.NEEDS_CPU, message, notes, fixes.for_host_use(obligation))
+    return _candidate(obligation, _codes.NEEDS_CPU, message, notes)._replace(fault=Fault(obligation))
 
 
 _PORTABLE = {
@@ -175,7 +182,6 @@ def _candidate(
     code: _codes.Code,
     message: str,
     notes: Sequence[Note],
-    fix: Fix | None = None,
     is_type_error: bool = False,
 ) -> Candidate:
     """What a caller's arguments cause is shown at the entry point's own call, with notes that lead to the operation."""
@@ -183,10 +189,10 @@ def _candidate(
     chain = [Note(f'"{call.callee}" is called at {{place}}', at) for call, at in zip(calls[1:], path[1:], strict=False)]
     chain += [Note("The operation is at {place}", path[-1])] if calls else []
     opt_in = not (code.default or is_type_error)
-    return Candidate(Finding(path[0], code.name, message, (*chain, *notes), fix, "", opt_in, is_type_error), path)
+    return Candidate(Finding(path[0], code.name, message, (*chain, *notes), None, "", opt_in, is_type_error), path)
 
 
-def distinct(candidates: Sequence[Candidate], shown_in: Callable[[str], Sequence[Candidate]]) -> list[Finding]:
+def distinct(candidates: Sequence[Candidate], shown_in: Callable[[str], Sequence[Candidate]]) -> list[Candidate]:
     """Of those that tell of one fault, keep the one with the best evidence, and then the nearest to the operation.
 
     `shown_in` gives the candidates of another file, which the path of a call may lead into.
@@ -212,7 +218,7 @@ def distinct(candidates: Sequence[Candidate], shown_in: Callable[[str], Sequence
         alike = (each for each in others if each.cause == candidate.cause and not each.finding.opt_in)
         return any(each.is_presumed <= candidate.is_presumed for each in alike)
 
-    kept: dict[object, Finding] = {}
+    kept: dict[object, Candidate] = {}
     causes = set()
     for candidate in sorted(candidates, key=lambda each: (each.finding.opt_in, each.is_presumed, len(each.path))):
         finding, path = candidate.finding, candidate.path
@@ -229,5 +235,5 @@ def distinct(candidates: Sequence[Candidate], shown_in: Callable[[str], Sequence
             if (candidate.cause, finding.opt_in) in causes:
                 continue
             causes.add((candidate.cause, finding.opt_in))
-        kept.setdefault((finding.span.line, finding.code if finding.opt_in else ""), finding)
-    return sorted(kept.values(), key=lambda finding: (finding.span, finding.code))
+        kept.setdefault((finding.span.line, finding.code if finding.opt_in else ""), candidate)
+    return sorted(kept.values(), key=lambda each: (each.finding.span, each.finding.code))

@@ -83,6 +83,11 @@ def main(args: argparse.Namespace) -> int:
         _warn(f"{place.file_and_line}: warning: {message}")
     if args.write_baseline:
         return _write_baseline(os.path.abspath(args.write_baseline), survey.home, outcome)
+    if args.format == "json" and outcome.diagnostics:  # it says which findings have a fix
+        from typeddev._cli.fixing import files
+
+        for scope, paths in survey.scopes.items():
+            files.propose(scope, paths, outcome)
     _print(outcome, args)
     return outcome.status
 

@@ -162,16 +162,20 @@ class _Editor:
         if not self._session.is_open(path):
             return []
         translator, result, only = self._translator, self._session.result(path), params.context.only
-        fixable = [each for each in result.outcome.diagnostics if each.finding.fix]
-        actions = []
+        first, last = params.range.start.line + 1, params.range.end.line + 1
+
+        def is_in_range(diagnostic: Diagnostic) -> bool:
+            return diagnostic.place.line <= last and first <= diagnostic.place.end_line
+
+        # Editors ask at every move of the cursor, so fixes are worked out only where there is a finding.
+        wants_all = any(f"{_FIX_ALL}.".startswith(f"{kind}.") for kind in _names(only))
+        if not any(wants_all or is_in_range(each) for each in result.outcome.diagnostics):
+            return []
+        fixable, actions = self._session.fixable(path), []
         if not only or types.CodeActionKind.QuickFix in only:
-            for each in fixable:
-                if each.place.line <= params.range.end.line + 1 and params.range.start.line < each.place.end_line:
-                    actions += self._quick_fix(path, each)
-        # Editors ask at every move of the cursor, so the whole file is repaired only where a fix is at hand anyway.
-        if any(f"{_FIX_ALL}.".startswith(f"{kind}.") for kind in _names(only)) or (
-            not only and actions and fixable[1:]
-        ):
+            for each in filter(is_in_range, fixable):
+                actions += self._quick_fix(path, each)
+        if wants_all or (not only and actions and fixable[1:]):
             drafts = self._session.repair(path, [each.finding for each in fixable], elsewhere=False, unsafe=False)
             if drafts:
                 edit = translator.edit(drafts, self._line_end)

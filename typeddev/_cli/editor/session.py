@@ -25,6 +25,7 @@ class Result:
     report: FileReport
     outcome: Outcome
     trouble: str | None  # a fault in the settings or the baseline, which were done without
+    fixable: list[Diagnostic] | None = None  # None until fixes are asked for
 
 
 class Session:
@@ -85,6 +86,15 @@ class Session:
             for each in last.outcome.diagnostics
             if each.place.end_line <= head or each.place.line > len(old) - tail
         ]
+
+    def fixable(self, path: str) -> list[Diagnostic]:
+        """Return the file's diagnostics that have a fix, each with that fix."""
+        result = self.result(path)
+        if result.fixable is None:
+            shown = {each.finding: each for each in result.outcome.diagnostics}
+            found = self._projects[result.scope].check(path, fixes=shown.__contains__).findings
+            result.fixable = [shown[each._replace(fix=None)]._replace(finding=each) for each in found if each.fix]
+        return result.fixable
 
     def repair(self, path: str, findings: list[Finding], *, elsewhere: bool, unsafe: bool) -> dict[str, Draft]:
         """Verified edits of this file, and if `elsewhere`, of the project's other files."""

@@ -13,7 +13,7 @@ from typeddev._cli.workspace import atomic, document, notebook
 from typeddev._cli.workspace.display import printable, relative
 from typeddev._cli.workspace.errors import CommandError
 from typeddev._cli.workspace.outcome import Outcome
-from typeddev._cli.workspace.scope import Scope
+from typeddev._cli.workspace.scope import Scope, check_file
 
 
 class Change(NamedTuple):
@@ -22,11 +22,24 @@ class Change(NamedTuple):
     new: bytes
 
 
+def propose(scope: Scope, paths: Sequence[str], outcome: Outcome) -> None:
+    """Give each of the outcome's findings in `paths` its fix, without trying it."""
+    shown = {each.finding for each in outcome.diagnostics}
+    faulty = {each.place.path for each in outcome.diagnostics}.intersection(paths)
+    if faulty:
+        project = scope.project()
+        reports = (check_file(project, path, fixes=shown.__contains__) for path in sorted(faulty))
+        fixed = {each._replace(fix=None): each for report in reports for each in report.findings if each.fix}
+        outcome.diagnostics = [
+            each._replace(finding=fixed.get(each.finding, each.finding)) for each in outcome.diagnostics
+        ]
+
+
 def plan(scope: Scope, paths: Sequence[str], outcome: Outcome, *, unsafe: bool) -> tuple[list[Change], int]:
     """The verified changes to `paths`, and the number of findings that they repair. No other file is edited."""
     reports = {notebook.module_path(path): outcome.reports[path] for path in paths if path in outcome.reports}
     wanted = [each.finding for each in outcome.diagnostics if each.finding.span.path in reports]
-    if not any(finding.fix and (unsafe or finding.fix.is_safe) for finding in wanted):
+    if not wanted:
         return [], 0
     drafts, repaired = Repairer(scope.project(), outcome.library, reports, unsafe=unsafe).repair(wanted)
     changes = {}

@@ -54,12 +54,12 @@ class Repairer:
     def repair(self, wanted: Sequence[Finding]) -> tuple[dict[str, Draft], int]:
         """The edited files, and how many of the findings they no longer give."""
         self._opted_in = {finding.code for finding in wanted if finding.opt_in}
-        fixable = [finding for finding in wanted if self._fix(finding)]
-        # A cached report may hold places in another file that have moved since.
-        start = self._check(_State({}, {}), {finding.span.path for finding in fixable})
+        start = self._check(_State({}, {}), {finding.span.path for finding in wanted})  # which gives them their fixes
         if start is None:
             return {}, 0
-        state, groups = start, [[_key(finding, None) for finding in fixable]]
+        keys = [_key(finding, None) for finding in wanted]
+        fixable = [key for key in keys if (found := start.findings[key.path].get(key)) and self._fix(found)]
+        state, groups = start, [fixable]
         while groups:
             group = [key for key in groups.pop() if key in self._findings(state, key.path)]
             tried, complaints = self._try(state, group)
@@ -67,7 +67,6 @@ class Repairer:
                 state = tried
             elif len(group) > 1:
                 groups += _regroup(group, complaints)
-        keys = (_key(finding, None) for finding in wanted if finding.span.path in state.findings)
         return state.drafts, sum(key not in state.findings[key.path] for key in keys) if state.drafts else 0
 
     def _fix(self, finding: Finding) -> Fix | None:
@@ -80,8 +79,10 @@ class Repairer:
         return state.findings[path]
 
     def _keyed(self, report: FileReport, draft: Draft | None) -> dict[_Key, Finding]:
-        counted = (each for each in report.findings if not each.opt_in or each.code in self._opted_in)
-        return {_key(finding, draft): finding for finding in counted}
+        return {_key(finding, draft): finding for finding in report.findings if self._counts(finding)}
+
+    def _counts(self, finding: Finding) -> bool:
+        return not finding.opt_in or finding.code in self._opted_in
 
     def _try(self, before: _State, group: Collection[_Key]) -> tuple[_State | None, set[_Key]]:
         """Fix the group and what that uncovers. What is then left or new is returned; None means a broken file."""
@@ -127,7 +128,7 @@ class Repairer:
         self._overlaid = state.drafts
         findings = dict(state.findings)
         for path in sorted(paths):
-            report = self._project.check(path)
+            report = self._project.check(path, fixes=self._counts)
             if report.unreadable or len(report.internal_errors) > len(self._reports[path].internal_errors):
                 return None
             findings[path] = self._keyed(report, state.drafts.get(path))

@@ -119,23 +119,12 @@ class Outcome:
         """Whether --fix, with this run's options, will try a fix."""
         return finding.fix is not None and (finding.fix.is_safe or self.allows_unsafe)
 
-    def _offer(self) -> str:
-        if self.fixed is not None:
-            return f"--fix --unsafe-fixes would repair {self.unsafe_fixes}" if self.unsafe_fixes else ""
-        fixes = [each.finding.fix for each in self.diagnostics if each.finding.fix]
-        safe = sum(fix.is_safe for fix in fixes)
-        if not safe:
-            return f"--fix --unsafe-fixes may repair {len(fixes)}" if fixes else ""
-        return f"--fix may repair {safe}" + (
-            f", and {len(fixes) - safe} more with --unsafe-fixes" * (len(fixes) > safe)
-        )
-
     def summary(self) -> list[str]:
         lines = [] if self.fixed is None else [f"Fixed {count(self.fixed, 'error')}"]
         files = count(len({each.place.path for each in self.diagnostics}), "file")
         found = f"Found {count(len(self.diagnostics), 'error')} in {files}" if self.diagnostics else "Found no errors"
         lines.append(found + (f", apart from {self.baselined} in the baseline" if self.baselined else ""))
-        lines[-1] += f" ({offer})" if (offer := self._offer()) else ""
+        lines[-1] += f" (--fix --unsafe-fixes would repair {self.unsafe_fixes})" if self.unsafe_fixes else ""
         if self.outdated:
             lines.append(f"No longer seen: {count(self.outdated, 'finding')} of the baseline; rewrite it to drop them")
         if self.unreadable:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from typeddev._checker.report import FileReport
+from typeddev._checker.report import FileReport, Finding
 from typeddev._checker.source import UnreadableError
 from typeddev._cli.workspace import environment, notebook
 from typeddev._config import mypy_path
@@ -51,17 +51,19 @@ class Scope(NamedTuple):
         )
 
 
-def check_file(project: Project, path: str, fingerprint: bool) -> FileReport:
+def check_file(
+    project: Project, path: str, fingerprint: bool = False, fixes: Callable[[Finding], bool] | None = None
+) -> FileReport:
     """Check a Python file or a notebook as it is on disk. A notebook's spans have its `module_path`."""
     if not notebook.is_notebook(path):
-        return project.check(path, fingerprint=fingerprint)
+        return project.check(path, fingerprint=fingerprint, fixes=fixes)
     try:
         converted = notebook.convert(notebook.read(path))
     except UnreadableError as error:
         return FileReport(path, unreadable=error.problem)
     module = notebook.module_path(path)
     project.overlay(module, converted.text)
-    report = project.check(module)
+    report = project.check(module, fixes=fixes)
     project.overlay(module, None)
     report.path, report.unparsed = path, converted.unparsed
     report.dependencies.pop(module, None)

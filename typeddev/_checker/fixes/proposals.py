@@ -14,15 +14,18 @@ from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import Tensor
-from typeddev._checker.engine.obligations import Obligation
+from typeddev._checker.engine.obligations import Obligation, Rule
+from typeddev._checker.fixes import operands, surroundings
+from typeddev._checker.fixes.is_tensor import IsTensor
+from typeddev._checker.fixes.operands import Anchor, Tie
+from typeddev._checker.fixes.surroundings import Surroundings
 from typeddev._checker.report import Fix
-from typeddev._checker.source import surroundings, syntax
+from typeddev._checker.source import ancestors, syntax
+from typeddev._checker.source.ancestors import Chain
 from typeddev._checker.source.parsed import ParsedFile
-from typeddev._checker.source.surroundings import Chain, Surroundings
-from typeddev._checker.verdicts import advice, operands
-from typeddev._checker.verdicts.certainty import Prover
+from typeddev._checker.verdicts import advice
+from typeddev._checker.verdicts.findings import Fault
 from typeddev._checker.verdicts.judge import Side
-from typeddev._checker.verdicts.operands import Anchor, Tie
 from typeddev._rules import backends
 from typeddev._rules.model import Role
 
@@ -36,6 +39,14 @@ def _editable(file: ParsedFile, node: ast.AST) -> Chain:
     """Empty inside an f-string, which may print its own source."""
     chain = surroundings.of(file).chain(node)
     return [] if any(isinstance(each, ast.JoinedStr) for each in chain) else chain
+
+
+def propose(fault: Fault) -> Fix | None:
+    """Return the fix that carries out a finding's advice, if there is one."""
+    obligation = fault.obligation
+    if remark := obligation.remark:
+        return None if remark.move and lacks_dtype(*remark.move) else for_remark(obligation, remark.fix)
+    return for_host_use(obligation) if obligation.rule is Rule.ON_CPU else for_mismatch(obligation, *fault.sides)
 
 
 def for_mismatch(obligation: Obligation, misplaced: Side, other: Side) -> Fix | None:
@@ -66,7 +77,7 @@ def for_host_use(obligation: Obligation) -> Fix | None:
     if isinstance(chain[-2], ast.Subscript) and not isinstance(chain[-2].ctx, ast.Load):
         return None  # what is written to the array would no longer reach the tensor
     # Code that hands a "Tensor" to NumPy is often given an array, which has no `.cpu()`.
-    prover = Prover(surroundings.of(file), chain, trusts_annotations=False)
+    prover = IsTensor(surroundings.of(file), chain, trusts_annotations=False)
     return Fix("cpu-first", file.span(tensor), is_safe=prover.is_tensor(tensor))
 
 
@@ -97,7 +108,7 @@ def lacks_dtype(tensor: Tensor, target: AbstractDevice) -> bool:
 
 def _widens_nearby(around: Surroundings, chain: Chain) -> bool:
     """Whether the function casts something to float64. A fix that moves a variable moves all that is made from it."""
-    inside = (each for each in syntax.nodes([surroundings.scope(chain)]) if isinstance(each, ast.Attribute))
+    inside = (each for each in syntax.nodes([ancestors.scope(chain)]) if isinstance(each, ast.Attribute))
     return any(each.attr in ("double", "cdouble") or around.dotted(each) in _WIDE for each in inside)
 
 
@@ -143,7 +154,7 @@ def _move(obligation: Obligation, moved: Side, other: Side, is_last_resort: bool
     if (written.changes_first and source == 0) or (is_last_resort and not (written.changes_first and target == 0)):
         return None
     expression, origin = written.expressions[source], moved.alternative.origin
-    prover, stays_on_cpu = Prover(around, chain), _is_always_on_cpu(obligation, moved, chain)
+    prover, stays_on_cpu = IsTensor(around, chain), _is_always_on_cpu(obligation, moved, chain)
     # Otherwise a run may have worked with this one on a GPU and the other on the CPU, as an index or a scalar.
     has_dimensions = other.tensor.rank.least and not obligation.calls
     is_harmless = (
@@ -169,7 +180,7 @@ def _move(obligation: Obligation, moved: Side, other: Side, is_last_resort: bool
     return Fix("add-device" if can_place else "move", file.span(expression), device, is_safe)
 
 
-def _safe_device(around: Surroundings, prover: Prover, anchors: Sequence[Anchor]) -> str:
+def _safe_device(around: Surroundings, prover: IsTensor, anchors: Sequence[Anchor]) -> str:
     """An expression for the anchors' device that cannot raise. TorchScript refuses `getattr` and `is_tensor`."""
     for each in anchors:
         if prover.has_device(each.node):
@@ -186,7 +197,7 @@ def _is_always_on_cpu(obligation: Obligation, side: Side, chain: Chain) -> bool:
     if side.tensor.device is not CPU or origin is None or origin.file is not obligation.file or origin.plain_attribute:
         return False
     made_at = surroundings.of(origin.file).chain(origin.node)
-    is_local = bool(made_at) and surroundings.scope(made_at) is surroundings.scope(chain)
+    is_local = bool(made_at) and ancestors.scope(made_at) is ancestors.scope(chain)
     return is_local and (origin.is_default or not obligation.calls)
 
 
@@ -202,7 +213,7 @@ def _attribute_device(obligation: Obligation, origin: Origin, other: Side) -> st
     """The device of the attribute that the other operand follows, if it can be read at the factory already."""
     around = surroundings.of(obligation.file)
     chain, made_at = around.chain(obligation.node), around.chain(origin.node)
-    if not (chain and made_at) or (scope := surroundings.scope(chain)) is not surroundings.scope(made_at):
+    if not (chain and made_at) or (scope := ancestors.scope(chain)) is not ancestors.scope(made_at):
         return ""
     written, position = operands.of(around, obligation, chain).expressions, _position(obligation, other)
     for node, _, is_likely in operands.anchors(around, written[position]) if written and position >= 0 else ():
@@ -234,7 +245,7 @@ def _can_keep(around: Surroundings, call: ast.Call, chain: Chain) -> bool:
         return bool(is_stored) or (
             isinstance(target, ast.Subscript) and isinstance(getattr(target.slice, "value", 0), str)
         )
-    scope = surroundings.scope(chain)
+    scope = ancestors.scope(chain)
     loops = (each for each in reversed(chain) if isinstance(each, ast.For))
     reach = next((each for each in loops if target.id in around.stores(each.target)), scope)
     if isinstance(reach, ast.Module):
@@ -243,5 +254,5 @@ def _can_keep(around: Surroundings, call: ast.Call, chain: Chain) -> bool:
     is_parameter = any(isinstance(each, ast.arg) and each.arg == target.id for each in inside)
     is_local = is_parameter or target.id in around.stores(scope) or around.is_shared(target.id)
     end = (call.end_lineno or 0, call.end_col_offset or 0)
-    is_read = any(getattr(each, "id", "") == target.id and surroundings.start(each) >= end for each in inside)
+    is_read = any(getattr(each, "id", "") == target.id and ancestors.start(each) >= end for each in inside)
     return is_local and (is_read or around.is_shared(target.id))

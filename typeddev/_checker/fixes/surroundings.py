@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import ast
-import bisect
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from typeddev._checker.source import syntax
+from typeddev._checker.source import ancestors, syntax
+from typeddev._checker.source.ancestors import Chain
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Imported
-
-Chain: TypeAlias = Sequence[ast.AST]  # a node, last after all that enclose it
-SCOPES = (ast.Module, ast.Lambda, *syntax.DEFINITIONS)
-_BLOCKS = (ast.stmt, ast.ExceptHandler)
 
 
 class Store(NamedTuple):
@@ -35,13 +30,7 @@ class Surroundings:
 
     def chain(self, node: ast.AST) -> Chain:
         """Empty if the node is not in this file's tree."""
-        pending: list[Chain] = [[self.file.tree]]
-        while pending:
-            chain = pending.pop()
-            if chain[-1] is node:
-                return chain
-            pending += ([*chain, child] for child in _towards(chain[-1], node))
-        return []
+        return ancestors.chain(self.file.tree, node)
 
     def stores(self, node: ast.AST) -> dict[str, list[Store]]:
         """All that is bound within a node, at any depth. An attribute, of whatever object, is under ".name"."""
@@ -54,29 +43,6 @@ class Surroundings:
                 if store is not None and (name := _bound_name(each)):
                     found.setdefault(name, []).append(store)
         return self._stores[node]
-
-    def is_bound(self, name: str, chain: Chain) -> bool:
-        """Whether a variable that may be bound where the chain ends is bound there on every path."""
-        owner = scope(chain)
-        if name not in self.stores(owner):  # a parameter, or a variable of an enclosing scope
-            return True
-        for parent, child in pairwise(chain[chain.index(owner) :]):
-            for _, block in ast.iter_fields(parent):
-                if not (isinstance(child, ast.stmt) and isinstance(block, list) and child in block):
-                    continue
-                heads = (each for each in ast.iter_child_nodes(parent) if not isinstance(each, _BLOCKS))
-                if any(self._binds(each, name) for each in (*heads, *block[: block.index(child)])):
-                    return True
-        return False
-
-    def _binds(self, node: ast.AST, name: str) -> bool:
-        if isinstance(node, ast.If):
-            return all(any(self._binds(each, name) for each in block) for block in (node.body, node.orelse))
-        if isinstance(node, ast.With):
-            return any(self._binds(each, name) for each in (*node.items, *node.body))
-        if isinstance(node, ast.arguments):
-            return any(isinstance(each, ast.arg) and each.arg == name for each in ast.iter_child_nodes(node))
-        return isinstance(node, (ast.Assign, ast.AnnAssign, ast.expr, ast.withitem)) and name in self.stores(node)
 
     def dotted(self, node: ast.expr) -> str:
         """Such as "torch.nn.functional.relu" for `F.relu`; empty unless only an import binds its first name."""
@@ -148,31 +114,6 @@ _DEFINED = Store()  # by an import or a definition; told from other stores by id
 @lru_cache(maxsize=2)
 def of(file: ParsedFile) -> Surroundings:
     return Surroundings(file)
-
-
-def scope(chain: Chain) -> ast.AST:
-    return next(node for node in reversed(chain[:-1]) if isinstance(node, SCOPES))
-
-
-def start(node: ast.AST) -> tuple[int, int]:
-    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
-
-
-def _towards(parent: ast.AST, node: ast.AST) -> Iterator[ast.AST]:
-    """The children that may hold the node. Blocks are bisected, as a file may have thousands of statements."""
-    line = start(node)[0]
-    for _, field in ast.iter_fields(parent):
-        children = field if isinstance(field, list) else [field]
-        if children and isinstance(children[0], ast.stmt):
-            position = bisect.bisect(children, start(node), key=start)
-            children = children[max(position - 1, 0) : position + 1]  # a decorator stands before its statement
-        yield from (
-            each
-            for each in children
-            if isinstance(each, ast.AST)
-            and getattr(each, "end_lineno", line) >= line
-            and (start(each)[0] <= line or isinstance(each, syntax.DEFINITIONS))
-        )
 
 
 def _assigned_by(node: ast.AST) -> dict[ast.AST, Store | None]:

@@ -8,8 +8,9 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from typeddev._checker.engine.obligations import Obligation
+from typeddev._checker.fixes.surroundings import Surroundings
 from typeddev._checker.source import syntax
-from typeddev._checker.source.surroundings import Chain, Surroundings
+from typeddev._checker.source.ancestors import Chain
 from typeddev._rules import table
 from typeddev._rules.model import Kind, Overload, Param, Place, Role
 
@@ -109,7 +110,7 @@ def _of_call(fitting: Sequence[Signature], call: ast.Call, count: int) -> Writte
 def _tensors(nodes: Sequence[ast.expr]) -> list[ast.expr]:
     """Those that may be tensors, with displays opened."""
     flat = (each for node in nodes for each in (node.elts if isinstance(node, (ast.Tuple, ast.List)) else [node]))
-    return [each for each in flat if not isinstance(each, ast.Slice) and not is_literal(each)]
+    return [each for each in flat if not isinstance(each, ast.Slice) and not syntax.is_literal(each)]
 
 
 def anchors(around: Surroundings, node: ast.expr, tie: Tie = Tie.SAME, is_likely: bool = True) -> Iterator[Anchor]:
@@ -118,14 +119,14 @@ def anchors(around: Surroundings, node: ast.expr, tie: Tie = Tie.SAME, is_likely
             yield from anchors(around, inner, tie, is_likely)
         case ast.Name() | ast.Attribute() if _is_path(node) and not around.dotted(node):
             yield Anchor(node, tie, is_likely)
-        case ast.Subscript(inner, index) if _is_path(inner) and (is_literal(index) or _is_path(index)):
+        case ast.Subscript(inner, index) if _is_path(inner) and (syntax.is_literal(index) or _is_path(index)):
             yield Anchor(node, tie, is_likely)  # it may be an item of a dict or a list
             yield from anchors(around, inner, tie, False)
         case ast.Subscript(inner) | ast.UnaryOp(ast.USub() | ast.Invert(), inner):
             yield from anchors(around, inner, tie, is_likely)
         case ast.BinOp(left, _, right) | ast.Compare(left, _, [right]):
             for one, other in ((left, right), (right, left)):
-                is_alone = is_literal(other)
+                is_alone = syntax.is_literal(other)
                 yield from anchors(around, one, tie if is_alone else min(tie, Tie.PULLS), is_likely and is_alone)
         case ast.List([first, *_]) | ast.Tuple([first, *_]):
             yield from anchors(around, first, tie, is_likely)
@@ -155,7 +156,3 @@ def _tie_to_first(signature: Signature) -> int:
 
 def _is_path(node: ast.expr) -> bool:
     return isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and _is_path(node.value))
-
-
-def is_literal(node: ast.expr) -> bool:
-    return isinstance(node.operand if isinstance(node, ast.UnaryOp) else node, ast.Constant)

@@ -10,9 +10,10 @@ import ast
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from typeddev._checker.source import surroundings, syntax
-from typeddev._checker.source.surroundings import Chain, Store, Surroundings
-from typeddev._checker.verdicts import operands
+from typeddev._checker.fixes import operands
+from typeddev._checker.fixes.surroundings import Store, Surroundings
+from typeddev._checker.source import ancestors, syntax
+from typeddev._checker.source.ancestors import Chain
 from typeddev._rules.model import Kind, Param, Role
 
 MAX_STEPS = 400
@@ -28,7 +29,7 @@ _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
-class Prover:
+class IsTensor:
     """For the operands of one operation, to which `chain` leads."""
 
     def __init__(self, around: Surroundings, chain: Chain, *, trusts_annotations: bool = True) -> None:
@@ -112,7 +113,7 @@ class Prover:
             case ast.Subscript(inner, ast.Tuple(parts)) if any(isinstance(each, ast.Slice) for each in parts):
                 yield from self._with_sources(inner)
             case ast.Call(ast.Attribute(inner, name), given) if name in _RESHAPING:
-                if all(map(operands.is_literal, given)) and not self._around.dotted(inner):
+                if all(map(syntax.is_literal, given)) and not self._around.dotted(inner):
                     yield from self._with_sources(inner)
 
     def _attribute(self, node: ast.Attribute) -> bool:
@@ -189,7 +190,7 @@ class Prover:
         return all(self._holds_tensor(each) for node in nodes for each in self._around.stores(node).get(name, ()))
 
     def _holds_tensor(self, store: Store) -> bool:
-        if store.value is None or (operands.is_literal(store.value)):
+        if store.value is None or (syntax.is_literal(store.value)):
             return False
         if store.is_unpacked and isinstance(store.value, ast.Call) and (results := self._results(store.value)):
             return all(kind in (Kind.TENSOR, Kind.TENSORS) for each in results for kind in each)
@@ -240,7 +241,7 @@ def _always_evaluated(root: ast.AST) -> Iterator[ast.AST]:
     while pending:
         yield (node := pending.pop())
         is_chained = isinstance(node, ast.Compare) and len(node.ops) > 1
-        if not (is_chained or isinstance(node, (ast.IfExp, ast.BoolOp, *surroundings.SCOPES, *_COMPREHENSIONS))):
+        if not (is_chained or isinstance(node, (ast.IfExp, ast.BoolOp, *ancestors.SCOPES, *_COMPREHENSIONS))):
             pending += ast.iter_child_nodes(node)
 
 
