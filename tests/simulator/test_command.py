@@ -21,6 +21,49 @@ def test_a_script_gets_its_arguments_and_gives_its_status(python):
     assert (done.stdout.splitlines(), done.returncode) == (["['main.py', '--gpus', '-m'] __main__ 3", "cuda:0"], 7)
 
 
+SURROUNDINGS = """
+import os, sys
+os.chdir("/")
+print(sys.argv, sys.path[0], __file__, __package__, __spec__ and __spec__.name, type(__loader__).__name__)
+print(sorted(globals()), type(__builtins__), vars(sys.modules["__main__"]) is globals())
+"""
+
+
+@pytest.mark.parametrize("program", ["main.py", "-m main", "folder"])
+def test_a_program_finds_what_python_gives_it(program, python, tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/__main__.py").write_text(SURROUNDINGS)
+    plain, ours = (python(*start, *program.split(), "-x", source=SURROUNDINGS) for start in ((), RUN))
+    assert (ours.stdout, ours.returncode) == (plain.stdout, 0), ours.stderr
+
+
+def test_threads_and_exit_handlers_still_have_the_script_and_the_gpus(python):
+    source = """
+        import atexit, io, multiprocessing, threading, torch
+
+        class Net(torch.nn.Linear):
+            pass
+
+        def save(who):
+            torch.save(Net(2, 2).cuda(), file := io.BytesIO())
+            print(who, torch.load(io.BytesIO(file.getvalue()), weights_only=False).weight.device)
+
+        def in_child():
+            torch.ones(2).cuda().numpy()
+            return Net(2, 2)
+
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(type(pool.apply(in_child)) is Net)
+            atexit.register(lambda: torch.ones(2).cuda() + torch.ones(2))
+            atexit.register(save, "handler")
+            threading.Thread(target=lambda: (threading.main_thread().join(), save("thread"))).start()
+    """
+    done = python(*RUN, "--keep-going", "main.py", source=source)
+    assert (done.stdout.splitlines(), done.returncode) == (["True", "thread cuda:0", "handler cuda:0"], 1), done.stderr
+    assert "Found 2 distinct device mismatches" in done.stderr
+
+
 def test_a_mismatch_in_a_module_has_a_traceback_of_the_users_code_only(python, tmp_path):
     done = python(*RUN, "--trace", "t.json", "-m", "main", source="import torch\ntorch.ones(2).cuda() + torch.ones(2)")
     assert done.returncode == 1

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import json
 import os
+import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -70,8 +71,13 @@ def collecting(keep_going: bool) -> Iterator[Mismatches | None]:
     if not keep_going:
         yield None
         return
-    with tempfile.TemporaryDirectory(prefix="typeddev-") as folder:
-        yield Mismatches(Path(folder), os.getpid())
+    # A `TemporaryDirectory` would go with the exit handlers, which `typeddev run` calls before it reads the folder.
+    mismatches = Mismatches(Path(tempfile.mkdtemp(prefix="typeddev-")), os.getpid())
+    try:
+        yield mismatches
+    finally:
+        if os.getpid() == mismatches.owner:
+            shutil.rmtree(mismatches.folder, ignore_errors=True)
 
 
 @contextlib.contextmanager

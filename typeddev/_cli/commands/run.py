@@ -6,16 +6,12 @@ import argparse
 import contextlib
 import importlib.util
 import os
-import runpy
 import sys
-import threading
 from pathlib import Path
-from types import TracebackType
 
+from typeddev._cli import interpreter
 from typeddev._cli.workspace.errors import CommandError
 from typeddev._rules import backends
-
-_PACKAGE = str(Path(__file__).parents[2]) + os.sep
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +54,7 @@ def _simulate(program: list[str], gpus: int, args: argparse.Namespace) -> int:
         session.check_gpus(gpus, args.backend)
     except ValueError as error:
         raise CommandError(str(error).replace('"gpus"', '"--gpus"')) from None
-    sys.path[0:1] = [os.getcwd() if args.is_module else os.path.dirname(os.path.realpath(program[0]))]
+    interpreter.extend_path(program[0], args.is_module)
     if args.is_module and not _has_package(program[0]):
         raise CommandError(f'Cannot find the module "{program[0]}"')
 
@@ -68,11 +64,13 @@ def _simulate(program: list[str], gpus: int, args: argparse.Namespace) -> int:
                 trace = stack.enter_context(record(session.trace_path(args.trace))) if args.trace else None
             except OSError as error:
                 raise CommandError(f'Cannot write the trace "{args.trace}": {error.strerror}') from None
-            others, time_of_children = set(threading.enumerate()), _time_of_children()
-            status = _execute(program, args.is_module)
-            _wait_for_threads(others)
+            process, time_of_children = os.getpid(), _time_of_children()
+            status = interpreter.run(program, args.is_module)
+        if os.getpid() != process:  # the program has forked, and the parent does the reporting
+            return status
         found = mismatches.take() if mismatches else []
-    sys.stdout.flush()
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # the program may have closed or dropped it
+        sys.stdout.flush()
     if trace is not None:
         print(f"\n{trace.summary()}\nThe trace is in {trace.path}. Open it in Perfetto", file=sys.stderr)
     # A launcher leaves the GPUs to its child processes.
@@ -93,40 +91,3 @@ def _has_package(module: str) -> bool:
     """Only the top name is looked up, since going further would import user code before the simulation starts."""
     top = module.partition(".")[0]
     return bool(top) and importlib.util.find_spec(top) is not None
-
-
-def _execute(program: list[str], is_module: bool) -> int:
-    sys.argv = list(program)
-    try:
-        if is_module:
-            runpy.run_module(program[0], run_name="__main__", alter_sys=True)
-        else:
-            runpy.run_path(program[0], run_name="__main__")
-    except SystemExit as leaving:
-        if leaving.code is None or isinstance(leaving.code, int):
-            return leaving.code or 0
-        print(leaving.code, file=sys.stderr)
-        return 1
-    except BaseException as error:
-        error.__traceback__ = _without_our_frames(error.__traceback__)
-        sys.excepthook(type(error), error, error.__traceback__)
-        return 130 if isinstance(error, KeyboardInterrupt) else 1
-    return 0
-
-
-def _wait_for_threads(others: set[threading.Thread]) -> None:
-    """A program lasts as long as its threads do, and they still need the GPUs."""
-    if any(not thread.daemon for thread in set(threading.enumerate()) - others):
-        # Python's own way to wait, which first tells idle thread pools to finish.
-        threading._shutdown()  # type: ignore[attr-defined]
-
-
-def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
-    kept = []
-    while traceback is not None:
-        if not traceback.tb_frame.f_code.co_filename.startswith((_PACKAGE, "<frozen runpy>", runpy.__file__)):
-            kept.append(traceback)
-        traceback = traceback.tb_next
-    for entry in reversed(kept):
-        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
-    return traceback
