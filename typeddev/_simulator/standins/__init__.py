@@ -29,6 +29,7 @@ def install_backend(patches: Patches, kind: str) -> None:
     """A simulated machine has one kind of accelerator."""
     patches.forget(torch, "get_device_module")
     if kind == "cuda":
+        vars(torch.version).setdefault("cuda", None)
         cuda.install(patches)
         for feature in features.OF_CUDA:
             feature.install(patches)
