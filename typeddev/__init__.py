@@ -230,6 +230,7 @@ else:
             raise AttributeError(f"module 'typeddev' has no attribute {name!r}")
         home = next((module for module, names in _HOMES.items() if name in names), "_runtime.creation.factories")
         value = getattr(_import_needing_torch(f"typeddev.{home}", f"typeddev.{name}"), name)
+        value.__module__ = "typeddev"  # so that pickles hold the public name, which outlives any private module
         globals()[name] = value
         return value
 

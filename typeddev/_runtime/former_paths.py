@@ -1,4 +1,4 @@
-"""The module paths of version 0.1.0, which its pickles and the import hook's cached bytecode still name."""
+"""The private modules under which the first release pickled public names, as in a model that holds `td.move_like`."""
 
 from __future__ import annotations
 
@@ -13,32 +13,12 @@ _MOVED = {
     "assertions": "checking.assertions",
     "audit": "auditing.audit",
     "baked": "tracing.baked",
-    "captures": "auditing.captures",
     "checked": "checking.decorator",
-    "checks": "checking.checks",
     "construction": "creation.construction",
-    "contract": "checking.contract",
     "devices": "base.devices",
-    "dynamo": "base.dynamo",
-    "errors": "base.errors",
-    "factories": "creation.factories",
-    "factory": "creation.required_device",
-    "graphs": "tracing.graphs",
     "import_hook": "checking.import_hook",
     "loading": "serialization.loading",
-    "phantom": "device_types.phantom",
-    "planner": "checking.planner",
     "portable": "tracing.portable",
-    "programs": "serialization.programs",
-    "registries": "device_types.registries",
-    "scope": "device_types.scope",
-    "script_pickles": "serialization.script_pickles",
-    "scripted": "checking.scripted",
-    "shortcut": "checking.shortcut",
-    "specs": "device_types.specs",
-    "types": "device_types.types",
-    "violations": "checking.violations",
-    "wrapper": "checking.wrapper",
 }
 
 

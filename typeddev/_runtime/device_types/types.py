@@ -71,7 +71,3 @@ else:
 
     class DeviceLike(metaclass=Phantom):
         """`DeviceLike[X]` is a `torch.device`, a string or an index that names the device X."""
-
-    # Pickles and reprs then use the public names, which outlive this module's.
-    for _public in (Dev, Cpu, Cuda, Mps, Xpu, Meta, Tensor, Scalar, Device, DeviceLike):
-        _public.__module__ = "typeddev"
