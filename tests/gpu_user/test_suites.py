@@ -178,8 +178,8 @@ def test_only_what_fails_on_the_cpu_fails(project, run):
         def test_fixture(on_cpu):
             pass
 
-        def test_what_cannot_be_simulated(tmp_path):
-            torch.jit.trace(nn.Linear(2, 2), torch.ones(2)).save(tmp_path / "model.pt")
+        def test_what_cannot_be_simulated():
+            torch.ones(2).__dlpack__()
 
         class Tests(unittest.TestCase):
             def test_subtest(self):

@@ -4,6 +4,12 @@ import subprocess
 import sys
 
 import pytest
+import torch
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("torchscript") and not hasattr(torch.jit, "script"):
+        pytest.skip("This torch has no TorchScript")
 
 
 @pytest.fixture(autouse=True)

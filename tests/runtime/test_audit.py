@@ -165,7 +165,7 @@ def test_a_closure_over_a_tensor_unless_it_moves_it():
         lambda: nn.LazyLinear(2),
         lambda: nn.TransformerEncoderLayer(4, 2),
         lambda: nn.ParameterDict({"a": torch.ones(1)}),
-        lambda: torch.jit.trace(nn.Linear(2, 2), torch.ones(2)),
+        pytest.param(lambda: torch.jit.trace(nn.Linear(2, 2), torch.ones(2)), marks=pytest.mark.torchscript),
         lambda: torch.fx.symbolic_trace(nn.Sequential(nn.Linear(2, 2))),
         lambda: torch.compile(nn.Linear(2, 2), backend="eager"),
         lambda: holding(data=torch.utils.data.TensorDataset(torch.ones(1))),

@@ -46,6 +46,8 @@ RECORDERS = {
     "export's module": lambda module: torch.export.export(module, (x,)).module(),
     "strict export": lambda module: torch.export.export(module, (x,), strict=True),
 }
+if not hasattr(torch.jit, "trace"):
+    del RECORDERS["trace"], RECORDERS["saved trace"]
 
 
 @pytest.mark.parametrize("recorder", RECORDERS)
@@ -56,11 +58,13 @@ def test_each_baked_line_is_reported_once(recorder):
     assert {(finding.file, finding.device) for finding in findings} == {(__file__, td.cpu())}
 
 
+@pytest.mark.torchscript
 def test_a_finding_reads_as_a_message():
     [finding] = td.baked_devices(torch.jit.trace(offsets, x))
     assert str(finding).startswith(f'{__file__}:{offsets.__code__.co_firstlineno + 1}: "arange" is fixed to "cpu". Use')
 
 
+@pytest.mark.torchscript
 def test_a_script_bakes_only_what_it_names():
     @torch.jit.script
     def scripted(x, fast: bool):
@@ -83,5 +87,5 @@ def test_the_branches_of_an_exported_program_are_read():
 
 
 def test_a_module_that_was_not_recorded_is_refused():
-    with pytest.raises(TypeError, match=r'torch\.export\.export, not "Linear"'):
+    with pytest.raises(TypeError, match=r'torch\.export\.export, .* not "Linear"'):
         td.baked_devices(nn.Linear(1, 1))

@@ -131,7 +131,10 @@ def record_with_strict_export(module, x):
     return record_with_export(module, x, strict=True)
 
 
-@pytest.mark.parametrize("record", [record_with_trace, record_with_export, record_with_strict_export])
+@pytest.mark.parametrize(
+    "record",
+    [pytest.param(record_with_trace, marks=pytest.mark.torchscript), record_with_export, record_with_strict_export],
+)
 def test_a_graph_of_every_factory_names_no_device_and_keeps_sizes_open(record):
     # Dynamo records NumPy's own work, which is on the host.
     calls = [call for call in PORTABLE if not (record is record_with_strict_export and "np." in call)]
@@ -146,6 +149,7 @@ def test_a_graph_of_every_factory_names_no_device_and_keeps_sizes_open(record):
     assert [call for call, result in zip(calls, results, strict=True) if not result.is_meta] == []
 
 
+@pytest.mark.torchscript
 def test_a_traced_window_keeps_its_length_open():
     _, run = record_with_trace(model(ours("hann_window(n)"), ours("tril_indices(n, n)")), torch.ones(4))
     torch.testing.assert_close(run(torch.ones(6)), (torch.hann_window(6), torch.tril_indices(6, 6)))

@@ -53,11 +53,13 @@ TOOLS = {
     "compile": compiled,
     "export": lambda module: torch.export.export(module, (x,)).module(),
     "strict export": lambda module: torch.export.export(module, (x,), strict=True).module(),
-    "script": torch.jit.script,
+    "script": lambda module: torch.jit.script(module),
     "trace": lambda module: torch.jit.trace(module, x),
     "fx": torch.fx.symbolic_trace,
     "deepcopy": copy.deepcopy,
 }
+if not hasattr(torch.jit, "script"):
+    del TOOLS["script"], TOOLS["trace"]
 
 
 @pytest.mark.parametrize("tool", TOOLS)
@@ -82,6 +84,7 @@ def test_a_custom_operator_reads_the_plain_types():
         total([x, x], None, td.meta())
 
 
+@pytest.mark.torchscript
 def test_assertions_still_fail_when_scripted():
     @torch.jit.script
     def same(a: Tensor[Dev], b: Tensor[Dev], host: DeviceLike[Cpu]):

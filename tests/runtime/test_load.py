@@ -3,6 +3,7 @@ import io
 import os
 import pickle
 import sys
+import zipfile
 
 import pytest
 import torch
@@ -34,6 +35,8 @@ PROGRAMS = {
     "torchscript": lambda path: torch.jit.save(torch.jit.trace(net, x), path),
     "exported": lambda path: torch.export.save(torch.export.export(net, (x,)), path),
 }
+if not hasattr(torch.jit, "load"):
+    del PROGRAMS["torchscript"]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +62,7 @@ def test_mmap(files):
 @pytest.mark.parametrize("kind", PROGRAMS)
 def test_programs_run_on_the_device_with_their_baked_devices_moved(kind, files):
     def run(device):
-        program = td.load(files[kind], device=device)
+        program = td.load(files[kind], device=device, weights_only=False)
         assert [finding.device for finding in td.baked_devices(program)] == [device]
         return (program.module() if kind == "exported" else program)(x.to(device))
 
@@ -67,17 +70,20 @@ def test_programs_run_on_the_device_with_their_baked_devices_moved(kind, files):
     assert run(td.meta()).is_meta
 
 
+@pytest.mark.torchscript
 def test_a_traces_arithmetic_on_sizes_stays_on_the_host(tmp_path):
     table = torch.ones(1)
     torch.jit.trace(lambda x: x.view(x.shape[0] // 2, 2) * table, x).save(str(tmp_path / "halves.pt"))
-    assert td.load(tmp_path / "halves.pt", device="meta")(torch.ones(6, device="meta")).shape == (3, 2)
+    loaded = td.load(tmp_path / "halves.pt", device="meta", weights_only=False)
+    assert loaded(torch.ones(6, device="meta")).shape == (3, 2)
 
 
+@pytest.mark.torchscript
 def test_a_scripts_plain_attributes_move_and_its_strings_do_not(tmp_path):
     module = Net()
     module.label, module.scale, module.parts, module.again = "cpu", torch.tensor(2.0), [torch.ones(2)], "cpu"
     torch.jit.script(module).save(tmp_path / "net.pt")
-    loaded = td.load(tmp_path / "net.pt", device="meta")
+    loaded = td.load(tmp_path / "net.pt", device="meta", weights_only=False)
     assert loaded.scale.is_meta and loaded.parts[0].is_meta and loaded.layer.bias.is_meta
     assert loaded.label == loaded.again == "cpu"
 
@@ -89,12 +95,21 @@ def test_objects_are_refused_unless_trusted(tmp_path):
     assert td.load(tmp_path / "run.pt", device="cpu", weights_only=False)["args"].lr == 1
 
 
-def test_objects_in_an_exported_program_are_refused_too(tmp_path):
-    program = torch.export.export(net, (x,))
-    program._example_inputs = ((argparse.Namespace(),), {})
-    torch.export.save(program, tmp_path / "net.pt2")
-    with pytest.raises(pickle.UnpicklingError, match=r"argparse\.Namespace"):
-        td.load(tmp_path / "net.pt2", device="cpu")
+@pytest.mark.parametrize("options", [{}, {"weights_only": True}, {"weights_only": None}])
+@pytest.mark.parametrize("kind", PROGRAMS)
+def test_a_program_is_refused_unless_trusted_as_by_torch(kind, options, files):
+    with pytest.raises(RuntimeError):
+        torch.load(files[kind], **options)
+    with pytest.raises(pickle.UnpicklingError, match=r"it is an? (TorchScript|exported) .*weights_only=False"):
+        td.load(files[kind], device="cpu", **options)
+
+
+def test_a_torch_without_torchscript_says_so(tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "net.pt", "w") as archive:
+        archive.writestr("net/constants.pkl", pickle.dumps(()))
+    monkeypatch.delattr(torch.jit, "load", raising=False)
+    with pytest.raises(ImportError, match=r"TorchScript file.*has no torch\.jit\.load.*torch\.export"):
+        td.load(tmp_path / "net.pt", device="cpu", weights_only=False)
 
 
 @pytest.mark.parametrize("kind", STATES | PROGRAMS)

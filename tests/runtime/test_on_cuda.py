@@ -13,9 +13,11 @@ def test_two_gpus_and_programs_saved_from_one(oracle, tmp_path):
     # This process may have no CUDA at all.
     for name in ("Detector", "BakedDetector"):
         image = torch.ones(1, 3, 4, 6)
-        assert td.load(tmp_path / f"{name}.pt", device="cpu")(image).shape == (1, 24, 4)
+        if hasattr(torch.jit, "load"):
+            assert td.load(tmp_path / f"{name}.pt", device="cpu", weights_only=False)(image).shape == (1, 24, 4)
         if torch.__version__ >= "2.13":  # an older torch cannot read what the oracle's exports
-            assert td.load(tmp_path / f"{name}.pt2", device="cpu").module()(image).shape == (1, 24, 4)
+            program = td.load(tmp_path / f"{name}.pt2", device="cpu", weights_only=False)
+            assert program.module()(image).shape == (1, 24, 4)
 
 
 def test_checks_hold_under_the_simulator():

@@ -47,16 +47,16 @@ def test_a_torch_that_lacks_something_spoils_only_what_uses_it(python):
     printed = python("""
 import torch
 
-traced = torch.jit.trace(torch.nn.ReLU(), torch.ones(1))
 del torch.range, torch.jit._builtins, torch.jit._state, torch._C.ScriptFunction, torch.serialization.MAGIC_NUMBER
+del torch.jit.is_tracing, torch.jit.is_scripting
 import typeddev as td
 
 @td.checked
 def ones(device: td.Device[td.Dev]) -> td.Tensor[td.Dev]:
     return td.ones(1, device=device)
 
-print(ones(td.cpu()))
-for use in (lambda: td.range(0, 1, device="cpu"), lambda: td.baked_devices(traced.graph), lambda: td.load):
+print(td.move_like(td.ones(1, device=ones(td.cpu())), torch.ones(1)))
+for use in (lambda: td.range(0, 1, device="cpu"), lambda: td.baked_devices(None), lambda: td.load):
     try:
         use()
     except ImportError as error:

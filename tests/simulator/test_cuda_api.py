@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import operator
 import os
 import shutil
 import subprocess
@@ -14,6 +15,8 @@ import pytest
 import torch
 
 import typeddev as td
+
+needs_torchscript = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="removed in torch 2.16")
 
 pytestmark = pytest.mark.usefixtures("gpus")
 
@@ -114,14 +117,14 @@ def test_sync_debug_mode():
     assert x.sum().item() == 2
 
 
-@pytest.mark.parametrize("compiler", [torch.compile, torch.jit.script])
+@pytest.mark.parametrize("compiler", ["compile", pytest.param("jit.script", marks=needs_torchscript)])
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_compiled_code_runs_eagerly_and_is_checked(compiler):
     def shift(x):
         return x + torch.ones(2)
 
     with pytest.raises(RuntimeError, match="same device"):
-        compiler(shift)(torch.ones(2, device="cuda"))
+        operator.attrgetter(compiler)(torch)(shift)(torch.ones(2, device="cuda"))
 
 
 def test_torchscript_that_exists_only_compiled_is_flagged_as_unchecked():
@@ -148,12 +151,17 @@ def test_dlpack_from_torch_to_torch_shares_memory():
         torch.from_dlpack(x.requires_grad_())
 
 
-def test_a_scripted_module_runs_but_cannot_be_saved_or_exported(tmp_path):
+@needs_torchscript
+def test_a_scripted_module_runs_but_cannot_be_saved(tmp_path):
     layer, x = torch.nn.Linear(2, 2).cuda().eval(), torch.ones(2, device="cuda")
     traced = torch.jit.freeze(torch.jit.trace(layer, x))
     assert torch.equal(traced(x), layer(x)) and not hasattr(layer, "save")
     with pytest.raises(td.SimulationError, match="Saving TorchScript"):
         traced.save(tmp_path / "layer.pt")
+
+
+def test_a_module_on_a_gpu_cannot_be_exported():
+    layer, x = torch.nn.Linear(2, 2).cuda(), torch.ones(2, device="cuda")
     with pytest.raises(td.SimulationError, match=r"torch\.export"):
         torch.export.export(layer, (x,), strict=False)
 

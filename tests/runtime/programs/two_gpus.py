@@ -81,22 +81,27 @@ class BakedDetector(Detector):
 image = torch.ones(1, 3, 4, 6, device="cuda:0")
 lines = Path(__file__).read_text().splitlines()
 marked = [number for number, line in enumerate(lines, 1) if line.endswith("  # baked")]
+has_torchscript = hasattr(torch.jit, "trace")
 for model, expected in [(Detector().cuda(), []), (BakedDetector().cuda(), marked)]:
     name = type(model).__name__
-    traced, exported = torch.jit.trace(model, image, check_trace=False), torch.export.export(model, (image,))
-    for graph in (traced, exported):
+    graphs = {folder / f"{name}.pt2": torch.export.export(model, (image,))}
+    if has_torchscript:
+        graphs[folder / f"{name}.pt"] = torch.jit.trace(model, image, check_trace=False)
+    for path, graph in graphs.items():
         findings = td.baked_devices(graph)
         assert [(found.line, found.device) for found in findings] == [(n, td.cuda(0)) for n in expected], findings
-    traced.save(folder / f"{name}.pt")
-    torch.export.save(exported, folder / f"{name}.pt2")
-    for device in (td.cpu(), td.cuda(1)):
-        runs = [td.load(folder / f"{name}.pt", device=device), td.load(folder / f"{name}.pt2", device=device).module()]
-        if not expected:  # then the graphs need no rewriting, and moving their weights is enough
-            runs += [traced.to(device), exported.module().to(device)]
-        assert [run(image.to(device)).device for run in runs] == [device] * len(runs)
+        is_exported = path.suffix == ".pt2"
+        (torch.export.save if is_exported else torch.jit.save)(graph, path)
+        for device in (td.cpu(), td.cuda(1)):
+            loaded = td.load(path, device=device, weights_only=False)
+            assert (loaded.module() if is_exported else loaded)(image.to(device)).device == device
+    for graph in graphs.values() if not expected else ():  # they need no rewriting, and moving the weights is enough
+        for device in (td.cpu(), td.cuda(1)):
+            module = graph.module() if isinstance(graph, torch.export.ExportedProgram) else graph
+            assert module.to(device)(image.to(device)).device == device
 
-# What a program did on the host, it still does there.
-table = torch.ones(2)
-halves = torch.jit.trace(lambda x: x.view(x.shape[0] // 2, 2) + (table * torch.arange(2)).to(x.device), first)
-halves.save(str(folder / "halves.pt"))
-assert td.load(folder / "halves.pt", device=second)(second).device == second.device
+if has_torchscript:  # what a program did on the host, it still does there
+    table = torch.ones(2)
+    halves = torch.jit.trace(lambda x: x.view(x.shape[0] // 2, 2) + (table * torch.arange(2)).to(x.device), first)
+    halves.save(str(folder / "halves.pt"))
+    assert td.load(folder / "halves.pt", device=second, weights_only=False)(second).device == second.device

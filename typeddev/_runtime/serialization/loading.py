@@ -22,19 +22,24 @@ _OLD_FORMAT = tuple(pickle.dumps(MAGIC_NUMBER, protocol) for protocol in range(p
 _OLD_FORMAT_PICKLES = 5
 
 
+class _ProgramRefusedError(Exception):
+    """The file is a program, and only weights were asked for."""
+
+
 def load(
     f: str | os.PathLike[str] | IO[bytes], *, device: Placement, weights_only: bool = True, mmap: bool | None = None
 ) -> Any:
     """Open a `torch.save` or safetensors file, a TorchScript module or an exported program, on `device`.
 
     The kind is told from the contents. `weights_only` and `mmap` are those of `torch.load`.
-    A saved program is code whatever `weights_only` says, so open only those that you trust.
+    A saved program is code, so it needs `weights_only=False`. Open only those that you trust.
     """
     named = isinstance(f, str | os.PathLike)
     if device is None:
         raise missing_device("load", f"{os.fspath(f)!r}, " if isinstance(f, str | os.PathLike) else "file, ")
     if not named and not (hasattr(f, "read") and hasattr(f, "seek")):
         raise TypeError(f'td.load() takes a path or a binary file, not "{type(f).__name__}". Wrap bytes in io.BytesIO')
+    weights_only = weights_only is None or weights_only  # as for `torch.load`
     target = exact(device)
     require_present(target)
     name = f'"{f}"' if named else "the file"
@@ -68,10 +73,11 @@ def _open(f: Any, file: IO[bytes], head: bytes, target: torch.device, weights_on
         start = file.tell()
         with zipfile.ZipFile(file) as archive:
             members = {name.partition("/")[2] or name for name in archive.namelist()}
-            if "constants.pkl" in members:
-                return load_torchscript(file, archive, target)
-            if members & {"archive_format", "serialized_exported_program.json"}:
-                return load_exported(archive, target, weights_only)
+            is_script = "constants.pkl" in members
+            if is_script or members & {"archive_format", "serialized_exported_program.json"}:
+                if weights_only:
+                    raise _ProgramRefusedError("a TorchScript module" if is_script else "an exported program")
+                return load_torchscript(file, archive, target) if is_script else load_exported(archive, target)
         file.seek(start)
     return torch.load(f if mmap else file, map_location=target, weights_only=weights_only, mmap=bool(mmap))
 
@@ -109,6 +115,8 @@ def _foreign(head: bytes) -> str | None:
 
 def _refusal(error: Exception, file: IO[bytes], head: bytes) -> str | None:
     """Why `weights_only` refuses a file that is intact. None if the file is at fault."""
+    if isinstance(error, _ProgramRefusedError):
+        return f"it is {error}, and opening that could run any code"
     if _is_tar(head) and "weights_only" in str(error):
         return "it is in torch's oldest format, and opening that could run any code"
     if not isinstance(error, pickle.UnpicklingError) or not _pickles_parse(file, head):

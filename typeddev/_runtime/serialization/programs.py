@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import io
 import json
-import pickle
 import re
 import shutil
 import tempfile
@@ -31,6 +30,12 @@ _NAMES_A_GPU = re.compile(rb'torch\.device\("(cuda|xpu|mps)')
 @relying_on_torch("Loading TorchScript")
 def load_torchscript(file: IO[bytes], archive: zipfile.ZipFile, target: torch.device) -> Any:
     """`map_location` would move host tensors too, down to the numbers from which a trace works out its sizes."""
+    jit: Any = getattr(torch, "jit", None)
+    if not hasattr(jit, "load"):
+        raise ImportError(
+            f"This is a TorchScript file, and torch {torch.__version__} has no torch.jit.load. Open it with torch 2.15 "
+            "or earlier, or save the model again with torch.export"
+        )
     names = archive.namelist()
     pickles = {name: ScriptPickle(archive.read(name)) for name in names if re.fullmatch(_SCRIPT_PICKLES, name)}
     stored_on_gpu = any(pickled.devices() - {"cpu", "meta"} for pickled in pickles.values())
@@ -43,7 +48,6 @@ def load_torchscript(file: IO[bytes], archive: zipfile.ZipFile, target: torch.de
             return pickles[name].moved(str(target), lambda old: old.device == "cpu" and stored_on_gpu)
         return None
 
-    jit: Any = torch.jit
     if target.type == "cpu":
         file.seek(0)
         program = jit.load(file, map_location=target)
@@ -80,7 +84,7 @@ def _traced_devices(program: Any) -> Iterator[Any]:
 
 
 @relying_on_torch("Loading an exported program")
-def load_exported(archive: zipfile.ZipFile, target: torch.device, weights_only: bool) -> Any:
+def load_exported(archive: zipfile.ZipFile, target: torch.device) -> Any:
     """`torch.export.load` has no `map_location`, and fails if the saved device is absent, so it gets an edited copy."""
     names = [name for name in archive.namelist() if not name.endswith("/")]
     documents = {name: json.loads(archive.read(name)) for name in names if _describes_tensors(name)}
@@ -97,12 +101,10 @@ def load_exported(archive: zipfile.ZipFile, target: torch.device, weights_only: 
     }
 
     def edit(name: str) -> bytes | None:
-        if weights_only and re.search(r"/aotinductor/|/constants/\w+_obj_", name):
-            raise pickle.UnpicklingError(f"Unsupported global: GLOBAL {name} is an object or compiled code")
         if name in documents:
             return json.dumps(documents[name]).encode()
         if not _is_extra(name) and (name.endswith(".pt") or name.rpartition("/")[2] in pickled):
-            return _relocated(archive.read(name), locations, weights_only)
+            return _relocated(archive.read(name), locations)
         return None
 
     with _edited(archive, edit) as path:
@@ -133,8 +135,8 @@ def _devices_in(document: Any) -> Iterator[dict[str, Any]]:
             yield from _devices_in(item)
 
 
-def _relocated(saved: bytes, locations: dict[str, str], weights_only: bool) -> bytes:
+def _relocated(saved: bytes, locations: dict[str, str]) -> bytes:
     buffer = io.BytesIO()
     if saved:
-        torch.save(torch.load(io.BytesIO(saved), map_location=locations, weights_only=weights_only), buffer)
+        torch.save(torch.load(io.BytesIO(saved), map_location=locations, weights_only=False), buffer)
     return buffer.getvalue()

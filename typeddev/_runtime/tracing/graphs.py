@@ -49,7 +49,7 @@ def read(graph: Any) -> list[list[Step]]:
     if isinstance(graph, torch._C.ScriptFunction | torch._C.ScriptMethod | torch._C.Graph):
         return [_script_steps(getattr(graph, "inlined_graph", graph))]
     raise TypeError(
-        "td.baked_devices() takes the result of torch.jit.trace, torch.jit.script or torch.export.export, "
+        "td.baked_devices() takes the result of torch.export.export, torch.jit.trace or torch.jit.script, "
         f'not "{type(graph).__name__}"'
     )
 

@@ -35,15 +35,18 @@ _OPERATORS: dict[str, tuple[str, dict[str, Any]]] = {
     "triu_indices": ("out", _TRIANGLE),
 }
 _is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)
+# TorchScript is leaving torch, and these may follow `torch.jit.script` and `torch.jit.trace`.
+_is_tracing = getattr(getattr(torch, "jit", None), "is_tracing", lambda: False)
+_is_scripting = getattr(getattr(torch, "jit", None), "is_scripting", lambda: False)
 
 
 def is_recording() -> bool:
-    return bool(_is_exporting() or torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
+    return bool(_is_exporting() or _is_tracing())
 
 
 def move_like(x: Tensor, reference: Tensor) -> Tensor:
     """`x` on the device of `reference`, with its own dtype. In a traced or exported graph, it keeps following."""
-    if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+    if not _is_scripting():
         for value in (x, reference):
             if not isinstance(value, (Tensor, torch.fx.Proxy)):
                 raise TypeError(
@@ -194,7 +197,7 @@ def _stacked(data: Any, reference: Tensor, dtype: torch.dtype) -> Tensor:
 
 def _unrecorded(make: Callable[[], _T]) -> _T:
     """Hide a constant's making from `jit.trace`, which would record a move to "cpu"."""
-    if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+    if not _is_tracing():
         return make()
     tracer: Any = torch._C
     with relying_on_torch("Tracing a factory"):
