@@ -2,7 +2,7 @@
 
 import torch
 
-MEASURED = ("2.13", "2.14")
+MEASURED = ("2.13", "2.14", "2.15", "2.16")
 # Each release declares other signatures, so only this one gives the committed stubs.
 STUBS = "2.13"
 

@@ -9,6 +9,7 @@ import pytest
 
 from tools.backends.kernels import expected_failures, missing_operators
 from tools.releases import MEASURED, installed_release
+from typeddev._cli.main import main
 from typeddev._rules import backends, table
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -28,7 +29,7 @@ def test_an_unknown_backend_is_refused_with_the_choices():
 
 @pytest.mark.parametrize(
     ("version", "release"),
-    [(None, "2.14"), ("2.6.0", "2.13"), ("2.13.0+cpu", "2.13"), ("2.14.1", "2.14"), ("3.0.0a0+git", "2.14")],
+    [(None, "2.16"), ("2.6.0", "2.13"), ("2.13.0+cpu", "2.13"), ("2.14.1", "2.14"), ("3.0.0a0+git", "2.16")],
 )
 def test_the_nearest_release_answers(version, release):
     assert backends.get("mps", version).release == release
@@ -38,8 +39,8 @@ def test_the_nearest_release_answers(version, release):
 def test_mps(release):
     mps = backends.get("mps", release)
     assert mps.missing_dtypes == {"float64", "complex128"}
-    assert mps.missing_kernel("torch.linalg.eig") == "aten::linalg_eig"
-    assert mps.missing_kernel("Tensor.heaviside") == "aten::heaviside.out"
+    assert mps.missing_kernel("torch.mode") == "aten::mode"
+    assert mps.missing_kernel("torch.special.ndtri") == "aten::special_ndtri.out"
     assert mps.missing_dtype("torch.float_power") == "float64"
     assert (mps.autocast["aten::linear"], mps.autocast["aten::exp"]) == ("lower_precision_fp", "fp32")
     assert mps.missing_kernel("FractionalMaxPool2d") == "aten::fractional_max_pool2d.output"
@@ -71,6 +72,20 @@ def test_a_kernel_that_torch_gained_is_missing_only_before():
     assert backends.get("mps", "2.14").missing_kernel("torch.linalg.eigh") is None
 
 
+def test_the_checker_follows_the_projects_own_torch_even_from_its_cache(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".git").mkdir()
+    (tmp_path / "a.py").write_text('import torch\n\ntorch.linalg.eigh(torch.ones(2, 2, device="mps"))\n')
+    installed = tmp_path / "env/lib/python3.11/site-packages/torch"
+    installed.mkdir(parents=True)
+    statuses = []
+    for text in (None, "__version__ = '2.13.0+cpu'", "__version__ = '2.16.0'", "__version__ = '2.6.0'", "broken"):
+        if text:
+            (installed / "version.py").write_text(text)
+        statuses.append(main(["check", "--backend", "mps", "--python", "env", "a.py"]))
+    assert statuses == [0, 1, 0, 1, 0]
+
+
 @on_a_measured_torch
 def test_the_operators_are_those_of_the_installed_wheel():
     assert backends.get("mps", installed_release()).missing_operators == missing_operators()
@@ -81,7 +96,7 @@ def test_what_torchs_tests_expect_to_fail_is_listed():
     mps = backends.get("mps", installed_release())
     expected = {f"torch.{name}" for name in expected_failures()} & table.operation_names()
     special = {name for name in expected if name.startswith(("torch.special.", "torch.linalg.ldl"))}
-    assert len(special) > 5
+    assert len(special) > 3
     assert special <= mps.kernels_lacked.keys()
 
 

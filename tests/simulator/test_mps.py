@@ -12,7 +12,9 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 import typeddev as td
+from typeddev._rules import backends
 
+BACKEND = backends.get("mps", torch.__version__)
 MPS = torch.device("mps:0")
 
 
@@ -105,9 +107,9 @@ def test_the_gaps_of_cuda_are_not_those_of_this_backend():
     assert (ones(2, 2).long() @ ones(2, 2).long()).tolist() == [[2, 2], [2, 2]]
 
 
-@pytest.mark.parametrize("call", [torch.linalg.eig, torch.ops.aten.linalg_eig, torch.ops.aten.linalg_eig.default])
+@pytest.mark.parametrize("call", [torch.mode, torch.ops.aten.mode, torch.ops.aten.mode.default])
 def test_a_missing_kernel_fails_however_it_is_reached(call):
-    with pytest.raises(NotImplementedError, match=r"^The operator 'aten::linalg_eig' is not currently implemented"):
+    with pytest.raises(NotImplementedError, match=r"^The operator 'aten::mode' is not currently implemented"):
         call(ones(2, 2))
     call(torch.ones(2, 2))
 
@@ -123,6 +125,7 @@ def test_the_backward_pass_needs_its_kernels_too(monkeypatch):
         loss.backward()
 
 
+@pytest.mark.skipif(not BACKEND.pools_only_evenly, reason="This torch pools any sizes")
 def test_adaptive_average_pooling_needs_sizes_that_divide():
     image = ones(1, 1, 6, 6)
     for size in 1, 3, 12:
@@ -139,10 +142,11 @@ def test_adaptive_average_pooling_needs_sizes_that_divide():
 def test_the_parts_of_a_composite_are_checked(grad_mode):
     with grad_mode():
         volume = ones(1, 1, 4, 4, 4)
-        with pytest.raises(RuntimeError, match=r"^Adaptive pool MPS"):
-            F.interpolate(volume[0], size=3, mode="area")
-        with pytest.raises(NotImplementedError, match=r"^The operator 'aten::_adaptive_avg_pool3d'"):
-            F.adaptive_avg_pool3d(volume, 2)
+        if BACKEND.pools_only_evenly:
+            with pytest.raises(RuntimeError, match=r"^Adaptive pool MPS"):
+                F.interpolate(volume[0], size=3, mode="area")
+        with pytest.raises(NotImplementedError, match=r"^The operator 'aten::_pdist_forward'"):
+            torch.ops.aten.pdist(volume[0, 0, 0])
         assert F.adaptive_avg_pool3d(volume, 1).item() == 1
         volume.reshape(-1)[0] = 2
         assert volume.max() == 2
@@ -166,7 +170,7 @@ def test_the_fallback_runs_with_one_warning(monkeypatch):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(2):
-            assert torch.linalg.eigvals(torch.eye(2, device="mps")).device == MPS
+            assert torch.special.ndtri(torch.eye(2, device="mps")).device == MPS
     assert [("will fall back to run on the CPU" in str(each.message), each.filename) for each in caught] == [
         (True, __file__)
     ]

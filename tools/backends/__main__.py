@@ -24,6 +24,7 @@ def facts() -> dict[str, object]:
     return {
         "note": "Do not edit: tools/backends makes this from torch's wheel and source.",
         "has_one_device": transcribed.HAS_ONE_DEVICE,
+        "pools_only_evenly": installed_release() in transcribed.POOLS_ONLY_EVENLY,
         "missing_dtypes": transcribed.MISSING_DTYPES,
         "messages": transcribed.MESSAGES,
         "fallback_operators": transcribed.FALLBACK_OPERATORS[installed_release()],

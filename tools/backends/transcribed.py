@@ -1,11 +1,14 @@
 """What only torch's C++ source says of MPS. Paths are in torch's repository.
 
 The fallback lists, and the texts that only a Mac has, were compared with `libtorch_cpu.dylib` in the macOS wheels of
-2.13.0 and 2.14.1.
+2.13.0, 2.14.1, 2.15.0 and 2.16.0.
 """
 
 # `deviceCount` in aten/src/ATen/mps/MPSGuardImpl.h.
 HAS_ONE_DEVICE = True
+
+# The releases that have the errors "Adaptive pool MPS: ..." of aten/src/ATen/native/mps/operations/AdaptivePooling.mm.
+POOLS_ONLY_EVENLY = ("2.13", "2.14", "2.15")
 
 # `empty_mps` in aten/src/ATen/mps/EmptyTensor.cpp, and `getMPSDataType` in aten/src/ATen/native/mps/OperationUtils.mm.
 MISSING_DTYPES = ("complex128", "float64")
@@ -13,7 +16,7 @@ MISSING_DTYPES = ("complex128", "float64")
 # `TORCH_LIBRARY_IMPL(aten, MPS, m)` in aten/src/ATen/mps/MPSFallback.mm registers these beside native_functions.yaml.
 FALLBACK_OPERATORS = {
     "2.13": ("aten::embedding_renorm_", "aten::linalg_svd", "aten::linalg_svd.U"),
-    "2.14": ("aten::embedding_renorm_",),
+    **dict.fromkeys(("2.14", "2.15", "2.16"), ("aten::embedding_renorm_",)),
 }
 REGISTERED_BY_HAND = ("aten::_slow_conv2d_forward",)
 

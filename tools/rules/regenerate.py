@@ -20,7 +20,7 @@ from typeddev._rules.notation import format_layer, format_overload
 
 HEADER = [
     table.FORMAT,
-    f"# Do not edit: tools/rules/regenerate.py makes this from torch {' and '.join(MEASURED)}.",
+    f"# Do not edit: tools/rules/regenerate.py makes this from torch {MEASURED[0]} to {MEASURED[-1]}.",
     "# notation.py describes the syntax.",
 ]
 

@@ -30,6 +30,7 @@ class Backend(NamedTuple):
     name: str
     release: str = ""  # of the torch that this describes, such as "2.14"
     has_one_device: bool = False  # then every tensor reports the index 0
+    pools_only_evenly: bool = False  # adaptive average pooling needs sizes of which one divides the other
     missing_dtypes: frozenset[str] = frozenset()
     # Each operator with no kernel, and the one that torch's error names: for most it is the `out=` form.
     missing_operators: Mapping[str, str] = {}

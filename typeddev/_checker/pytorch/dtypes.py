@@ -105,17 +105,17 @@ def check(run: Run, node: Located, what: str, tensor: Tensor) -> None:
 
 
 def check_kernel(run: Run, node: Located, name: str, what: str, tensor: Tensor) -> None:
-    if tensor.device is not CPU and not run.caught and (lack := _lack(name)):
+    if tensor.device is not CPU and not run.caught and (lack := _lack(name, run.symbols.names.imports.torch_release())):
         require.record(
             run, Rule.SUPPORTED, node, f"{what} runs on {{0}}, and {lack}", [Operand(Role.SAME, tensor)], lacks="kernel"
         )
 
 
 @cache
-def _lack(name: str) -> str:
+def _lack(name: str, release: str | None) -> str:
     if name.rpartition(".")[2] in _CASTS:
         return ""  # its result's dtype tells
-    mps = backends.get("mps")
+    mps = backends.get("mps", release)
     if operator_name := mps.missing_kernel(name):
         return f'MPS has no kernel for "{operator_name}"'
     return f"MPS lacks {dtype}, in which it computes" if (dtype := mps.missing_dtype(name)) else ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -106,6 +107,17 @@ class Imports:
                 self._memo.note(Read(path, file.digest))
                 return file
         self._memo.note(Read(path, self._digest(path), WHOLE))
+        return None
+
+    def torch_release(self) -> str | None:
+        """Return the release of the project's own torch, such as "2.16", or None if it has none."""
+        return self._memo.get("torch release", self._read_torch_release, None)
+
+    def _read_torch_release(self) -> str | None:
+        for path in filter(self._exists, (os.path.join(each, "torch", "version.py") for each in self.path.installed)):
+            self._memo.note(Read(path, self._digest(path), WHOLE))
+            found = re.search(rb"^__version__\b.*?['\"](\d+\.\d+)", self._data(path), re.MULTILINE)
+            return found[1].decode() if found else None
         return None
 
     def _data(self, path: str) -> bytes:

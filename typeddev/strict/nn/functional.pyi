@@ -104,12 +104,16 @@ from typeddev_stubs.strict.functional import pixel_shuffle as pixel_shuffle
 from typeddev_stubs.strict.functional import pixel_unshuffle as pixel_unshuffle
 from typeddev_stubs.strict.functional import poisson_nll_loss as poisson_nll_loss
 from typeddev_stubs.strict.functional import prelu as prelu
+from typeddev_stubs.strict.functional import quantize_tensor as quantize_tensor
+from typeddev_stubs.strict.functional import quantize_tensor_dual as quantize_tensor_dual
 from typeddev_stubs.strict.functional import relu as relu
 from typeddev_stubs.strict.functional import relu6 as relu6
 from typeddev_stubs.strict.functional import relu_ as relu_
 from typeddev_stubs.strict.functional import rms_norm as rms_norm
 from typeddev_stubs.strict.functional import rrelu as rrelu
 from typeddev_stubs.strict.functional import rrelu_ as rrelu_
+from typeddev_stubs.strict.functional import scaled_addmm as scaled_addmm
+from typeddev_stubs.strict.functional import scaled_addmm_ as scaled_addmm_
 from typeddev_stubs.strict.functional import scaled_dot_product_attention as scaled_dot_product_attention
 from typeddev_stubs.strict.functional import scaled_grouped_mm as scaled_grouped_mm
 from typeddev_stubs.strict.functional import scaled_mm as scaled_mm
@@ -151,8 +155,9 @@ __all__ = ["adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", 
     "max_pool2d_with_indices", "max_pool3d", "max_pool3d_with_indices", "max_unpool1d", "max_unpool2d", "max_unpool3d",
     "mish", "mse_loss", "multi_head_attention_forward", "multi_margin_loss", "multilabel_margin_loss",
     "multilabel_soft_margin_loss", "native_channel_shuffle", "nll_loss", "normalize", "one_hot", "pad",
-    "pairwise_distance", "pdist", "pixel_shuffle", "pixel_unshuffle", "poisson_nll_loss", "prelu", "relu", "relu6",
-    "relu_", "rms_norm", "rrelu", "rrelu_", "scaled_dot_product_attention", "scaled_grouped_mm", "scaled_mm", "selu",
-    "selu_", "sigmoid", "silu", "smooth_l1_loss", "soft_margin_loss", "softmax", "softmin", "softplus", "softshrink",
-    "softsign", "tanh", "tanhshrink", "threshold", "threshold_", "triplet_margin_loss",
-    "triplet_margin_with_distance_loss", "unfold", "upsample", "upsample_bilinear", "upsample_nearest"]
+    "pairwise_distance", "pdist", "pixel_shuffle", "pixel_unshuffle", "poisson_nll_loss", "prelu", "quantize_tensor",
+    "quantize_tensor_dual", "relu", "relu6", "relu_", "rms_norm", "rrelu", "rrelu_", "scaled_addmm", "scaled_addmm_",
+    "scaled_dot_product_attention", "scaled_grouped_mm", "scaled_mm", "selu", "selu_", "sigmoid", "silu",
+    "smooth_l1_loss", "soft_margin_loss", "softmax", "softmin", "softplus", "softshrink", "softsign", "tanh",
+    "tanhshrink", "threshold", "threshold_", "triplet_margin_loss", "triplet_margin_with_distance_loss", "unfold",
+    "upsample", "upsample_bilinear", "upsample_nearest"]
