@@ -14,7 +14,7 @@ from torch import nn
 
 
 class Net(nn.Module):
-    def forward(self, x):
+    def forward(self, x: torch.Tensor):
         return x + torch.ones(3)
 """
 
@@ -35,7 +35,7 @@ class Workspace:
     """A project in the working directory, and the command run on it in this process."""
 
     bug = BUG  # a mismatch on line 7
-    fixed = BUG.replace("ones(3)", "ones(3, device=x.device if isinstance(x, torch.Tensor) else None)")
+    fixed = BUG.replace("ones(3)", "ones(3, device=x.device)")
 
     def __init__(self, root, capture):
         self.root = root

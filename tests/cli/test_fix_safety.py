@@ -1,15 +1,15 @@
 """Which fixes are safe, which are unsafe, and which are never made."""
 
 import json
-import runpy
+import re
 import textwrap
 
 import pytest
 
 from tests.checker import casebook
+from typeddev._checker.fixes import proposals
 
 IMPORTS = "import numpy as np\nimport torch\nimport torch.nn.functional as F\nfrom torch import Tensor, nn\n"
-TESTED = "x.device if isinstance(x, torch.Tensor) else None"
 
 
 def layer(forward, init="pass", takes="x", fields="pass"):
@@ -31,22 +31,35 @@ def added(before, after):
 
 SAFE = {
     "annotated": (layer("x + torch.ones(3)", takes="x: Tensor"), "x + torch.ones(3, device=x.device)"),
-    "maybe a number": (layer("x + torch.ones(3)"), f"x + torch.ones(3, device={TESTED})"),
     "used as a tensor": (layer("n = x.size(0)\nx + torch.ones(n)"), "x + torch.ones(n, device=x.device)"),
-    "used on one path": (
-        layer("if n: n = x.size(0)\nx + torch.ones(n)", takes="x, n"),
-        f"x + torch.ones(n, device={TESTED})",
-    ),
     "demanded": (layer("torch.cat([x, torch.ones(3)])"), "torch.cat([x, torch.ones(3, device=x.device)])"),
-    "a variable": (layer("t = torch.ones(3)\nx + t", takes="x: Tensor"), "x + t.to(x.device)"),
+    "a variable": (layer("t = torch.ones(3)\nx + t", takes="x: Tensor"), "t = torch.ones(3, device=x.device)"),
     "demanded attribute": (layer("F.linear(x, self.w)", "self.w = torch.eye(3)"), "F.linear(x, self.w.to(x.device))"),
     "declared attribute": (
         layer("x * self.w", "self.w = torch.ones(3)", "x: Tensor", "w: Tensor"),
         "x * self.w.to(x.device)",
     ),
-    "narrowed first": (
-        layer("x * torch.ones(3).double().float()", takes="x: Tensor"),
-        "x * torch.ones(3).double().float().to(x.device)",
+    "tested as a tensor": (
+        layer("if x.numel() == 0: return x\nx + torch.ones(3)"),
+        "x + torch.ones(3, device=x.device)",
+    ),
+    "demanded later": (layer("t = torch.ones(3)\ntorch.cat([x, t])"), "t = torch.ones(3, device=x.device)"),
+    "written to": (layer("t = torch.zeros(3)\nt += x", takes="x: Tensor"), "t = torch.zeros(3, device=x.device)"),
+    "a device is at hand": (
+        layer("device = x.device\nx + torch.ones(3)", takes="x: Tensor"),
+        "x + torch.ones(3, device=device)",
+    ),
+    "the operation's own tensor": (
+        layer("y = x.relu()\ny + torch.ones(3)", takes="x: Tensor"),
+        "y + torch.ones(3, device=y.device)",
+    ),
+    "two factories": (
+        layer("a, b = torch.meshgrid(torch.arange(4), torch.arange(4))\nx * b", takes="x: Tensor"),
+        "a, b = torch.meshgrid(torch.arange(4, device=x.device), torch.arange(4, device=x.device))",
+    ),
+    "pinned": (
+        layer("x + torch.ones(3, pin_memory=True)", takes="x: Tensor"),
+        "x + torch.ones(3, pin_memory=True).to(x.device)",
     ),
     "to the host": (layer("x.cuda().detach().numpy()"), "x.cuda().detach().cpu().numpy()"),
 }
@@ -66,6 +79,23 @@ UNSAFE = {
         layer("t = torch.zeros(n)\nt += self.p", "self.p = nn.Parameter(torch.ones(3))", "n"),
         "t = torch.zeros(n, device=self.p.device)",
     ),
+    "the object keeps a device": (
+        layer("torch.eye(3).cuda() + torch.ones(3)", "self.device = 'cuda'"),
+        "torch.eye(3).cuda() + torch.ones(3, device=self.device)",
+    ),
+    "maybe a number": (layer("x + torch.ones(3)"), "x + torch.ones(3, device=x.device)"),
+    "used on one path": (
+        layer("if n: n = x.size(0)\nx + torch.ones(n)", takes="x, n"),
+        "x + torch.ones(n, device=x.device)",
+    ),
+    "it may return before the demand": (
+        layer("t = torch.ones(3)\nif x is None: return t\ntorch.cat([x, t])"),
+        "t = torch.ones(3, device=x.device)",
+    ),
+    "the operation is in one branch": (
+        layer("t = torch.ones(3)\nif a: x + t", takes="x: Tensor, a"),
+        "t = torch.ones(3, device=x.device)",
+    ),
 }
 NEVER = {
     "float64 factory": layer("x * torch.ones(3, dtype=torch.float64)"),
@@ -79,6 +109,8 @@ NEVER = {
     "float64 dropped move": layer("t = torch.ones(3).double()\nt.to(x.device)\nreturn t"),
     "float64 where CUDA is one choice": IMPORTS
     + 'x = torch.ones(3, device="cuda" if torch.cuda.is_available() else "mps")\nx * torch.ones(3).double()\n',
+    "the CPU is chosen": layer("x.cuda() + torch.ones(3).cpu()"),
+    "an attribute is written to": layer("self.w += x", "self.w = torch.ones(3)"),
     "running statistics": layer("F.batch_norm(x, self.m, self.m, training=True)", "self.m = torch.ones(3)"),
     "a write through the array": layer("x.cuda().numpy()[0] = 1"),
     "an f-string that prints itself": layer("f'{x + torch.ones(3)=}'"),
@@ -153,15 +185,41 @@ def test_a_run_on_the_cpu_stays_as_it_was(project, name):
     assert after["result"] == before["result"]
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-def test_torchscript_takes_the_test_for_a_tensor(project):
-    program = f"{ADDING}result = torch.jit.script(Layer())(torch.ones(3)).tolist()"
-    assert TESTED in after_fix(project, program)
-    assert runpy.run_path(str(project.root / "a.py"))["result"] == [2, 2, 2]
+@pytest.mark.parametrize("name", [*SAFE, *UNSAFE])
+def test_a_fix_passes_the_device_that_its_note_names(project, name):
+    program, line = (SAFE | UNSAFE)[name]
+    project.write("a.py", program)
+    assert set(re.findall(r'Pass "(device=.*)" there', project.check().out)) == set(re.findall(r"device=[\w.]+", line))
+
+
+@pytest.mark.parametrize("made", ["torch.ones(2)", "torch.Tensor([1, 2])"])
+def test_a_hint_says_in_words_what_to_do_if_no_device_is_in_scope(project, made):
+    project.write("a.py", f"import torch\ntorch.nn.Linear(2, 2).cuda()({made})\n")
+    assert "the device of the tensor that it meets" in project.check().out
+
+
+def test_a_plain_check_works_out_no_fix(project, monkeypatch):
+    asked = []
+    monkeypatch.setattr(proposals, "propose", asked.append)
+    project.write("a.py", project.bug + "torch.ones(3).cuda().numpy()  # typeddev: ignore\n")
+    assert project.check().status == 1
+    assert asked == []
+    project.json()
+    assert len(asked) == 1
+
+
+def test_a_finding_of_an_opt_in_code_is_fixed_if_that_code_is_selected(project):
+    program = f"{IMPORTS}def ranked(s: Tensor):\n    return s * torch.arange(4)\n"
+    project.write("a.py", program)
+    project.write("pyproject.toml", '[tool.typeddev]\noutside-tensors = "unknown"')
+    project.check("--fix")
+    assert project.read("a.py") == program
+    assert project.check("--fix", "--select", "device-assumes-cpu").status == 0
+    assert "torch.arange(4, device=s.device)" in project.read("a.py")
 
 
 def test_the_output_tells_safe_fixes_from_unsafe_ones(project):
-    project.write("a.py", ADDING)
+    project.write("a.py", project.bug)
     project.write("b.py", SCALING)
     for options, expected in ([], [True, False]), (["--unsafe-fixes"], [True, True]):
         findings = project.json(*options)["findings"]
@@ -200,5 +258,5 @@ def test_the_repaired_public_reports_run_on_the_cuda_build(project, oracle):
         repaired[folder] = len(paths) - len(left)
     done = oracle(project.write("run_all.py", RUN_ALL), values=True, cwd=project.root)
     assert json.loads(done.stdout.splitlines()[-1]) == {}
-    assert repaired["safe"] >= 8 and repaired["unsafe"] >= 16
+    assert repaired["safe"] >= 6 and repaired["unsafe"] >= 20
     print(f"Of {len(bugs)} programs, --fix repairs {repaired['safe']}, and {repaired['unsafe']} with --unsafe-fixes")

@@ -152,7 +152,7 @@ def test_fixes_are_code_actions(editor, project, uri):
     editor.open(uri, project.bug + more)
     on_line_7 = types.Range(types.Position(6, 20), types.Position(6, 20))
     (fix,) = editor.actions(uri, on_line_7, ["quickfix"])
-    assert fix.title == "Add device=x.device if isinstance(x, torch.Tensor) else None"
+    assert fix.title == "Add device=x.device"
     assert applied(project.bug + more, fix.edit.changes[uri]) == project.fixed + more
     (fix_all,) = editor.actions(uri, on_line_7, ["source.fixAll"])
     assert applied(project.bug + more, fix_all.edit.changes[uri]) == project.fixed + more.replace(".n", ".cpu().n")

@@ -21,7 +21,7 @@ _PARAMETERS = frozenset({"torch.nn.Parameter", "torch.nn.parameter.Parameter", "
 _TYPES = _PARAMETERS | {f"torch.{kind}Tensor" for kind in ("", "Float", "Half", "Long", "Int", "Bool", "Byte")}
 # Numbers, NumPy arrays, Python's containers and modules have none of these.
 _ONLY_TENSORS = """unsqueeze permute expand expand_as view_as type_as contiguous detach size dim clamp long masked_fill
-masked_fill_ scatter_ scatter_add scatter_add_ index_add_ index_copy_
+numel masked_fill_ scatter_ scatter_add scatter_add_ index_add_ index_copy_
 new_zeros new_ones new_full new_empty new_tensor"""
 _METHODS = frozenset(_ONLY_TENSORS.split())
 _RESHAPING = frozenset({"view", "reshape", "squeeze", "transpose", "flatten"})
@@ -30,10 +30,11 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 class IsTensor:
-    """For the operands of one operation, to which `chain` leads."""
+    """Tells whether expressions are tensors in every run, at the operation to which `chain` leads."""
 
     def __init__(self, around: Surroundings, chain: Chain, *, trusts_annotations: bool = True) -> None:
         self._around = around
+        self._chain = chain
         self._trusts_annotations = trusts_annotations
         self._steps = MAX_STEPS
         self._assumed: set[ast.expr] = set()  # being proved; in a loop, a variable may be made from itself
@@ -46,7 +47,7 @@ class IsTensor:
             again = (each for each in _always_evaluated(chain[-1]) if isinstance(each, ast.Name) and each.id in names)
             self._demanded = demanded.union(again)
 
-    def is_tensor(self, node: ast.expr) -> bool:
+    def __call__(self, node: ast.expr) -> bool:
         self._steps -= 1
         if node in self._demanded or node in self._assumed:
             return True
@@ -57,10 +58,11 @@ class IsTensor:
             self._assumed.remove(node)
 
     def has_device(self, node: ast.expr) -> bool:
-        return self.is_repeatable(node) and self.is_tensor(node)
+        """Tell whether a fix may read the expression's `.device`."""
+        return self._is_repeatable(node) and self(node)
 
-    def is_repeatable(self, node: ast.expr) -> bool:
-        """Whether evaluating it once more, a little earlier or later, changes nothing."""
+    def _is_repeatable(self, node: ast.expr) -> bool:
+        """Tell whether evaluating it once more, a little earlier or later, changes nothing."""
         if isinstance(node, ast.Name):
             return not self._around.is_shared(node.id)
         if not (isinstance(node, ast.Attribute) and syntax.on_self(node)) or self._around.defines(node.attr):
@@ -72,35 +74,33 @@ class IsTensor:
             case ast.Name():
                 return self._variable(node)
             case ast.Attribute(owner, name) if name in operands.VIEWS and not syntax.on_self(node):
-                return self.is_tensor(owner)
+                return self(owner)
             case ast.Attribute():
                 return syntax.on_self(node) and self._attribute(node)
             case ast.Subscript(inner) | ast.UnaryOp(ast.USub() | ast.UAdd() | ast.Invert(), inner):
-                return self.is_tensor(inner)
+                return self(inner)
             case ast.BinOp(left, _, right) | ast.Compare(left, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()], [right]):
-                return self.is_tensor(left) or self.is_tensor(right)
+                return self(left) or self(right)
             case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]):  # `tensor == None` is False
-                return self.is_tensor(left) and (
-                    type(getattr(right, "value", None)) in (int, float) or self.is_tensor(right)
-                )
+                return self(left) and (type(getattr(right, "value", None)) in (int, float) or self(right))
             case ast.IfExp(_, body, otherwise):
-                return self.is_tensor(body) and self.is_tensor(otherwise)
+                return self(body) and self(otherwise)
             case ast.Call():
                 return self._around.dotted(node.func) in _TYPES or self._results(node) == {(Kind.TENSOR,)}
         return False
 
     def _signatures(self, call: ast.Call) -> list[operands.Signature]:
-        """Only where it is certain that the call is torch's."""
+        """Bind a call to its overloads, but only if it is certain to be torch's."""
         found, receiver = operands.signatures(self._around, call), syntax.receiver(call)
         if not found or receiver is None or self._around.dotted(call.func):
             return found
-        return found if syntax.last_name(call) in _METHODS or self.is_tensor(receiver) else []
+        return found if syntax.last_name(call) in _METHODS or self(receiver) else []
 
     def _results(self, call: ast.Call) -> set[tuple[Kind, ...]]:
         return {tuple(result.kind for result in each.overload.results) for each in self._signatures(call)}
 
     def _demands(self, root: ast.AST) -> Iterator[ast.expr]:
-        """The expressions that must be tensors if the evaluation of `root` is to succeed."""
+        """Yield the expressions that must be tensors if the evaluation of `root` is to succeed."""
         for call in _always_evaluated(root):
             if isinstance(call, ast.Call) and (fitting := self._signatures(call)):
                 for node in set.intersection(*(set(_tensors_only(each)) for each in fitting)):
@@ -132,8 +132,12 @@ class IsTensor:
         is_registered = all(self._around.dotted(getattr(each.value, "func", node)) in _PARAMETERS for each in stores)
         return is_registered or (is_declared and all(map(self._holds_tensor, stores)))
 
+    def _chain_to(self, node: ast.expr) -> Chain:
+        """Find a node in the file. One that a fix has yet to write stands inside the operation."""
+        return self._around.chain(node) or (*self._chain, node)
+
     def _class_of(self, node: ast.expr) -> ast.ClassDef | None:
-        return next((each for each in reversed(self._around.chain(node)) if isinstance(each, ast.ClassDef)), None)
+        return next((each for each in reversed(self._chain_to(node)) if isinstance(each, ast.ClassDef)), None)
 
     def _is_buffer(self, node: ast.Attribute) -> bool:
         owner = self._class_of(node)
@@ -141,20 +145,18 @@ class IsTensor:
         calls = (each.value for each in statements if isinstance(each, ast.Expr))
         registering = (call for call in calls if syntax.last_name(call) == "register_buffer")
         given = [syntax.argument(c, 1) for c in registering if getattr(syntax.argument(c, 0), "value", "") == node.attr]
-        return bool(given) and all(each is not None and self.is_tensor(each) for each in given)
+        return bool(given) and all(each is not None and self(each) for each in given)
 
     def _variable(self, node: ast.Name) -> bool:
         """Walk back through the statements that lead here, until each path has bound it or used it as a tensor."""
-        chain, name = self._around.chain(node), node.id
-        if not chain or self._around.is_shared(name):
+        chain, name = self._chain_to(node), node.id
+        if self._around.is_shared(name):
             return False
         for child, parent in pairwise(reversed(chain)):
             if isinstance(parent, (ast.Lambda, ast.ClassDef)):
                 return False
-            for _, block in ast.iter_fields(parent) if isinstance(child, ast.stmt) else ():
-                is_here = isinstance(block, list) and child in block
-                if is_here and (found := self._after(block[: block.index(child)], name)) is not None:
-                    return found
+            if (found := self._after(ancestors.earlier(child, parent), name)) is not None:
+                return found
             if isinstance(parent, syntax.FUNCTIONS):
                 return isinstance(child, ast.stmt) and self._parameter(parent.args, name)
             if isinstance(parent, ast.If) and child in parent.body and self._is_tested(parent.test, name):
@@ -164,7 +166,7 @@ class IsTensor:
         return False
 
     def _after(self, block: Sequence[ast.stmt], name: str) -> bool | None:
-        """None if the block may leave the variable as it was, and otherwise makes it a tensor."""
+        """Tell whether a block leaves a tensor in the variable. None means that this depends on what came before."""
         for statement in reversed(block):
             self._steps -= 1
             if self._steps <= 0:
@@ -173,6 +175,8 @@ class IsTensor:
                 found = {self._after(statement.body, name), self._after(statement.orelse, name)}
                 if False in found or found == {True}:
                     return False not in found
+                if self._is_used_as_tensor(statement.test, name):
+                    return True
             elif not self._keeps([statement], name):
                 return False
             elif isinstance(statement, _SIMPLE) and (
@@ -181,7 +185,7 @@ class IsTensor:
                 return True
         return None
 
-    def _is_used_as_tensor(self, statement: ast.stmt, name: str) -> bool:
+    def _is_used_as_tensor(self, statement: ast.AST, name: str) -> bool:
         if not any(_is_name(each, name) for each in syntax.nodes([statement])):
             return False
         return any(_is_name(each, name) for each in self._demands(statement))
@@ -194,7 +198,7 @@ class IsTensor:
             return False
         if store.is_unpacked and isinstance(store.value, ast.Call) and (results := self._results(store.value)):
             return all(kind in (Kind.TENSOR, Kind.TENSORS) for each in results for kind in each)
-        return bool(store.annotation and self._declares_tensor(store.annotation)) or self.is_tensor(store.value)
+        return bool(store.annotation and self._declares_tensor(store.annotation)) or self(store.value)
 
     def _is_tested(self, test: ast.expr, name: str) -> bool:
         match test:
@@ -229,7 +233,7 @@ def _is_name(node: ast.AST, name: str) -> bool:
 
 
 def _rebinding(parent: ast.AST) -> Sequence[ast.AST]:
-    """The parts of a node that may have run before a child of it does, other than the child's own block."""
+    """Return the parts of a node that may have run before a child of it does, other than the child's own block."""
     if isinstance(parent, (ast.With, ast.AsyncWith)):
         return parent.items
     is_passive = isinstance(parent, (ast.If, ast.Module, ast.expr, ast.keyword, *_SIMPLE))

@@ -1,10 +1,9 @@
-"""The expressions that an obligation's operands are written as."""
+"""Find the expressions that an obligation's operands are written as."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
-from enum import IntEnum, auto
 from typing import NamedTuple
 
 from typeddev._checker.engine.obligations import Obligation
@@ -35,24 +34,16 @@ class Written(NamedTuple):
     changes_first: bool = False  # the operation writes to its first operand
 
 
-class Tie(IntEnum):
-    """How the device of an expression follows that of a tensor in it."""
-
-    GUESS = auto()
-    PULLS = auto()  # if the tensor is on a GPU, so is the expression; but the tensor may be a CPU scalar
-    SAME = auto()
-
-
 class Anchor(NamedTuple):
     """A part of an expression whose `.device` can stand for that of the whole, which is then not computed twice."""
 
     node: ast.expr
-    tie: Tie
+    is_exact: bool  # the whole is sure to be on its device, which a CPU scalar in a sum is not
     is_likely: bool  # it is presumably a tensor, since the whole is one
 
 
 def signatures(around: Surroundings, call: ast.Call) -> list[Signature]:
-    """Of a function of torch's, or else of the tensor method of that name, whatever the receiver really is."""
+    """Bind a call to a function of torch's, or else to the tensor method of that name, whatever the receiver is."""
     name, receiver = around.dotted(call.func), syntax.receiver(call)
     given = list(call.args)
     if not name and receiver and not (isinstance(call.func, ast.Attribute) and syntax.on_self(call.func)):
@@ -80,7 +71,7 @@ def _bind(overload: Overload, given: list[ast.expr], keywords: list[ast.keyword]
 
 
 def of(around: Surroundings, obligation: Obligation, chain: Chain) -> Written:
-    """`chain` leads to the obligation's node."""
+    """Return the expressions of an obligation's operands. `chain` leads to its node."""
     found = Written()
     match obligation.node, chain[-2]:
         case (ast.BinOp(left, _, right) | ast.Compare(left, _, [right]), _):
@@ -108,50 +99,49 @@ def _of_call(fitting: Sequence[Signature], call: ast.Call, count: int) -> Writte
 
 
 def _tensors(nodes: Sequence[ast.expr]) -> list[ast.expr]:
-    """Those that may be tensors, with displays opened."""
+    """Keep the expressions that may be tensors, with lists and tuples opened."""
     flat = (each for node in nodes for each in (node.elts if isinstance(node, (ast.Tuple, ast.List)) else [node]))
     return [each for each in flat if not isinstance(each, ast.Slice) and not syntax.is_literal(each)]
 
 
-def anchors(around: Surroundings, node: ast.expr, tie: Tie = Tie.SAME, is_likely: bool = True) -> Iterator[Anchor]:
+def anchors(around: Surroundings, node: ast.expr, is_exact: bool = True, is_likely: bool = True) -> Iterator[Anchor]:
+    """Yield the variables, attributes and items in an expression that decide its device."""
     match node:
         case ast.Attribute(inner, name) if name in VIEWS and not syntax.on_self(node):
-            yield from anchors(around, inner, tie, is_likely)
+            yield from anchors(around, inner, is_exact, is_likely)
         case ast.Name() | ast.Attribute() if _is_path(node) and not around.dotted(node):
-            yield Anchor(node, tie, is_likely)
+            yield Anchor(node, is_exact, is_likely)
         case ast.Subscript(inner, index) if _is_path(inner) and (syntax.is_literal(index) or _is_path(index)):
-            yield Anchor(node, tie, is_likely)  # it may be an item of a dict or a list
-            yield from anchors(around, inner, tie, False)
-        case ast.Subscript(inner) | ast.UnaryOp(ast.USub() | ast.Invert(), inner):
-            yield from anchors(around, inner, tie, is_likely)
+            yield Anchor(node, is_exact, is_likely)  # it may be an item of a dict or a list
+            yield from anchors(around, inner, is_exact, False)
+        case ast.Subscript(inner) | ast.UnaryOp(ast.USub() | ast.Invert(), inner) | ast.List([inner, *_]):
+            yield from anchors(around, inner, is_exact, is_likely)
         case ast.BinOp(left, _, right) | ast.Compare(left, _, [right]):
             for one, other in ((left, right), (right, left)):
                 is_alone = syntax.is_literal(other)
-                yield from anchors(around, one, tie if is_alone else min(tie, Tie.PULLS), is_likely and is_alone)
-        case ast.List([first, *_]) | ast.Tuple([first, *_]):
-            yield from anchors(around, first, tie, is_likely)
+                yield from anchors(around, one, is_exact and is_alone, is_likely and is_alone)
         case ast.Call(function, given, keywords) if all(each.arg != "device" for each in keywords):
-            if fitting := signatures(around, node):
-                own = min(map(_tie_to_first, fitting))
-                if own and syntax.last_name(node) not in MOVES:
-                    first = fitting[0].arguments[0][0]
-                    may_be_layer = (
-                        first is syntax.receiver(node) and isinstance(first, ast.Attribute) and _tensors(given)
-                    )
-                    yield from anchors(around, first, min(tie, Tie(own)), is_likely and not may_be_layer)
-            elif given and isinstance(function, ast.Attribute) and syntax.on_self(function):
-                yield from anchors(around, given[0], Tie.GUESS, is_likely and not around.defines(function.attr))
+            fitting = signatures(around, node)
+            if fitting and all(map(_follows_first, fitting)) and syntax.last_name(node) not in MOVES:
+                first, param = fitting[0].arguments[0]
+                may_be_layer = first is syntax.receiver(node) and isinstance(first, ast.Attribute) and _tensors(given)
+                is_exact = is_exact and param.role is not Role.CPU_SCALAR
+                yield from anchors(around, first, is_exact, is_likely and not may_be_layer)
+            elif not fitting and given and isinstance(function, ast.Attribute) and syntax.on_self(function):
+                yield from anchors(around, given[0], False, is_likely and not around.defines(function.attr))
 
 
-def _tie_to_first(signature: Signature) -> int:
-    """Zero if the result is no tensor, or is not placed by the first argument."""
-    param, results = signature.arguments[0][1] if signature.arguments else None, signature.overload.results
-    if param is None or not all(each.kind in (Kind.TENSOR, Kind.TENSORS) for each in results):
-        return 0
-    if all(each.place is Place.ARGUMENT and each.follows == param.name for each in results):
-        return Tie.SAME
-    is_common = all(each.place is Place.COMMON for each in results)
-    return {Role.SAME: Tie.SAME, Role.CPU_SCALAR: Tie.PULLS}.get(param.role, 0) if is_common else 0
+def _follows_first(signature: Signature) -> bool:
+    """Tell whether the results are tensors that the first argument places."""
+    if not signature.arguments:
+        return False
+    param = signature.arguments[0][1]
+    is_common = param.role in (Role.SAME, Role.CPU_SCALAR)
+    return all(
+        each.kind in (Kind.TENSOR, Kind.TENSORS)
+        and (is_common if each.place is Place.COMMON else each.place is Place.ARGUMENT and each.follows == param.name)
+        for each in signature.overload.results
+    )
 
 
 def _is_path(node: ast.expr) -> bool:

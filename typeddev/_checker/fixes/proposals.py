@@ -1,240 +1,161 @@
-"""The fix of a finding, and whether it is safe: whether every run that worked on the CPU stays as it was.
+"""Work out the fix that does what a finding's note says, and whether it is safe.
 
-The safe fixes move a tensor where it is used. Where the operands shared a device, `.to()` and `.cpu()` return the
-tensor itself. So it remains to show that what is moved is a tensor, and that the device can be read. A move is not safe
-either if a run on a GPU may have worked with the operands apart, as with an index that is on the CPU.
+A safe fix leaves every run on the CPU as it was. There, `device=`, `.to()` and `.cpu()` change nothing, so it remains
+to show that what is moved is a tensor, and that the device can be read.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
 
-from typeddev._checker.domain import lattice
-from typeddev._checker.domain.devices import CPU, AbstractDevice
+from typeddev._checker.domain.devices import CPU
 from typeddev._checker.domain.origins import Origin
-from typeddev._checker.domain.values import Tensor
-from typeddev._checker.engine.obligations import Obligation, Rule
-from typeddev._checker.fixes import operands, surroundings
+from typeddev._checker.engine.obligations import Obligation, Remark, Rule
+from typeddev._checker.fixes import operands, precision, surroundings
 from typeddev._checker.fixes.is_tensor import IsTensor
-from typeddev._checker.fixes.operands import Anchor, Tie
 from typeddev._checker.fixes.surroundings import Surroundings
 from typeddev._checker.report import Fix
 from typeddev._checker.source import ancestors, syntax
 from typeddev._checker.source.ancestors import Chain
-from typeddev._checker.source.parsed import ParsedFile
-from typeddev._checker.verdicts import advice
+from typeddev._checker.verdicts import advice, device_names
+from typeddev._checker.verdicts.device_names import DeviceName
 from typeddev._checker.verdicts.findings import Fault
 from typeddev._checker.verdicts.judge import Side
-from typeddev._rules import backends
 from typeddev._rules.model import Role
 
 _CASTS = frozenset({"float", "double", "half", "bfloat16", "long", "int", "bool"})
 _CONVERSIONS = operands.MOVES | _CASTS | {"pin_memory", "contiguous"}
-_FROM_DATA = frozenset({"tensor", "as_tensor", "asarray"})
-_WIDE = frozenset({"torch.float64", "torch.double", "torch.complex128", "torch.cdouble", "torch.DoubleTensor"})
-
-
-def _editable(file: ParsedFile, node: ast.AST) -> Chain:
-    """Empty inside an f-string, which may print its own source."""
-    chain = surroundings.of(file).chain(node)
-    return [] if any(isinstance(each, ast.JoinedStr) for each in chain) else chain
+_BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Match, ast.Try, ast.TryStar)
+_EXITS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
 
 
 def propose(fault: Fault) -> Fix | None:
     """Return the fix that carries out a finding's advice, if there is one."""
     obligation = fault.obligation
-    if remark := obligation.remark:
-        return None if remark.move and lacks_dtype(*remark.move) else for_remark(obligation, remark.fix)
-    return for_host_use(obligation) if obligation.rule is Rule.ON_CPU else for_mismatch(obligation, *fault.sides)
+    around = surroundings.of(obligation.file)
+    chain = _editable(around, obligation.node)
+    if obligation.remark:
+        return _accepted(obligation.remark, around, chain) if chain else None
+    if obligation.rule is Rule.ON_CPU:
+        return _cpu_first(obligation, around, chain) if chain else None
+    misplaced, other = fault.sides
+    remedy = advice.remedy(obligation, misplaced, other)
+    if remedy.device and (origin := misplaced.alternative.origin):
+        is_wide = precision.cannot_move(misplaced.tensor, other.device)
+        return None if is_wide else _add_device(obligation, origin, remedy.device, other)
+    return _move(obligation, chain, *_mover_first(obligation, misplaced, other)) if remedy.moves and chain else None
 
 
-def for_mismatch(obligation: Obligation, misplaced: Side, other: Side) -> Fix | None:
-    if misplaced.device is not CPU and other.device is not CPU and not getattr(misplaced.device, "stays_behind", False):
-        other, misplaced = sorted((misplaced, other), key=lambda side: _position(obligation, side))
-    if _is_left_behind(other) and not _is_left_behind(misplaced):  # such as a cache that was filled on a GPU
-        other, misplaced = misplaced, other
-    if lacks_dtype(misplaced.tensor, other.device):
+def _editable(around: Surroundings, node: ast.AST) -> Chain:
+    """Return the chain to a node, or nothing inside an f-string, which may print its own source."""
+    chain = around.chain(node)
+    return () if any(isinstance(each, ast.JoinedStr) for each in chain) else chain
+
+
+def _add_device(obligation: Obligation, origin: Origin, name: DeviceName, other: Side) -> Fix | None:
+    """Give the factory the device that the note names."""
+    around = surroundings.of(origin.file)
+    made = _editable(around, origin.node)
+    if not made or precision.makes_float64(around, origin.node):
         return None
-    # A tensor that is written to has to be made in the right place. Failing that, the other one comes to it.
-    return (
-        _move(obligation, misplaced, other)
-        or _at_origin(obligation, misplaced, other)
-        or _move(obligation, other, misplaced, is_last_resort=True)
-    )
-
-
-def _is_left_behind(side: Side) -> bool:
-    origin = side.alternative.origin
-    return origin is not None and bool(origin.plain_attribute)
-
-
-def for_host_use(obligation: Obligation) -> Fix | None:
-    file, tensor = obligation.file, obligation.expression
-    chain = _editable(file, obligation.node)
-    if tensor is None or not chain:
+    used = device_names.use(origin, made, obligation)
+    is_operand = made[-2] is obligation.node
+    if not is_operand and precision.casts_to_float64(around, ancestors.scope(made)):
         return None
-    if isinstance(chain[-2], ast.Subscript) and not isinstance(chain[-2].ctx, ast.Load):
-        return None  # what is written to the array would no longer reach the tensor
-    # Code that hands a "Tensor" to NumPy is often given an array, which has no `.cpu()`.
-    prover = IsTensor(surroundings.of(file), chain, trusts_annotations=False)
-    return Fix("cpu-first", file.span(tensor), is_safe=prover.is_tensor(tensor))
+    # Where the operation is in another function or under a further test, a run on a GPU may never reach it.
+    is_reached = bool(used) and all(each in made for each in used[:-1] if isinstance(each, _BRANCHES))
+    is_safe = is_reached and name.device is other.tensor.device and not precision.is_of_unknown_data(origin)
+    return Fix("add-device", origin.span, name.text, is_safe and _is_readable(name, around, made, used))
 
 
-def for_remark(obligation: Obligation, fix: Fix | None) -> Fix | None:
-    """The fix that the interpreter proposed, unless it is plainly wrong. It is never safe: later code sees the move."""
-    node, chain = obligation.node, _editable(obligation.file, obligation.node) if fix else []
-    if not (fix and chain and isinstance(node, ast.Call)):
-        return None
-    if _widens_nearby(surroundings.of(obligation.file), chain):
-        return None
-    if fix.kind == "add-device":
-        return fix if _takes_device(obligation.file, node) else None
-    return fix if _can_keep(surroundings.of(obligation.file), node, chain) else None
-
-
-def lacks_dtype(tensor: Tensor, target: AbstractDevice) -> bool:
-    """Whether the tensor may be float64, as NumPy's arrays are by default, and the target may be MPS.
-
-    What is CUDA in this check may be MPS on another machine, so any GPU counts.
-    """
-    if target is CPU:
-        return False
-    if tensor.dtype.names:
-        return not backends.get("mps").missing_dtypes.isdisjoint(tensor.dtype.names)
-    origins = (each.origin for each in lattice.alternatives(tensor.device, tensor.origin))
-    return any(origin and _may_make_wide(origin.file, origin.node) for origin in origins)
-
-
-def _widens_nearby(around: Surroundings, chain: Chain) -> bool:
-    """Whether the function casts something to float64. A fix that moves a variable moves all that is made from it."""
-    inside = (each for each in syntax.nodes([ancestors.scope(chain)]) if isinstance(each, ast.Attribute))
-    return any(each.attr in ("double", "cdouble") or around.dotted(each) in _WIDE for each in inside)
-
-
-def _may_make_wide(file: ParsedFile, factory: ast.AST) -> bool:
-    around = surroundings.of(file)
-    if not isinstance(factory, ast.Call) or syntax.last_name(factory) == "from_numpy":
-        return isinstance(factory, ast.Call)
-    dtype = next((each.value for each in factory.keywords if each.arg == "dtype"), None)
-    if dtype:
-        return around.dotted(dtype) in _WIDE or getattr(dtype, "id", "") == "float"
-    if not _WIDE.isdisjoint(around.default_dtypes):
+def _is_readable(name: DeviceName, around: Surroundings, made: Chain, used: Chain) -> bool:
+    """Tell whether the name is sure to give a device at the factory."""
+    holder = ast.parse(name.holder, mode="eval").body
+    if not name.is_tensor:  # `self.device` may have been outdated by a move
+        return isinstance(holder, ast.Name) and not around.is_shared(holder.id)
+    if IsTensor(around, made).has_device(holder):
         return True
-    inside = (around.dotted(each) for each in syntax.nodes(factory.args) if isinstance(each, ast.Attribute))
-    from_data = syntax.last_name(factory) in _FROM_DATA
-    return any(name in _WIDE or (from_data and name.startswith(("numpy.", "scipy."))) for name in inside)
+    again = (
+        each for each in syntax.nodes(used[-1:]) if isinstance(each, ast.expr) and ast.unparse(each) == name.holder
+    )
+    return _runs_straight(around, made, used, name.holder) and any(map(IsTensor(around, used).has_device, again))
 
 
-def _is_of_unknown_data(factory: ast.AST) -> bool:
-    """Whether it takes its dtype from data that may be a NumPy array."""
-    if not isinstance(factory, ast.Call) or syntax.last_name(factory) not in _FROM_DATA:
+def _runs_straight(around: Surroundings, made: Chain, used: Chain, variable: str) -> bool:
+    """Tell whether each run of the factory goes on to the operation, with the variable as it was."""
+    if used[-1] in made:
+        return True
+    first = next(each for each in reversed(made) if isinstance(each, ast.stmt))
+    depth = max(index for index, each in enumerate(used) if isinstance(each, ast.stmt))
+    before = list(ancestors.earlier(used[depth], used[depth - 1]))
+    if first not in before:
         return False
-    is_plain = isinstance(syntax.argument(factory, 0), (ast.List, ast.Tuple, ast.Constant, ast.UnaryOp))
-    return not is_plain and all(each.arg != "dtype" for each in factory.keywords)
+    between = before[before.index(first) :]
+    is_left = any(isinstance(each, _EXITS) for each in syntax.nodes(between))
+    return not is_left and all(variable.removeprefix("self") not in around.stores(each) for each in between)
 
 
-def _takes_device(file: ParsedFile, factory: ast.Call) -> bool:
-    """These keywords tie a factory to the CPU, and "**" may bring any of them."""
-    is_tied = any(each.arg in ("generator", "pin_memory", "out", None) for each in factory.keywords)
-    return not (is_tied or _may_make_wide(file, factory) or _is_of_unknown_data(factory))
+def _mover_first(obligation: Obligation, misplaced: Side, other: Side) -> tuple[Side, Side]:
+    """Choose the side to move: what a module left behind, or else what is on the CPU, or else the later operand."""
+
+    def claim(side: Side) -> tuple[bool, bool, int]:
+        origin = side.alternative.origin
+        is_left_behind = bool(origin and origin.plain_attribute) or bool(getattr(side.device, "stays_behind", None))
+        return is_left_behind, side.device is CPU, _position(obligation, side)
+
+    return (other, misplaced) if claim(other) > claim(misplaced) else (misplaced, other)
 
 
 def _position(obligation: Obligation, side: Side) -> int:
     return next((index for index, each in enumerate(obligation.operands) if each.tensor is side.tensor), -1)
 
 
-def _move(obligation: Obligation, moved: Side, other: Side, is_last_resort: bool = False) -> Fix | None:
-    file, around = obligation.file, surroundings.of(obligation.file)
-    chain = _editable(file, obligation.node)
-    written = operands.of(around, obligation, chain) if chain else operands.Written()
+def _move(obligation: Obligation, chain: Chain, moved: Side, other: Side) -> Fix | None:
+    """Move one operand to the other's device, at the operation."""
+    around = surroundings.of(obligation.file)
+    written = operands.of(around, obligation, chain)
     source, target = _position(obligation, moved), _position(obligation, other)
-    if not written.expressions or min(source, target) < 0 or source == target:
-        return None
-    if (written.changes_first and source == 0) or (is_last_resort and not (written.changes_first and target == 0)):
+    if not written.expressions or min(source, target) < 0 or source == target or (written.changes_first and not source):
         return None
     expression, origin = written.expressions[source], moved.alternative.origin
-    prover, stays_on_cpu = IsTensor(around, chain), _is_always_on_cpu(obligation, moved, chain)
+    is_placed_here = origin is not None and origin.node is expression and not origin.is_default
+    if is_placed_here or precision.cannot_move(moved.tensor, other.device):  # `t.cpu().to(x.device)` is no repair
+        return None
+    is_tensor, anchors = IsTensor(around, chain), list(operands.anchors(around, written.expressions[target]))
+    proved = sorted((each for each in anchors if is_tensor.has_device(each.node)), key=lambda each: not each.is_exact)
+    anchor = next(iter(proved or (each for each in anchors if each.is_likely)), None)
+    if anchor is None:
+        return None
     # Otherwise a run may have worked with this one on a GPU and the other on the CPU, as an index or a scalar.
-    has_dimensions = other.tensor.rank.least and not obligation.calls
-    is_harmless = (
-        stays_on_cpu
-        or other.role is Role.SAME
-        or (other.role is not Role.INDEX and (_is_left_behind(moved) or has_dimensions))
-    )
-    may_be_wide = origin and not moved.tensor.dtype.names and _is_of_unknown_data(origin.node)
-    is_safe = bool(is_harmless) and not is_last_resort and not may_be_wide
-    is_safe = is_safe and prover.is_tensor(expression)
-    anchors = list(operands.anchors(around, written.expressions[target]))
-    weakest = Tie.PULLS if stays_on_cpu else Tie.SAME
-    device = _safe_device(around, prover, [each for each in anchors if each.tie >= weakest]) if is_safe else ""
-    if not device:
-        likely = [each for each in anchors if prover.has_device(each.node)] or [a for a in anchors if a.is_likely]
-        if not likely:
-            return None
-        device, is_safe = f"{ast.unparse(likely[0].node)}.device", False
-    if syntax.last_name(expression) == "to" and ast.unparse(syntax.argument(expression, 0) or expression) == device:
+    is_harmless = other.role is Role.SAME or (other.role is not Role.INDEX and moved.device is CPU)
+    may_be_wide = not moved.tensor.dtype.names and precision.is_of_unknown_data(origin)
+    is_safe = bool(proved) and anchor.is_exact and is_harmless and not may_be_wide and is_tensor(expression)
+    return Fix("move", obligation.file.span(expression), f"{ast.unparse(anchor.node)}.device", is_safe)
+
+
+def _cpu_first(obligation: Obligation, around: Surroundings, chain: Chain) -> Fix | None:
+    """Take a tensor to the CPU before its data is read there."""
+    tensor = obligation.expression
+    if tensor is None or (isinstance(chain[-2], ast.Subscript) and not isinstance(chain[-2].ctx, ast.Load)):
+        return None  # what is written to the array would no longer reach the tensor
+    # Code that hands a "Tensor" to NumPy is often given an array, which has no `.cpu()`.
+    is_tensor = IsTensor(around, chain, trusts_annotations=False)
+    return Fix("cpu-first", obligation.file.span(tensor), is_safe=is_tensor(tensor))
+
+
+def _accepted(remark: Remark, around: Surroundings, chain: Chain) -> Fix | None:
+    """Return the fix that a remark spells, unless it is plainly wrong. It is never safe: later code sees the move."""
+    fix, call = remark.fix, chain[-1]
+    if not (fix and isinstance(call, ast.Call)) or precision.casts_to_float64(around, ancestors.scope(chain)):
         return None
-    is_factory = origin and origin.node is expression and origin.is_omission
-    can_place = is_factory and isinstance(expression, ast.Call) and _takes_device(file, expression)
-    return Fix("add-device" if can_place else "move", file.span(expression), device, is_safe)
-
-
-def _safe_device(around: Surroundings, prover: IsTensor, anchors: Sequence[Anchor]) -> str:
-    """An expression for the anchors' device that cannot raise. TorchScript refuses `getattr` and `is_tensor`."""
-    for each in anchors:
-        if prover.has_device(each.node):
-            return f"{ast.unparse(each.node)}.device"
-    for each in anchors if around.dotted(ast.Name("torch")) == "torch" else ():
-        if each.is_likely and prover.is_repeatable(each.node):
-            return "{0}.device if isinstance({0}, torch.Tensor) else None".format(ast.unparse(each.node))
-    return ""
-
-
-def _is_always_on_cpu(obligation: Obligation, side: Side, chain: Chain) -> bool:
-    """Whether this very function makes it there, so that no caller can have moved it."""
-    origin = side.alternative.origin
-    if side.tensor.device is not CPU or origin is None or origin.file is not obligation.file or origin.plain_attribute:
-        return False
-    made_at = surroundings.of(origin.file).chain(origin.node)
-    is_local = bool(made_at) and ancestors.scope(made_at) is ancestors.scope(chain)
-    return is_local and (origin.is_default or not obligation.calls)
-
-
-def _at_origin(obligation: Obligation, side: Side, other: Side) -> Fix | None:
-    origin = side.alternative.origin
-    if side.device is not CPU or origin is None or not _is_movable(origin):
-        return None
-    argument = advice.device_in_scope(origin, other.device) or _attribute_device(obligation, origin, other)
-    return Fix("add-device", origin.span, argument) if argument else None
-
-
-def _attribute_device(obligation: Obligation, origin: Origin, other: Side) -> str:
-    """The device of the attribute that the other operand follows, if it can be read at the factory already."""
-    around = surroundings.of(obligation.file)
-    chain, made_at = around.chain(obligation.node), around.chain(origin.node)
-    if not (chain and made_at) or (scope := ancestors.scope(chain)) is not ancestors.scope(made_at):
-        return ""
-    written, position = operands.of(around, obligation, chain).expressions, _position(obligation, other)
-    for node, _, is_likely in operands.anchors(around, written[position]) if written and position >= 0 else ():
-        name = node.attr if isinstance(node, ast.Attribute) and syntax.on_self(node) else ""
-        if name and is_likely and f".{name}" not in around.stores(scope):
-            return f"{ast.unparse(node)}.device"
-    return ""
-
-
-def _is_movable(origin: Origin) -> bool:
-    factory = origin.node
-    if origin.plain_attribute or origin.remedy or not origin.is_omission or not isinstance(factory, ast.Call):
-        return False
-    chain = _editable(origin.file, factory)
-    return (
-        bool(chain) and _takes_device(origin.file, factory) and not _widens_nearby(surroundings.of(origin.file), chain)
-    )
+    if fix.kind == "add-device":
+        return fix if advice.takes_device(call) and not precision.makes_float64(around, call) else None
+    is_wide = remark.move is not None and precision.cannot_move(*remark.move)
+    return fix if not is_wide and _can_keep(around, call, chain) else None
 
 
 def _can_keep(around: Surroundings, call: ast.Call, chain: Chain) -> bool:
-    """Whether the result is the same tensor, moved, and an assignment would hand it to code that reads it."""
+    """Tell whether the result is the same tensor, moved, and an assignment would hand it to code that reads it."""
     target: ast.expr = call
     while receiver := syntax.receiver(target):
         if syntax.last_name(target) not in _CONVERSIONS:

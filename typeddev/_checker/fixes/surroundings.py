@@ -1,4 +1,4 @@
-"""What stands around a node: its ancestors, the variables that statements bind, and what an imported name is."""
+"""Index what a file binds: its variables, its attributes and its imports."""
 
 from __future__ import annotations
 
@@ -22,18 +22,17 @@ class Store(NamedTuple):
 
 
 class Surroundings:
-    """Of one file. Each answer is worked out when it is first asked for."""
+    """The bindings of one file. Each answer is worked out when it is first asked for."""
 
     def __init__(self, file: ParsedFile) -> None:
         self.file = file
         self._stores: dict[ast.AST, dict[str, list[Store]]] = {}
 
     def chain(self, node: ast.AST) -> Chain:
-        """Empty if the node is not in this file's tree."""
         return ancestors.chain(self.file.tree, node)
 
     def stores(self, node: ast.AST) -> dict[str, list[Store]]:
-        """All that is bound within a node, at any depth. An attribute, of whatever object, is under ".name"."""
+        """Return all that is bound within a node, at any depth. An attribute, of whatever object, is under ".name"."""
         if node not in self._stores:
             found = self._stores[node] = {}
             assigned: dict[ast.AST, Store | None] = {}
@@ -45,7 +44,7 @@ class Surroundings:
         return self._stores[node]
 
     def dotted(self, node: ast.expr) -> str:
-        """Such as "torch.nn.functional.relu" for `F.relu`; empty unless only an import binds its first name."""
+        """Return "torch.nn.functional.relu" for `F.relu`, and "" unless only an import binds the first name."""
         if isinstance(node, ast.Attribute):
             return (owner := self.dotted(node.value)) and f"{owner}.{node.attr}"
         if not isinstance(node, ast.Name) or node.id in self._everything:
@@ -57,11 +56,11 @@ class Surroundings:
         return self._everything.get(f".{name}", ())
 
     def is_shared(self, name: str) -> bool:
-        """Whether a call may rebind a variable of this name, or an expression does so midway."""
+        """Tell whether a call may rebind a variable of this name, or an expression does so midway."""
         return name in self._shared
 
     def defines(self, name: str) -> bool:
-        """Whether a function or a class has this name, as a property would."""
+        """Tell whether a function or a class has this name, as a property would."""
         return name in self._defined
 
     @cached_property
@@ -73,7 +72,7 @@ class Surroundings:
 
     @cached_property
     def _everything(self) -> dict[str, list[Store]]:
-        """Without imports, and without methods, which hide no global name."""
+        """All the file's bindings but its imports, and its methods, which hide no global name."""
         methods = {inner for s in self._statements if isinstance(s, ast.ClassDef) for inner in s.body}
         hiding = {s.name for s in self._statements if isinstance(s, syntax.DEFINITIONS) and s not in methods}
         stores = self.stores(self.file.tree)
@@ -117,7 +116,7 @@ def of(file: ParsedFile) -> Surroundings:
 
 
 def _assigned_by(node: ast.AST) -> dict[ast.AST, Store | None]:
-    """What its targets receive. None for `+=`, after which a tensor is still one."""
+    """Return what a statement's targets receive. It is None for `+=`, after which a tensor is still one."""
     if isinstance(node, ast.Assign):
         return {leaf: store for target in node.targets for leaf, store in _paired(target, node.value)}
     if isinstance(node, ast.AnnAssign):

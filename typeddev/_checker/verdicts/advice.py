@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import ast
+from typing import NamedTuple
 
-from typeddev._checker.domain import devices, lattice
-from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
+from typeddev._checker.domain import lattice
+from typeddev._checker.domain.devices import CPU, Evidence, InferredDevice
 from typeddev._checker.domain.origins import Origin
-from typeddev._checker.domain.values import Const, DeviceValue, Instance, Tensor, Untyped, Value
 from typeddev._checker.engine.obligations import Obligation
 from typeddev._checker.report import Note
-from typeddev._checker.source import ancestors, syntax
-from typeddev._checker.source.ancestors import Chain
+from typeddev._checker.verdicts import device_names
+from typeddev._checker.verdicts.device_names import DeviceName
 from typeddev._checker.verdicts.judge import Side
 from typeddev._codes import BUFFER_HAZARDS
 
@@ -55,82 +55,42 @@ def from_outside(device: InferredDevice | None) -> list[Note]:
     return [Note(f'{text}; if it never is, annotate it "Tensor[Cpu]"', place)]
 
 
+class Remedy(NamedTuple):
+    """What to do about a mismatch. The note and the fix are both made from it."""
+
+    notes: tuple[str, ...]
+    device: DeviceName | None = None  # the notes say to pass this to the factory
+    moves: bool = False  # the notes say that the tensor can be moved where it is used
+
+
 def for_mismatch(obligation: Obligation, misplaced: Side, other: Side, inferred: InferredDevice | None) -> list[Note]:
-    remedies = map(Note, _remedies(misplaced, other.device))
+    remedies = map(Note, remedy(obligation, misplaced, other).notes)
     return [*provenance(other), *provenance(misplaced), *from_outside(inferred), *remedies]
 
 
-def _remedies(misplaced: Side, target: AbstractDevice) -> list[str]:
+def remedy(obligation: Obligation, misplaced: Side, other: Side) -> Remedy:
+    """Choose the repair for a mismatch, by where the misplaced tensor came from."""
     origin = misplaced.alternative.origin
     if origin and origin.remedy and not origin.plain_attribute:
-        return [origin.remedy]
+        return Remedy((origin.remedy,))
     if origin is None or misplaced.device is not CPU:
-        return ['Move one to the other, as in "b.to(a.device)"']
-    if origin.plain_attribute and origin.store:
-        value = getattr(origin.store[1], "value", None)
-        text = ast.unparse(value) if value else ""
-        buffer = f'self.register_buffer("{origin.plain_attribute}", {text if 0 < len(text) <= MAX_QUOTED else "..."})'
-        return [f'Use {buffer}, or move it with ".to()" where it is used', BUFFER_HAZARDS]
+        return Remedy(('Move one to the other with ".to()"',), moves=True)
     if origin.plain_attribute:
-        keep = "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used"
-        return [keep, BUFFER_HAZARDS]
-    if origin.in_scope is not None:
-        return [f'Pass "device={device_in_scope(origin, target)}" there']
-    return ['Move it with ".to(device)", and keep the result']
+        register = "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used"
+        if origin.store:
+            value = getattr(origin.store[1], "value", None)
+            text = ast.unparse(value) if value else ""
+            quoted = text if 0 < len(text) <= MAX_QUOTED else "..."
+            register = f'Use self.register_buffer("{origin.plain_attribute}", {quoted})'
+        return Remedy((f'{register}, or move it with ".to()" where it is used', BUFFER_HAZARDS), moves=True)
+    if origin.in_scope is None or not takes_device(origin.node):
+        return Remedy(('Move it with ".to()" to the device of the tensor that it meets',), moves=True)
+    if name := device_names.at(origin, other.device, obligation):
+        return Remedy((f'Pass "device={name.text}" there',), name)
+    return Remedy(('Make it on the device of the tensor that it meets, or move it there with ".to()"',), moves=True)
 
 
-def device_in_scope(origin: Origin, target: AbstractDevice) -> str:
-    """An expression for the target device, from the variables that are sure to be bound at the factory."""
-    chain = ancestors.chain(origin.file.tree, origin.node)
-    in_scope = origin.in_scope or {}
-    names: dict[str, Value] = {
-        name: in_scope[name] for name in in_scope if not chain or ancestors.is_bound(name, chain)
-    }
-    likely = _likely_tensors(chain) if chain else names.keys()
-    candidates: list[tuple[str, AbstractDevice]] = []
-    for name, value in sorted(names.items(), key=lambda item: not isinstance(item[1], DeviceValue)):
-        if (isinstance(value, DeviceValue) and not value.is_kind) or (
-            isinstance(value, Untyped) and value.names_device
-        ):
-            candidates.append((name, value.device))
-        elif isinstance(value, Tensor) or (
-            isinstance(value, Untyped) and _is_tensor_on(value, target) and (value.used_as_tensor or name in likely)
-        ):
-            candidates.append((f"{name}.device", value.device))
-    receiver = names.get("self")
-    stored = receiver.attrs.get("device") if isinstance(receiver, Instance) else None
-    if isinstance(stored, (DeviceValue, Untyped)):
-        candidates.append(("self.device", stored.device))
-    elif isinstance(stored, Const) and (parsed := devices.parse(str(stored.value))):
-        candidates.append(("self.device", parsed))
-    exact = (text for text, device in candidates if device is target)
-    return next(exact, "") or next((text for text, device in candidates if _are_alike(device, target)), "")
-
-
-def _likely_tensors(chain: Chain) -> set[str]:
-    """The variables that the function around a factory uses as it would a tensor, rather than as a flag or a size.
-
-    The input of `forward` is given the module's device whatever it is, so its device does not tell.
-    """
-    used: list[ast.expr] = []
-    for node in syntax.nodes([ancestors.scope(chain)]):
-        match node:
-            case ast.Attribute(operand) | ast.Subscript(operand, ast.Tuple()) | ast.AugAssign(value=operand):
-                used.append(operand)
-            case ast.BinOp(left, _, right) if not (syntax.is_literal(left) or syntax.is_literal(right)):
-                used += [left, right]
-            case ast.Call(ast.Attribute(), given):
-                used += [each for one in given for each in (one.elts if isinstance(one, ast.List) else [one])]
-    sizes = (each for node in getattr(chain[-1], "args", ()) for each in getattr(node, "elts", [node]))
-    return {each.id for each in used if isinstance(each, ast.Name)} - {getattr(each, "id", "") for each in sizes}
-
-
-def _is_tensor_on(value: Untyped, target: AbstractDevice) -> bool:
-    return value.is_tensor or (value.device is target and not value.is_module)
-
-
-def _are_alike(device: AbstractDevice, target: AbstractDevice) -> bool:
-    if devices.options(device) and devices.options(target):
-        return not lattice.must_differ(device, target)
-    is_inferred = isinstance(device, InferredDevice) and device.holds_tensor and isinstance(target, InferredDevice)
-    return is_inferred and lattice.may_be_gpu(device)
+def takes_device(factory: ast.AST) -> bool:
+    """Tell whether a factory can be given a GPU. These keywords tie it to the CPU, and "**" may bring any of them."""
+    tying = ("generator", "pin_memory", "out", None)
+    return isinstance(factory, ast.Call) and all(each.arg not in tying for each in factory.keywords)
