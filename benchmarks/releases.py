@@ -1,6 +1,6 @@
 """Check unmodified releases that shipped a device bug, and count the bugs that are reported.
 
-    python benchmarks/releases.py [TABLE] [--backend NAME]
+    python benchmarks/releases.py [TABLE] [--backend NAME] [--select CODE]
 
 A reported bug is checked again in the release with its fix. The status is 1 if one is still reported there.
 `releases/README.md` describes the tables.
@@ -58,10 +58,10 @@ def source(spec: str, file: str) -> Path:
 
 
 @functools.cache
-def reported_lines(spec: str, file: str, backends: tuple[str, ...]) -> frozenset[int]:
+def reported_lines(spec: str, file: str, options: tuple[str, ...]) -> frozenset[int]:
     """The lines of a file that its findings, or their notes, point at."""
     path, root = source(spec, file), corpus.install(spec)
-    findings = corpus.findings(root, *(f"--backend={backend}" for backend in backends), file)
+    findings = corpus.findings(root, *options, file)
     places = findings + [note["place"] for finding in findings for note in finding["notes"] if note["place"]]
     return frozenset(place["line"] for place in places if (root / place["path"]).resolve() == path)
 
@@ -78,20 +78,20 @@ def corresponding_lines(lines: frozenset[int], before: list[bytes], after: list[
     return frozenset(found)
 
 
-def is_reported_after_fix(bug: Bug, backends: tuple[str, ...]) -> bool:
+def is_reported_after_fix(bug: Bug, options: tuple[str, ...]) -> bool:
     before, after = (source(spec, bug.file).read_bytes().splitlines() for spec in (bug.spec, bug.fixed))
-    return bool(corresponding_lines(bug.lines, before, after) & reported_lines(bug.fixed, bug.file, backends))
+    return bool(corresponding_lines(bug.lines, before, after) & reported_lines(bug.fixed, bug.file, options))
 
 
-def score(bugs: list[Bug], backends: tuple[str, ...]) -> int:
+def score(bugs: list[Bug], options: tuple[str, ...]) -> int:
     hits: Counter[str] = Counter()
     rechecked = remaining = 0
     for bug in bugs:
-        if not bug.lines & reported_lines(bug.spec, bug.file, backends):
+        if not bug.lines & reported_lines(bug.spec, bug.file, options):
             print(f"missed {bug}", flush=True)
             continue
         hits[bug.kind] += 1
-        remains = bool(bug.fixed) and is_reported_after_fix(bug, backends)
+        remains = bool(bug.fixed) and is_reported_after_fix(bug, options)
         rechecked, remaining = rechecked + bool(bug.fixed), remaining + remains
         print(f"found  {bug}" + (f", STILL REPORTED in {bug.fixed}" if remains else ""), flush=True)
     kinds = Counter(bug.kind for bug in bugs)
@@ -105,6 +105,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Count the shipped device bugs that `typeddev check` reports.")
     parser.add_argument("table", nargs="?", type=Path, default=TABLES / "bugs.tsv", help="default: releases/bugs.tsv")
     parser.add_argument("--backend", action="append", default=[], help="passed to `typeddev check`; may repeat")
+    parser.add_argument("--select", action="append", default=[], help="likewise")
     arguments = parser.parse_args()
     try:
         bugs = read_table(arguments.table)
@@ -113,7 +114,8 @@ def main() -> int:
     except KeyError as column:
         parser.error(f"{arguments.table} has no column {column}; see {TABLES / 'README.md'}")
     try:
-        return score(bugs, tuple(arguments.backend))
+        options = [f"--{name}={value}" for name in ("backend", "select") for value in getattr(arguments, name)]
+        return score(bugs, tuple(options))
     except subprocess.CalledProcessError as error:
         raise SystemExit(f"pip could not install {error.cmd[-1]}; its reason is above") from None
 

@@ -57,8 +57,8 @@ NEEDS_CPU = Code(
     name="device-needs-cpu",
     summary="A tensor that may be on a GPU is used where only the CPU will do",
     default=True,
-    what="A tensor that is on a GPU, or follows a device that the code does not fix, reaches an operation that takes "
-    "only CPU tensors, such as `.numpy()` or the lengths of `pack_padded_sequence`.",
+    what="A tensor that is on a GPU, or on a device that is declared or picked by the code, reaches "
+    "an operation that takes only CPU tensors, such as `.numpy()` or the lengths of `pack_padded_sequence`.",
     why="NumPy cannot read GPU memory, and PyTorch never copies to the CPU on its own. The line works until the "
     "model is first moved.",
     example="""\
@@ -76,7 +76,8 @@ UNUSED_MOVE = Code(
     name="device-unused-move",
     summary="The result of moving a tensor is dropped",
     default=True,
-    what="A statement calls `.to()`, `.cuda()` or `.cpu()` on a tensor, and does nothing with the result.",
+    what="A statement calls `.to()`, `.cuda()` or `.cpu()` on a tensor, and does nothing with the result. It is "
+    "reported in annotated code and in programs that pick a device.",
     why="A module moves in place, but a tensor does not: the call returns a copy, and the original stays where it was.",
     example="""\
 import torch
@@ -128,23 +129,18 @@ def read_weights(path, device):
 
 ASSUMES_CPU = Code(
     name="device-assumes-cpu",
-    summary="Code works only when a tensor of unknown device is on the CPU",
+    summary="Code works only when a tensor that nothing places is on the CPU",
     default=False,
-    what="A tensor of unknown device is mixed with a CPU tensor, and the code's structure suggests that it stays on "
-    "the CPU: it is read from a file, it is an entry of a dict, or it is an argument in a data set or of a helper "
-    "whose callers pass CPU tensors.",
-    why="That is fine for preprocessing. It fails once the file was saved from a GPU, or a new caller passes a GPU "
-    "tensor.",
+    what="Any tensor whose device the code does not fix is taken to be on a GPU, and whatever would then fail is "
+    'reported. The setting `outside-tensors = "any"` selects this code too.',
+    why="That is fine for code that only ever sees CPU tensors, such as preprocessing. It fails once a caller passes "
+    "a GPU tensor, or a file was saved from a GPU.",
     example="""\
-import torch
-
-
-def add_noise(path: str):
-    x: torch.Tensor = torch.load(path)
-    return x + torch.randn(x.shape[0], 3)  # error: works only when "x" is on the CPU
+def ranked(scores):
+    return scores.softmax(-1) * torch.arange(4)  # error: works only when "scores" is on the CPU
 """,
     fix="Follow the tensor's device. If it is meant to be on the CPU, say so with `Tensor[Cpu]`.",
-    repair="    return x + torch.randn(x.shape[0], 3, device=x.device)",
+    repair="    return scores.softmax(-1) * torch.arange(4, device=scores.device)",
 )
 
 HARD_CODED = Code(

@@ -3,6 +3,7 @@
 A file starts with settings in TOML, and then has a program under each "== name" line. Comments mark its lines:
 
     # error               a finding is reported here, and on no unmarked line
+    # assumes-cpu         device-assumes-cpu is reported here; if a program has this mark, on no other line
     # raises TypeError    the run ends here, with this exception
     # fix: CODE           with CODE in place of each such line, the program is correct
 
@@ -33,6 +34,7 @@ class Case(NamedTuple):
     name: str
     text: str
     errors: list
+    assumptions: list
     raises: tuple  # the exception's name and line, if they are marked
     settings: dict
 
@@ -41,7 +43,9 @@ def _marked(name, text, settings):
     lines = list(enumerate(text.split("\n"), 1))
     errors = [number for number, line in lines if "  # error" in line]
     raises = [(found[1], number) for number, line in lines if (found := re.search(r"[#;] raises (\w+)", line))]
-    return Case(name, re.sub(r"  # (error|fix|raises).*", "", text), errors, raises[0] if raises else (), settings)
+    assumptions = [number for number, line in lines if "  # assumes-cpu" in line]
+    plain = re.sub(r"  # (error|assumes-cpu|fix|raises).*", "", text)
+    return Case(name, plain, errors, assumptions, raises[0] if raises else (), settings)
 
 
 def load():
@@ -54,7 +58,9 @@ def load():
             yield _marked(f"{file.stem}: {name}", text, settings)
             cured, count = re.subn(r"^( *).*  # (?:.*; )?fix: (.*)$", r"\1\2", text, flags=re.MULTILINE)
             if count:
-                yield _marked(f"{file.stem}: {name}, cured", cured, settings)._replace(errors=[], raises=())
+                yield _marked(f"{file.stem}: {name}, cured", cured, settings)._replace(
+                    errors=[], assumptions=[], raises=()
+                )
 
 
 def ending(case, folder):

@@ -12,10 +12,10 @@ RUNNING = [case for case in CASES if case.settings.get("runs")]
 
 def ends_as_marked(case, ending):
     if not ending:
-        return not case.errors
+        return not (case.errors or case.assumptions)
     if case.raises:
         return tuple(ending[:2]) == case.raises
-    return case.errors and re.search("device|cuda|CPU|cpu", ending[2])
+    return (case.errors or case.assumptions) and re.search("device|cuda|CPU|cpu", ending[2])
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -23,6 +23,8 @@ def test_findings_are_on_the_marked_lines(case, report):
     findings = report(case.text, backends=case.settings.get("backends", ["cuda"])).findings
     shown = [found for found in findings if not found.opt_in or found.code in case.settings.get("opt-in", ())]
     assert [found.span.line for found in shown] == case.errors, shown
+    assumed = [found for found in findings if found.code == "device-assumes-cpu"]
+    assert not case.assumptions or [found.span.line for found in assumed] == case.assumptions, assumed
 
 
 def test_the_cuda_build_agrees_with_every_case(oracle):

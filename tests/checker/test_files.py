@@ -135,18 +135,17 @@ def test_a_fault_of_our_own_costs_one_function(tmp_path, monkeypatch):
     assert [finding.span.line for finding in result.findings if not finding.opt_in] == [5]
 
 
-@pytest.mark.parametrize(("package", "is_reported"), [("datasets", False), ("tests", False), ("losses", True)])
-def test_a_package_of_data_sets_or_tests_stays_on_the_cpu(package, is_reported, tmp_path):
-    (tmp_path / package).mkdir()
-    (tmp_path / package / "__init__.py").touch()
-    file = tmp_path / package / "tools.py"
-    file.write_text("import torch\ndef ranked(s):\n    return s.softmax(-1) * torch.arange(4)\n")
-    assert any(not finding.opt_in for finding in Project().check(str(file)).findings) == is_reported
-
-
-def test_a_module_in_a_test_file_is_left_to_the_test(tmp_path):
-    source = "import torch\nclass Net(torch.nn.Module):\n    def forward(self, x):\n        return x + torch.ones(3)\n"
-    test = "def test_net():\n    Net()\n"
-    for name, rest, is_reported in (("net.py", test, True), ("test_net.py", test, False), ("test_time.py", "", True)):
-        (tmp_path / name).write_text(source + rest)
-        assert any(not each.opt_in for each in Project().check(str(tmp_path / name)).findings) == is_reported
+@pytest.mark.parametrize("name", ["net.py", "test_net.py", "datasets/net.py"])
+def test_a_file_s_name_changes_no_verdict(name, tmp_path):
+    file = tmp_path / name
+    file.parent.mkdir(exist_ok=True)
+    (file.parent / "__init__.py").touch()
+    file.write_text(
+        "import torch\nclass Net(torch.nn.Module):\n    def forward(self, x):\n        return x + torch.ones(3)\n"
+        "def test_ranked(s):\n    return s.softmax(-1) * torch.arange(4)\n"
+    )
+    found = [(each.span.line, each.code) for each in Project().check(str(file)).findings]
+    assert [each for each in found if each[1] != "device-required"] == [
+        (4, "device-mismatch"),
+        (6, "device-assumes-cpu"),
+    ]

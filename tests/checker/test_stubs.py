@@ -136,9 +136,9 @@ def test_a_subclass_takes_what_its_base_declares(codes, method, found):
 @pytest.mark.parametrize(
     ("body", "is_refused"),
     [
-        ("dist.all_reduce(t)", True),
-        ("dist.broadcast(t, src=0, group=dist.group.WORLD)", True),
-        ("dist.send(t, 1, dist.new_group([0, 1]))", True),
+        ("dist.all_reduce(t)", False),
+        ("dist.init_process_group(); dist.broadcast(t, src=0, group=dist.group.WORLD)", True),
+        ("dist.init_process_group(); dist.send(t, 1, dist.new_group([0, 1]))", True),
         ("dist.all_reduce(t, group=dist.new_group(backend='nccl'))", True),
         ("dist.init_process_group(); dist.all_reduce(t)", True),
         ("dist.init_process_group(dist.Backend.NCCL); dist.all_reduce(given.cpu())", True),

@@ -41,7 +41,7 @@ def test_what_is_written_and_what_is_left(project, annotate, name):
 def test_an_error_is_not_annotated_away(project, annotate):
     project.write("a.py", "import torch\n\n\ndef to_array(x: torch.Tensor):\n    return x.detach().numpy()\n")
     assert 'Left "x" of "to_array": the body needs it on the CPU' in annotate().out
-    assert project.check().errors == ["a.py:5"]
+    assert project.check("--select", "device-assumes-cpu").errors == ["a.py:5"]
 
 
 SCRIPTED = """\

@@ -18,7 +18,7 @@ x - torch.load("saved.pt")
 
 def test_coverage_puts_the_least_seen_file_first_and_names_what_to_annotate(project):
     project.write("a.py", project.fixed)
-    project.write("b.py", "import torch\n\n\ndef _f(y: torch.Tensor):\n    return y + y, y * y\n_f(torch.load('y'))\n")
+    project.write("b.py", "import torch\n\n\ny: torch.Tensor = torch.load('y')\ny + y, y * y\n")
     out = project.check("--coverage").out
     assert out.index("b.py") < out.index("a.py")
     assert re.search(r"would buy the most on:\n  .* at b\.py:4: 2 operations", out)

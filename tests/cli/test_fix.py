@@ -125,7 +125,7 @@ def test_a_fix_that_causes_a_finding_in_an_importer_is_dropped(project):
     assert project.read("make.py") == helper
 
 
-@pytest.mark.parametrize("device", ['"cpu"', "x."])
+@pytest.mark.parametrize("device", ["None", "x."])
 def test_a_fix_that_does_not_work_is_dropped(project, monkeypatch, device):
     real = Project.check
 

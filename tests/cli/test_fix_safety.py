@@ -106,7 +106,7 @@ NEVER = {
     "float64 by name": layer("x * torch.ones(3).type('torch.DoubleTensor')"),
     "float64 by default": layer("x * torch.ones(3)") + "torch.set_default_dtype(torch.float64)\n",
     "float64 in one branch": layer("x * torch.ones(3, dtype=torch.float64 if a else torch.float32)", takes="x, a"),
-    "float64 dropped move": layer("t = torch.ones(3).double()\nt.to(x.device)\nreturn t"),
+    "float64 dropped move": layer("t = torch.ones(3).double()\nt.to(x.device)\nreturn t + x"),
     "float64 where CUDA is one choice": IMPORTS
     + 'x = torch.ones(3, device="cuda" if torch.cuda.is_available() else "mps")\nx * torch.ones(3).double()\n',
     "the CPU is chosen": layer("x.cuda() + torch.ones(3).cpu()"),

@@ -165,10 +165,11 @@ def test_outside_tensors_of_unknown_device_leave_only_what_the_code_shows(projec
         "def ranked(s):\n    return s.softmax(-1) * torch.arange(4)\n"
         "def padded(x):\n    return torch.ones(3, device=x.device) + torch.zeros(3)\n",
     )
-    assert lines() == [(3, "device-mismatch"), (5, "device-mismatch")]
-    project.write("pyproject.toml", '[tool.typeddev]\noutside-tensors = "unknown"')
     assert lines() == [(5, "device-mismatch")]
     assert lines("--select", "device-assumes-cpu") == [(3, "device-assumes-cpu"), (5, "device-mismatch")]
+    project.write("pyproject.toml", '[tool.typeddev]\noutside-tensors = "any"')
+    assert lines() == [(3, "device-assumes-cpu"), (5, "device-mismatch")]
+    assert lines("--ignore", "device-assumes-cpu") == [(5, "device-mismatch")]
 
 
 def test_backends_and_stub_paths_reach_the_checker_and_key_the_cache(project, monkeypatch):

@@ -13,7 +13,7 @@ MODEL = """
         def __init__(self):
             super().__init__()
             self.proj = nn.Linear(4, 4)
-            self.scale = torch.ones(4, device="cpu")
+            self.scale = torch.ones(4)
 
         def forward(self, x):
             return self.proj(x) * self.scale

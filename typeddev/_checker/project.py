@@ -35,14 +35,12 @@ class Project:
         installed: Sequence[str] = (),
         *,
         default_device_known: bool = True,
-        outside_may_be_gpu: bool = True,
         stub_paths: Sequence[str | os.PathLike[str]] = (),
         backends: Sequence[str] = ("cuda",),
     ) -> None:
         self._folders = [[os.path.abspath(folder) for folder in each] for each in (roots, installed, stub_paths)]
         self._backends = tuple(dict.fromkeys(backends))
         self._default_device_known = default_device_known
-        self._outside_may_be_gpu = outside_may_be_gpu
         self._store = Store()
         self._engine: Engine | None = None
 
@@ -130,9 +128,7 @@ class Project:
             self._store.forget()
             self._engine = None
             gc.collect()
-        engine = self._engine or assembly.engine(
-            self._store, SearchPath(*self._folders), self._default_device_known, self._outside_may_be_gpu
-        )
+        engine = self._engine or assembly.engine(self._store, SearchPath(*self._folders), self._default_device_known)
         self._engine = engine
         return engine
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from typeddev._codes import CODES, PARENT
+from typeddev._codes import ASSUMES_CPU, CODES, PARENT
 from typeddev._rules.backends import NAMES as _BACKENDS
 
 if TYPE_CHECKING:
@@ -62,7 +62,6 @@ class Settings:
     stub_paths: tuple[str, ...] = ()  # absolute
     backends: tuple[str, ...] = ("cuda",)
     fail_under: float | None = None  # in percent
-    outside_may_be_gpu: bool = True
 
     def shows(self, finding: Finding, path: str | os.PathLike[str]) -> bool:
         """Whether the finding is reported in the file at `path`. Ignore comments are the driver's business."""
@@ -267,16 +266,16 @@ def _build(table: object, file: str) -> Settings:
     baseline = _paths(values, "baseline")
     if len(baseline) > 1:
         raise SettingsError('"baseline" must name one file')
+    outside = (ASSUMES_CPU.name,) if _word(values, "outside-tensors", ("unknown", "any")) == "any" else ()
     return Settings(
         root=root,
         file=file,
-        select=_codes(values, "select"),
+        select=(*_codes(values, "select"), *outside),
         ignore=_codes(values, "ignore"),
         exclude=_patterns(values, "exclude"),
         respect_gitignore=_word(values, "respect-gitignore", ("true", "false")) == "true",
         source_roots=_folders(values, "source-roots", root),
         default_device_known=default_device == "cpu",
-        outside_may_be_gpu=_word(values, "outside-tensors", ("any", "unknown")) == "any",
         baseline=os.path.normpath(os.path.join(root, baseline[0])) if baseline else None,
         overrides=tuple(map(_override, overrides)),
         stub_paths=_folders(values, "stub-paths", root),

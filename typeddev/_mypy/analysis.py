@@ -133,7 +133,6 @@ class Analysis:
                 self.search_path.roots,
                 self.search_path.installed,
                 default_device_known=self._settings.default_device_known,
-                outside_may_be_gpu=self._settings.outside_may_be_gpu,
                 stub_paths=self.search_path.stub_paths,
                 backends=self._settings.backends,
             )

@@ -9,7 +9,7 @@ from typeddev._checker.contracts.conformance import Demand
 from typeddev._checker.contracts.promises import Promise
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.annotations import ANY, Annotation, Form
-from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable, InferredDevice
+from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
     MODULE_DEVICE,
@@ -17,7 +17,6 @@ from typeddev._checker.domain.values import (
     UNKNOWN,
     Args,
     DeviceValue,
-    Dict,
     Function,
     Instance,
     Maybe,
@@ -127,12 +126,6 @@ def call_promise(run: Run, promise: Promise, args: Args) -> Value:
 
 def refine(value: Value, annotation: Annotation) -> Value:
     """What a plain annotation adds to a value of unknown type."""
-    if annotation.form is Form.TENSOR and isinstance(value, Dict) and not value.entries.known:
-        # The caller's annotation and the callee's disagree, and the body is written for the callee's.
-        member = joins.join_all(value.entries.rest)
-        if isinstance(member, Tensor) and isinstance(member.device, InferredDevice) and member.device.annotation_site:
-            member.device.is_annotated_tensor = True
-            return member
     if isinstance(value, Untyped):
         if annotation.form is Form.TENSOR:
             untyped.mark_as_tensor(value)

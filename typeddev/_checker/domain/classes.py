@@ -131,6 +131,10 @@ class Class(Value):
     def later_storers(self, attribute: str) -> set[str]:
         return self.storers(attribute) - {"__init__"}
 
+    def is_assigned_outside(self, attribute: str) -> bool:
+        """Tell whether code that names the class, in the class's file, assigns or moves an attribute from outside."""
+        return attribute in self.scope.file.outside_stores.get(self.name, ())
+
     @cached_property
     def fields(self) -> dict[str, tuple[Class, ast.AnnAssign]]:
         """The annotated attributes, inherited ones first."""
@@ -170,3 +174,21 @@ class Class(Value):
         if not has_arguments and "device" not in outline.attributes:
             return True
         return method.startswith("_") and not any(method in other.called for other in self.later_methods(method))
+
+    def is_part_of_construction(self, method: str) -> bool:
+        """Tell whether the class calls a method from its constructor alone, where a module has not been moved yet."""
+        return method in self._construction and method != "forward"
+
+    @cached_property
+    def _construction(self) -> set[str]:
+        members = ((cls, name, member) for cls in self.mro for name, member in cls.outline.members.items())
+        callers: dict[str, set[str]] = {}
+        for cls, name, member in members:
+            for called in (
+                outlines.of_function(cls.scope.file, member).own_calls if isinstance(member, FUNCTIONS) else ()
+            ):
+                callers.setdefault(called, set()).update({name} - {called})
+        found = {"__init__"}
+        while more := {name for name, each in callers.items() if each and each <= found} - found:
+            found |= more
+        return found

@@ -48,32 +48,25 @@ class DeviceVariable(AbstractDevice):
 
 
 class Evidence(IntEnum):
-    """Why an inferred device may be a GPU."""
+    """Why an inferred device may be a GPU. From SHOWN on, the code itself shows that."""
 
     NONE = 0
-    OUTSIDE = 1  # the code's users supply what lives there, and nothing says that they keep it on the CPU
-    SHOWN = 2  # the code shows it: it reads or follows the device, or it is a module's own, or its input's
+    OUTSIDE = 1  # the function's callers supply what lives there
+    SHOWN = 2  # it is a module's own device or its input's, or the function reads it from a tensor
+    PICKED = 3  # the code puts things there by name, as in `x.to(device)`
 
 
 class InferredDevice(AbstractDevice):
-    """The device of a value that no annotation places. Evidence gathers on it until the whole file is judged."""
+    """The device of a value that no annotation places. Evidence gathers on it until its entry point is judged."""
 
     __slots__ = (
         "annotation_site",
         "evidence",
         "holds_array",
         "holds_tensor",
-        "is_annotated_tensor",
-        "is_detached",
-        "is_host_data",
-        "is_item",
         "is_loosely_tied",
-        "is_meant_for_cpu",
-        "is_moved_whole",
         "is_saved",
         "is_unpacked",
-        "may_be_sample",
-        "may_stay_on_cpu",
         "name",
         "parent",
         "parts_moved_to",
@@ -87,22 +80,13 @@ class InferredDevice(AbstractDevice):
         self.evidence = evidence
         self.holds_tensor = holds_tensor  # what lives there is known to be a tensor
         self.holds_array = False  # it is used as only a tensor or a NumPy array can be
-        self.is_annotated_tensor = False
-        self.may_stay_on_cpu = False  # a later argument of `forward`, or a part of one: perhaps lengths or labels
-        self.may_be_sample = False  # an input of a module without state, which may be a data set's transform
         self.varies_by_iteration = False  # it changes with each turn of a loop that is still running
-        self.stays_behind: Origin | None = None  # where a module remembered it, if the module may have moved since
+        self.stays_behind: Origin | None = None  # where a module kept it, if the module may have moved since
         self.parent: AbstractDevice | None = None  # that of the container or the call that the value came from
-        self.is_detached = False  # the code detaches it, so it takes part in training
-        self.is_item = False  # it is an item of a sequence
-        # An entry of a mapping, a field of a sample in a list, or what an unknown method makes of no tensor.
-        self.is_host_data = False
-        self.is_moved_whole = False  # a framework has sent all of this batch's tensors to the module's device
+        self.is_loosely_tied = False  # unknown code stands between it and its parent
         self.is_saved = False  # it was loaded from a file, onto the device that it was saved from
         self.is_unpacked = False  # it is one of the parts of a tuple, as those of a batch are
         self.parts_moved_to: AbstractDevice | None = None  # where the code moves some of this batch's parts
-        self.is_loosely_tied = False  # unknown code stands between it and its parent
-        self.is_meant_for_cpu = False  # it is put to a use that callers know to need the CPU, as packed lengths are
         self.annotation_site: tuple[Span, str] | None = None  # where an annotation would pin it down, and of what
 
 

@@ -78,7 +78,7 @@ class Heap:
         for _ in range(len(trail) - mark[0]):
             cell, key, old = trail.pop()
             if old is ABSENT:
-                del cell[key]
+                cell.pop(key, None)  # a snapshot may have removed it already
             else:
                 cell[key] = old
 

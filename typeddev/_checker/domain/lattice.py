@@ -130,10 +130,9 @@ def evidence(device: AbstractDevice | None) -> Evidence:
     """How strongly it is known that it may be a GPU."""
     if isinstance(device, InferredDevice):
         own = device.evidence
-        if own is Evidence.SHOWN or device.parent is None:
+        if own >= Evidence.SHOWN or device.parent is None:
             return own
-        inherited = evidence(device.parent)
-        return max(own, min(inherited, Evidence.OUTSIDE) if device.is_loosely_tied else inherited)
+        return max(own, min(evidence(device.parent), Evidence.OUTSIDE if device.is_loosely_tied else Evidence.PICKED))
     if isinstance(device, OneOf):
         return max(evidence(each.device) for each in device.alternatives)
     if device is None or isinstance(device, UnknownDevice):
@@ -143,8 +142,8 @@ def evidence(device: AbstractDevice | None) -> Evidence:
 
 
 def may_be_gpu(device: AbstractDevice | None) -> bool:
-    """By what the code itself shows."""
-    return evidence(device) is Evidence.SHOWN
+    """Tell whether the code itself shows that a device may be a GPU."""
+    return evidence(device) >= Evidence.SHOWN
 
 
 def inferred(device: AbstractDevice) -> Sequence[InferredDevice]:

@@ -27,15 +27,25 @@ class Origin(NamedTuple):
         return self.file.span(self.node)
 
     @property
-    def is_empty(self) -> bool:
-        """As `torch.empty(0)`, `torch.empty((n, 0))` and `torch.Tensor()` are."""
-        if isinstance(self.node, ast.Call) and syntax.last_name(self.node) == "Tensor":
-            return not self.node.args
-        first = syntax.argument(self.node, 0) if syntax.last_name(self.node) == "empty" else None
-        return any(getattr(size, "value", None) == 0 for size in getattr(first, "elts", [first]))
-
-    @property
     def is_omission(self) -> bool:
-        """Whether a factory was given neither a device nor a generator, which would tie it to the CPU."""
+        """Tell whether a factory was given neither a device nor a generator, which would tie it to the CPU."""
         keywords = self.node.keywords if isinstance(self.node, ast.Call) else ()
         return self.in_scope is not None and all(keyword.arg != "generator" for keyword in keywords)
+
+    @property
+    def names_cpu(self) -> bool:
+        """Tell whether the CPU is asked for in so many words, as by `.cpu()` or `device="cpu"`."""
+        given = (
+            [*self.node.args, *(each.value for each in self.node.keywords)] if isinstance(self.node, ast.Call) else []
+        )
+        spelled = (syntax.argument(each, 0) if syntax.last_name(each) == "device" else each for each in given)
+        return syntax.last_name(self.node) == "cpu" or any(getattr(each, "value", None) == "cpu" for each in spelled)
+
+    @property
+    def is_empty(self) -> bool:
+        """Tell whether it makes a tensor with no elements, as `torch.empty((n, 0))` and `torch.Tensor([])` do."""
+        first = syntax.argument(self.node, 0)
+        if syntax.last_name(self.node) in ("Tensor", "tensor"):
+            return first is None or (isinstance(first, ast.List) and not first.elts)
+        sizes = getattr(first, "elts", [first]) if syntax.last_name(self.node) == "empty" else ()
+        return any(getattr(size, "value", None) == 0 for size in sizes)

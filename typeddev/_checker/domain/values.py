@@ -387,7 +387,7 @@ class Choice(Value):
 
 
 class GlobalVariable(Value):
-    """A global name that holds an object. Its value is worked out anew for each check, since evidence gathers on it."""
+    """A global name that holds an object. Its value is worked out anew for each file, since evidence gathers on it."""
 
     __slots__ = ("file", "name")
 
@@ -502,6 +502,26 @@ def as_tensor(value: Value) -> Tensor | None:
 def constant(value: Value | None) -> object:
     """A constant's value; for anything else, `NotImplemented`."""
     return value.value if isinstance(value, Const) else NotImplemented
+
+
+def parts_of(value: Value) -> list[Value]:
+    """List the values that a container, an object or a callable holds directly, each where it is not None."""
+    found: Iterable[Value] = ()
+    if isinstance(value, Instance):
+        found = value.attrs.values()
+    elif isinstance(value, Seq):
+        found = value.items.members
+    elif isinstance(value, Dict):
+        found = (*value.entries.known.values(), *value.entries.rest)
+    elif isinstance(value, Parameter):
+        found = (value.tensor,)
+    elif isinstance(value, Maybe):
+        found = (value.value,)
+    elif isinstance(value, Bound):
+        found = (value.receiver,)
+    elif isinstance(value, Partial):
+        found = (value.function, *value.args.all())
+    return list(map(not_none, found))
 
 
 def _mark_plural(members: Iterable[Value], depth: int = 0) -> None:

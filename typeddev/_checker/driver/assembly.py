@@ -52,11 +52,11 @@ _LIBRARIES = (
 )
 
 
-def engine(store: Store, path: SearchPath, default_device_known: bool, outside_may_be_gpu: bool) -> Engine:
+def engine(store: Store, path: SearchPath, default_device_known: bool) -> Engine:
     models = Models(*(library.MODELS for library in _LIBRARIES), stubbed.MODELS)  # last: it takes any name
 
     def is_modelled(name: str) -> bool:
         return name in models.of_functions or bool(qualnames.layer_name(name)) or table.operation(name) is not None
 
     symbols = Resolver(store, path, is_modelled)
-    return Engine(symbols, walker, walker.handlers(), models, default_device_known, outside_may_be_gpu)
+    return Engine(symbols, walker, walker.handlers(), models, default_device_known)

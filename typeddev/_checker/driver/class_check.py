@@ -5,11 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from typeddev._checker.contracts import promises, records, signatures
-from typeddev._checker.domain import devices
+from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice, unknown
 from typeddev._checker.domain.dimensions import NONSCALAR
-from typeddev._checker.domain.values import UNKNOWN, Args, DeviceValue, Function, Instance, Tensor, Untyped, Value
+from typeddev._checker.domain.snapshots import Snapshot
+from typeddev._checker.domain.values import (
+    UNKNOWN,
+    Args,
+    Function,
+    Instance,
+    Tensor,
+    Value,
+    module_device,
+)
 from typeddev._checker.driver import construction, unregistered
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import ageing, functions
@@ -40,12 +49,13 @@ def check_class(run: Run, cls: Class, enter: Callable[[Function, Value | None], 
             functions.call(run, method, Args(method.node, [], None, (UNKNOWN,)), instance)
     run.frame = outside
     run.heap.write(run.state, "default", default)
-    _note_own_placement(run, instance, cls)
     _move(run, instance, cls)
     initial = ageing.generalise(run, instance, initialisers)
     ageing.generalise_parts(run, instance, skip=instance)
     if cls.derives_from("Optimizer"):
         run.heap.write(instance.attrs, "param_groups", torch_optim.parameter_groups())
+    fresh = Snapshot()
+    fresh.add(instance)
     for method in methods:
         if method.name == "__init__":
             continue
@@ -57,8 +67,12 @@ def check_class(run: Run, cls: Class, enter: Callable[[Function, Value | None], 
                 run.heap.write(instance.attrs, name, value)
             if cls.is_annotated and state is first_call:
                 signatures.check_override(run, method, instance)
+            if cls.is_part_of_construction(method.name):
+                for device in lattice.inferred(module_device(instance) or CPU):
+                    device.evidence = Evidence.OUTSIDE
             enter(method, None if info.binding == "static" else cls if info.binding == "class" else instance)
             run.heap.undo(mark)
+            fresh.restore()
             run.frame = outside
 
 
@@ -76,7 +90,6 @@ def _build(
         enter(own_init, instance)
         construction.check(run, instance, own_init)
         unregistered.mark(run, instance, own_init)
-        unregistered.check_handed_out(run, instance, own_init)
     elif inherited := cls.method("__init__"):
         with run.muting():
             functions.call(run, inherited, anything, instance)
@@ -85,23 +98,6 @@ def _build(
     elif instance.is_module and not cls.has_unknown_base:
         nn_layers.initialise(run, instance, anything)
     return instance
-
-
-def _note_own_placement(run: Run, module: Instance, cls: Class) -> None:
-    """Note the attribute in which a constructor keeps the optional device that it moved its only layers to."""
-    init, kept = cls.method("__init__"), module.attrs.get("device")
-    if not (module.is_module and init and isinstance(kept, (Untyped, DeviceValue))):
-        return
-    if "device" not in run.symbols.info(init).outline.defaults:
-        return
-    moved = [each for each in module.attrs.values() if isinstance(each, Untyped) and each is not kept and each.origin]
-    found = [*module_tree.own_tensors(module), *(Tensor(each.device, origin=each.origin) for each in moved)]
-    if found and all(
-        each.device is kept.device and each.origin and syntax.last_name(each.origin.node) == "to" for each in found
-    ):
-        run.heap.write(module.attrs, ("placed", "device"), found[0])
-        for each in moved:
-            each.is_module = True
 
 
 def _move(run: Run, instance: Instance, cls: Class) -> None:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ast
+import itertools
 
 from typeddev._checker.contracts import promises, signatures
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.devices import Evidence, InferredDevice
 from typeddev._checker.domain.values import (
-    MODULE_DEVICE,
     NONE,
+    UNKNOWN,
     Dict,
     DType,
     Function,
@@ -24,24 +25,22 @@ from typeddev._checker.domain.values import (
     Value,
     unwrap,
 )
-from typeddev._checker.driver import results
-from typeddev._checker.driver.audience import Audience
-from typeddev._checker.engine.run import HOST_FUEL, LIBRARY_FUEL, Frame, Run
+from typeddev._checker.engine.run import LIBRARY_FUEL, Frame, Run
 from typeddev._checker.interpreter import functions
 from typeddev._checker.libraries import stub_parameters
-from typeddev._checker.objects import module_tree, untyped
+from typeddev._checker.objects import untyped
 from typeddev._checker.symbols.function_info import FunctionInfo
 from typeddev._rules import table
 
 _STEPS = frozenset({"training_step", "validation_step", "test_step", "predict_step"})
 
 
-def enter(run: Run, function: Function, receiver: Value | None, audience: Audience, enclosing: Function | None) -> None:
+def enter(run: Run, function: Function, receiver: Value | None, enclosing: Function | None) -> None:
     file, info = function.scope.file, run.symbols.info(function)
     scope = Scope(file, function.scope)
     run.frame = frame = Frame(scope, function, run.heap.mark())
     frame.receiver, frame.needs_proof = receiver, info.has_contract
-    run.is_program, run.fuel = False, HOST_FUEL if audience.loads_data(function) else LIBRARY_FUEL
+    run.is_program, run.fuel = False, LIBRARY_FUEL
     if frame.needs_proof:
         run.become_program()
     owner = function.owner
@@ -55,15 +54,17 @@ def enter(run: Run, function: Function, receiver: Value | None, audience: Audien
     signatures.check_defaults(run, function, info)
     given = _parameters(run, function, info, receiver)
     given.update(stub_parameters.of(run, function, receiver))
+    if function.name in _STEPS and owner and owner.find("transfer_batch_to_device") and not info.has_contract:
+        given.update(dict.fromkeys(list(given)[1:2], UNKNOWN))  # the batch is wherever that hook puts it
     scope.names.update(given)
     for value in map(unwrap, given.values()) if frame.needs_proof else ():
         if isinstance(value, Instance):  # a module that only one branch built would lose its attributes at the join
             run.interpreter.finish_init(run, value, force=True)
     own = {name: _devices_in(value) for name, value in given.items() if value is not receiver}
+    for device in itertools.chain(*own.values(), *_record_fields(run, receiver).values()):
+        device.evidence = max(device.evidence, Evidence.OUTSIDE)
     if _takes_batches(function):
-        _mark_inputs(function, own, _is_stateless(receiver))
-    if not (function.name in _STEPS and owner and owner.find("transfer_batch_to_device")):
-        audience.offer(function, own | _record_fields(run, receiver), enclosing)
+        _mark_inputs(function, own)
     body = function.node.body
     assert isinstance(body, list)
     falls_off = run.block(body)
@@ -71,8 +72,6 @@ def enter(run: Run, function: Function, receiver: Value | None, audience: Audien
         signatures.check_exit(run, body[-1], NONE)
     if function.name == "__init__":
         functions.leave(run, falls_off)
-    elif not frame.needs_proof:
-        results.check(run, function, frame.exits)
 
 
 def _parameters(run: Run, function: Function, info: FunctionInfo, receiver: Value | None) -> dict[str, Value]:
@@ -90,12 +89,7 @@ def _parameters(run: Run, function: Function, info: FunctionInfo, receiver: Valu
             given[name] = by_default
         else:
             value = given[name] = promises.assume(run, info.annotations.get(name, ANY), name, parameter, None)
-            if isinstance(held := unwrap(value), Tensor) and isinstance(held.device, InferredDevice):
-                held.device.is_annotated_tensor = True
-            elif isinstance(held, (Seq, Dict)) and function.owner and function.owner.is_module:
-                for device in _devices_in(held):
-                    device.is_annotated_tensor = device.holds_tensor
-            elif isinstance(held, Untyped):
+            if isinstance(held := unwrap(value), Untyped):
                 untyped.note_keyword(held, name)
                 held.is_dtype |= default is not None and isinstance(
                     run.symbols.names.resolve(default, function.scope), DType
@@ -142,24 +136,15 @@ def _takes_batches(function: Function) -> bool:
     )
 
 
-def _is_stateless(receiver: Value | None) -> bool:
-    is_known = isinstance(receiver, Instance) and receiver.is_module and receiver.cls and receiver.cls.layer == "Module"
-    parts = module_tree.registered(receiver) if isinstance(receiver, Instance) else ()
-    return bool(is_known) and all(name == MODULE_DEVICE for name, _ in parts)
-
-
-def _mark_inputs(function: Function, parameters: dict[str, list[InferredDevice]], is_stateless: bool) -> None:
-    """A module's inputs are where it is. Only the first is surely a tensor, and a later one may be kept on the CPU."""
+def _mark_inputs(function: Function, parameters: dict[str, list[InferredDevice]]) -> None:
+    """Take a module's inputs to be where it is. Only the first is surely a tensor."""
     owner = function.owner
     assert owner
     has_context = not owner.is_module and (function.name == "backward" or not owner.find("setup_context"))
     for position, own in enumerate(list(parameters.values())[has_context:]):
         for device in own:
-            is_first = not position and function.name in ("forward", "update") and not device.is_plural
-            device.evidence, device.may_stay_on_cpu = Evidence.SHOWN, not is_first
-            device.holds_tensor |= is_first
-            device.may_be_sample = is_stateless and function.name == "forward"
-            device.is_moved_whole = not position and function.name in _STEPS and owner.derives_from("LightningModule")
+            device.evidence = max(device.evidence, Evidence.SHOWN)
+            device.holds_tensor |= not position and function.name in ("forward", "update") and not device.is_plural
 
 
 def _devices_in(value: Value) -> list[InferredDevice]:

@@ -1,9 +1,9 @@
-"""The check of one file: follow each entry point, and then judge all that was recorded."""
+"""The check of one file: follow each entry point, and judge what it recorded."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from typeddev import _codes
@@ -24,8 +24,7 @@ from typeddev._checker.domain.values import (
     Value,
     unwrap,
 )
-from typeddev._checker.driver import class_check, entry_points, excuses
-from typeddev._checker.driver.audience import Audience
+from typeddev._checker.driver import class_check, entry_points
 from typeddev._checker.engine.obligations import Obligation, Rule
 from typeddev._checker.engine.run import Check, Engine, Run
 from typeddev._checker.objects.hints import HintingRun
@@ -39,47 +38,40 @@ from typeddev._checker.verdicts.judge import Status
 
 
 class FileCheck:
-    """On one backend."""
+    """It follows the code as it runs on the first of the backends, and judges that for each of them."""
 
-    def __init__(self, engine: Engine, file: ParsedFile, backend: str, wants_hints: bool = False) -> None:
-        self.check = Check(engine, file, backend)
+    def __init__(self, engine: Engine, file: ParsedFile, backends: Sequence[str], wants_hints: bool = False) -> None:
+        self.check = Check(engine, file, backends[0])
         self.check.hints = {} if wants_hints else None
         self.internal_errors: list[Problem] = []
-        self._by_entry: list[tuple[Function | None, list[Obligation]]] = []
-        self._audience = Audience(self.check)
+        self.obligations: list[Obligation] = []
+        self.candidates: dict[str, list[Candidate]] = {backend: [] for backend in backends}
         with self._running(Scope(file)) as run, self._guarded(run, None):
             run.become_program()
             run.block(file.tree.body)
         for statement in syntax.statements(file.tree.body):
             self._check_definition(statement, engine.symbols.names.scope(file), None)
-        self._audience.settle()
+        for node, message in engine.symbols.invalid.get(file, {}).items():
+            for found in self.candidates.values():
+                found.append(Candidate(Finding(file.span(node), _codes.ANNOTATION.name, message), (file.span(node),)))
 
-    @property
-    def obligations(self) -> Iterator[Obligation]:
-        return (obligation for _, obligations_of in self._by_entry for obligation in obligations_of)
-
-    def candidates(self, backend: str) -> list[Candidate]:
-        found = []
-        for entry, recorded in self._by_entry:
-            is_proved = entry is not None and self.check.engine.symbols.info(entry).has_contract
+    def _judge(self, entry: Function | None, recorded: list[Obligation]) -> None:
+        """Judge what one entry point recorded, before the next can add to the evidence."""
+        self.obligations += recorded
+        is_proved = entry is not None and self.check.engine.symbols.info(entry).has_contract
+        needs = (each.operands[0].tensor.device for each in recorded if each.rule is Rule.ON_CPU)
+        on_host = {device for each in needs for device in lattice.members(each)}
+        for backend, found in self.candidates.items():
             for obligation in recorded:
                 verdict = judge.judge(obligation, backend)
                 if verdict.status is Status.PROVED:
                     continue
-                candidate = (
-                    findings.of(obligation, verdict, self.check.staged) if verdict.status > Status.UNKNOWN else None
-                )
+                candidate = findings.of(obligation, verdict, on_host)
+                found += filter(None, [candidate])
                 # A callee's own proof does not cover a clash with the state that this caller's object is in.
                 is_gap = obligation.needs_proof or (is_proved and judge.may_clash_exactly(verdict))
-                if candidate is None and is_gap and obligation.rule is not Rule.BESIDE:
-                    candidate = findings.unproved(obligation, verdict)
-                if candidate and not (entry and excuses.apply(self.check, self._audience, entry, obligation, verdict)):
-                    found.append(candidate)
-        file = self.check.file
-        found = findings.sparing_host_code(found, file)
-        for node, message in self.check.engine.symbols.invalid.get(file, {}).items():
-            found.append(Candidate(Finding(file.span(node), _codes.ANNOTATION.name, message), (file.span(node),)))
-        return found
+                if is_gap and (candidate is None or candidate.finding.code == _codes.ASSUMES_CPU.name):
+                    found.append(findings.unproved(obligation, verdict))
 
     def _check_definition(self, node: ast.stmt, scope: Scope, enclosing: Function | None) -> None:
         if not isinstance(node, DEFINITIONS):
@@ -89,7 +81,7 @@ class FileCheck:
 
             def enter(function: Function, receiver: Value | None) -> None:
                 with self._guarded(run, function):
-                    entry_points.enter(run, function, receiver, self._audience, enclosing)
+                    entry_points.enter(run, function, receiver, enclosing)
                 nested.extend((definition, inner, function) for definition, inner in dict(run.definitions).items())
                 run.definitions.clear()
 
@@ -121,7 +113,7 @@ class FileCheck:
         frame = run.frame
         try:
             yield
-            self._by_entry.append((entry, run.obligations))
+            self._judge(entry, run.obligations)
         except RecursionError:
             raise
         except Exception as error:
@@ -129,9 +121,10 @@ class FileCheck:
             name = getattr(node, "name", "<module>")
             message = f'Skipped "{name}" after a fault in typeddev ({type(error).__name__}: {error}); please report it'
             self.internal_errors.append(Problem(getattr(node, "lineno", 1), message))
-            run.frame, run.muted, run.caught = frame, 0, frozenset()
+            run.frame, run.muted, run.open_branches, run.caught = frame, 0, 0, frozenset()
         finally:
             run.obligations = outer
+            self.check.shared.restore()
 
 
 def _unsettle(scope: Scope, inner: ast.stmt, outer: Function | None) -> None:

@@ -13,7 +13,7 @@ from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import DEFINITIONS, Definition
 from typeddev._checker.symbols.memo import Read
-from typeddev._checker.verdicts import coverage, findings
+from typeddev._checker.verdicts import coverage, duplicates
 from typeddev._checker.verdicts.findings import Candidate, Fault
 
 
@@ -24,12 +24,12 @@ def report(
 
     `load` parses another file, into which a finding's calls may lead.
     """
-    first = FileCheck(engine, file, targets[0], hints_wanted)
+    first = FileCheck(engine, file, targets, hints_wanted)
     found: dict[tuple[Span, str], tuple[Candidate, list[str]]] = {}
     for backend in targets:
         # Code that never asks which GPU there is takes the same course on each, and needs only judging again.
-        checked = FileCheck(engine, file, backend) if backend != targets[0] and first.check.asked_backend else first
-        for kept in findings.distinct(checked.candidates(backend), partial(_shown_in, engine, load, backend)):
+        checked = FileCheck(engine, file, [backend]) if backend != targets[0] and first.check.asked_backend else first
+        for kept in duplicates.distinct(checked.candidates[backend], partial(_shown_in, engine, load, backend)):
             found.setdefault((kept.finding.span, kept.finding.code), (kept, []))[1].append(backend)
     scopes = _Scopes(file)
     result = FileReport(file.path, internal_errors=first.internal_errors)
@@ -49,7 +49,7 @@ def _shown_in(engine: Engine, load: Callable[[str], ParsedFile], backend: str, p
     def compute() -> Sequence[Candidate]:
         file = load(path)
         engine.symbols.memo.note(Read(path, file.digest, WHOLE))
-        return FileCheck(engine, file, backend).candidates(backend)
+        return FileCheck(engine, file, [backend]).candidates[backend]
 
     return engine.symbols.memo.get(("candidates", path, backend), compute, ())
 

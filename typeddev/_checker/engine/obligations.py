@@ -20,7 +20,6 @@ class Rule(Enum):
     MEET = auto()  # the operands share a device, as far as their roles demand
     ON_CPU = auto()
     FITS = auto()  # the first operand's device is among those of the second, which an annotation gives
-    BESIDE = auto()  # the operands go on together to code that is not followed
     FOLLOWED = auto()  # some code was not followed, so what it does with its operands is not known
     SUPPORTED = auto()  # the operand's backend has a dtype or a kernel, or is there at all
     STATED = auto()  # the code is at fault whatever the devices are
@@ -43,7 +42,6 @@ class Remark(NamedTuple):
     code: _codes.Code
     notes: tuple[Note, ...] = ()
     fix: Fix | None = None  # what the notes say to write; the fixes pass may turn it down
-    cause: Span | None = None  # where the tensor was made, if other findings may follow from that
     is_type_error: bool = False  # any type checker reports it too, and it is shown even if its code is opt-in
     move: tuple[Tensor, AbstractDevice] | None = None  # the tensor that the fix would move, and where to
 
@@ -58,6 +56,7 @@ class Obligation(NamedTuple):
     calls: tuple[CallSite, ...]  # from the entry point to the function that holds `node`
     needs_proof: bool  # it arises in an annotated function, or in a plain one that such a function calls
     is_declared: bool = False  # an annotation demands it
+    is_presumed: bool = False  # what demands it is not seen, as the layers of a module from elsewhere are not
     is_proof_only: bool = False  # it is a gap if it does not hold, since the program need not fail then
     cure: str = ""  # what would let a proof go on, if the usual advice would not
     varies: bool = False  # an operand's device changes with each turn of a loop around it

@@ -15,6 +15,7 @@ from typeddev._checker.domain.devices import (
     UNREACHED,
     AbstractDevice,
     DeviceVariable,
+    Evidence,
     InferredDevice,
     UnknownDevice,
 )
@@ -100,27 +101,20 @@ def _fails(run: Run, a: Tensor, b: Tensor) -> bool:
         return False
     if run.frame.condition and run.frame.condition.informative:
         return lattice.must_differ(first, second)
-    if lattice.is_exact(first) and lattice.is_exact(second):
-        is_free = any(devices.is_type_variable(each) and devices.options(each) is None for each in (first, second))
-        return is_free or lattice.must_differ(first, second)
-    other = second if first is CPU else first if second is CPU else None
-    return (
-        isinstance(other, InferredDevice)
-        and other.holds_tensor
-        and lattice.may_be_gpu(other)
-        and not other.may_stay_on_cpu
-    )
+    is_free = any(devices.is_type_variable(each) and devices.options(each) is None for each in (first, second))
+    return lattice.is_exact(first) and lattice.is_exact(second) and (is_free or lattice.must_differ(first, second))
 
 
 def _certainty(tensor: Tensor) -> int:
+    """Rank the operands that a result may follow. After a clash, it goes on as if the omission had been repaired."""
     device = tensor.device
     if isinstance(device, InferredDevice):
-        return 1 + device.holds_tensor * (2 + lattice.evidence(device))
+        return 1 + device.holds_tensor * (2 + min(lattice.evidence(device), Evidence.SHOWN) * 2)
     if isinstance(device, OneOf):
-        return 2 + lattice.evidence(device)
+        return 2 + min(lattice.evidence(device), Evidence.SHOWN)
     if isinstance(device, UnknownDevice):
-        return 9 if device is UNREACHED else 0
-    return 6 if device is CPU else 7 if device is CUDA or isinstance(device, DeviceVariable) else 8
+        return 10 if device is UNREACHED else 0
+    return 6 if device is CPU else 8 if device is CUDA or isinstance(device, DeviceVariable) else 9
 
 
 def on_cpu(run: Run, node: Located, what: str, tensor: Tensor, expression: ast.expr | None = None) -> bool:

@@ -14,6 +14,7 @@ from typeddev._checker.domain.devices import CPU, CUDA, AbstractDevice, unknown
 from typeddev._checker.domain.heap import Changes, Heap, Mark
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.origins import Origin
+from typeddev._checker.domain.snapshots import Snapshot
 from typeddev._checker.domain.values import Args, Cell, DeviceValue, Function, Instance, Items, Scope, Value
 from typeddev._checker.engine.obligations import CallSite, Obligation
 from typeddev._checker.engine.registry import Models
@@ -23,9 +24,8 @@ from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols.resolver import Resolver
 
 # How many statements may be followed beyond the entry point's own. A program, which picks devices, is followed far, as
-# its faults show only end to end; a method that picks one less so. In a library each function is an entry point itself,
-# and in one that loads data all is on the CPU.
-PROGRAM_FUEL, METHOD_FUEL, LIBRARY_FUEL, HOST_FUEL = 20_000, 1_500, 250, 10
+# its faults show only end to end; a method that picks one less so. In a library each function is an entry point itself.
+PROGRAM_FUEL, METHOD_FUEL, LIBRARY_FUEL = 20_000, 1_500, 250
 MAX_CALL_DEPTH = 24
 MAX_REMEMBERED = 40  # variables, of those in scope at a factory
 _Result = TypeVar("_Result")
@@ -53,7 +53,6 @@ class Engine(NamedTuple):
     handlers: Mapping[type, Callable[[Run, Any], Any]]
     models: Models
     default_device_known: bool
-    outside_may_be_gpu: bool
 
 
 class Check:
@@ -66,11 +65,9 @@ class Check:
         self.asked_backend = False  # some code asked which GPU the machine has
         self.globals: dict[tuple[ParsedFile, str], Value] = {}  # the names that were resolved
         self.constants: dict[object, Value] = {}  # the values of global variables and class attributes
-        # For each of the file's functions: those that call it (None for the top level), and with what.
-        self.callers: dict[ast.AST, list[tuple[Function | None, dict[str, Value]]]] = {}
-        # Where CPU tensors were made that seem meant to be: they are moved in the end, or used where the CPU is needed.
-        self.staged: set[Located] = set()
-        self.filled: dict[Located, AbstractDevice] = {}  # where CPU tensors were made, and what was copied into them
+        self.shared = (
+            Snapshot()
+        )  # of the constants, so that what one entry point learns of them is not told to the next
         self.hints: dict[Span, Hint] | None = None  # for editors
         self.reveals: dict[Span, Hint] = {}
         self.summarising: tuple[ast.AST, ...] = ()  # the functions whose summaries wait for this check
@@ -123,6 +120,7 @@ class Run:
         self.decisions = 0  # how many branches were settled by constants
         self.gpus_named = 0  # how often the code named a GPU outright
         self.muted = 0
+        self.open_branches = 0  # how many branches the present flow is inside
         self.caught: frozenset[str] = frozenset()  # the errors that a `try` around the present flow expects
         self.obligations: list[Obligation] = []
         self.definitions: list[tuple[ast.stmt, Scope]] = []  # nested ones, to be checked as entry points later
@@ -146,6 +144,9 @@ class Run:
             if not handlers[type(statement)](self, statement):
                 return False
         return True
+
+    def note_call(self, function: Function, given: dict[str, Value]) -> None:
+        """Tell a run that watches calls of one that is about to be made, with its arguments by parameter."""
 
     def become_program(self) -> None:
         """The entry point turns out to pick devices itself."""

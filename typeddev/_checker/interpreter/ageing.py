@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from typeddev._checker.contracts import promises
 from typeddev._checker.domain.classes import Class
-from typeddev._checker.domain.devices import CPU, ConcreteDevice, DeviceVariable, InferredDevice, unknown
+from typeddev._checker.domain.devices import CPU, ConcreteDevice, DeviceVariable, unknown
 from typeddev._checker.domain.values import (
     NUMBER,
     UNKNOWN,
@@ -54,8 +54,6 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
         if isinstance(held, Instance) and held.is_module:
             if not instance.is_module and _may_be_moved(cls, name):
                 effects.escape(run, held)
-            elif not instance.is_module:  # nothing can move it, so the object is meant for the CPU
-                run.check.staged.update(each.origin.node for each in module_tree.own_tensors(held) if each.origin)
             continue
         if module_tree.is_buffer(instance, name) and isinstance(held, Tensor):
             continue
@@ -74,8 +72,6 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
             cache_value = caches.of_attribute(name)
             cache_value.owner = instance
             run.heap.write(instance.attrs, name, cache_value)
-        elif is_movable and not changers and (remembered := _remembered_device(run, instance, name, held)):
-            run.heap.write(instance.attrs, name, remembered)
         elif _is_placeholder(held):
             run.heap.write(instance.attrs, name, _vague(run, instance, name))
         elif _names_cpu(held) and not initialisers:  # a setting, which users may change together with the tensors
@@ -86,7 +82,6 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
             run.heap.write(instance.attrs, name, NUMBER if is_number else _vague(run, instance, name))
             if len(changers) == 1 and isinstance(held, Tensor):
                 initial.setdefault(changers.pop(), []).append((name, value))
-                run.check.staged.update([held.origin.node] if held.origin else [])  # it may never be read
     return initial
 
 
@@ -108,19 +103,6 @@ def _vague(run: Run, instance: Instance, name: str) -> Value:
     return value
 
 
-def _remembered_device(run: Run, module: Instance, name: str, value: Value) -> Value | None:
-    """A constructor moved the module's layers to an optional device, and kept that. `.to()` outdates it."""
-    placed = module.attrs.get(("placed", name))
-    if not isinstance(placed, Tensor) or not placed.origin or not isinstance(value, (Untyped, DeviceValue)):
-        return None
-    device = InferredDevice(f'"self.{name}"', holds_tensor=True)
-    remedy = "Follow the device of one of the module's parameters or buffers instead"
-    device.stays_behind = placed.origin._replace(
-        why='is on the device of the move at {place}, which ".to()" outdates', remedy=remedy
-    )
-    return DeviceValue(device)
-
-
 def _is_placeholder(value: Value) -> bool:
     """As `torch.empty(0)` is, in a plain attribute: it holds no data, so nothing is meant to compute with it."""
     origin = value.origin if isinstance(value, Tensor) else None
@@ -134,12 +116,12 @@ def _is_placeholder(value: Value) -> bool:
 
 
 def _may_be_moved(cls: Class, name: str) -> bool:
-    """Whether a module that a plain object holds is put to any use but being called and trained."""
+    """Tell whether a module that a plain object holds is put to any use but being called and trained."""
     if any(name in method.handed_on for method in cls.later_methods(name)):
         return True
     if any({"getattr", "vars"} & each.called for word in ("getattr", "vars") for each in cls.later_methods(word)):
         return True
-    return bool(cls.storers("*")) or name in cls.scope.file.foreign_uses()
+    return bool(cls.storers("*")) or cls.is_assigned_outside(name)
 
 
 def _names_cpu(value: Value) -> bool:
@@ -156,6 +138,6 @@ def _changers(cls: Class, name: str, value: Value) -> set[str]:
     )
     if isinstance(value, Seq) and value.kind == "list" and any(isinstance(m, Tensor) for m in value.items.members):
         is_altered = is_altered or name in cls.outline.shared
-    if is_altered or name in cls.scope.file.foreign_stores:
+    if is_altered or cls.is_assigned_outside(name):
         changers.add("?")
     return changers

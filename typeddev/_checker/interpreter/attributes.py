@@ -195,12 +195,11 @@ def _of_class(
     constants = run.check.constants
     if statement not in constants:
         constants[statement] = UNKNOWN
-        is_fixed = (
-            not cls.storers(name) and len(syntax.targets(statement)) == 1 and name not in home.scope.file.foreign_stores
-        )
+        is_fixed = not cls.storers(name) and len(syntax.targets(statement)) == 1 and not home.is_assigned_outside(name)
         if isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value and is_fixed and not cls.is_record:
             value = global_values.stable(name, global_values.evaluate(run, statement.value, home.scope))
             constants[statement] = UNKNOWN if isinstance(value, (Function, Const)) else value
+            run.check.shared.add(value)
     value = constants[statement]
     return None if value is UNKNOWN and instance else value
 

@@ -70,7 +70,9 @@ def fork(run: Run, node: ast.expr, value: Value, side: Callable[[bool], bool]) -
     for outcome in (True, False):
         frame.condition, named = condition_of(test, value, outcome, outer), run.gpus_named
         narrowing.narrow(run, node, outcome)
+        run.open_branches += 1
         is_reached = side(outcome)
+        run.open_branches -= 1
         names_gpu.append(run.gpus_named > named)
         if is_reached and not outcome and not reached:
             break  # the one flow that goes on is the present one

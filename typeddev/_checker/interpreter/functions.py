@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typeddev import _codes
 from typeddev._checker.contracts import promises, signatures
-from typeddev._checker.domain import conditions, joins, lattice
-from typeddev._checker.domain.annotations import ANY, Form
+from typeddev._checker.domain import conditions, joins
+from typeddev._checker.domain.annotations import ANY
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.values import (
@@ -43,8 +43,7 @@ from typeddev._checker.symbols.function_info import FunctionInfo, Wrapping, give
 def call(run: Run, function: Function, args: Args, receiver: Value | None = None, follow: bool = True) -> Value:
     info = run.symbols.info(function)
     given = bind(function, info, args, receiver)
-    if function.scope.file is run.check.file:
-        run.check.callers.setdefault(function.node, []).append((run.frame.function, dict(given)))
+    run.note_call(function, given)
     if info.wrapping is Wrapping.HIDES or (info.wrapping is Wrapping.OBSCURES and info.has_contract):
         require.followed(run, args.node, f'"{function.name}", whose decorator may change its signature,')
         return _skip(run, function, info, args, receiver)
@@ -191,8 +190,6 @@ def _skip(run: Run, function: Function, info: FunctionInfo, args: Args, receiver
             effects.after_unseen_method(run, receiver, function, info.outline)
         if info.outline.outer_names or (run.is_program and info.outline.changes_arguments):
             _escape_outer_variables(run, function, info.outline)
-    if isinstance(receiver, Instance) and receiver.is_module and function.name == "forward":
-        effects.passed_together(run, args, "The module")
     return _presumed(run, function, info, args, receiver)
 
 
@@ -213,6 +210,4 @@ def _presumed(run: Run, function: Function, info: FunctionInfo, args: Args, rece
         untyped.follow(result, args, module_device(receiver), by_module=True)
     elif not info.outline.may_leave_device:
         untyped.follow(result, args)
-    for device in lattice.inferred(result.device):
-        device.is_annotated_tensor = annotation.form is Form.TENSOR
     return signatures.refine(result, annotation)

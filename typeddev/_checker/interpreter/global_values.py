@@ -56,6 +56,7 @@ def of(run: Run, value: Value) -> Value:
     if value not in constants:
         constants[value] = UNKNOWN  # for a definition that leads back to itself
         constants[value] = _of_variable(run, value.file, value.name)
+        run.check.shared.add(constants[value])
     return constants[value]
 
 

@@ -122,8 +122,6 @@ class Substitution:
             assert isinstance(learned, InferredDevice)
             device.holds_tensor |= learned.holds_tensor
             device.holds_array |= learned.holds_array
-            device.is_meant_for_cpu |= learned.is_meant_for_cpu
-            device.is_detached |= learned.is_detached
             device.evidence = max(device.evidence, learned.evidence if placeholder.names_device else Evidence.NONE)
         for key, part in placeholder.parts.items():
             if isinstance(part, DeviceValue):
@@ -188,9 +186,7 @@ class Substitution:
         if not isinstance(device, InferredDevice):
             return device
         copy = InferredDevice(device.name, device.evidence, device.holds_tensor)
-        copy.holds_array, copy.may_stay_on_cpu = device.holds_array, device.may_stay_on_cpu
-        copy.is_moved_whole = device.is_moved_whole
-        copy.is_loosely_tied, copy.is_host_data = device.is_loosely_tied, device.is_host_data
+        copy.holds_array, copy.is_loosely_tied = device.holds_array, device.is_loosely_tied
         copy.parent = device.parent and self.device(device.parent)
         return copy
 

@@ -36,7 +36,6 @@ from typeddev._checker.engine.run import Check, Run
 from typeddev._checker.interpreter import substitution
 from typeddev._checker.interpreter.substitution import FLAGS, Placeholders, Substitution
 from typeddev._checker.pytorch import dtypes
-from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols.function_info import FunctionInfo
 
 MAX_OBLIGATIONS = 48
@@ -48,7 +47,6 @@ class _Summary(NamedTuple):
     placeholders: list[Value]  # the tensors, devices and untyped values among the arguments, in order
     result: Value
     obligations: list[Obligation]
-    staged: set[Located]
     asked_backend: bool
 
 
@@ -84,7 +82,6 @@ def call(
     calls_here = (*run.frame.calls, CallSite(run.frame.scope.file, args.node, function.name))
     if not run.muted:
         run.obligations += [substitute.obligation(each, calls_here) for each in summary.obligations]
-    check.staged |= summary.staged
     check.asked_backend |= summary.asked_backend
     return substitute.value(summary.result)
 
@@ -155,7 +152,7 @@ def _summarise(
     watched = {id(run.state), *map(id, blank.cells())}
     if any(id(cell) in watched for cell, _, _ in run.heap.trail[start:]):
         return None
-    return _Summary(blank.made, result, _telling(run.obligations), check.staged, check.asked_backend)
+    return _Summary(blank.made, result, _telling(run.obligations), check.asked_backend)
 
 
 def _telling(obligations: Iterable[Obligation]) -> list[Obligation]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from typeddev._checker.domain.devices import Evidence
 from typeddev._checker.domain.values import NONE, TRUE, UNKNOWN, Args, Instance, Seq, Tensor, Untyped, Value, unwrap
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
@@ -43,7 +44,7 @@ def _prepare(run: Run, name: str, args: Args) -> Value:
 def _target(run: Run, owner: Instance, args: Args, mover: str) -> Tensor:
     run.become_program()
     home = next(iter(stub_objects.carried(run, owner).values()), Tensor(run.default_device))
-    untyped.assume_gpu(home.device)
+    untyped.assume_gpu(home.device, Evidence.PICKED)
     return home.at(home.device, run.origin(args.node, f"is moved there by {mover} at {{place}}"))
 
 

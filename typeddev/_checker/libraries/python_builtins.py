@@ -90,7 +90,7 @@ def _range(run: Run, name: str, args: Args) -> Value:
 
 
 def _counter() -> Number:
-    return Number(InferredDevice("the GPU of this turn of the loop", Evidence.SHOWN, holds_tensor=True))
+    return Number(InferredDevice("the GPU of this turn of the loop", Evidence.PICKED, holds_tensor=True))
 
 
 @MODELS.functions("list", "tuple", "set", "sorted", "reversed", "iter", "collections.deque", "itertools.cycle")

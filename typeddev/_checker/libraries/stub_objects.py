@@ -137,5 +137,5 @@ def undeclared_part(run: Run, instance: Instance, name: str) -> Untyped:
         part.parts[WHOLE_MODULE] = instance
     homes = [each.device for each in carried(run, instance).values() if lattice.evidence(each.device)]
     for device in lattice.inferred(part.device):
-        device.parent, device.may_stay_on_cpu = next(iter(homes), None), True
+        device.parent = next(iter(homes), None)
     return part

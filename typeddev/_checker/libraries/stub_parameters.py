@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import Evidence
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import Function, Instance, Ref, Tensor, Value
 from typeddev._checker.engine.run import Run
@@ -47,7 +48,7 @@ def _overriding(run: Run, function: Function, receiver: Instance) -> dict[str, V
     origin = run.origin(function.node, f'is what the library passes to "{function.name}" at {{place}}')
     homes = stub_objects.carried(run, receiver, overridden.owner)
     for home in homes.values() if declared else ():
-        untyped.assume_gpu(home.device)
+        untyped.assume_gpu(home.device, Evidence.PICKED)
     binding = Binding({name: home.at(home.device, origin) for name, home in homes.items()}, {}, origin)
     plain = {name: each for name, each in declared.items() if each.form not in (Form.UNION, Form.OPTIONAL)}
     return {name: stub_objects.described(run, each, binding, name) for name, each in plain.items()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.classes import Class
-from typeddev._checker.domain.devices import unknown
+from typeddev._checker.domain.devices import Evidence, unknown
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
     ESCAPED,
@@ -136,7 +136,7 @@ def _attribute(run: Run, instance: Instance, name: str) -> Value:
         return _undeclared_attribute(run, instance, name)
     value = stub_objects.described(run, annotation, Binding(stub_objects.carried(run, instance, owner), {}), name)
     if isinstance(value, DeviceValue):
-        untyped.assume_gpu(value.device)
+        untyped.assume_gpu(value.device, Evidence.PICKED)
     elif isinstance(value, Instance) and (home := module_device(value)):
         untyped.assume_gpu(home)
         run.heap.write(instance.attrs, name, value)  # so that a move of it lasts

@@ -94,7 +94,7 @@ def _current_within(run: Run, name: str, args: Args) -> Value:
 @MODELS.functions("torch.accelerator.current_accelerator", "torch.accelerator.current_device_index")
 def _accelerator(run: Run, name: str, args: Args) -> Value:
     run.become_program()
-    return DeviceValue(InferredDevice("the accelerator", Evidence.SHOWN, holds_tensor=True))
+    return DeviceValue(InferredDevice("the accelerator", Evidence.PICKED, holds_tensor=True))
 
 
 @MODELS.functions("torch.cuda.device_count", "torch.accelerator.device_count", "torch.distributed.get_rank")

@@ -47,7 +47,9 @@ def _distribution(run: Run, name: str, args: Args) -> Value:
             held = Tensor(unknown())  # they may be numbers
     elif all(containers.is_numeric(value) for value in values):
         held = Tensor(
-            run.default_device, SCALAR, run.origin(args.node, "is a distribution made at {place} from numbers")
+            run.default_device,
+            SCALAR,
+            run.origin(args.node, "is a distribution made at {place} from numbers"),
         )
     else:
         held = Tensor(unknown())

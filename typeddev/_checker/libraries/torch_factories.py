@@ -88,7 +88,10 @@ def _legacy(run: Run, name: str, args: Args) -> Value:
         return alias
     default = run.state["default"]
     if (asked := args.keywords.get("device")) and ".cuda." not in name and ".sparse." not in name:
-        require.on_cpu(run, args.node, f'"{name}", which cannot follow a device,', Tensor(placement.named(run, asked)))
+        message = f'"{name}" makes tensors on {{1}} alone, and is given {{0}}'
+        fixed = run.origin(args.node, "is made at {place} by a legacy constructor", is_default=True)
+        fixed = fixed._replace(remedy='Use "torch.tensor" or "torch.empty", which take any device')
+        require.same_device(run, args.node, message, Tensor(placement.named(run, asked)), Tensor(CPU, origin=fixed))
     if (
         args.keywords
         or ".sparse." in name

@@ -26,7 +26,9 @@ def _packed(run: Run, node: Located, data: Tensor) -> Instance:
 
 def _lengths(run: Run, node: Located) -> Tensor:
     return Tensor(
-        CPU, NONSCALAR, run.origin(node, "holds the lengths of packed sequences, from {place}, which stay on the CPU")
+        CPU,
+        NONSCALAR,
+        run.origin(node, "holds the lengths of packed sequences, from {place}, which stay on the CPU"),
     )
 
 

@@ -10,16 +10,15 @@ from typeddev._checker.domain.placements import Fork
 from typeddev._checker.domain.values import (
     JOINED_INTO,
     MAY_ALIAS,
-    Bound,
     Cell,
     Dict,
     Instance,
     Items,
-    Partial,
     Scope,
     Seq,
     Value,
     not_none,
+    parts_of,
 )
 from typeddev._checker.engine.run import Frame, Run
 
@@ -59,7 +58,7 @@ def link(promised: Value, actual: Value, start: int) -> None:
             joins.stand_for(promised, older)
     elif isinstance(promised, Seq) and promised.kind == "tuple":
         for source in sources:
-            for pair in zip(promised.items.members, _parts(source), strict=False):
+            for pair in zip(promised.items.members, parts_of(source), strict=False):
                 link(*pair, start)
     elif isinstance(promised, (Seq, Dict)):
         alike = [each for each in sources if isinstance(each, (Seq, Dict)) and type(each) is type(promised)]
@@ -105,21 +104,6 @@ def has_one_name(run: Run, joined: Instance) -> bool:
             scopes[scope], scope = None, scope.parent
         frame = frame.parent
     roots = [not_none(value) for scope in scopes for value in scope.names.values()]
-    references = Counter([*roots, *(part for value in _closure(roots, _parts) for part in _parts(value))])
+    references = Counter([*roots, *(part for value in _closure(roots, parts_of) for part in parts_of(value))])
     others = may_be(joined)[1:]
     return joined not in peers(joined) and references[joined] <= 1 and not any(references[each] for each in others)
-
-
-def _parts(value: Value) -> list[Value]:
-    found: Iterable[Value] = ()
-    if isinstance(value, Instance):
-        found = value.attrs.values()
-    elif isinstance(value, Seq):
-        found = value.items.members
-    elif isinstance(value, Dict):
-        found = (*value.entries.known.values(), *value.entries.rest)
-    elif isinstance(value, Bound):
-        found = (value.receiver,)
-    elif isinstance(value, Partial):
-        found = (value.function, *value.args.all())
-    return list(map(not_none, found))

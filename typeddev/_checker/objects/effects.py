@@ -10,12 +10,10 @@ from functools import partial
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import CPU, SAVED, ConcreteDevice, unknown
 from typeddev._checker.domain.dimensions import BATCH, NONSCALAR, PRESUMED
-from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
     MEMBERS,
     MODULE_DEVICE,
-    NONE,
     OTHER,
     UNKNOWN,
     Args,
@@ -36,7 +34,6 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
-    as_tensor,
     module_device,
     unwrap,
 )
@@ -46,12 +43,10 @@ from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import aliases, containers, module_tree, untyped
 from typeddev._checker.objects.module_tree import UNNAMED
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
-from typeddev._checker.source import syntax
 from typeddev._checker.source.outlines import FunctionOutline
 from typeddev._rules.model import Role
 
 MAX_DEPTH = 40
-_HOST_LIBRARIES = frozenset({"matplotlib", "plotly", "PIL", "cv2", "open3d", "trimesh", "seaborn", "pandas", "skimage"})
 _GIVES_NO_TENSOR = re.compile(
     r"(time|os|re|json|datetime|pathlib|statistics)\..*|random\.(?!choice|sample|shuffle)[a-z]+|torch\.[fi]info|ord|chr|input"
 )
@@ -257,11 +252,6 @@ def library_call(run: Run, name: str, args: Args) -> Value:
     """Of a function that has no model and no rule."""
     if run.frame.needs_proof and _GIVES_NO_TENSOR.fullmatch(name):
         return OTHER
-    if name.partition(".")[0] in _HOST_LIBRARIES:
-        for tensor in containers.tensors_in(args.all()):
-            untyped.note_host_use(run, tensor)
-    elif not name.startswith("torch.") and not _HARMLESS.fullmatch(name):
-        passed_together(run, args, f'"{name.rpartition(".")[2]}"', only_omissions=True)
     may_compute = _MAY_COMPUTE.fullmatch(name) or (name.startswith("torch.") and not _HARMLESS.fullmatch(name))
     if run.frame.needs_proof and may_compute:
         _require_one_device(run, name, args)
@@ -284,65 +274,38 @@ def _require_one_device(run: Run, name: str, args: Args) -> None:
 
 
 def call_untyped(run: Run, callee: Untyped, args: Args) -> Value:
-    """A module or a function that the code's users supply. Its result is presumably beside it, or beside its input."""
+    """Call a module or a function that the code's users supply. A module takes its input on its own device."""
     result = unknown_call(run, args, callee.name)
     owner = callee.owner
     if owner and owner.cls and owner.cls.has_unknown_base:
         escape(run, owner)
-    is_module = callee.is_module or (owner is not None and owner.is_module)
-    is_placed = lattice.is_placed(callee.device) or (lattice.may_be_gpu(callee.device) and callee.is_tensor)
-    is_placed = is_placed or (callee.is_module and lattice.may_be_gpu(callee.device))
-    untyped.follow(result, args, callee.device if is_placed else None, by_module=is_module or is_placed)
-    is_fed = any(isinstance(each, Tensor) or getattr(each, "is_tensor", False) for each in map(unwrap, args.all()))
-    is_method = getattr(callee.device, "parent", None) is not None and not (is_module or is_placed)
-    for device in lattice.inferred(result.device) if is_method and not is_fed else ():
-        device.is_host_data = True
-    first = as_tensor(args.get(0) or NONE)
-    for tensor in containers.tensors_in(args.values[:1]) if callee.is_module and run.frame.needs_proof else ():
-        require.for_proof(
-            run, args.node, f'"{callee.name}" is on {{0}}, and its input on {{1}}', Tensor(callee.device), tensor
-        )
-    if is_placed and first and _is_input_left_behind(callee, args.get(0) or NONE, first):
-        operands = [Operand(Role.SAME, Tensor(callee.device)), Operand(Role.SAME, first)]
-        require.record(run, Rule.BESIDE, args.node, f'"{callee.name}" is on {{0}}, and its input on {{1}}', operands)
-    if getattr(callee.device, "stays_behind", None) and first and (home := owner and module_device(owner)):
-        operands = [Operand(Role.SAME, Tensor(callee.device, BATCH)), Operand(Role.SAME, Tensor(home, BATCH))]
-        require.record(run, Rule.BESIDE, args.node, "A module on {0} is called by one on {1}", operands)
-    if is_module or lattice.evidence(callee.device):
-        passed_together(run, args, f'The call of "{callee.name}"', only_omissions=not is_module)
+    is_moved = callee.origin is not None and not callee.used_as_tensor
+    is_placed = lattice.is_placed(callee.device) or (
+        lattice.may_be_gpu(callee.device) and (callee.is_tensor or callee.is_module)
+    )
+    is_module = callee.is_module or is_placed or (owner is not None and owner.is_module)
+    untyped.follow(result, args, callee.device if is_placed else None, by_module=is_module)
+    if is_module:
+        home = owner and module_device(owner)
+        if home and getattr(callee.device, "stays_behind", None):
+            message = "A module on {0} is called by one on {1}"
+            require.same_device(
+                run, args.node, message, Tensor(callee.device, BATCH), Tensor(home, BATCH), is_presumed=True
+            )
+        if is_placed or not home:
+            home = callee.device
+        for device in lattice.inferred(home):
+            device.holds_tensor = True
+        for position, value in enumerate(args.all()):
+            if isinstance(tensor := unwrap(value), Tensor):
+                operands = [Operand(Role.SAME, Tensor(home, BATCH)), Operand(Role.CPU_SCALAR, tensor)]
+                message = f'"{callee.name}" is on {{0}}, and its input on {{1}}'
+                require.record(
+                    run,
+                    Rule.MEET,
+                    args.node,
+                    message,
+                    operands,
+                    is_presumed=bool(position) or not (is_moved and is_placed),
+                )
     return result
-
-
-def _is_input_left_behind(callee: Untyped, given: Value, tensor: Tensor) -> bool:
-    """Of a callee that was placed. One that is not known to be a module counts only if the code moved it."""
-    if callee.is_module and getattr(tensor.device, "stays_behind", None):
-        return True
-    is_moved = callee.is_module or (callee.origin is not None and not callee.used_as_tensor)
-    return is_moved and isinstance(unwrap(given), Tensor) and _is_left_on_cpu(tensor)
-
-
-def _may_serve_from_cpu(origin: Origin) -> bool:
-    """As an index, or as the sizes of another tensor."""
-    data = syntax.argument(origin.node, 0) if syntax.last_name(origin.node) in ("tensor", "LongTensor") else None
-    is_sizes = data is not None and any(syntax.last_name(n) in ("shape", "size", "len") for n in syntax.nodes([data]))
-    is_repeated = isinstance(data, ast.BinOp) or any(isinstance(n, ast.BinOp) for n in getattr(data, "elts", ()))
-    return syntax.last_name(origin.node) == "arange" or (is_sizes and not is_repeated)
-
-
-def _is_left_on_cpu(tensor: Tensor) -> bool:
-    """Nothing chose its device, and it is too big to serve from there."""
-    origin, rank = tensor.origin, tensor.rank
-    is_default = tensor.device is CPU and origin is not None and origin.is_default and not _may_serve_from_cpu(origin)
-    return is_default and rank.least > 0 and not rank.is_lone
-
-
-def passed_together(run: Run, args: Args, what: str, only_omissions: bool = False) -> None:
-    """Tensors that go into one module together are presumably meant to meet there."""
-    given = [tensor for value in args.all() if isinstance(unwrap(value), Untyped) and (tensor := as_tensor(value))]
-    direct = [held for held in map(unwrap, args.all()) if isinstance(held, Tensor)]
-    given += direct if only_omissions else containers.tensors_in(args.all())  # a function may only store a container
-    left = [t for t in given if _is_left_on_cpu(t) and t.origin and (t.origin.is_omission or not only_omissions)]
-    if left:
-        others = [Operand(Role.SAME, tensor) for tensor in given if tensor.device is not CPU]
-        operands = [*others, Operand(Role.SAME, left[0])]
-        require.record(run, Rule.BESIDE, args.node, what + " gets tensors on {0} and {1}", operands)

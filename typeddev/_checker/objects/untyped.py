@@ -50,16 +50,16 @@ def mark_as_array(value: Untyped) -> None:
             device.holds_array = True
 
 
-def assume_gpu(device: AbstractDevice) -> None:
+def assume_gpu(device: AbstractDevice, evidence: Evidence = Evidence.SHOWN) -> None:
     """Take note that a device holds tensors, and that the code expects it to be a GPU at times."""
     for each in lattice.inferred(device):
-        each.evidence, each.holds_tensor = Evidence.SHOWN, True
+        each.evidence, each.holds_tensor = max(each.evidence, evidence), True
 
 
 def note_device_read(run: Run, device: AbstractDevice) -> None:
-    """A function that reads a tensor's device expects more than the CPU. That says nothing of its callers' tensors."""
+    """Take a function that reads a tensor's device, whichever branch it takes, to expect more than the CPU."""
     if not run.frame.depth:
-        assume_gpu(device)
+        assume_gpu(device, Evidence.NONE if run.open_branches else Evidence.SHOWN)
 
 
 def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> Value:
@@ -73,16 +73,11 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
         child = Untyped(name, whole, value.origin)
     else:
         device = InferredDevice(f'the device of "{name}"')
-        device.is_moved_whole = getattr(whole, "is_moved_whole", False) and not is_attribute
-        device.may_stay_on_cpu, device.is_unpacked = not device.is_moved_whole, isinstance(key, int)
-        is_of_sample = isinstance(key, int) and not value.is_tensor and getattr(whole, "is_item", False)
-        device.is_host_data = (
-            isinstance(key, tuple) or key == ANY_KEY or is_of_sample or getattr(whole, "is_host_data", False)
-        )
-        device.is_item = isinstance(key, int) or key == ANY_ITEM
-        device.may_be_sample = getattr(whole, "may_be_sample", False)
         device.annotation_site = whole.annotation_site if isinstance(whole, InferredDevice) else None
         _tie(device, None if value.is_module else whole)
+        # The result of a call has a site of its own, so this tells a batch's part from one of what was made of it.
+        is_direct = getattr(device.parent, "annotation_site", None) == device.annotation_site
+        device.is_unpacked = isinstance(key, int) and is_direct
         child = Untyped(name, device)
     if WHOLE_MODULE in value.parts:
         child.parts[WHOLE_MODULE] = value.parts[WHOLE_MODULE]
@@ -115,7 +110,7 @@ def one_of_many(value: Value, key: object) -> Value:
 
 def note_move(source: AbstractDevice, target: AbstractDevice) -> None:
     """Code that sends one part of a batch to a device of its own expects the whole batch to be elsewhere."""
-    batch = source.parent if isinstance(source, InferredDevice) and source.may_stay_on_cpu else None
+    batch = source.parent if isinstance(source, InferredDevice) and not source.is_loosely_tied else None
     if isinstance(batch, InferredDevice) and lattice.may_be_gpu(target) and getattr(target, "parent", None) is None:
         batch.parts_moved_to = None if lattice.may_be_gpu(batch) else target
 
@@ -131,7 +126,6 @@ def follow(result: Untyped, args: Args, home: AbstractDevice | None = None, by_m
     source = home if lattice.may_be_gpu(home) else likeliest
     _tie(device, source)
     device.is_loosely_tied |= not by_module
-    device.is_host_data = getattr(source, "is_host_data", False) and not by_module
     device.holds_array |= by_module and bool(given)
 
 
@@ -160,12 +154,3 @@ def note_keyword(value: Untyped, keyword: str) -> None:
     """A parameter that bears the name of torch's own `device` or `dtype` takes what they take."""
     value.names_device |= keyword == "device"
     value.is_dtype |= keyword == "dtype"
-
-
-def note_host_use(run: Run, tensor: Tensor) -> None:
-    """It is put to a use that is known to need the CPU, so what it was made from is presumably there too."""
-    for each in lattice.alternatives(tensor.device, tensor.origin):
-        if isinstance(each.device, InferredDevice):
-            each.device.is_meant_for_cpu = True
-        elif each.device is CPU and each.origin:
-            run.check.staged.add(each.origin.node)

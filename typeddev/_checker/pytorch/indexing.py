@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.domain import lattice
-from typeddev._checker.domain.devices import CPU
 from typeddev._checker.domain.dimensions import ANY_RANK, Rank
 from typeddev._checker.domain.values import (
     NONE,
@@ -63,8 +61,6 @@ def write(run: Run, node: ast.Subscript, tensor: Tensor, index: Value, value: Va
     given, parts = as_tensor(value), _parts(node, index)
     if given is None or given.rank.is_scalar:
         return
-    if tensor.device is CPU and tensor.origin and lattice.evidence(given.device) and not run.frame.depth:
-        run.check.filled.setdefault(tensor.origin.node, given.device)
     is_advanced = any(isinstance(part, (Seq, Array)) or _has_dimensions(part) for part in parts)
     what = "Assigning through an index tensor"
     if is_advanced and given.rank.presumed and not given.rank.is_lone:

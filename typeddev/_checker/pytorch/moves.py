@@ -7,8 +7,14 @@ import re
 
 from typeddev import _codes
 from typeddev._checker.domain import devices, lattice, qualnames
-from typeddev._checker.domain.devices import CPU, UNREACHED, AbstractDevice, InferredDevice, UnknownDevice, unknown
-from typeddev._checker.domain.dimensions import NONSCALAR
+from typeddev._checker.domain.devices import (
+    CPU,
+    UNREACHED,
+    AbstractDevice,
+    InferredDevice,
+    UnknownDevice,
+    unknown,
+)
 from typeddev._checker.domain.values import (
     DTYPE,
     NONE,
@@ -55,35 +61,10 @@ def of_tensor(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
     if target:
         if args.node is run.dropped and name != "type" and target.origin:
             _note_dropped_move(run, tensor, name, args, (moved, target.device))
-        for each in lattice.alternatives(tensor.device, tensor.origin) if target.device is not CPU else ():
-            if each.device is CPU and each.origin:
-                run.check.staged.add(each.origin.node)
-        _check_callers_generator(run, tensor, target)
         moved = moved.beside(target)
     if moved.device is not tensor.device or moved.dtype is not tensor.dtype:
         dtypes.check(run, args.node, f'".{name}()"', moved)
     return moved
-
-
-def _check_callers_generator(run: Run, noise: Tensor, target: Tensor) -> None:
-    """Noise that is bound for a GPU is drawn with whatever generator the caller has, which may be that GPU's."""
-    origin = noise.origin
-    if noise.device is not CPU or not origin or not origin.in_scope or not lattice.evidence(target.device):
-        return
-    given = (keyword.value for keyword in getattr(origin.node, "keywords", ()) if keyword.arg == "generator")
-    generator = unwrap(origin.in_scope.get(getattr(next(given, None), "id", ""), NONE))
-    is_noise = syntax.last_name(origin.node) == "randn" and origin.file is run.frame.scope.file
-    if (
-        is_noise
-        and isinstance(generator, Untyped)
-        and not generator.parts
-        and isinstance(generator.device, InferredDevice)
-    ):
-        generator.device.holds_tensor = True
-        remedy = f'Draw it on the generator\'s device, with "device={generator.name}.device"'
-        drawn = Tensor(CPU, NONSCALAR, origin._replace(node=getattr(origin.node, "func", origin.node), remedy=remedy))
-        message = "The noise is drawn on {0} with a generator on {1}"
-        require.same_device(run, origin.node, message, drawn, Tensor(generator.device))
 
 
 def destination(run: Run, source: AbstractDevice | None, name: str, args: Args) -> Tensor | None:
@@ -199,7 +180,8 @@ def _note_dropped_move(run: Run, tensor: Tensor, name: str, args: Args, move: tu
     fix = Fix("keep-result", run.frame.scope.file.span(args.node), text) if is_tensor else None
     notes = (Note("A tensor never moves in place"), Note(f'Write "{text} = {ast.unparse(args.node)}"'))
     message = f'The result of ".{name}()" is dropped, so "{text}" stays where it is'
-    require.remark(
-        run, args.node, message, Remark(_codes.UNUSED_MOVE, notes if is_tensor else notes[:1], fix, move=move)
-    )
-    run.interpreter.rebind(run, receiver, tensor.at(UNREACHED, None))
+    is_shown = run.is_program and (lattice.is_placed(tensor.device) or lattice.is_placed(move[1]))
+    code = _codes.UNUSED_MOVE if is_shown else _codes.ASSUMES_CPU
+    require.remark(run, args.node, message, Remark(code, notes if is_tensor else notes[:1], fix, move=move))
+    if is_shown:
+        run.interpreter.rebind(run, receiver, tensor.at(UNREACHED, None))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from typeddev._checker.domain import lattice
-from typeddev._checker.domain.devices import CPU, InferredDevice, UnknownDevice, unknown
+from typeddev._checker.domain.devices import CPU, UnknownDevice, unknown
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
     NUMBER,
@@ -114,7 +114,7 @@ def _bind(
                     bound.tensors.append(tensor)
                 if role in _MEETING:
                     operands.append(Operand(_role(run, param, tensor, operands, plan), tensor))
-                elif role is Role.CPU and not is_meant_for_cpu(run, tensor):
+                elif role is Role.CPU:
                     expression = None if name.startswith("Tensor.") else _expression(args, source)
                     require.on_cpu(run, args.node, f'"{param.name}" of {what}', tensor, expression)
         elif role is Role.DEVICE:
@@ -135,14 +135,6 @@ def _role(run: Run, param: Param, tensor: Tensor, earlier: Sequence[Operand], pl
         return Role.CPU_SCALAR
     is_spent = plan.one_scalar and any(each.tensor.device is CPU and each.tensor.rank.is_scalar for each in earlier)
     return Role.SAME if is_spent and param.role is Role.CPU_SCALAR else param.role
-
-
-def is_meant_for_cpu(run: Run, tensor: Tensor) -> bool:
-    """An argument such as packed lengths, handed on as it came, is the caller's to place."""
-    untyped.note_host_use(run, tensor)
-    device = tensor.device
-    is_callers = isinstance(device, InferredDevice) and (device.may_stay_on_cpu or not lattice.may_be_gpu(device))
-    return is_callers and not run.frame.needs_proof
 
 
 def _expression(args: Args, source: int | str) -> ast.expr | None:

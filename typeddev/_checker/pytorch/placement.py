@@ -14,6 +14,7 @@ from typeddev._checker.domain.devices import (
     CUDA,
     AbstractDevice,
     DeviceVariable,
+    Evidence,
     InferredDevice,
     UnknownDevice,
     concrete,
@@ -44,7 +45,7 @@ from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import untyped
 from typeddev._checker.report import Note
 from typeddev._checker.source import outlines, syntax
-from typeddev._checker.source.syntax import Located
+from typeddev._checker.source.syntax import DEFINITIONS, Located
 from typeddev._rules.model import Role
 
 KIND_TESTS = {f"is_{kind}": kind for kind in ("cpu", "cuda", "mps", "xpu", "meta")}
@@ -73,7 +74,7 @@ def named(run: Run, value: Value) -> AbstractDevice:
     if isinstance(value, Untyped):
         if isinstance(value.device, InferredDevice) and not value.device.holds_tensor:
             value.names_device, value.device.name = True, f'"{value.name}"'
-            untyped.assume_gpu(value.device)
+            untyped.assume_gpu(value.device, Evidence.PICKED)
         return value.device
     return unknown("is placed by a value that the checker does not follow")
 
@@ -142,7 +143,8 @@ def note_choice(run: Run, call: Located, device: AbstractDevice) -> None:
         return
     run.gpus_named += 1
     frame = run.frame
-    if kind == "cuda" and frame.condition is None and syntax.last_name(call) != "device" and not run.caught:
+    is_asked_for = syntax.last_name(call) == "device" or (frame.function and frame.function.name == "cuda")
+    if kind == "cuda" and frame.condition is None and not is_asked_for and not run.caught:
         operands = [Operand(Role.SAME, Tensor(device))]
         require.record(run, Rule.SUPPORTED, call, "This needs CUDA, which a Mac lacks", operands, lacks="device")
     if run.is_at_root and not _asks_for_gpus(run):
@@ -155,7 +157,8 @@ def _asks_for_gpus(run: Run) -> bool:
     if function:
         return not _GUARDS.isdisjoint(outlines.of_function(file, function.node).attributes)
     if _GUARDS not in run.check.constants:
-        asks = any(getattr(node, "attr", "") in _GUARDS for node in syntax.nodes(file.tree.body))
+        top_level = (statement for statement in file.tree.body if not isinstance(statement, DEFINITIONS))
+        asks = any(getattr(node, "attr", "") in _GUARDS for node in syntax.nodes(top_level))
         run.check.constants[_GUARDS] = TRUE if asks else FALSE
     return run.check.constants[_GUARDS] is TRUE
 
@@ -182,7 +185,9 @@ def check_generator(run: Run, node: Located, what: str, generator: Value, made: 
         held = Tensor(named.device) if isinstance(named, DeviceValue) else as_tensor(generator)
         if held and not (named and held.device is made.device):
             cure = 'Draw it on the generator\'s ".device" and then move it, or assert that the two devices are equal'
-            require.for_proof(run, node, message, made, held, cure)
+            for device in lattice.inferred(held.device):
+                device.holds_tensor = True
+            require.same_device(run, node, message, made, held, is_presumed=True, cure=cure)
         return
     home = generator.attrs.get("<on>")
     kind = devices.kind(home.device) if isinstance(home, Tensor) else None

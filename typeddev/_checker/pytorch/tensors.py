@@ -49,6 +49,7 @@ def attribute(run: Run, tensor: Tensor, name: str, node: Located) -> Value:
     if name == "dtype":
         return tensor.dtype if tensor.device is CPU else DTYPE  # elsewhere, a wide one was reported where it arose
     if name in placement.KIND_TESTS:
+        untyped.note_device_read(run, tensor.device)
         return placement.is_of_kind(run, tensor.device, {placement.KIND_TESTS[name]})
     if name in ("data", "grad"):
         return tensor
@@ -67,17 +68,11 @@ def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
         return NUMBER if args.all() else Shape(tensor.rank.presumed)
     if name in _RESHAPING:
         note_new_shape(run, tensor, f'"{name}"', args.node)
-    if name == "detach":
-        for device in lattice.inferred(tensor.device):
-            device.is_detached = True
     if name == "numpy":
-        untyped.note_host_use(run, tensor)
         if constant(args.keywords.get("force", NONE)) in (None, False):
             require.on_cpu(run, args.node, '".numpy()"', tensor, syntax.receiver(args.node))
         return Array(tensor.dtype) if tensor.rank.presumed else UNKNOWN
     if name == "pin_memory":
-        if operations.is_meant_for_cpu(run, tensor):
-            return tensor
         is_reached = require.on_cpu(run, args.node, '".pin_memory()"', tensor, syntax.receiver(args.node))
         return tensor if is_reached else FAILED
     if name == "tolist":

@@ -55,9 +55,10 @@ def attribute(run: Run, value: Untyped, name: str) -> Value:
         own.parent = device
         if isinstance(device, InferredDevice):
             own.annotation_site = device.annotation_site
-            device.evidence = device.evidence if run.frame.depth else Evidence.SHOWN
-        if not run.frame.depth or value.owner:
-            own.evidence = Evidence.SHOWN
+        untyped.note_device_read(run, own)
+        if isinstance(device, InferredDevice):
+            device.evidence = max(device.evidence, own.evidence)
+        own.evidence = Evidence.PICKED if run.is_program else own.evidence
         value.parts[name] = named = DeviceValue(own)
         return named
     if name in ("shape", "ndim"):
@@ -65,6 +66,7 @@ def attribute(run: Run, value: Untyped, name: str) -> Value:
         return Shape(1) if name == "shape" else NUMBER
     if name in placement.KIND_TESTS:
         untyped.mark_as_tensor(value)
+        untyped.note_device_read(run, device)
         return placement.is_of_kind(run, device, {placement.KIND_TESTS[name]})
     if name in ("data", "T", "mT", "real", "imag", "grad") and value.is_tensor:
         return value

@@ -43,6 +43,12 @@ class FunctionOutline:
         return frozenset(map(syntax.last_name, self.calls))
 
     @cached_property
+    def own_calls(self) -> frozenset[str]:
+        """The methods of `self` that it calls."""
+        called = (call.func for call in self.calls)
+        return frozenset(each.attr for each in called if isinstance(each, ast.Attribute) and syntax.on_self(each))
+
+    @cached_property
     def attributes(self) -> frozenset[str]:
         return frozenset(node.attr for node in self._nodes if type(node) is ast.Attribute)
 

@@ -79,19 +79,17 @@ class ParsedFile:
         return found
 
     def _calls(self, *names: str) -> bool:
-        """Whether a statement of its own, or the head of a `with`, calls a function of one of these names."""
+        """Tell whether any of its statements is a call of a function with one of these names."""
         if not any(map(self.may_mention, names)):
             return False
-        called = [s.value for s in self._statements if isinstance(s, ast.Expr)]
-        called += [item.context_expr for s in self._statements if isinstance(s, ast.With) for item in s.items]
+        called = (statement.value for statement in self._statements if isinstance(statement, ast.Expr))
         return any(isinstance(call, ast.Call) and syntax.last_name(call) in names for call in called)
 
     @cached_property
     def imports_typeddev(self) -> bool:
         if not self.may_mention("typeddev"):
             return False
-        imports = (s for s in self._statements if isinstance(s, (ast.Import, ast.ImportFrom)))
-        bindings = (binding for statement in imports for _, binding in syntax.bound_by(statement))
+        bindings = (binding for each in self._bindings.values() for binding in each)
         return any(isinstance(b, Imported) and b.module.partition(".")[0] == "typeddev" for b in bindings)
 
     @cached_property
@@ -102,10 +100,21 @@ class ParsedFile:
         return frozenset(["torch", *(name for name, module in modules if module.partition(".")[0] in _TORCH)])
 
     @cached_property
-    def foreign_stores(self) -> frozenset[str]:
-        """Attributes that this file assigns on anything but `self`."""
-        stored = (target for statement in self._statements for target in syntax.targets(statement))
-        return frozenset(t.attr for t in stored if isinstance(t, ast.Attribute) and not syntax.on_self(t))
+    def outside_stores(self) -> dict[str, list[str]]:
+        """For each class, the attributes that the definitions or the top level which name it assign or move."""
+        classes = {statement.name for statement in self._statements if isinstance(statement, ast.ClassDef)}
+        top_level: list[ast.stmt] = [each for each in self.tree.body if not isinstance(each, DEFINITIONS)]
+        found: dict[str, set[str]] = {}
+        definitions: list[list[ast.stmt]] = [[each] for each in self.tree.body if isinstance(each, DEFINITIONS)]
+        for unit in [top_level, *definitions]:
+            changed = (part for statement in syntax.statements(unit, deep=True) for part in _changed(statement))
+            if attributes := {
+                each.attr for each in changed if isinstance(each, ast.Attribute) and not syntax.on_self(each)
+            }:
+                named = (getattr(node, "id", None) or getattr(node, "name", "") for node in syntax.nodes(unit))
+                for name in classes.intersection(named):
+                    found.setdefault(name, set()).update(attributes)
+        return {name: sorted(found[name]) for name in sorted(found)}
 
     @cached_property
     def type_parameters(self) -> frozenset[str]:
@@ -118,33 +127,8 @@ class ParsedFile:
         return self._calls("set_default_device", "set_default_tensor_type")
 
     @cached_property
-    def _follows_devices(self) -> bool:
-        """Whether it ever passes on something's `.device`."""
-        calls = (node for node in syntax.nodes(self.tree.body) if type(node) is ast.Call)
-        given = (value for call in calls for value in (*call.args, *(keyword.value for keyword in call.keywords)))
-        return any(isinstance(value, ast.Attribute) and value.attr == "device" for value in given)
-
-    def moves_to_cpu(self) -> int:
-        """How many calls of `.cpu()` it has."""
-        return sum(type(node) is ast.Call and syntax.last_name(node) == "cpu" for node in syntax.nodes(self.tree.body))
-
-    @cached_property
-    def _foreign_uses(self) -> frozenset[str]:
-        everything = syntax.nodes(self.tree.body)
-        called = {id(node.func) for node in everything if type(node) is ast.Call}
-        read = (node for node in everything if type(node) is ast.Attribute and id(node) not in called)
-        return frozenset(node.attr for node in read if not syntax.on_self(node))
-
-    def foreign_uses(self) -> frozenset[str]:
-        """Attributes that this file reads on anything but `self`, other than to call them."""
-        return self._foreign_uses
-
-    def follows_devices(self) -> bool:
-        return self._follows_devices
-
-    @cached_property
     def sets_current_gpu(self) -> bool:
-        return self._calls("set_device", "set_device_index", "device", "device_of", "init_process_group")
+        return self._calls("set_device", "set_device_index", "init_process_group")
 
     @cached_property
     def called_under_device(self) -> frozenset[str]:
@@ -161,6 +145,16 @@ class ParsedFile:
             called |= new
             pending = [definition for definition in definitions if definition.name in new]
         return frozenset(called)
+
+
+def _changed(statement: ast.stmt) -> list[ast.expr | None]:
+    """List what a statement assigns to, or moves in place."""
+    is_move = isinstance(statement, ast.Expr) and syntax.last_name(statement.value) in ("to", "cuda")
+    return (
+        [syntax.receiver(statement.value)]
+        if is_move and isinstance(statement, ast.Expr)
+        else [*syntax.targets(statement)]
+    )
 
 
 def _other_contexts(statements: list[ast.stmt]) -> set[str]:

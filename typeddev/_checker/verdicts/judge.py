@@ -96,7 +96,7 @@ _HOST = Side(Role.SAME, Tensor(CPU), Alternative(CPU))
 
 
 def _status(verdict: Verdict) -> tuple[Status, Evidence]:
-    return verdict.status, lattice.evidence(verdict.inferred) if verdict.inferred else Evidence.SHOWN
+    return verdict.status, lattice.evidence(verdict.inferred) if verdict.inferred else Evidence.PICKED
 
 
 def _worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -192,8 +192,7 @@ class _Case:
         is_tensor = inferred.holds_tensor or (inferred.holds_array and self.obligation.rule is not Rule.ON_CPU)
         if not is_tensor:
             return Verdict(Status.UNKNOWN, (a, b))
-        status = self._if_reached(a, b) if lattice.evidence(inferred) else Status.SUSPECT
-        return Verdict(status, (a, b), inferred)
+        return Verdict(self._if_reached(a, b), (a, b), inferred)
 
     def _if_reached(self, a: Side, b: Side) -> Status:
         """Of two alternatives that clash: VIOLATED, unless the tests around them may keep them apart."""
@@ -249,9 +248,6 @@ class _Case:
             met |= side.alternative.conditions
             if "mps" not in self._possible(side, met) or not lattice.evidence(device):
                 continue
-            is_entry = getattr(device, "is_host_data", False) or device.is_plural  # as those of a checkpoint are
-            if is_entry and lattice.evidence(device) is Evidence.OUTSIDE:
-                continue
             if obligation.lacks == "kernel" and not getattr(device, "holds_tensor", True):
                 continue
             if any(
@@ -277,7 +273,7 @@ def is_left_behind(device: AbstractDevice, other: AbstractDevice) -> bool:
     if not isinstance(device, InferredDevice) or not device.holds_tensor:
         return False
     if device.stays_behind:  # unless the code asks where it is
-        return device.evidence is Evidence.NONE and lattice.may_be_gpu(other) and getattr(other, "holds_tensor", True)
+        return device.evidence < Evidence.SHOWN and lattice.may_be_gpu(other) and getattr(other, "holds_tensor", True)
     return device.is_unpacked and getattr(device.parent, "parts_moved_to", None) is other
 
 

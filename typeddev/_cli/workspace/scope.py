@@ -19,7 +19,6 @@ class Scope(NamedTuple):
     roots: tuple[str, ...]
     installed: tuple[str, ...]
     default_device_known: bool
-    outside_may_be_gpu: bool
     stub_paths: tuple[str, ...]
     backends: tuple[str, ...]
 
@@ -32,7 +31,6 @@ class Scope(NamedTuple):
             roots=tuple(dict.fromkeys([*settings.import_roots(projects), *for_mypy])),
             installed=tuple(environment.installed_folders(tops, python)),
             default_device_known=settings.default_device_known,
-            outside_may_be_gpu=settings.outside_may_be_gpu,
             stub_paths=tuple(dict.fromkeys([*settings.stub_paths, *for_mypy])),
             backends=settings.backends,
         )
@@ -45,7 +43,6 @@ class Scope(NamedTuple):
             self.roots,
             self.installed,
             default_device_known=self.default_device_known,
-            outside_may_be_gpu=self.outside_may_be_gpu,
             stub_paths=self.stub_paths,
             backends=self.backends,
         )

@@ -21,9 +21,8 @@ from typeddev._checker.domain.values import (
     constant,
     unwrap,
 )
-from typeddev._checker.driver.inference.usage import Usage
+from typeddev._checker.driver.inference.usage import Usage, WatchedCheck
 from typeddev._checker.engine.obligations import Rule
-from typeddev._checker.engine.run import Check
 from typeddev._checker.source import syntax
 from typeddev._rules import table
 
@@ -31,11 +30,11 @@ from typeddev._rules import table
 class Kinds:
     """Of one function's parameters."""
 
-    def __init__(self, check: Check, usage: Usage) -> None:
+    def __init__(self, watched: WatchedCheck, usage: Usage) -> None:
         self._usage = usage
         function = usage.function
-        self._defaults = check.engine.symbols.info(function).outline.defaults
-        self._calls = [given for by, given in check.callers.get(function.node, ()) if not _is(by, function)]
+        self._defaults = watched.check.engine.symbols.info(function).outline.defaults
+        self._calls = [given for by, given in watched.callers.get(function.node, ()) if not _is(by, function)]
         self._parents = {child: node for node in ast.walk(function.node) for child in ast.iter_child_nodes(node)}
 
     def of(self, name: str) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from typeddev import _codes
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import AbstractDevice
 from typeddev._checker.domain.values import Ref
@@ -30,10 +31,12 @@ from typeddev._checker.source.syntax import FUNCTIONS
 from typeddev._checker.symbols.function_info import Wrapping
 from typeddev._checker.symbols.resolver import Resolver
 
+_FAILURES = (_codes.MISMATCH.name, _codes.NEEDS_CPU.name, _codes.ASSUMES_CPU.name)
+
 
 def propose(engine: Engine, file: ParsedFile, backend: str) -> Proposals:
     watched = WatchedCheck(engine, file, backend)
-    errors = {each.finding.span.line for each in watched.candidates(backend) if not each.finding.opt_in}
+    errors = {each.finding.span.line for each in watched.candidates[backend] if each.finding.code in _FAILURES}
     functions = [_Signature(watched, usage, errors).proposal() for usage in watched.usages.values()]
     return Proposals(sorted(functions, key=lambda each: each.span), frozenset(_after_generic(engine.symbols, file)))
 
@@ -58,7 +61,7 @@ class _Signature:
         self._usage, self._function = usage, usage.function
         self._symbols = watched.check.engine.symbols
         self._info = self._symbols.info(usage.function)
-        self._kinds = Kinds(watched.check, usage)
+        self._kinds = Kinds(watched, usage)
         assert isinstance(usage.function.node, FUNCTIONS)
         node = self._node = usage.function.node
         self._has_error = any(node.lineno <= line <= (node.end_lineno or 0) for line in lines_with_errors)

@@ -126,9 +126,9 @@ def _frozen(value: Value, depth: int = 0) -> Value:
 
 
 class _WatchedRun(Run):
-    def __init__(self, check: Check, scope: Scope, usages: dict[ast.AST, Usage]) -> None:
+    def __init__(self, check: Check, scope: Scope, watched: WatchedCheck) -> None:
         super().__init__(check, scope)
-        self._usages = usages
+        self._usages, self._callers = watched.usages, watched.callers
         self._usage: Usage | None = None
 
     def block(self, body: Sequence[ast.stmt]) -> bool:
@@ -150,6 +150,9 @@ class _WatchedRun(Run):
         self._usages[function.node] = usage
         return usage.falls_off
 
+    def note_call(self, function: Function, given: dict[str, Value]) -> None:
+        self._callers.setdefault(function.node, []).append((self.frame.function, dict(given)))
+
     def eval(self, node: ast.expr) -> Value:
         value = super().eval(node)
         if self._usage and not self.frame.depth:
@@ -160,11 +163,13 @@ class _WatchedRun(Run):
 class WatchedCheck(FileCheck):
     def __init__(self, engine: Engine, file: ParsedFile, backend: str) -> None:
         self.usages: dict[ast.AST, Usage] = {}
-        super().__init__(engine, file, backend)
+        # For each function: those that call it (None for the top level), and with what.
+        self.callers: dict[ast.AST, list[tuple[Function | None, dict[str, Value]]]] = {}
+        super().__init__(engine, file, [backend])
 
     @contextmanager
     def _running(self, scope: Scope) -> Iterator[Run]:
-        run = _WatchedRun(self.check, scope, self.usages)
+        run = _WatchedRun(self.check, scope, self)
         start = run.heap.mark()
         yield run
         run.heap.undo(start)
