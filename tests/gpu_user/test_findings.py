@@ -368,7 +368,7 @@ def test_a_mac_user(check):
             return x + torch.from_numpy(np.ones(2)).to(x.device)  # error
 
         def kernel(x):
-            return torch.linalg.eig(x.diag())  # error
+            return torch.mode(x)  # error
 
         def mixed(x):
             return x + torch.ones(2)  # error

@@ -1,4 +1,5 @@
 import argparse
+import functools
 import io
 import os
 import pickle
@@ -14,6 +15,7 @@ import typeddev as td
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 x = torch.ones(2)
+DISTRUSTS_OLD_FORMAT = torch.__version__ >= "2.16"
 
 
 class Net(nn.Module):
@@ -50,9 +52,10 @@ def files(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", STATES)
 def test_state_dicts(kind, files):
+    load = functools.partial(td.load, weights_only=not (kind == "legacy" and DISTRUSTS_OLD_FORMAT))
     for source in (files[kind], str(files[kind]), io.BytesIO(files[kind].read_bytes())):
-        torch.testing.assert_close(dict(td.load(source, device="cpu")), dict(net.state_dict()))
-    assert all(tensor.is_meta for tensor in td.load(files[kind], device=x.to("meta")).values())
+        torch.testing.assert_close(dict(load(source, device="cpu")), dict(net.state_dict()))
+    assert all(tensor.is_meta for tensor in load(files[kind], device=x.to("meta")).values())
 
 
 def test_mmap(files):
@@ -161,6 +164,8 @@ def test_a_missing_file_device_or_package_is_named(files, monkeypatch):
 def test_an_intact_file_that_weights_only_refuses_is_not_called_corrupt(extra, protocol, cause, zipped, tmp_path):
     path = tmp_path / "run.pt"
     torch.save([torch.ones(1), extra], path, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    if DISTRUSTS_OLD_FORMAT and not zipped:
+        cause = "torch's old format"
     with pytest.raises(pickle.UnpicklingError, match=f"{cause}.*weights_only=False"):
         td.load(path, device="cpu")
     assert td.load(path, device="cpu", weights_only=False)[1] == extra

@@ -177,7 +177,7 @@ def test_saving_and_loading(is_zip, location, expected):
     file = io.BytesIO()
     torch.save([torch.ones(2), torch.arange(3, device="cuda:1")[1:]], file, _use_new_zipfile_serialization=is_zip)
     file.seek(0)
-    loaded = torch.load(file, map_location=location)
+    loaded = torch.load(file, map_location=location, weights_only=is_zip)
     assert ([str(x.device) for x in loaded], loaded[1].tolist()) == (expected, [1, 2])
 
 

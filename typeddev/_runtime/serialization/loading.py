@@ -121,6 +121,8 @@ def _refusal(error: Exception, file: IO[bytes], head: bytes) -> str | None:
         return "it is in torch's oldest format, and opening that could run any code"
     if not isinstance(error, pickle.UnpicklingError) or not _pickles_parse(file, head):
         return None
+    if "not in the zipfile format" in str(error):
+        return f"it is in torch's old format, which torch {torch.__version__} does not read as weights only"
     if held := re.search(r"GLOBAL (\S+)", str(error)):
         return f'it holds "{held[1]}", and opening that could run any code'
     if "Unsupported operand" in str(error):
