@@ -4,7 +4,7 @@
     python benchmarks/fixes.py --unsafe [NAME ...]    all fixes
     python benchmarks/fixes.py --strip [NAME ...]     first delete the factories' `device=`, to have many more findings
 
-A change counts as exercised if the tests ran its statement.
+The findings of `device-assumes-cpu` are fixed too. A change counts as exercised if the tests ran its statement.
 """
 
 from __future__ import annotations
@@ -76,6 +76,7 @@ def compare(name: str, suite: Suite, folder: Path, args: argparse.Namespace) -> 
         raise SystemExit(f"No test of {suite['pin']} passes, so there is nothing to compare")
 
     command = [sys.executable, "-m", "typeddev", "check", "--fix", "--no-cache", "--jobs=1", "--format=json", name]
+    command += ["--select=device-assumes-cpu"]
     fixing = subprocess.run(command + ["--unsafe-fixes"] * args.unsafe, cwd=folder, stdout=subprocess.PIPE)
     report = json.loads(fixing.stdout)
     changes = {file: changed_statements(text, new) for file, text in old.items() if (new := file.read_bytes()) != text}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -46,28 +47,40 @@ def is_bound(name: str, path: Chain) -> bool:
     """Tell whether a variable that may be bound where the chain ends is bound there on every path."""
     owner = scope(path)
     for parent, child in pairwise(path[path.index(owner) :]):
-        is_in_block = isinstance(child, ast.stmt)
-        heads = (each for each in ast.iter_child_nodes(parent) if not isinstance(each, (ast.stmt, ast.ExceptHandler)))
-        if is_in_block and any(_always_binds(each, name) for each in (*heads, *earlier(child, parent))):
+        binders = _binders(parent).get(name, set()) if isinstance(child, ast.stmt) else set()
+        is_in_head = any(not isinstance(each, ast.stmt) for each in binders)  # a parameter, or a loop's target
+        if is_in_head or not binders.isdisjoint(earlier(child, parent)):
             return True
-    statements = syntax.statements([each for each in ast.iter_child_nodes(owner) if isinstance(each, ast.stmt)])
-    is_local = any(_stores(each, name) for each in statements)
-    return not is_local  # it belongs to a lambda, or to an enclosing scope
+    return name not in _stored(owner)  # it belongs to a lambda, or to an enclosing scope
 
 
-def _always_binds(node: ast.AST, name: str) -> bool:
-    if isinstance(node, ast.If):
-        return all(any(_always_binds(each, name) for each in block) for block in (node.body, node.orelse))
-    if isinstance(node, ast.With):
-        return any(_always_binds(each, name) for each in (*node.items, *node.body))
-    if isinstance(node, ast.arguments):
-        return any(isinstance(each, ast.arg) and each.arg == name for each in ast.iter_child_nodes(node))
-    return isinstance(node, (ast.Assign, ast.AnnAssign, ast.expr, ast.withitem)) and _stores(node, name)
+@lru_cache(maxsize=16)
+def _binders(parent: ast.AST) -> dict[str, set[ast.AST]]:
+    """Return, for each variable, the children of a node that bind it on every path through them."""
+    found: dict[str, set[ast.AST]] = {}
+    for child in ast.iter_child_nodes(parent):
+        for name in _always_bound([child]):
+            found.setdefault(name, set()).add(child)
+    return found
 
 
-def _stores(node: ast.AST, name: str) -> bool:
+def _always_bound(nodes: Iterable[ast.AST]) -> set[str]:
+    names: set[str] = set()
+    for node in nodes:
+        if isinstance(node, ast.If):
+            names |= _always_bound(node.body) & _always_bound(node.orelse)
+        elif isinstance(node, ast.With):
+            names |= _always_bound([*node.items, *node.body])
+        elif isinstance(node, ast.arguments):
+            names |= {each.arg for each in ast.iter_child_nodes(node) if isinstance(each, ast.arg)}
+        elif isinstance(node, (ast.Assign, ast.AnnAssign, ast.expr, ast.withitem)):
+            names |= _stored(node)
+    return names
+
+
+def _stored(node: ast.AST) -> set[str]:
     names = (each for each in syntax.nodes([node]) if isinstance(each, ast.Name))
-    return any(each.id == name and isinstance(each.ctx, ast.Store) for each in names)
+    return {each.id for each in names if isinstance(each.ctx, ast.Store)}
 
 
 def _towards(parent: ast.AST, node: ast.AST) -> Iterator[ast.AST]:
