@@ -37,6 +37,13 @@ def test_a_program_finds_what_python_gives_it(program, python, tmp_path):
     assert (ours.stdout, ours.returncode) == (plain.stdout, 0), ours.stderr
 
 
+def test_a_programs_own_module_may_have_the_name_of_one_that_we_import(python, tmp_path):
+    (tmp_path / "profile.py").write_text("SIZE = 3")
+    source = "import profile, torch\nprint(torch.ones(profile.SIZE).cuda().sum().item())"
+    done = python(*RUN, "main.py", source=source)
+    assert done.stdout == "3.0\n", done.stderr
+
+
 def test_threads_and_exit_handlers_still_have_the_script_and_the_gpus(python):
     source = """
         import atexit, io, multiprocessing, threading, torch

@@ -103,7 +103,7 @@ def test_threads_and_gradients_that_cross_devices_are_recorded():
         ("x.cpu()", True, True),
         ("x.tolist()", True, True),
         ("x[[0, 1]]", True, True),
-        ("x[0] = 1", True, True),
+        ("x[0] = torch.tensor(1.0)", True, True),
         ("torch.tensor([1], device='cuda')", True, True),
         ("x.to('cpu', non_blocking=True)", True, False),
         ("x.to('cuda:1')", True, False),

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 
 INTERRUPTED = 130
+_KEPT = {"__main__", "torch", "typeddev"}  # a second copy would not know of the simulation
 _MACHINERY = (str(Path(__file__).parents[1]) + os.sep, "<frozen runpy>", runpy.__file__)
 
 
@@ -23,9 +24,27 @@ def extend_path(target: str, is_module: bool) -> None:
     if not sys.flags.safe_path:
         del sys.path[0]  # the folder of our own command
     if not is_module and _is_importable(target):
-        sys.path.insert(0, os.path.abspath(target))
+        _search_first(os.path.abspath(target))
     elif not sys.flags.safe_path:
-        sys.path.insert(0, os.getcwd() if is_module else os.path.dirname(os.path.realpath(target)))
+        _search_first(os.getcwd() if is_module else os.path.dirname(os.path.realpath(target)))
+
+
+def _search_first(folder: str) -> None:
+    """A program's own `profile.py` comes before the module of that name that the simulator has imported."""
+    sys.path.insert(0, folder)
+    hidden = set()
+    for _, name, _ in pkgutil.iter_modules([folder]):
+        ours = getattr(sys.modules.get(name), "__spec__", None)
+        theirs = importlib.machinery.PathFinder.find_spec(name, [folder])
+        if (
+            ours
+            and ours.has_location
+            and theirs
+            and os.path.realpath(ours.origin) != os.path.realpath(theirs.origin or "")
+        ):
+            hidden.add(name)
+    for name in [name for name in sys.modules if name.partition(".")[0] in hidden - _KEPT]:
+        del sys.modules[name]
 
 
 def run(program: list[str], is_module: bool) -> int:

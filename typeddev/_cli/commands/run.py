@@ -54,12 +54,12 @@ def _simulate(program: list[str], gpus: int, args: argparse.Namespace) -> int:
         session.check_gpus(gpus, args.backend)
     except ValueError as error:
         raise CommandError(str(error).replace('"gpus"', '"--gpus"')) from None
-    interpreter.extend_path(program[0], args.is_module)
-    if args.is_module and not _has_package(program[0]):
-        raise CommandError(f'Cannot find the module "{program[0]}"')
 
     with session.collecting(args.keep_going) as mismatches:
         with session.running(gpus, mismatches, args.trace, args.backend), contextlib.ExitStack() as stack:
+            interpreter.extend_path(program[0], args.is_module)
+            if args.is_module and not _has_package(program[0]):
+                raise CommandError(f'Cannot find the module "{program[0]}"')
             try:
                 trace = stack.enter_context(record(session.trace_path(args.trace))) if args.trace else None
             except OSError as error:
@@ -88,6 +88,6 @@ def _time_of_children() -> float:
 
 
 def _has_package(module: str) -> bool:
-    """Only the top name is looked up, since going further would import user code before the simulation starts."""
+    """Only the top name is looked up, since going further would import user code outside the run."""
     top = module.partition(".")[0]
     return bool(top) and importlib.util.find_spec(top) is not None
