@@ -136,6 +136,9 @@ ASSUMES_CPU = Code(
     why="That is fine for code that only ever sees CPU tensors, such as preprocessing. It fails once a caller passes "
     "a GPU tensor, or a file was saved from a GPU.",
     example="""\
+import torch
+
+
 def ranked(scores):
     return scores.softmax(-1) * torch.arange(4)  # error: works only when "scores" is on the CPU
 """,

@@ -52,8 +52,8 @@ class Evidence(IntEnum):
 
     NONE = 0
     OUTSIDE = 1  # the function's callers supply what lives there
-    SHOWN = 2  # it is a module's own device or its input's, or the function reads it from a tensor
-    PICKED = 3  # the code puts things there by name, as in `x.to(device)`
+    SHOWN = 2  # it is a module's own device or its input's, or the function reads it or puts things there
+    PICKED = 3  # a program picks it, or a library does so for the program
 
 
 class InferredDevice(AbstractDevice):

@@ -65,6 +65,7 @@ def _attempt(run: Run, node: ast.Try) -> bool:
     def follow(handler: ast.ExceptHandler) -> bool:
         joins.merge(heap, mark, attempted)
         _interrupt(run, history)
+        run.frame.condition = conditions.hypothetical(run.serial, outer)
         if handler.name:
             run.bind(handler.name, UNKNOWN)
         return run.block(handler.body)

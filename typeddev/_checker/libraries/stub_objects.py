@@ -32,7 +32,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects.untyped import WHOLE_MODULE
 
-_MOVE_IT = 'Move the module with ".to(device)", or register it before its owner moves'
+_MOVE_IT = 'Move the module with ".to()", or register it before its owner moves'
 
 
 class Binding(NamedTuple):

@@ -110,7 +110,7 @@ def destination(run: Run, source: AbstractDevice | None, name: str, args: Args) 
         if args.values and len(args.values) == 1 and "dtype" not in args.keywords:
             if isinstance(held, Untyped) and held.is_dtype:
                 return None
-            if source and not _is_device(held):
+            if not _is_device(held):
                 return _perhaps(source, held.device if isinstance(held, Untyped) else unknown())
         target = placement.named(run, first)
         if isinstance(held, Tensor):
@@ -180,7 +180,7 @@ def _note_dropped_move(run: Run, tensor: Tensor, name: str, args: Args, move: tu
     fix = Fix("keep-result", run.frame.scope.file.span(args.node), text) if is_tensor else None
     notes = (Note("A tensor never moves in place"), Note(f'Write "{text} = {ast.unparse(args.node)}"'))
     message = f'The result of ".{name}()" is dropped, so "{text}" stays where it is'
-    is_shown = run.is_program and (lattice.is_placed(tensor.device) or lattice.is_placed(move[1]))
+    is_shown = run.is_program and lattice.is_placed(tensor.device) and (move[1] is not CPU or run.frame.needs_proof)
     code = _codes.UNUSED_MOVE if is_shown else _codes.ASSUMES_CPU
     require.remark(run, args.node, message, Remark(code, notes if is_tensor else notes[:1], fix, move=move))
     if is_shown:

@@ -47,7 +47,7 @@ def construct(run: Run, name: str, args: Args) -> Value:
 
 def give_home(run: Run, module: Instance, node: Located, device: AbstractDevice) -> None:
     why = "is a module made at {place}" + (", and not moved since" if device is CPU else "")
-    remedy = 'Move the module with ".to(device)", or register it before its owner moves' if device is CPU else ""
+    remedy = 'Move the module with ".to()", or register it before its owner moves' if device is CPU else ""
     origin = run.origin(node, why, is_default=True)._replace(remedy=remedy)
     run.heap.write(module.attrs, MODULE_DEVICE, Parameter(Tensor(device, BATCH, origin)))
 

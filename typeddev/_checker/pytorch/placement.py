@@ -74,7 +74,7 @@ def named(run: Run, value: Value) -> AbstractDevice:
     if isinstance(value, Untyped):
         if isinstance(value.device, InferredDevice) and not value.device.holds_tensor:
             value.names_device, value.device.name = True, f'"{value.name}"'
-            untyped.assume_gpu(value.device, Evidence.PICKED)
+            untyped.assume_gpu(value.device, Evidence.PICKED if run.is_program else Evidence.SHOWN)
         return value.device
     return unknown("is placed by a value that the checker does not follow")
 

@@ -57,7 +57,12 @@ def _shows_both_devices(obligation: Obligation, verdict: Verdict, on_host: Colle
     if obligation.is_presumed:
         return obligation.needs_proof and verdict.inferred is None
     if verdict.inferred is None:
-        return True
+        behind, moved = (side.device for side in _misplaced(verdict))
+        return (
+            not getattr(behind, "is_unpacked", False)
+            or lattice.evidence(moved) is Evidence.PICKED
+            or lattice.is_exact(moved)
+        )
     evidence, origin = lattice.evidence(verdict.inferred), _misplaced(verdict)[0].alternative.origin
     if origin and origin.is_empty and syntax.last_name(obligation.node) not in _JOINING:
         return False  # nothing else could compute with a placeholder, on any device
