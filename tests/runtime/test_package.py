@@ -48,7 +48,8 @@ def test_a_torch_that_lacks_something_spoils_only_what_uses_it(python):
 import torch
 
 del torch.range, torch.jit._builtins, torch.jit._state, torch._C.ScriptFunction, torch.serialization.MAGIC_NUMBER
-del torch.jit.is_tracing, torch.jit.is_scripting
+if hasattr(torch.compiler, "is_exporting"):  # before that, torch itself asks these
+    del torch.jit.is_tracing, torch.jit.is_scripting
 import typeddev as td
 
 @td.checked
