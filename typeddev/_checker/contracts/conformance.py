@@ -60,6 +60,7 @@ class Demand(NamedTuple):
         value, form = unwrap(value), annotation.form
         if not annotation.is_contract or value is NONE or depth > MAX_DEPTH:
             return True
+        self.run.meets_contracts = True
         if form is Form.TENSOR:
             if isinstance(value, Untyped):
                 untyped.mark_as_tensor(value)
@@ -86,7 +87,7 @@ class Demand(NamedTuple):
         is_on_cpu = annotation.device is not None and CPU in lattice.members(annotation.device)
         if is_on_cpu or (tensor.rank.least and not tensor.rank.is_presumed):
             message = f"{self.subject} must be a scalar, and may have dimensions"
-            require.gap(self.run, self.node, message, 'Make it one with ".reshape(())"')
+            require.presume(self.run, self.node, message, 'Make it one with ".reshape(())"', is_declared=True)
 
     def _members(self, value: Value, annotation: Annotation) -> list[tuple[Value, Annotation]]:
         form, parts = annotation.form, annotation.parts
@@ -109,13 +110,16 @@ class Demand(NamedTuple):
             wanted = {Seq: (Form.SEQUENCE, Form.TUPLE), Dict: (Form.MAPPING,), Instance: (Form.INSTANCE, Form.MODULE)}
             fitting = [part for part in parts if part.form in wanted.get(type(value), (Form.DEVICE, Form.CALLABLE))]
             return len(fitting) != 1 or self.holds(value, fitting[0], depth + 1)
-        if isinstance(value, Untyped) and not value.is_tensor and not self.run.frame.needs_proof:
-            return True
         first, *others = sorted(tensors_allowed, key=lambda part: not part.variables)
+        if isinstance(value, Untyped) and not value.is_tensor and not lattice.is_exact(value.device):
+            message = f"{self.subject} may be a tensor, on an unknown device"
+            require.presume(self.run, self.node, message, "Annotate where it comes from", is_declared=True)
+            return True
         if len(others) == 1 and others[0].device is CPU and first.variables:
             role = Role.CPU_SCALAR if others[0].rank.is_scalar else Role.INDEX
-            is_scalar = tensor.rank.is_scalar if self.run.frame.needs_proof else not tensor.rank.least
-            is_excused = tensor.device is CPU and (role is Role.INDEX or is_scalar)
+            is_excused = tensor.device is CPU and (role is Role.INDEX or not tensor.rank.least)
+            if is_excused and role is Role.CPU_SCALAR and not tensor.rank.is_scalar:
+                self._check_scalar(tensor, others[0])
             return is_excused or self.is_on(tensor, first.device, role)
         if not others:
             return self.is_on(tensor, first.device)
@@ -147,7 +151,7 @@ class Demand(NamedTuple):
                 found = [Tensor(unknown(f'is an object whose "{name}" is not known'), NONSCALAR)]
             if device and not all(self.is_on(tensor.shaped(NONSCALAR), device) for tensor in found):
                 return False
-            if found and variable and name == variable.name and run.frame.needs_proof:
+            if found and variable and name == variable.name:
                 check_whole(run, self.node, _inside(self.subject), value, found[0])
         return True
 
@@ -259,7 +263,8 @@ def check_whole(run: Run, node: Located, subject: str, module: Instance, home: T
                 )
                 found += [tensor] * is_state
     for tensor in {tensor.device: tensor for tensor in found}.values():
-        require.for_proof(run, node, f"A part of {subject}{_MUST}", tensor.shaped(NONSCALAR), home.shaped(NONSCALAR))
+        pair = (tensor.shaped(NONSCALAR), home.shaped(NONSCALAR))
+        require.presume_together(run, node, f"A part of {subject}{_MUST}", pair, is_declared=True)
 
 
 def _placed_tensors(run: Run, module: Instance) -> list[Tensor]:

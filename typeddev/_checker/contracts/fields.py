@@ -52,15 +52,13 @@ def check(run: Run, instance: Instance, name: str, value: Value, node: Located, 
             return value
     if _answers_for_itself(run):
         return value
-    start = len(run.obligations)
     if is_declared:
         value = _check_declared(run, instance, name, value, node)
     elif is_registered:
         check_members(run, instance, [value], node, f'The value of "{name}"')
     elif ("number", name) in instance.attrs and isinstance(held, Tensor):
-        require.assumed(run, node, f'"{name}" starts as a number, and is given a tensor', "Annotate the attribute")
-    if is_declared and instance is run.frame.receiver and not run.frame.depth:  # other methods' proofs rest on it
-        run.obligations[start:] = [each._replace(needs_proof=True) for each in run.obligations[start:]]
+        message = f'"{name}" starts as a number, and is given a tensor'
+        require.presume(run, node, message, "Annotate the attribute", is_declared=True)
     return value
 
 
@@ -86,7 +84,9 @@ def _check_left_behind(run: Run, module: Instance, name: str, value: Value, node
         return
     if module.cls.later_storers(name) or not isinstance(tensor.device, ConcreteDevice):
         message = f'"{name}" is a plain attribute, so it stays behind when the module moves'
-        require.assumed(run, node, message, "Register it as a buffer, or take a device in the constructor")
+        require.presume(
+            run, node, message, "Register it as a buffer, or take a device in the constructor", is_declared=True
+        )
 
 
 def check_members(run: Run, module: Instance, values: Iterable[Value], node: Located, subject: str) -> None:

@@ -17,13 +17,13 @@ from typeddev._checker.domain.values import (
     MODULE_DEVICE,
     NONE,
     NUMBER,
-    OTHER,
     UNKNOWN,
     Args,
     DeviceValue,
     Dict,
     Instance,
     Number,
+    Opaque,
     Parameter,
     Partial,
     Seq,
@@ -73,8 +73,8 @@ def assume(
     form, cls = annotation.form, annotation.cls
     if annotation.example:
         return Number() if annotation.example is NUMBER else annotation.example
-    if form is Form.PLAIN and run.frame.needs_proof and name not in ("device", "self.device"):
-        return OTHER
+    if form is Form.PLAIN:
+        return Opaque(name)
     if form in (Form.TENSOR, Form.DEVICE) and annotation.is_contract:
         device, origin = resolved(annotation.device, bindings), origin or run.origin(node, "is annotated at {place}")
         return DeviceValue(device) if form is Form.DEVICE else Tensor(device, annotation.rank, origin)
@@ -92,8 +92,8 @@ def assume(
         return container
     if form is Form.CALLABLE and annotation.is_contract:
         return Promise(annotation, bindings)
-    may_prove = run.frame.needs_proof or run.frame.scope.file.imports_typeddev
-    if form is Form.INSTANCE and cls and (annotation.is_contract or cls.is_annotated or may_prove):
+    is_looked_into = run.is_thorough or run.frame.scope.file.imports_typeddev
+    if form is Form.INSTANCE and cls and (annotation.is_contract or cls.is_annotated or is_looked_into):
         return _assume_instance(run, annotation, cls, node, bindings)
     if form is Form.MODULE and annotation.device:
         home = Tensor(resolved(annotation.device, bindings), NONSCALAR, run.origin(node, "is annotated at {place}"))

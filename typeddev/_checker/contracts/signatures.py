@@ -39,6 +39,7 @@ def check_call(
     run: Run, function: Function, info: FunctionInfo, given: dict[str, Value], args: Args, receiver: Value | None
 ) -> dict[str, Tensor] | None:
     """The type variables as this call binds them, or None if it cannot go on."""
+    run.meets_contracts = True
     owner, instance = function.owner, receiver if isinstance(receiver, Instance) else None
     is_init = function.name == "__init__"
     bindings = promises.class_bindings(run, instance, owner) if instance and owner and not is_init else {}
@@ -68,7 +69,7 @@ def check_call(
             bindings = dict.fromkeys(annotation.variables, Tensor(run.default_device, NONSCALAR, origin)) | bindings
     if instance and owner and is_init:
         remember(run, instance, bindings)
-    elif instance and owner and instance.is_module and run.frame.needs_proof:
+    elif instance and owner and instance.is_module:
         variable = run.symbols.device_variable(owner)
         if variable and variable.name in bindings:
             conformance.check_whole(run, args.node, "the module", instance, bindings[variable.name])
@@ -162,7 +163,7 @@ def check_exit(run: Run, node: Located, result: Value) -> None:
     """The proofs of a module's other methods rest on its being on one device when this one ends."""
     frame = run.frame
     module, function = frame.receiver, frame.function
-    if frame.depth or not (frame.needs_proof and function and isinstance(module, Instance) and module.cls):
+    if frame.depth or not (function and isinstance(module, Instance) and module.cls):
         return
     variable = run.symbols.device_variable(module.cls) if module.is_module else None
     if variable and function.name != "__init__" and result is not module:

@@ -80,7 +80,7 @@ def bind_contents(run: Run, container: Value, annotation: Annotation, bindings: 
 
 def check_item(run: Run, container: Seq | Dict, key: Value, value: Value, node: Located) -> Value:
     """What a declared container holds afterwards."""
-    for other in aliases.may_be(container)[1:] if run.frame.needs_proof else ():
+    for other in aliases.may_be(container)[1:]:
         if isinstance(other, (Seq, Dict)):
             _check_item(run, other, key, value, node)
     return _check_item(run, container, key, value, node)
@@ -90,7 +90,7 @@ def _check_item(run: Run, container: Seq | Dict, key: Value, value: Value, node:
     promise, record = container.cell.get(ITEM_CONTRACT), container.cell.get(FIELD_CONTRACTS)
     if isinstance(record, Promise) and record.annotation.cls and constant(key) in record.annotation.cls.fields:
         promise = Promise(promises.own_field(run, record.annotation.cls, str(constant(key))), record.bindings)
-    if not isinstance(promise, Promise) or (run.frame.depth and promise.bindings is None and not run.frame.needs_proof):
+    if not isinstance(promise, Promise):
         return value
     bindings = promise.bindings and dict(promise.bindings)
     is_kept = Demand(run, node, "The new item", bindings).holds(value, promise.annotation)
@@ -102,7 +102,7 @@ def _check_item(run: Run, container: Seq | Dict, key: Value, value: Value, node:
 
 def check_method(run: Run, container: Seq | Dict, name: str, args: Args) -> Args:
     """The arguments of a call that may write into a declared container, as it will hold them."""
-    is_joined = run.frame.needs_proof and aliases.peers(container)
+    is_joined = aliases.peers(container)
     if ITEM_CONTRACT not in container.cell and FIELD_CONTRACTS not in container.cell and not is_joined:
         return args
     if name in ("append", "appendleft", "add", "insert", "setdefault") and args.values:

@@ -12,13 +12,24 @@ from typeddev._checker.report import Span
 _DEVICE_STRING = re.compile(r"(cpu|cuda|mps|xpu|meta)(?::(\d+))?")
 
 
-class AbstractDevice:
-    """Two tensors that hold the same object are on the same device, unless it `is_plural`."""
+class Extent:
+    """One run of a stretch of code: an entry point, or one turn of a loop."""
 
-    __slots__ = ("is_plural",)
+    __slots__ = ("is_open",)
+
+    def __init__(self) -> None:
+        self.is_open = True
+
+
+class AbstractDevice:
+    """Two tensors that hold the same object are on the same device where `lattice.must_be_same` says so."""
+
+    __slots__ = ("extent", "is_plural")
 
     def __init__(self) -> None:
         self.is_plural = False  # it stands for all the items of a container, and each may be another device
+        # While this is open, it stands for one device, whichever that is, because one variable holds it.
+        self.extent: Extent | None = None
 
 
 class ConcreteDevice(AbstractDevice):
@@ -75,7 +86,7 @@ class InferredDevice(AbstractDevice):
     )
 
     def __init__(self, name: str, evidence: Evidence = Evidence.NONE, holds_tensor: bool = False) -> None:
-        self.is_plural = False
+        self.is_plural, self.extent = False, None
         self.name = name  # a noun phrase: "the module's device"
         self.evidence = evidence
         self.holds_tensor = holds_tensor  # what lives there is known to be a tensor
@@ -96,7 +107,7 @@ class UnknownDevice(AbstractDevice):
     __slots__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
-        self.is_plural = False
+        self.is_plural, self.extent = False, None
         self.reason = reason  # a predicate: "comes from code that is not followed"
 
 

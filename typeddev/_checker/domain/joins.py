@@ -39,8 +39,10 @@ from typeddev._checker.domain.values import (
     Function,
     Instance,
     Items,
+    Marker,
     Maybe,
     Number,
+    Opaque,
     Parameter,
     Partial,
     Ref,
@@ -147,6 +149,8 @@ def join(a: Value, b: Value, fork: Fork = UNRELATED, depth: int = 0) -> Value:
     if isinstance(a, Dict) and isinstance(b, Dict):
         entries = _join_entries(a.entries, b.entries, fork, depth)
         return aliasing(Dict(entries.known, entries.rest), a, b)
+    if type(a) is Opaque or type(b) is Opaque:
+        return _join_opaque(a, b, fork)
     if isinstance(a, Instance):
         return _join_objects(a, b, fork)
     if isinstance(b, Instance):
@@ -220,11 +224,29 @@ def _join_untyped(a: Untyped, b: Untyped, fork: Fork) -> Value:
     device, origin = placements.join(Tensor(a.device, origin=a.origin), Tensor(b.device, origin=b.origin), fork)
     if not lattice.is_placed(device) and not (a.is_tensor and b.is_tensor):
         # Neither says more than that it came from elsewhere, and no proof rests on that.
-        return b if _weight(b) > _weight(a) else a
+        return _aliased(b if _weight(b) > _weight(a) else a)
     joined = Untyped(a.name, device, origin)
     joined.is_module = a.is_module or b.is_module
     joined.used_as_tensor = a.used_as_tensor and b.used_as_tensor
     return joined
+
+
+def _join_opaque(a: Value, b: Value, fork: Fork) -> Value:
+    opaque, other = (a, b) if type(a) is Opaque else (b, a)
+    assert isinstance(opaque, Opaque)
+    if type(other) is Untyped or isinstance(other, (Tensor, Parameter)):
+        return _join_with_tensor(a, b, fork) if type(other) is not Untyped else _aliased(other)
+    if isinstance(other, DeviceValue) and not other.is_kind:
+        return _join_devices(opaque.device, other.device, UNRELATED)
+    is_plain = isinstance(other, (Opaque, Const, Number, Marker, Shape, DType))
+    return Opaque(opaque.name) if is_plain else _lose(a, b)
+
+
+def _aliased(value: Untyped) -> Untyped:
+    """Let one untyped value stand for another too, after which it no longer names one device."""
+    for device in lattice.inferred(value.device):
+        device.is_plural, device.extent = True, None
+    return value
 
 
 def _weight(value: Untyped) -> tuple[bool, int]:
@@ -361,7 +383,8 @@ def _join_simple(a: Value, b: Value, fork: Fork) -> Value:
         if isinstance(other, DType):
             return other
         if not isinstance(other, DeviceValue) or not named or lattice.is_exact(named):
-            return value if not lattice.is_exact(value.device) or isinstance(other, (Const, Number)) else UNKNOWN
+            is_kept = not lattice.is_exact(value.device) or isinstance(other, (Const, Number))
+            return (_aliased(value) if named else value) if is_kept else UNKNOWN
         return _join_devices(named, value.device, UNRELATED)
     if isinstance(a, DeviceTest) or isinstance(b, DeviceTest):
         return DEVICE_TEST
@@ -386,7 +409,7 @@ def _join_callables(a: Value, b: Value, fork: Fork) -> Value:
     for side, met in ((a, fork.left), (b, fork.right)):
         for option, earlier in side.options if isinstance(side, Choice) else ((side, ()),):
             key = option.name if isinstance(option, Ref) else getattr(option, "node", option)
-            if isinstance(option, Function) and option.defaults is not None:  # a proof tells closures apart
+            if isinstance(option, Function) and option.defaults is not None:  # closures of one function differ
                 key = option if option.defaults else (key, option.scope)
             options[key] = option, () if key in options else (*earlier, *met)
     return a if len(options) == 1 else Choice(tuple(options.values())) if len(options) <= MAX_MEMBERS else UNKNOWN

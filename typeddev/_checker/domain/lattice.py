@@ -15,6 +15,7 @@ from typeddev._checker.domain.devices import (
     ConcreteDevice,
     DeviceVariable,
     Evidence,
+    Extent,
     InferredDevice,
     UnknownDevice,
     unknown,
@@ -40,7 +41,7 @@ class OneOf(AbstractDevice):
     __slots__ = ("alternatives",)
 
     def __init__(self, alternatives: tuple[Alternative, ...]) -> None:
-        self.is_plural = False
+        self.is_plural, self.extent = False, None
         self.alternatives = alternatives
 
 
@@ -99,12 +100,36 @@ def _is_among(a: AbstractDevice, b: AbstractDevice) -> bool:
 def must_be_same(a: AbstractDevice, b: AbstractDevice) -> bool:
     if a is not b:
         return False
+    if a.extent:
+        return a.extent.is_open
     return isinstance(a, ConcreteDevice) or devices.is_type_variable(a) or (not a.is_plural and is_exact(a))
 
 
 def is_one_device(device: AbstractDevice) -> bool:
     """Whether what a test shows of one tensor on it holds of all the others."""
+    if device.extent:
+        return device.extent.is_open
     return not device.is_plural or isinstance(device, ConcreteDevice) or devices.is_type_variable(device)
+
+
+def singled_out(device: AbstractDevice, extent: Extent) -> AbstractDevice:
+    """Give the device of one value an identity, so that what is moved there is provably beside it.
+
+    An inferred device keeps the identity that it has, since evidence gathers on that.
+    """
+    single: AbstractDevice
+    if must_be_same(device, device) or device is UNREACHED or device is devices.SAVED:
+        return device
+    if isinstance(device, UnknownDevice):
+        single = unknown(device.reason)
+    elif isinstance(device, DeviceVariable):
+        single = DeviceVariable("", device.options)
+    elif isinstance(device, OneOf) and (device.is_plural or not inferred(device)):
+        single = OneOf(device.alternatives)
+    else:
+        return device
+    single.extent = extent
+    return single
 
 
 def must_differ(a: AbstractDevice, b: AbstractDevice) -> bool:

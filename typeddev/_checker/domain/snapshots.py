@@ -7,9 +7,10 @@ from operator import attrgetter
 
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import InferredDevice
-from typeddev._checker.domain.values import Cell, DeviceValue, Tensor, Untyped, Value, parts_of
+from typeddev._checker.domain.values import Cell, DeviceValue, Opaque, Tensor, Untyped, Value, parts_of
 
-_STATE = {kind: attrgetter(*kind.__slots__) for kind in (Untyped, InferredDevice)}
+_SLOTS = {Untyped: Untyped.__slots__, Opaque: Untyped.__slots__, InferredDevice: InferredDevice.__slots__}
+_STATE = {kind: attrgetter(*slots) for kind, slots in _SLOTS.items()}
 
 
 class Snapshot:
@@ -35,7 +36,7 @@ class Snapshot:
     def restore(self) -> None:
         for each, state in self._states.items():
             if _STATE[type(each)](each) != state:
-                for name, value in zip(type(each).__slots__, state, strict=True):
+                for name, value in zip(_SLOTS[type(each)], state, strict=True):
                     setattr(each, name, value)
         for value, parts in self._parts.items():
             value.parts.update(parts)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.conditions import Condition, Fact
-from typeddev._checker.domain.devices import AbstractDevice, InferredDevice, unknown
+from typeddev._checker.domain.devices import AbstractDevice, Extent, InferredDevice, unknown
 from typeddev._checker.domain.dimensions import ANY_RANK, BATCH, PRESUMED, Rank
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.origins import Origin
@@ -210,6 +210,23 @@ class Untyped(Value):
         if isinstance(device, InferredDevice):
             return device.holds_tensor and not self.is_module
         return not self.is_module and all(each.holds_tensor for each in lattice.inferred(device))
+
+
+class Opaque(Untyped):
+    """Something whose type says that it holds no tensor, such as a string, a path or parsed options.
+
+    It may still name a device.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, name: str, extent: Extent | None = None) -> None:
+        super().__init__(name, InferredDevice(f'"{name}"'))
+        self.device.extent = extent
+
+    @property
+    def is_tensor(self) -> bool:
+        return False
 
 
 class DeviceValue(Value):
@@ -494,7 +511,7 @@ def as_tensor(value: Value) -> Tensor | None:
     value = unwrap(value)
     if isinstance(value, Tensor):
         return value
-    if isinstance(value, Untyped):
+    if type(value) is Untyped:
         return Tensor(value.device, BATCH if lattice.is_exact(value.device) else PRESUMED, value.origin)
     return Tensor(unknown()) if value is UNKNOWN else None
 

@@ -6,11 +6,12 @@ import ast
 import itertools
 
 from typeddev._checker.contracts import promises, signatures
-from typeddev._checker.domain import lattice
+from typeddev._checker.domain import joins, lattice
 from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.devices import Evidence, InferredDevice
 from typeddev._checker.domain.values import (
     NONE,
+    TRUE,
     UNKNOWN,
     Dict,
     DType,
@@ -25,23 +26,34 @@ from typeddev._checker.domain.values import (
     Value,
     unwrap,
 )
+from typeddev._checker.engine import require
 from typeddev._checker.engine.run import LIBRARY_FUEL, Frame, Run
 from typeddev._checker.interpreter import functions
 from typeddev._checker.libraries import stub_parameters
 from typeddev._checker.objects import untyped
+from typeddev._checker.source import syntax
 from typeddev._checker.symbols.function_info import FunctionInfo
 from typeddev._rules import table
 
 _STEPS = frozenset({"training_step", "validation_step", "test_step", "predict_step"})
 
 
-def enter(run: Run, function: Function, receiver: Value | None, enclosing: Function | None) -> None:
+def enter_top_level(run: Run, is_thorough: bool) -> None:
+    scope = run.frame.scope
+    run.frame = Frame(scope, None, run.heap.mark())
+    run.is_program, run.is_thorough = False, is_thorough
+    run.become_program()
+    run.block(scope.file.tree.body)
+
+
+def enter(run: Run, function: Function, receiver: Value | None, enclosing: Function | None, is_thorough: bool) -> None:
     file, info = function.scope.file, run.symbols.info(function)
     scope = Scope(file, function.scope)
     run.frame = frame = Frame(scope, function, run.heap.mark())
-    frame.receiver, frame.needs_proof = receiver, info.has_contract
+    frame.receiver = receiver
+    run.is_annotated, run.is_thorough, run.meets_contracts = info.has_contract, is_thorough, False
     run.is_program, run.fuel = False, LIBRARY_FUEL
-    if frame.needs_proof:
+    if is_thorough:
         run.become_program()
     owner = function.owner
     called_as = owner.name if owner and function.name == "__init__" else function.name
@@ -57,7 +69,7 @@ def enter(run: Run, function: Function, receiver: Value | None, enclosing: Funct
     if function.name in _STEPS and owner and owner.find("transfer_batch_to_device") and not info.has_contract:
         given.update(dict.fromkeys(list(given)[1:2], UNKNOWN))  # the batch is wherever that hook puts it
     scope.names.update(given)
-    for value in map(unwrap, given.values()) if frame.needs_proof else ():
+    for value in map(unwrap, given.values()) if is_thorough else ():
         if isinstance(value, Instance):  # a module that only one branch built would lose its attributes at the join
             run.interpreter.finish_init(run, value, force=True)
     own = {name: _devices_in(value) for name, value in given.items() if value is not receiver}
@@ -81,16 +93,20 @@ def _parameters(run: Run, function: Function, info: FunctionInfo, receiver: Valu
         name, default = parameter.arg, outline.defaults.get(parameter.arg)
         if receiver and not position and outline.positional:
             given[name] = receiver
-        elif (
-            by_default := default
-            and not run.frame.needs_proof
-            and _like_default(run, default, name in info.annotations)
-        ):
+        elif by_default := default and not info.has_contract and _like_default(run, default, name in info.annotations):
             given[name] = by_default
+            message = f'"{name}" has no annotation, and is taken to be like its default'
+            require.presume(run, parameter, message, "Annotate it", is_lasting=not isinstance(by_default, Number))
         else:
-            value = given[name] = promises.assume(run, info.annotations.get(name, ANY), name, parameter, None)
+            value = promises.assume(run, info.annotations.get(name, ANY), name, parameter, None)
+            value = untyped.singled_out(run, value, name)
+            has_none = isinstance(default, ast.Constant) and default.value is None and not isinstance(value, Untyped)
+            given[name] = joins.join(value, NONE) if has_none else value
             if isinstance(held := unwrap(value), Untyped):
                 untyped.note_keyword(held, name)
+                if parameter.annotation and syntax.last_name(parameter.annotation) == "Any":
+                    held.parts[untyped.DECLARED_ANY] = TRUE
+                held.device.extent = run.extent if held.names_device else held.device.extent
                 held.is_dtype |= default is not None and isinstance(
                     run.symbols.names.resolve(default, function.scope), DType
                 )

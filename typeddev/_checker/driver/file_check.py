@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from typeddev import _codes
 from typeddev._checker.domain import lattice
@@ -25,7 +26,7 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.driver import class_check, entry_points
-from typeddev._checker.engine.obligations import Obligation, Rule
+from typeddev._checker.engine.obligations import Obligation
 from typeddev._checker.engine.run import Check, Engine, Run
 from typeddev._checker.objects.hints import HintingRun
 from typeddev._checker.report import Finding, Problem
@@ -34,7 +35,7 @@ from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import DEFINITIONS
 from typeddev._checker.verdicts import findings, judge
 from typeddev._checker.verdicts.findings import Candidate
-from typeddev._checker.verdicts.judge import Status
+from typeddev._checker.verdicts.judge import Entry, Status
 
 
 class FileCheck:
@@ -46,31 +47,38 @@ class FileCheck:
         self.internal_errors: list[Problem] = []
         self.obligations: list[Obligation] = []
         self.candidates: dict[str, list[Candidate]] = {backend: [] for backend in backends}
-        with self._running(Scope(file)) as run, self._guarded(run, None):
-            run.become_program()
-            run.block(file.tree.body)
+        with self._running(Scope(file)) as run:
+            self._follow(run, None, partial(entry_points.enter_top_level, run))
         for statement in syntax.statements(file.tree.body):
             self._check_definition(statement, engine.symbols.names.scope(file), None)
         for node, message in engine.symbols.invalid.get(file, {}).items():
             for found in self.candidates.values():
                 found.append(Candidate(Finding(file.span(node), _codes.ANNOTATION.name, message), (file.span(node),)))
 
-    def _judge(self, entry: Function | None, recorded: list[Obligation]) -> None:
+    def _follow(self, run: Run, entry: Function | None, enter: Callable[[bool], None]) -> None:
+        """Follow an entry point. One that turns out to meet device annotations is followed again, thoroughly."""
+        with self._guarded(run, entry):
+            start, frame, definitions = run.heap.mark(), run.frame, len(run.definitions)
+            enter(entry is not None and run.symbols.info(entry).has_contract)
+            if run.meets_contracts and not run.is_thorough:
+                run.heap.undo(start)
+                run.frame = frame
+                del run.obligations[:], run.definitions[definitions:]
+                enter(True)
+
+    def _judge(self, is_annotated: bool, recorded: list[Obligation]) -> None:
         """Judge what one entry point recorded, before the next can add to the evidence."""
         self.obligations += recorded
-        is_proved = entry is not None and self.check.engine.symbols.info(entry).has_contract
-        needs = (each.operands[0].tensor.device for each in recorded if each.rule is Rule.ON_CPU)
-        on_host = {device for each in needs for device in lattice.members(each)}
+        entry = Entry.of(recorded, is_annotated)
         for backend, found in self.candidates.items():
             for obligation in recorded:
-                verdict = judge.judge(obligation, backend)
+                verdict = judge.judge(obligation, backend, entry)
                 if verdict.status is Status.PROVED:
                     continue
-                candidate = findings.of(obligation, verdict, on_host)
+                candidate = findings.of(obligation, verdict, entry)
                 found += filter(None, [candidate])
-                # A callee's own proof does not cover a clash with the state that this caller's object is in.
-                is_gap = obligation.needs_proof or (is_proved and judge.may_clash_exactly(verdict))
-                if is_gap and (candidate is None or candidate.finding.code == _codes.ASSUMES_CPU.name):
+                is_open = candidate is None or candidate.finding.code == _codes.ASSUMES_CPU.name
+                if is_open and not obligation.remark and judge.is_gap(obligation, verdict, entry):
                     found.append(findings.unproved(obligation, verdict))
 
     def _check_definition(self, node: ast.stmt, scope: Scope, enclosing: Function | None) -> None:
@@ -80,8 +88,7 @@ class FileCheck:
         with self._running(scope) as run:
 
             def enter(function: Function, receiver: Value | None) -> None:
-                with self._guarded(run, function):
-                    entry_points.enter(run, function, receiver, enclosing)
+                self._follow(run, function, partial(entry_points.enter, run, function, receiver, enclosing))
                 nested.extend((definition, inner, function) for definition, inner in dict(run.definitions).items())
                 run.definitions.clear()
 
@@ -113,7 +120,7 @@ class FileCheck:
         frame = run.frame
         try:
             yield
-            self._judge(entry, run.obligations)
+            self._judge(entry is not None and run.is_annotated, run.obligations)
         except RecursionError:
             raise
         except Exception as error:

@@ -20,7 +20,7 @@ class Rule(Enum):
     MEET = auto()  # the operands share a device, as far as their roles demand
     ON_CPU = auto()
     FITS = auto()  # the first operand's device is among those of the second, which an annotation gives
-    FOLLOWED = auto()  # some code was not followed, so what it does with its operands is not known
+    PRESUMED = auto()  # the interpreter went on without knowing something, so nothing can discharge this
     SUPPORTED = auto()  # the operand's backend has a dtype or a kernel, or is there at all
     STATED = auto()  # the code is at fault whatever the devices are
 
@@ -54,10 +54,12 @@ class Obligation(NamedTuple):
     operands: tuple[Operand, ...]
     condition: Condition | None  # the path to it
     calls: tuple[CallSite, ...]  # from the entry point to the function that holds `node`
-    needs_proof: bool  # it arises in an annotated function, or in a plain one that such a function calls
+    is_proved_apart: bool  # it arises in an annotated callee, which is followed only for its effects
     is_declared: bool = False  # an annotation demands it
-    is_presumed: bool = False  # what demands it is not seen, as the layers of a module from elsewhere are not
-    is_proof_only: bool = False  # it is a gap if it does not hold, since the program need not fail then
+    is_unseen: bool = False  # what demands it is not seen, as the layers of a module from elsewhere are not
+    is_presumption: bool = False  # the program need not fail if it does not hold, so it is at most a gap
+    is_lasting: bool = False  # a presumption on which what is known of later values rests
+    is_met: bool = False  # its operands were on one device when it was recorded
     cure: str = ""  # what would let a proof go on, if the usual advice would not
     varies: bool = False  # an operand's device changes with each turn of a loop around it
     expression: ast.expr | None = None  # of the first operand, where a fix could move it

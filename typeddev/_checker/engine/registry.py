@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from typeddev._checker.engine.run import Run
 
 
-FunctionModel: TypeAlias = Callable[["Run", str, Args], Value]
-MethodModel: TypeAlias = Callable[["Run", Instance, str, Args], Value]
+# A model returns None for a call that it has not handled, which then fails closed.
+FunctionModel: TypeAlias = Callable[["Run", str, Args], Value | None]
+MethodModel: TypeAlias = Callable[["Run", Instance, str, Args], Value | None]
 AttributeModel: TypeAlias = Callable[["Run", Instance, str], Value]
 IterationModel: TypeAlias = Callable[["Run", Instance, Located], Items]
 _F = TypeVar("_F", bound=Callable[..., Any])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -41,7 +41,7 @@ def record(run: Run, rule: Rule, node: Located, message: str, operands: Sequence
                 tuple(operands),
                 frame.condition,
                 frame.calls,
-                frame.needs_proof and not frame.is_proved_apart,
+                frame.is_proved_apart,
                 **details,
             )
         )
@@ -54,8 +54,10 @@ def common_device(run: Run, node: Located, what: str, operands: Sequence[Operand
         if tensor.device is not first.device:
             break
     else:
-        if not run.frame.depth or run.frame.needs_proof:
-            record(run, Rule.MEET, node, what + " mixes {0} and {1}", operands)
+        if not run.frame.depth:
+            _meet(run, node, what + " mixes {0} and {1}", operands)
+        elif len(operands) > 1:
+            presume(run, node, what + " mixes {0} and {1}", "", operands)
         return first
 
     _meet(run, node, what + " mixes {0} and {1}", operands)
@@ -73,14 +75,15 @@ def common_device(run: Run, node: Located, what: str, operands: Sequence[Operand
     anchor = max(bound, key=_certainty)
     if any(_fails(run, anchor, tensor) for tensor in bound):
         return FAILED
-    return _despite_scalars(bound) if run.frame.needs_proof and anchor.rank.is_scalar else anchor
+    return _despite_scalars(bound) if anchor.rank.is_scalar else anchor
 
 
 def _despite_scalars(tensors: Sequence[Tensor]) -> Tensor:
     """A device test may have shown a 0-dim operand to be on the CPU. Then it does not place the result."""
     if others := [tensor for tensor in tensors if not tensor.rank.is_scalar]:
         return max(others, key=_certainty)
-    return tensors[0].at(reduce(lattice.join, (tensor.device for tensor in tensors)), None)
+    joined = reduce(lattice.join, (tensor.device for tensor in tensors))
+    return tensors[0] if joined is tensors[0].device else tensors[0].at(joined, None)
 
 
 def same_device(run: Run, node: Located, message: str, a: Tensor, b: Tensor, **details: Any) -> bool:
@@ -90,9 +93,16 @@ def same_device(run: Run, node: Located, message: str, a: Tensor, b: Tensor, **d
 
 
 def _meet(run: Run, node: Located, message: str, operands: Sequence[Operand], **details: Any) -> None:
-    if "RuntimeError" not in run.caught:
+    if "RuntimeError" in run.caught and not details.get("is_declared"):
+        presume(run, node, message, "", operands)
+    else:
         varies = any(getattr(tensor.device, "varies_by_iteration", False) for _, tensor in operands)
-        record(run, Rule.MEET, node, message, operands, varies=varies, **details)
+        record(run, Rule.MEET, node, message, operands, varies=varies, is_met=_are_together(operands), **details)
+
+
+def _are_together(operands: Sequence[Operand]) -> bool:
+    first = operands[0].tensor.device
+    return all(lattice.must_be_same(first, tensor.device) for _, tensor in operands[1:])
 
 
 def _fails(run: Run, a: Tensor, b: Tensor) -> bool:
@@ -119,7 +129,9 @@ def _certainty(tensor: Tensor) -> int:
 
 def on_cpu(run: Run, node: Located, what: str, tensor: Tensor, expression: ast.expr | None = None) -> bool:
     """`expression` is what `.cpu()` could follow. False if the flow cannot go on."""
-    if "TypeError" not in run.caught:
+    if "TypeError" in run.caught:
+        presume_on_cpu(run, node, what, tensor)
+    else:
         record(run, Rule.ON_CPU, node, what, [Operand(Role.CPU, tensor)], expression=expression)
     return not (lattice.is_exact(tensor.device) and lattice.must_differ(tensor.device, CPU))
 
@@ -129,28 +141,45 @@ def fits(run: Run, node: Located, message: str, tensor: Tensor, declared: Abstra
     record(run, Rule.FITS, node, message, operands, is_declared=True)
 
 
-def followed(run: Run, node: Located, what: str, cure: str = "Give it a signature with device annotations") -> None:
-    """Some of the checked code was not followed, which a proof cannot pass over."""
-    gap(run, node, f"{what} is not followed", cure)
+def presume(
+    run: Run,
+    node: Located,
+    message: str,
+    cure: str,
+    operands: Iterable[Operand] | None = None,
+    *,
+    is_declared: bool = False,
+    is_lasting: bool = False,
+) -> None:
+    """Record that the interpreter goes on as if something held, which it does not know. Every presumption comes here.
+
+    The proof makes each a gap, and the default check ignores them. With `operands`, what is presumed is that they
+    meet, which the judge may yet prove; they are read only if that can matter. Outside an annotated function a
+    presumption matters only if other proofs rest on it (`is_declared`), or the values that follow do (`is_lasting`).
+    """
+    if run.muted or not (run.is_annotated or is_declared or is_lasting):
+        return
+    details = {"cure": cure, "is_presumption": True, "is_declared": is_declared, "is_lasting": is_lasting}
+    if operands is None:
+        record(run, Rule.PRESUMED, node, message, (), **details)
+    elif len(given := list(operands)) > 1 and not _are_together(given):
+        record(run, Rule.MEET, node, message, given, **details)
 
 
-def gap(run: Run, node: Located, message: str, cure: str) -> None:
-    if run.frame.needs_proof:
-        record(run, Rule.FOLLOWED, node, message, (), cure=cure)
+def presume_together(
+    run: Run, node: Located, message: str, tensors: Iterable[Tensor], cure: str = "", *, is_declared: bool = False
+) -> None:
+    """Presume that tensors share a device. `message` may name the first two that may not as {0} and {1}."""
+    presume(run, node, message, cure, (Operand(Role.SAME, tensor) for tensor in tensors), is_declared=is_declared)
 
 
-def assumed(run: Run, node: Located, message: str, cure: str) -> None:
-    """A gap in what the proofs of a class's methods assume, even if this method has no annotation."""
-    if not run.muted and not run.frame.depth:
-        record(run, Rule.FOLLOWED, node, message, (), cure=cure)
-        run.obligations[-1] = run.obligations[-1]._replace(needs_proof=True)
+def presume_on_cpu(run: Run, node: Located, what: str, tensor: Tensor) -> None:
+    presume_together(run, node, what + " needs a tensor on {1}, and gets one on {0}", (tensor, Tensor(CPU)))
 
 
-def for_proof(run: Run, node: Located, message: str, a: Tensor, b: Tensor, cure: str = "") -> None:
-    """Other proofs rest on their being on one device, though nothing fails here if they are not."""
-    if run.frame.needs_proof and not lattice.must_be_same(a.device, b.device):
-        operands = [Operand(Role.SAME, a), Operand(Role.SAME, b)]
-        record(run, Rule.MEET, node, message, operands, is_proof_only=True, cure=cure)
+def unfollowed(run: Run, node: Located, what: str, cure: str = "Give it a signature with device annotations") -> None:
+    """Presume that some of the checked code, which was not followed, cannot fail."""
+    presume(run, node, f"{what} is not followed", cure)
 
 
 def remark(run: Run, node: Located, message: str, stated: Remark) -> None:

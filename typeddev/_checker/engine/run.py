@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.conditions import Condition, Fact, Test
-from typeddev._checker.domain.devices import CPU, CUDA, AbstractDevice, unknown
+from typeddev._checker.domain.devices import CPU, CUDA, AbstractDevice, Extent, unknown
 from typeddev._checker.domain.heap import Changes, Heap, Mark
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.origins import Origin
@@ -62,6 +62,7 @@ class Check:
         self.engine = engine
         self.file = file
         self.backend = backend
+        self.extent = Extent()  # that of what is one value throughout an entry point
         self.asked_backend = False  # some code asked which GPU the machine has
         self.globals: dict[tuple[ParsedFile, str], Value] = {}  # the names that were resolved
         self.constants: dict[object, Value] = {}  # the values of global variables and class attributes
@@ -98,7 +99,6 @@ class Frame:
         self.depth: int = parent.depth + 1 if parent else 0
         self.condition: Condition | None = parent.condition if parent else None
         self.calls: tuple[CallSite, ...] = ()
-        self.needs_proof = False  # nothing may be presumed: it is an annotated function, or one of those calls it
         self.is_proved_apart = False  # it is followed only for its effects, as it answers for its own gaps
         self.receiver: Value | None = None
         self.loop: Loop | None = None
@@ -114,6 +114,10 @@ class Run:
         self._handlers = engine.handlers
         self.heap = Heap()
         self.frame = Frame(scope, function, self.heap.mark())
+        self.is_annotated = False  # the entry point has a device signature; only `require.presume` and the judge ask
+        self.meets_contracts = False  # it has held a value to a device annotation
+        self.is_thorough = False  # it follows every call, and every loop to its fixed point
+        self.extent = check.extent  # or that of the present turn of a loop
         self.is_program = False
         self.fuel = LIBRARY_FUEL
         self.serial = 0
@@ -129,7 +133,7 @@ class Run:
         self.state: Cell = {"default": DeviceValue(default), "current": DeviceValue(CUDA)}
         self.device_contexts: list[DeviceValue] = []
         self.optional_devices: set[AbstractDevice] = set()  # variables that None for a device binds to the default
-        self.sequentials: set[Value] = set()  # those being called, as one may contain itself
+        self.containers_called: set[Value] = set()  # modules whose parts are being called, as one may contain itself
 
     def eval(self, node: ast.expr) -> Value:
         value: Value = self._handlers[type(node)](self, node)
@@ -151,7 +155,7 @@ class Run:
     def become_program(self) -> None:
         """The entry point turns out to pick devices itself."""
         if not self.is_program and not self.frame.depth:
-            is_method = self.frame.receiver is not None and not self.frame.needs_proof
+            is_method = self.frame.receiver is not None and not self.is_thorough
             self.is_program, self.fuel = True, METHOD_FUEL if is_method else PROGRAM_FUEL
 
     def bind(self, name: str, value: Value) -> None:
@@ -188,12 +192,11 @@ class Run:
         return not self.frame.depth and not self.muted
 
     def perhaps(self, step: Callable[[], _Result]) -> _Result:
-        """Follow code that may not run. Short of a proof, it is presumed to."""
-        if not self.frame.needs_proof:
-            return step()
+        """Follow code that may not run."""
         mark = self.heap.mark()
         result = step()
-        joins.merge(self.heap, mark, [Outcome({}), Outcome(self.heap.take(mark))])
+        if changes := self.heap.take(mark):
+            joins.merge(self.heap, mark, [Outcome({}), Outcome(changes)])
         return result
 
     @contextmanager

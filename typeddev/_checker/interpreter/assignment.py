@@ -35,7 +35,7 @@ def assign(run: Run, target: ast.expr, value: Value, statement: ast.stmt | None 
             untyped.rename(value, target.id)
         if (outer := run.frame.scope.outer_names) and target.id in outer:
             stores.check_global(run, target, outer[target.id], value)
-        run.bind(target.id, value)
+        run.bind(target.id, untyped.singled_out(run, value, target.id))
         if run.check.hints is not None:
             hints.note(run, target, value, is_binding=True)
     elif isinstance(target, ast.Attribute):

@@ -96,7 +96,7 @@ def load(run: Run, owner: Value, name: str, node: Located) -> Value:
         return found or Method(receiver, name)
     if name == "shape":
         return Shape(1)
-    if run.frame.needs_proof and (owner in (OTHER, TEXT) or isinstance(owner, DType)):
+    if owner is OTHER or owner is TEXT or isinstance(owner, DType):
         return OTHER
     if isinstance(owner, Array):
         return (
@@ -127,11 +127,11 @@ def _of_instance(run: Run, owner: Instance, name: str, node: Located) -> Value:
         )
         if cls and name in cls.fields and (is_stale or value is UNKNOWN or isinstance(value, Untyped)):
             return promises.field(run, owner, name) or value
-        return aliases.read(run, owner, name, value) if run.frame.needs_proof and MAY_ALIAS in attrs else value
+        return aliases.read(run, owner, name, value) if MAY_ALIAS in attrs else value
     if STUB in attrs:
         return run.models.of_attributes[STUB](run, owner, name)
     if cls and (found := _of_class(run, cls, owner, name, node)):
-        if run.frame.needs_proof and isinstance(found, Bound) and owner is not run.frame.receiver:
+        if isinstance(found, Bound) and owner is not run.frame.receiver:
             for other in aliases.may_be(owner)[1:]:
                 if isinstance(other, Instance) and other.cls and other.cls is not cls:
                     found = joins.join(found, _of_class(run, other.cls, other, name, node) or found)
@@ -148,7 +148,7 @@ def _of_instance(run: Run, owner: Instance, name: str, node: Located) -> Value:
             return found
         if name in nn_module.METHODS:
             return Method(owner, name)
-        if DEFERRED_INIT in attrs and instances.finish_init(run, owner, run.frame.needs_proof) and name in attrs:
+        if DEFERRED_INIT in attrs and instances.finish_init(run, owner, run.is_thorough) and name in attrs:
             return _of_instance(run, owner, name, node)
         if found := nn_module.attribute(run, owner, name):
             return found
@@ -216,7 +216,7 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
             nn_module.store(run, holder, name, value, statement)
         else:
             run.heap.write(holder.attrs, name, value)
-        if run.frame.needs_proof and MAY_ALIAS in holder.attrs:
+        if MAY_ALIAS in holder.attrs:
             aliases.blur_store(run, holder, name, before)
     elif isinstance(holder, (Parameter, Tensor)):
         _store_on_tensor(run, holder, name, value, node)
@@ -242,7 +242,9 @@ def _store_on_tensor(run: Run, holder: Parameter | Tensor, name: str, value: Val
             run.heap.write(holder.cell, 0, tensor.at(given.device, given.origin))
         elif isinstance(node, ast.Attribute):
             message = 'Assigning ".data" may move a tensor under all of its names, from {0} to {1}'
-            require.for_proof(run, node, message, tensor, given)
+            require.presume(
+                run, node, message, "", (Operand(Role.SAME, each) for each in (tensor, given)), is_lasting=True
+            )
             effects.forget_tensor(run, holder, node.value, tensor.at(given.device, given.origin))
 
 

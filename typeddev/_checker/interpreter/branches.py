@@ -28,6 +28,7 @@ from typeddev._checker.domain.values import (
     Value,
     not_none,
 )
+from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import narrowing
@@ -123,8 +124,9 @@ def _boolean(run: Run, node: ast.BoolOp) -> Value:
     for part in node.values:
         value = run.perhaps(partial(run.eval, part)) if results else run.eval(part)
         decided = truth(value)
-        if stops_on and isinstance(value, DeviceValue) and _is_given_device(run, value):
-            decided = True  # `device or "cpu"`
+        if stops_on and isinstance(value, DeviceValue) and isinstance(value.device, InferredDevice):
+            decided = True  # as in `device or "cpu"`
+            require.presume(run, part, "A device may be the index 0, which is false", 'Test it with "is None"')
         if decided is stops_on and not results:
             return value
         if decided is None or decided is stops_on or part is node.values[-1]:
@@ -142,11 +144,6 @@ def _boolean(run: Run, node: ast.BoolOp) -> Value:
     if tests:
         return _combined(tests, stops_on, is_whole=len(tests) == len(results))
     return joins.join_all(results) if stops_on else NUMBER
-
-
-def _is_given_device(run: Run, value: DeviceValue) -> bool:
-    """A proof allows for the index 0, which is false."""
-    return isinstance(value.device, InferredDevice) and not run.frame.needs_proof
 
 
 def _combined(tests: Sequence[DeviceTest], is_or: bool, is_whole: bool) -> DeviceTest:

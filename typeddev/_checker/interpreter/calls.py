@@ -31,6 +31,7 @@ from typeddev._checker.domain.values import (
     Instance,
     Maybe,
     Method,
+    Opaque,
     Parameter,
     Partial,
     Ref,
@@ -47,7 +48,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import FunctionModel, Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes, branches, functions, instances, iteration
-from typeddev._checker.objects import containers, effects
+from typeddev._checker.objects import containers, effects, unseen
 from typeddev._checker.pytorch import (
     dtypes,
     moves,
@@ -58,6 +59,7 @@ from typeddev._checker.pytorch import (
     tensors,
     untyped_values,
 )
+from typeddev._checker.source import syntax
 from typeddev._rules import table
 
 HANDLERS = Handlers()
@@ -83,15 +85,15 @@ def _call(run: Run, node: ast.Call) -> Value:
         moved = moves.destination(run, unknown(), func.attr, _arguments(run, node))
         is_known = moved is not None and not isinstance(moved.device, UnknownDevice)
         return Untyped("moved", moved.device, moved.origin) if moved and is_known else UNKNOWN
-    if held is UNKNOWN and run.frame.needs_proof:
-        return untyped_values.call_method(run, Untyped(func.attr), func.attr, _arguments(run, node))
     if held is UNKNOWN:
-        effects.unknown_call(run, _arguments(run, node), func.attr)
+        unseen.call(run, _arguments(run, node), func.attr, held)
+        if func.attr in ("numpy", "pin_memory"):
+            require.presume_on_cpu(run, node, f'".{func.attr}()"', Tensor(unknown()))
         return ARRAY if func.attr == "numpy" else NUMBER if func.attr in ("item", "size", "dim") else UNKNOWN
     callee = attributes.load(run, owner, func.attr, func)
-    is_forgotten = run.frame.needs_proof and isinstance(callee, Untyped) and not callee.is_module
+    is_forgotten = isinstance(callee, Untyped) and not callee.is_module
     if is_forgotten and isinstance(held, Instance) and held.cls and held.cls.later_storers(func.attr):
-        require.followed(run, node, f'"{func.attr}", which methods assign,', "Annotate the attribute")
+        require.unfollowed(run, node, f'"{func.attr}", which methods assign,', "Annotate the attribute")
     return call(run, callee, _arguments(run, node))
 
 
@@ -126,7 +128,7 @@ def call(run: Run, callee: Value, args: Args) -> Value:
         callee = callee.value
     if isinstance(callee, Ref):
         model = run.models.of_functions.get(callee.name) or _torch_model(callee.name) or run.models.find(callee.name)
-        return (model or effects.library_call)(run, callee.name, args)
+        return (model and model(run, callee.name, args)) or unseen.library_call(run, callee.name, args)
     if isinstance(callee, Instance):
         if callee.is_module:
             return nn_module.call(run, callee, args)
@@ -139,7 +141,7 @@ def call(run: Run, callee: Value, args: Args) -> Value:
     elif isinstance(callee, Bound):
         return functions.call(run, callee.function, args, callee.receiver)
     elif isinstance(callee, Untyped):
-        return effects.call_untyped(run, callee, args)
+        return unseen.call_untyped(run, callee, args)
     elif isinstance(callee, Class):
         return instances.construct(run, callee, args)
     elif isinstance(callee, Method):
@@ -155,17 +157,19 @@ def call(run: Run, callee: Value, args: Args) -> Value:
             return call(
                 run, callee.function, Args(args.node, [*given.values, *args.values], keywords, args.more, is_open)
             )
-    if callee is OTHER and run.frame.needs_proof and not containers.tensors_in(args.all()):
-        return OTHER
-    if isinstance(callee, Partial) or (callee is UNKNOWN and containers.tensors_in(args.all())):
-        require.followed(run, args.node, "This call, whose callee is not known,", "Annotate the callee's type")
-    return effects.unknown_call(run, args, "function")
+    if callee is OTHER:
+        return unseen.call_opaque(run, Opaque("function"), args, "function")
+    return unseen.call(run, args, syntax.last_name(args.node) or "function", callee)
 
 
 def _call_each(run: Run, choice: Choice, args: Args) -> Value:
     results: list[tuple[Value, tuple[Condition, ...]]] = []
     # Code that picks between torch's function and NumPy's presumably picks the one that suits its data.
-    is_dual = not run.frame.needs_proof and any(_library(option) == "torch" for option, _ in choice.options)
+    is_dual = {"torch", "numpy"} <= {_library(option) for option, _ in choice.options}
+    if is_dual:
+        require.unfollowed(
+            run, args.node, "A choice between torch's function and NumPy's", "Call each in a branch of its own"
+        )
 
     def follow(option: Value, met: tuple[Condition, ...]) -> bool:
         for each in met:
@@ -192,7 +196,7 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
         return tensors.call_method(run, receiver, name, args)
     if isinstance(receiver, Instance):
         if STUB in receiver.attrs or (name != "__init__" and run.symbols.stubs.inherits(receiver.cls, name)):
-            return run.models.of_methods[STUB](run, receiver, name, args)
+            return run.models.of_methods[STUB](run, receiver, name, args) or unseen.call(run, args, name, receiver)
         if receiver.is_module:
             key, value = (
                 constant(args.get(0, "name")),
@@ -208,9 +212,12 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
         if name == "_replace" and receiver.cls and receiver.cls.is_record:
             return records.replaced(run, receiver, args)
         if receiver.cls is None and receiver.kind in run.models.of_methods:
-            return run.models.of_methods[receiver.kind](run, receiver, name, args)
+            model = run.models.of_methods[receiver.kind]
+            return model(run, receiver, name, args) or unseen.call(run, args, name, receiver)
         if receiver.cls and receiver.cls.has_unknown_base and name != "__init__":
+            result = unseen.call(run, args, name, receiver)
             effects.escape(run, receiver)
+            return result
     elif isinstance(receiver, Class):
         forward = receiver.method("forward")
         if forward and receiver.derives_from("Function"):
@@ -229,10 +236,12 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
     ):
         return NUMBER
     elif isinstance(receiver, Array):
+        for tensor in containers.tensors_in(args.all()):
+            require.presume_on_cpu(run, args.node, f'"{name}" of a NumPy array', tensor)
         if name == "astype":
             return Array(dtypes.of_argument(args.get(0, "dtype")) or DTYPE)
         return receiver if name in _ARRAY_TO_ARRAY else Seq((OTHER,), False) if name == "tolist" else UNKNOWN
-    return effects.unknown_call(run, args, name)
+    return unseen.call(run, args, name)
 
 
 @cache
@@ -257,4 +266,4 @@ def _unbound_module_method(run: Run, name: str, args: Args) -> Value:
     receiver = unwrap(args.get(0) or UNKNOWN)
     if isinstance(receiver, Instance) and receiver.is_module:
         return nn_module.call_method(run, receiver, name.rpartition(".")[2], args.having(args.values[1:]))
-    return effects.unknown_call(run, args, name)
+    return unseen.call(run, args, name)

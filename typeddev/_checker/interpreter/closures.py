@@ -13,10 +13,10 @@ from typeddev._checker.source.syntax import FunctionNode, Located
 
 def define(run: Run, node: FunctionNode) -> Function:
     function = Function(node, run.frame.scope)
-    if run.frame.needs_proof or any(_is_variable(run, default) for default in node.args.defaults):
+    if run.frame.function or any(_is_variable(run, default) for default in node.args.defaults):
         outline = outlines.of_function(function.scope.file, node)
         function.defaults = {name: run.eval(default) for name, default in outline.defaults.items()}
-        if outline.is_generator and run.frame.needs_proof:
+        if outline.is_generator:
             _check_delay(run, node)
     return function
 
@@ -28,7 +28,7 @@ def _is_variable(run: Run, default: ast.expr) -> bool:
 
 def note_kept(run: Run, node: ast.expr) -> None:
     """The value of an expression is not used up at once."""
-    if run.frame.needs_proof and isinstance(node, ast.GeneratorExp):
+    if isinstance(node, ast.GeneratorExp):
         _check_delay(run, node)
 
 
@@ -44,5 +44,7 @@ def _check_delay(run: Run, generator: Located) -> None:
         is_store = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
         if is_store and isinstance(node, ast.Name) and node.id in read and node.lineno > (generator.end_lineno or 0):
             message = f'A generator reads "{node.id}", which may be assigned before it has finished'
-            require.gap(run, generator, message, "Make a list, or give the later value another name")
+            require.presume(
+                run, generator, message, "Make a list, or give the later value another name", is_lasting=True
+            )
             return

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
 from functools import partial
 
 from typeddev._checker.domain import conditions, joins
@@ -23,9 +22,8 @@ MAX_GUARDED_STATEMENTS = 3
 
 @HANDLERS.of(ast.Try, ast.TryStar)
 def _try(run: Run, node: ast.Try) -> bool:
-    if not (node.finalbody and run.frame.needs_proof):
-        is_reached = _attempt(run, node)
-        return run.block(node.finalbody) and is_reached
+    if not node.finalbody:
+        return _attempt(run, node)
     frame, heap = run.frame, run.heap
     outer, earlier = frame.condition, {id(each) for each in _exits(run)}
     with heap.history() as history:
@@ -52,10 +50,11 @@ def _attempt(run: Run, node: ast.Try) -> bool:
     heap, outer, caught = run.heap, run.frame.condition, run.caught
     mark = heap.mark()
     has_loop = any(isinstance(statement, (ast.For, ast.While)) for statement in node.body)
-    if len(node.body) <= MAX_GUARDED_STATEMENTS and not has_loop and not run.frame.needs_proof:
+    if len(node.body) <= MAX_GUARDED_STATEMENTS and not has_loop:
         run.caught = caught.union(*map(_expected, node.handlers))  # a short block with a fallback expects to fail
     try:
-        is_reached, history = _watched(run, lambda: run.block(node.body))
+        with heap.history() as history:
+            is_reached = run.block(node.body)
     finally:
         run.caught = caught
     attempted = [Outcome({}), Outcome(heap.changes(mark))]
@@ -78,18 +77,17 @@ def _attempt(run: Run, node: ast.Try) -> bool:
 
 
 def suppressing(run: Run, body: list[ast.stmt]) -> bool:
-    """Follow a block that swallows exceptions."""
-    outer = run.frame.condition
-    _interrupt(run, _watched(run, lambda: run.block(body))[1])
+    """Follow a block that swallows exceptions, those of devices perhaps among them."""
+    outer, caught = run.frame.condition, run.caught
+    run.caught = _ERRORS
+    try:
+        with run.heap.history() as history:
+            run.block(body)
+    finally:
+        run.caught = caught
+    _interrupt(run, history)
     run.frame.condition = outer
     return True
-
-
-def _watched(run: Run, step: Callable[[], bool]) -> tuple[bool, History]:
-    if not run.frame.needs_proof:
-        return step(), []
-    with run.heap.history() as history:
-        return step(), history
 
 
 def _interrupt(run: Run, history: History) -> None:

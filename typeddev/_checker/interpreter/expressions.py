@@ -60,19 +60,12 @@ def _dict(run: Run, node: ast.Dict) -> Value:
     for key_node, value_node in zip(node.keys, node.values, strict=True):
         key = run.eval(key_node) if key_node else None
         value = run.eval(value_node)
-        if run.frame.needs_proof and not isinstance(key, Const):  # it may replace an earlier entry
+        if isinstance(key, Const):
+            known[key.value] = value
+        else:  # it may replace an earlier entry
             merged = Dict(known, tuple(rest))
             containers.update(run, merged, Dict({}, (value,)) if key else unwrap(value))
             known, rest = dict(merged.entries.known), list(merged.entries.rest)
-        elif isinstance(key, Const):
-            known[key.value] = value
-        elif key is not None:
-            rest.append(value)
-        elif isinstance(other := unwrap(value), Dict):
-            known.update(other.entries.known)
-            rest += other.entries.rest
-        else:
-            rest.append(UNKNOWN)
     return Dict(known, joins.union(rest))
 
 

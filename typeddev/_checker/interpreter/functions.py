@@ -45,7 +45,7 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
     given = bind(function, info, args, receiver)
     run.note_call(function, given)
     if info.wrapping is Wrapping.HIDES or (info.wrapping is Wrapping.OBSCURES and info.has_contract):
-        require.followed(run, args.node, f'"{function.name}", whose decorator may change its signature,')
+        require.unfollowed(run, args.node, f'"{function.name}", whose decorator may change its signature,')
         return _skip(run, function, info, args, receiver)
     wrapped = args.get(0)
     if isinstance(wrapped, Function) and run.symbols.info(wrapped).has_contract and gives_back_its_argument(function):
@@ -65,11 +65,11 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
             result = enter(run, function, info, given, args, receiver)
     if result is None:
         if not info.has_contract and _may_see_tensors(args, receiver):
-            require.followed(run, args.node, f'"{function.name}"')
+            require.unfollowed(run, args.node, f'"{function.name}"')
         result = _skip(run, function, info, args, receiver)
     if isinstance(result, DType) and any(map(_is_device, args.all())):
         return DTYPE  # a helper that picks a dtype for a device presumably knows what the device lacks
-    if promised and run.frame.needs_proof:
+    if promised:
         aliases.link(promised, result, start)
     return promised or (result if info.wrapping is Wrapping.KEEPS else _presumed(run, function, info, args, receiver))
 
@@ -116,11 +116,9 @@ def enter(
     """Follow the body in a new frame."""
     caller, outline = run.frame, info.outline
     scope = Scope(function.scope.file, function.scope)
-    if caller.needs_proof:
-        scope.date()
+    scope.date()
     run.frame = frame = Frame(scope, function, run.heap.mark(), caller)
     frame.calls = (*caller.calls, CallSite(caller.scope.file, args.node, function.name))
-    frame.needs_proof = caller.needs_proof
     frame.is_proved_apart = caller.is_proved_apart or (info.has_contract and not function.scope.parent)
     frame.receiver = receiver or (
         given.get(outline.positional[0].arg) if function.owner and outline.positional else None
@@ -134,7 +132,7 @@ def enter(
                 default = outline.defaults.get(name)
                 if is_open or default is None:
                     written = info.annotations.get(name, ANY)
-                    is_told = frame.needs_proof and written is not ANY and not written.is_contract
+                    is_told = written is not ANY and not written.is_contract
                     given[name] = (
                         promises.assume(run, written, name, parameter, {}) if is_told else _from_starred(name, args)
                     )

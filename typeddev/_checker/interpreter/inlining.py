@@ -35,7 +35,7 @@ def may_tell_something(run: Run, function: Function, info: FunctionInfo, args: A
     outline = info.outline
     if function.scope.file.is_installed or outline.is_stub:
         return False
-    if run.frame.needs_proof or _is_building(function, receiver):
+    if run.is_thorough or _is_building(function, receiver):
         return True
     if any(map(_is_telling, args.all())) and any(map(_may_hold_tensors, args.all())):
         return True

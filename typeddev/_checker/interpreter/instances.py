@@ -11,6 +11,7 @@ from typeddev._checker.domain.values import (
     BUILT,
     DEFERRED_INIT,
     MODULE_DEVICE,
+    OTHER,
     Args,
     DeviceValue,
     Instance,
@@ -22,13 +23,15 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import ageing, functions
-from typeddev._checker.objects import effects
+from typeddev._checker.objects import effects, unseen
 from typeddev._checker.pytorch import nn_layers
 
 
 def construct(run: Run, cls: Class, args: Args) -> Value:
-    if cls.find("__new__") or _is_enum_or_error(cls):
-        return effects.unknown_call(run, args, cls.name)
+    if _is_enum_or_error(cls):
+        return OTHER
+    if cls.find("__new__"):
+        return unseen.call(run, args, cls.name)
     if cls.derives_from("TypedDict"):
         return records.typed_dict(run, cls, args)
     instance = Instance(cls, cls.layer, cls.is_module)
@@ -62,7 +65,7 @@ def initialise(run: Run, instance: Instance, args: Args) -> None:
     elif instance.is_module and not cls.has_unknown_base:
         nn_layers.initialise(run, instance, args)
     else:
-        effects.unknown_call(run, args, cls.name)
+        unseen.call(run, args, cls.name)
     if cls.has_unknown_base and instance.is_module:
         effects.escape(run, instance)
 

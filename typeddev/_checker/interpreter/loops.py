@@ -8,7 +8,7 @@ from functools import partial
 
 from typeddev._checker.domain import conditions, devices, joins, lattice
 from typeddev._checker.domain.conditions import Condition
-from typeddev._checker.domain.devices import InferredDevice, UnknownDevice
+from typeddev._checker.domain.devices import Extent, InferredDevice, UnknownDevice
 from typeddev._checker.domain.heap import Changes, Mark
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.values import (
@@ -114,7 +114,7 @@ def _repeat(run: Run, node: ast.For | ast.While, items: Items, enter: Callable[[
     else:
         source = node.test if isinstance(node, ast.While) else node.iter
         _to_fixed_point(run, source, len(node.body), items.members, turn)
-        if isinstance(node, ast.While) and frame.needs_proof:
+        if isinstance(node, ast.While):
             run.eval(node.test)  # for the last time
     frame.loop = outer_loop
     if is_running and can_end and run.block(node.orelse):
@@ -125,13 +125,13 @@ def _repeat(run: Run, node: ast.For | ast.While, items: Items, enter: Callable[[
 
 
 def for_each(run: Run, node: Located, items: Items, step: Callable[[Value], object]) -> None:
-    """A loop inside an expression. Short of a proof, one turn for each member tells enough."""
+    """Follow a loop inside an expression."""
 
     def turn(member: Value) -> bool:
         step(member)
         return True
 
-    if run.frame.needs_proof and not items.exact:
+    if not items.exact:
         _to_fixed_point(run, node, 1, items.members, turn)
     else:
         for member in items.members:
@@ -147,19 +147,24 @@ def _to_fixed_point(
         start, decisions = heap.mark(), run.decisions
         for member in members:
             mark = heap.mark()
+            outer, run.extent = run.extent, Extent()
             is_reached, changes = turn(member), heap.take(mark)
+            run.extent.is_open, run.extent = False, outer
             if is_reached:
                 joins.merge(heap, mark, [Outcome(_of_members(member, changes)), Outcome(changes)], is_loop=True)
-        is_exact, used_constants = run.frame.needs_proof, run.decisions > decisions
+        is_exact, used_constants = run.is_thorough, run.decisions > decisions
         if all(
             _outline(old, is_exact, used_constants) == _outline(cell[key], is_exact, used_constants)
             for cell, key, old in heap.first_writes(start)
         ):
-            return
+            if is_exact:
+                return
+            break
         run.fuel -= size * len(members)
         if run.fuel <= 0:
             break
-    require.followed(run, node, "A loop whose devices keep changing", "Move its body into an annotated function")
+    message = "The devices in this loop keep changing, so it is not followed to its end"
+    require.presume(run, node, message, "Move its body into an annotated function", is_lasting=run.is_thorough)
 
 
 def _of_members(member: Value, changes: Changes) -> Changes:
@@ -179,7 +184,7 @@ def _of_members(member: Value, changes: Changes) -> Changes:
 
 
 def _outline(value: object, is_exact: bool, used_constants: bool, depth: int = 0) -> frozenset[object]:
-    """What another turn could make something of. Short of a proof, that is the devices that the code has placed."""
+    """What another turn could make something of. Unless `is_exact`, that is the devices that the code has placed."""
     held = unwrap(value) if isinstance(value, Value) else value
     held = held.items if isinstance(held, Seq) else held.entries if isinstance(held, Dict) else held
     found: set[object] = {type(value), getattr(held, "exact", None)} if is_exact else set()

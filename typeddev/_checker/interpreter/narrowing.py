@@ -12,6 +12,7 @@ from typeddev._checker.domain.values import (
     UNKNOWN,
     DeviceValue,
     Maybe,
+    Opaque,
     Ref,
     Seq,
     Tensor,
@@ -46,7 +47,7 @@ def narrow(run: Run, test: ast.expr, outcome: bool) -> None:
             elif isinstance(value, Maybe):
                 run.bind(test.left.id, value.value)
     elif isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq if outcome else ast.NotEq):
-        if run.frame.needs_proof and len(test.ops) == 1:
+        if len(test.ops) == 1:
             _narrow_device(run, test.left, test.comparators[0])
             _narrow_device(run, test.comparators[0], test.left)
     elif isinstance(test, ast.Call) and test.args and isinstance(test.args[0], ast.Name):
@@ -72,7 +73,11 @@ def _narrow_type(run: Run, test: ast.Call, name: str, outcome: bool) -> None:
         if getattr(test.args[-1], "value", None) in _OF_TENSORS:
             run.bind(name, Untyped(name))
         return
-    if not isinstance(value, (Untyped, Tensor)) or syntax.last_name(test) not in ("isinstance", "is_tensor"):
+    if (
+        type(value) is Opaque
+        or not isinstance(value, (Untyped, Tensor))
+        or syntax.last_name(test) not in ("isinstance", "is_tensor")
+    ):
         return
     kind = run.eval(test.args[1]) if len(test.args) > 1 else Ref("torch.Tensor")
     types = [getattr(member, "name", "") for member in (kind.items.members if isinstance(kind, Seq) else (kind,))]

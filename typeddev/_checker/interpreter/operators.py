@@ -32,6 +32,7 @@ from typeddev._checker.domain.values import (
     Marker,
     Maybe,
     Number,
+    Opaque,
     Ref,
     Seq,
     Shape,
@@ -48,7 +49,7 @@ from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes, branches, calls
-from typeddev._checker.objects import containers
+from typeddev._checker.objects import containers, unseen
 from typeddev._checker.pytorch import dtypes, operations, placement
 from typeddev._checker.source.syntax import Located
 from typeddev._rules import table
@@ -86,8 +87,10 @@ def _binary(run: Run, node: ast.BinOp) -> Value:
 def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_place: bool = False) -> Value:
     a, b = unwrap(left), unwrap(right)
     symbol, method, fold = _OPERATORS[type(op)]
-    if OTHER in (a, b) and isinstance(other := b if a is OTHER else a, (Tensor, Const, Number, Marker)):
-        return other if isinstance(other, Tensor) or other is UNKNOWN else OTHER
+    if _holds_no_tensor(a) or _holds_no_tensor(b):
+        other = b if _holds_no_tensor(a) else a
+        if isinstance(other, (Tensor, Const, Number, Marker, Untyped)):
+            return placement.gpu_name(run, a, b) or (other if as_tensor(other) else OTHER)
     if isinstance(a, (Const, Number)) and isinstance(b, (Const, Number)):
         return _of_constants(run, a, b, fold)
     if isinstance(a, Tensor) or isinstance(b, Tensor):
@@ -100,10 +103,10 @@ def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_p
         return containers.combine(run, symbol, a, b, in_place)
     if named := placement.gpu_name(run, a, b):
         return named
-    if run.frame.needs_proof and (first := as_tensor(a)) and (second := as_tensor(b)):
-        return _of_tensors(
-            run, node, symbol, method, first, second, in_place
-        )  # for all that is known, both are tensors
+    first, second = as_tensor(a), as_tensor(b)
+    if first and second and lattice.is_exact(first.device) and lattice.is_exact(second.device):
+        return _of_tensors(run, node, symbol, method, first, second, in_place)
+    _presume_operable(run, node, symbol, a, b)
     if dtypes.is_wide((array := _of_arrays(a, b)).dtype) and not any(
         getattr(each, "is_tensor", False) for each in (a, b)
     ):
@@ -113,6 +116,19 @@ def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_p
     if isinstance(a, Array) or isinstance(b, Array):
         return _of_arrays(a, b) if a is not UNKNOWN and b is not UNKNOWN and symbol != "@" else UNKNOWN
     return TEXT if TEXT in (a, b) else UNKNOWN
+
+
+def _holds_no_tensor(value: Value) -> bool:
+    return value is OTHER or type(value) is Opaque
+
+
+def _presume_operable(run: Run, node: Located, symbol: str, a: Value, b: Value) -> None:
+    """Presume that an operator works on values which, for all that is known, are tensors."""
+    tensors = [tensor for value in (a, b) if (tensor := as_tensor(value))]
+    if tensors and (isinstance(a, Array) or isinstance(b, Array)):
+        require.presume_on_cpu(run, node, f'"{symbol}" with a NumPy array', tensors[0])
+    else:
+        require.presume_together(run, node, f'"{symbol}" mixes {{0}} and {{1}}', tensors)
 
 
 def _of_constants(run: Run, a: Const | Number, b: Const | Number, fold: Callable[[Any, Any], Any] | None) -> Value:
@@ -142,6 +158,7 @@ def _of_tensors(run: Run, node: Located, symbol: str, method: str, a: Value, b: 
         return UNKNOWN if failed or other is a else tensor.ranked(max(tensor.rank.least, 1), True)
     first, second = as_tensor(a), as_tensor(b)
     if first is None or second is None:
+        unseen.call(run, Args(node, [a, b]), symbol)
         return UNKNOWN
     if not isinstance(a, Tensor):
         # It may be a number, for which "+=" is "+", and which only the reflected operator takes.
@@ -283,11 +300,12 @@ def _ordered(run: Run, node: ast.Compare, op: ast.cmpop, left: Value, right: Val
     is_tensor = any(
         isinstance(v, Tensor) or (isinstance(v, Untyped) and v.is_tensor) or isinstance(v, Array) for v in (a, b)
     )
-    is_tensor = is_tensor or (run.frame.needs_proof and as_tensor(a) is not None and as_tensor(b) is not None)
+    is_tensor = is_tensor or any(type(v) is Untyped and lattice.is_exact(v.device) for v in (a, b))
     if is_tensor or (isinstance(a, Untyped) and _weight(a) > (False, Evidence.OUTSIDE)):
         result = binary(run, node, op, a, b)
         return NUMBER if result is TEXT else result
-    return UNKNOWN if UNKNOWN in (a, b) or isinstance(a, Untyped) or isinstance(b, Untyped) else NUMBER
+    _presume_operable(run, node, _OPERATORS[type(op)][0], a, b)
+    return UNKNOWN if as_tensor(a) or as_tensor(b) else NUMBER
 
 
 def _is_device(value: Value, compared_with: Value) -> bool:
@@ -313,12 +331,12 @@ def _same_device(run: Run, a: Value, b: Value) -> Value:
     by_kind = any(isinstance(value, Untyped) or getattr(value, "is_kind", False) for value in (a, b))
     if kind and (by_kind or kind not in ("cuda", "xpu")):
         test = placement.is_of_kind(run, a.device, [kind])
-        if run.frame.needs_proof and isinstance(b, Const) and not by_kind:  # a device never equals a string
+        if isinstance(b, Const) and not by_kind:  # a device never equals a string
             return DeviceTest(test.if_true) if isinstance(test, DeviceTest) else DEVICE_TEST
         return test
     if by_kind or isinstance(b, Const):
         return DEVICE_TEST
-    if run.frame.needs_proof and not (lattice.is_one_device(a.device) and lattice.is_one_device(other)):
+    if not (lattice.is_one_device(a.device) and lattice.is_one_device(other)):
         return DEVICE_TEST
     if lattice.must_differ(a.device, other):
         return FALSE

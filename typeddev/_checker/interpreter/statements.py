@@ -36,12 +36,13 @@ from typeddev._checker.interpreter import (
     operators,
     subscripts,
 )
+from typeddev._checker.objects import untyped
 from typeddev._checker.pytorch import indexing
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Imported
 
 HANDLERS = Handlers()
-_EXPECTS_ERROR = frozenset({"raises", "assertRaises", "assertRaisesRegex", "assertRaisesRegexp", "suppress"})
+_EXPECTS_ERROR = frozenset({"raises", "assertRaises", "assertRaisesRegex", "assertRaisesRegexp"})
 
 
 @HANDLERS.of(ast.Expr)
@@ -63,6 +64,8 @@ def _assign(run: Run, node: ast.Assign) -> bool:
         return True
     value = run.eval(node.value)
     closures.note_kept(run, node.value)
+    if len(node.targets) > 1:
+        value = untyped.singled_out(run, value, "value")
     for target in node.targets:
         assignment.assign(run, target, value, node if len(node.targets) == 1 else None)
     return True
@@ -99,7 +102,7 @@ def _augmented(run: Run, node: ast.AugAssign) -> bool:
 @HANDLERS.of(ast.Return)
 def _return(run: Run, node: ast.Return) -> bool:
     frame = run.frame
-    if isinstance(choice := node.value, ast.IfExp) and frame.needs_proof:  # a join of the two might lose either
+    if isinstance(choice := node.value, ast.IfExp):  # a join of the two might lose either
         body, orelse = (ast.copy_location(ast.Return(arm), node) for arm in (choice.body, choice.orelse))
         return run.block([ast.copy_location(ast.If(choice.test, [body], [orelse]), node)])
     value = run.eval(node.value) if node.value else NONE
@@ -163,7 +166,7 @@ def _with(run: Run, node: ast.With) -> bool:
                 value = Untyped("context()")
             if item.optional_vars:
                 assignment.assign(run, item.optional_vars, value)
-        if run.frame.needs_proof and any(syntax.last_name(item.context_expr) == "suppress" for item in node.items):
+        if any(syntax.last_name(item.context_expr) == "suppress" for item in node.items):
             return exceptions.suppressing(run, node.body)
         with run.muting(expects_error):
             return run.block(node.body) or expects_error

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
+import itertools
 
 from typeddev._checker.contracts import fields, stores
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.classes import Class
-from typeddev._checker.domain.devices import unknown
 from typeddev._checker.domain.values import (
     NONE,
     NUMBER,
@@ -24,6 +24,7 @@ from typeddev._checker.domain.values import (
     Items,
     Method,
     Number,
+    Opaque,
     Ref,
     Seq,
     Shape,
@@ -36,12 +37,14 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine import require
+from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes, calls, iteration
-from typeddev._checker.objects import caches, containers, effects, untyped
+from typeddev._checker.objects import caches, containers, effects, unseen, untyped
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
 from typeddev._checker.pytorch import indexing
+from typeddev._rules.model import Role
 
 HANDLERS = Handlers()
 
@@ -50,6 +53,8 @@ HANDLERS = Handlers()
 def _subscript(run: Run, node: ast.Subscript) -> Value:
     container = run.eval(node.value)
     if isinstance(container, (Class, Ref)) and (isinstance(container, Class) or container.name.startswith("t")):
+        if not isinstance(node.slice, (ast.Name, ast.Attribute)):
+            run.eval(node.slice)
         return container if container.name != "typeddev.Cuda" else UNKNOWN  # a generic with its arguments
     return load(run, node, container, run.eval(node.slice))
 
@@ -82,8 +87,8 @@ def load(run: Run, node: ast.Subscript, container: Value, index: Value) -> Value
         return container if any(isinstance(part, Slice) or part is NONE for part in parts) else UNKNOWN
     if container is OTHER:
         return OTHER
-    if container is UNKNOWN and run.frame.needs_proof and isinstance(index, Tensor):
-        return indexing.read(run, node, Tensor(unknown()), index)
+    if container is UNKNOWN:
+        _presume_indexable(run, node, container, index)
     return TEXT if container is TEXT or isinstance(container, Const) else UNKNOWN
 
 
@@ -98,6 +103,19 @@ def _of_shape(shape: Shape, index: Value) -> Value:
     return Shape(1)  # code that slices a shape expects something to be left
 
 
+def _presume_indexable(run: Run, node: ast.Subscript, container: Value, index: Value, stored: Value = NONE) -> None:
+    """Presume that indexing works on a value which, for all that is known, is a tensor."""
+    if tensor := as_tensor(container):
+        indices = (Operand(Role.INDEX, each) for each in unseen.reached([index]))
+        require.presume(
+            run, node, "Indexing mixes {0} and {1}", "", itertools.chain([Operand(Role.SAME, tensor)], indices)
+        )
+        if not isinstance(index, (Const, Number, Slice, Opaque)) and index is not TEXT:
+            require.presume_together(
+                run, node, "Assigning through an index mixes {0} and {1}", filter(None, (tensor, as_tensor(stored)))
+            )
+
+
 def _of_untyped(run: Run, node: ast.Subscript, container: Untyped, index: Value) -> Value:
     if cached := caches.read(container):
         return cached
@@ -107,8 +125,9 @@ def _of_untyped(run: Run, node: ast.Subscript, container: Untyped, index: Value)
     if is_arraylike:
         (untyped.mark_as_tensor if container.is_tensor else untyped.mark_as_array)(container)
     tensor = as_tensor(container)
-    if tensor and (container.used_as_tensor or (run.frame.needs_proof and isinstance(index, Tensor))):
+    if tensor and container.used_as_tensor:
         return indexing.read(run, node, tensor, index)
+    _presume_indexable(run, node, container, index)
     if is_arraylike or isinstance(index, Slice):
         return container
     if isinstance(index, Const) and isinstance(index.value, int):
@@ -153,6 +172,7 @@ def store(run: Run, node: ast.Subscript, container: Value, index: Value, value: 
         if isinstance(given, Tensor) and given.rank.least > (not is_range) and not given.rank.is_lone:
             require.on_cpu(run, node, "Assigning into a NumPy array", given)
     else:
+        _presume_indexable(run, node, container, unwrap(index), value)
         store_in_container(
             run, iteration.inside(run, container, node) if isinstance(container, Instance) else container, index, value
         )

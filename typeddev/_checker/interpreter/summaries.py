@@ -59,7 +59,7 @@ def call(
 ) -> Value | None:
     """None if there is no summary for this call."""
     check, file = run.check, function.scope.file
-    is_plain = function.scope is run.symbols.names.scope(file) and not (info.has_contract or run.frame.needs_proof)
+    is_plain = function.scope is run.symbols.names.scope(file) and not info.has_contract
     if not is_plain or run.is_program or run.default_device is not CPU or args.more is not None or run.caught:
         return None
     actual: list[Value] = []
@@ -150,7 +150,7 @@ def _summarise(
     except substitution.NotGenericError:
         return None
     watched = {id(run.state), *map(id, blank.cells())}
-    if any(id(cell) in watched for cell, _, _ in run.heap.trail[start:]):
+    if run.meets_contracts or any(id(cell) in watched for cell, _, _ in run.heap.trail[start:]):
         return None
     return _Summary(blank.made, result, _telling(run.obligations), check.asked_backend)
 
@@ -160,6 +160,8 @@ def _telling(obligations: Iterable[Obligation]) -> list[Obligation]:
     kept: dict[object, Obligation] = {}
     for each in sorted(obligations, key=lambda each: len(each.calls)):
         given = [tensor.device for _, tensor in each.operands]
+        if each.is_presumption:
+            continue
         if each.rule is not Rule.MEET or (any(map(lattice.is_placed, given)) and len(set(given)) > 1):
             kept.setdefault((each.node, each.rule, *given), each)
     return list(kept.values())[:MAX_OBLIGATIONS]

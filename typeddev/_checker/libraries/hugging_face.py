@@ -7,7 +7,7 @@ from typeddev._checker.domain.values import NONE, TRUE, UNKNOWN, Args, Instance,
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.libraries import stub_objects, stubbed, torch_data
-from typeddev._checker.objects import effects, untyped
+from typeddev._checker.objects import effects, unseen, untyped
 
 MODELS = Models()
 
@@ -35,7 +35,7 @@ def _prepare(run: Run, name: str, args: Args) -> Value:
     is_single = not name.endswith("prepare")
     has_options = args.keywords.get("device_placement", NONE) is not NONE or (is_single and len(args.all()) != 2)
     if accelerator.attrs.get("device_placement", TRUE) is not TRUE or has_options or args.more or not given:
-        return effects.unknown_call(run, args.having(given), "prepare")
+        return unseen.call(run, args.having(given), "prepare")
     target = _target(run, accelerator, args, "accelerate")
     prepared = tuple(_placed(run, value, target) for value in given)
     return prepared[0] if len(prepared) == 1 else Seq(prepared, True, "tuple")

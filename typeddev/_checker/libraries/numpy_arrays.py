@@ -50,7 +50,7 @@ def _numpy(run: Run, name: str, args: Args) -> Value:
     if verb in _ALWAYS_ARRAYS.split() or (keeps_shape and is_array):
         return Array(_dtype(run, verb, args))
     is_of_numbers = all(containers.is_numeric(each) or isinstance(each, Shape) for each in args.all())
-    return NUMBER if run.frame.needs_proof and is_of_numbers and verb in _ON_NUMBERS.split() else UNKNOWN
+    return NUMBER if is_of_numbers and verb in _ON_NUMBERS.split() else UNKNOWN
 
 
 def _dtype(run: Run, verb: str, args: Args) -> DType:

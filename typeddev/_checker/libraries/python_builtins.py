@@ -37,7 +37,7 @@ from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import calls, iteration, loops, operators
-from typeddev._checker.objects import containers, effects, hints
+from typeddev._checker.objects import containers, hints, unseen
 from typeddev._checker.source.syntax import Located
 from typeddev._rules.model import Role
 
@@ -53,7 +53,7 @@ def _first(run: Run, args: Args) -> Items:
 @MODELS.family(r"math\.\w+|random\.(random|randint|uniform)")
 def _number(run: Run, name: str, args: Args) -> Value:
     first = args.get(0)
-    if name == "math.prod" and run.frame.needs_proof and containers.tensors_in(args.all()):
+    if name == "math.prod" and containers.tensors_in(args.all()):
         return _fold(run, args, ast.Mult())
     return first if name == "int" and isinstance(first, Number) else NUMBER
 
@@ -148,7 +148,7 @@ def _chain(run: Run, name: str, args: Args) -> Value:
 @MODELS.functions("map")
 def _map(run: Run, name: str, args: Args) -> Value:
     if len(args.values) < 2 or args.more is not None:
-        return effects.unknown_call(run, args, name)
+        return unseen.call(run, args, name)
     if len(args.values) == 2:
         items = iteration.iterate(run, args.values[1], args.node)
         return Seq(_applied(run, args.values[0], items, args.node), items.exact, "")
@@ -183,7 +183,7 @@ def _sum(run: Run, name: str, args: Args) -> Value:
 def _fold(run: Run, args: Args, operator: ast.operator) -> Value:
     total = args.get(1, "start") or NUMBER
     items = _first(run, args)
-    for member in containers.pairwise(items) if run.frame.needs_proof else items.members:
+    for member in containers.pairwise(items):
         total = operators.binary(run, args.node, operator, total, member)
     return total
 
@@ -202,7 +202,7 @@ def _extreme(run: Run, name: str, args: Args) -> Value:
         return joins.join_all(choices)
     if name == "abs" and choices and not containers.is_numeric(choices[0]):
         return choices[0]
-    if run.frame.needs_proof and any(map(as_tensor, choices)):
+    if any(map(as_tensor, choices)):
         return joins.join_all(choices)
     return NUMBER if any(containers.is_numeric(choice) for choice in choices) else UNKNOWN
 
@@ -253,7 +253,7 @@ def _replace(run: Run, name: str, args: Args) -> Value:
     record = unwrap(args.get(0) or UNKNOWN)
     if isinstance(record, Instance) and record.cls and record.cls.is_record:
         return records.replaced(run, record, args)
-    return effects.unknown_call(run, args, name)
+    return unseen.call(run, args, name)
 
 
 @MODELS.functions("typing.cast")

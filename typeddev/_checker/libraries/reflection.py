@@ -33,7 +33,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes
-from typeddev._checker.objects import containers, effects
+from typeddev._checker.objects import containers, effects, unseen
 from typeddev._checker.pytorch import nn_module
 
 MODELS = Models()
@@ -59,7 +59,7 @@ def _type(run: Run, name: str, args: Args) -> Value:
 def _reflection(run: Run, name: str, args: Args) -> Value:
     """Any variable may be overridden, as by a script that reads its settings so."""
     if name == "vars":
-        return effects.unknown_call(run, args, name)
+        return unseen.call(run, args, name)
     names = run.frame.scope.names
     for variable, value in list(names.items()):
         if isinstance(value, Const):
@@ -86,7 +86,7 @@ def _setattr(run: Run, name: str, args: Args) -> Value:
     elif isinstance(owner, Instance) and owner.is_module:
         nn_module.store_unnamed(run, owner, value)
     else:
-        effects.unknown_call(run, args, name)
+        unseen.call(run, args, name)
     return NONE
 
 

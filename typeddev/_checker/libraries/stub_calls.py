@@ -36,7 +36,7 @@ from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._checker.libraries import stub_objects
 from typeddev._checker.libraries.stub_objects import Binding
-from typeddev._checker.objects import effects, module_tree, untyped
+from typeddev._checker.objects import effects, module_tree, unseen, untyped
 from typeddev._checker.pytorch import placement
 from typeddev._rules.model import Role
 
@@ -55,7 +55,7 @@ def call(run: Run, function: Function, args: Args, receiver: Instance | None, na
     """`name` stands for the callee in messages."""
     outcome = check(run, function, args, receiver, name)
     if outcome is None:
-        return effects.unknown_call(run, args, name)
+        return unseen.call(run, args, name)
     overload, binding = outcome
     returned = run.symbols.info(overload).annotations.get("return", ANY)
     if returned.form is Form.TENSOR and FAILED in binding.devices.values():

@@ -14,10 +14,10 @@ from typeddev._checker.objects import untyped
 
 
 def of(run: Run, function: Function, receiver: Value | None) -> dict[str, Value]:
-    """A parameter with a typeddev annotation keeps to that, and a proof rests on nothing else."""
-    if run.frame.needs_proof:
-        return {}
-    return _annotated(run, function) | (_overriding(run, function, receiver) if isinstance(receiver, Instance) else {})
+    """Describe the parameters that have no typeddev annotation of their own."""
+    found = _annotated(run, function) | (_overriding(run, function, receiver) if isinstance(receiver, Instance) else {})
+    written = run.symbols.info(function).annotations
+    return {name: value for name, value in found.items() if not written.get(name, ANY).is_contract}
 
 
 def _annotated(run: Run, function: Function) -> dict[str, Value]:

@@ -27,7 +27,7 @@ from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.libraries import stub_calls, stub_objects
 from typeddev._checker.libraries.stub_objects import Binding
-from typeddev._checker.objects import containers, effects, untyped
+from typeddev._checker.objects import containers, effects, unseen, untyped
 from typeddev._checker.pytorch import moves, nn_layers, nn_module
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols.stubs import Variable
@@ -39,7 +39,7 @@ MODELS = Models()
 def call(run: Run, name: str, args: Args) -> Value:
     declaration = run.symbols.stubs.find(run.frame.scope.file, name)
     if declaration is None:
-        return effects.library_call(run, name, args)
+        return unseen.library_call(run, name, args)
     declared, attributes = declaration
     short = name.replace("numpy.", "np.") if name.startswith("numpy.") else name.rpartition(".")[2]
     if isinstance(declared, Variable):
@@ -56,14 +56,14 @@ def call(run: Run, name: str, args: Args) -> Value:
     method = declared.method(attributes[0]) if isinstance(declared, Class) and len(attributes) == 1 else None
     if method and run.symbols.info(method).binding in ("class", "static"):
         return stub_calls.call(run, method, args, None, short)
-    return effects.library_call(run, name, args)
+    return unseen.library_call(run, name, args)
 
 
 def _construct(run: Run, cls: Class, args: Args) -> Value:
     init = cls.method("__init__")
     outcome = stub_calls.check(run, init, args, None, cls.name) if init else None
     if outcome is None:
-        effects.unknown_call(run, args, cls.name)
+        unseen.call(run, args, cls.name)
     bound = outcome[1].devices if outcome else {}
     origin = run.origin(args.node, "is made at {place}")
     receiver = run.symbols.info(outcome[0]).annotations.get("self", ANY) if outcome else ANY
@@ -87,7 +87,9 @@ def _method(run: Run, instance: Instance, name: str, args: Args, shown: str = ""
     if method is None:
         return _undeclared_method(run, instance, name, args)
     if model := run.models.of_functions.get(run.symbols.stubs.full_name(method)):
-        return model(run, run.symbols.stubs.full_name(method), args.having([instance, *args.values]))
+        return model(run, run.symbols.stubs.full_name(method), args.having([instance, *args.values])) or unseen.call(
+            run, args, name, instance
+        )
     if name == "to" and len(cls.variables) == 1 and not instance.is_module and _returns_own_class(run, method):
         return _move(run, instance, args)
     return stub_calls.call(run, method, args, instance, shown or (cls.name.lstrip("_") if is_call else name))
@@ -95,7 +97,7 @@ def _method(run: Run, instance: Instance, name: str, args: Args, shown: str = ""
 
 def _undeclared_method(run: Run, instance: Instance, name: str, args: Args) -> Value:
     if instance.is_module and name in ("forward", "__call__"):
-        require.followed(run, args.node, f'"{stub_objects.stub_of(run, instance).name}"')
+        require.unfollowed(run, args.node, f'"{stub_objects.stub_of(run, instance).name}"')
         return nn_layers.presumed_result(run, args, None)
     if MEMBERS in instance.attrs and name == "__getitem__":
         return containers.lookup(instance.attrs[MEMBERS], args.values[0])
@@ -103,7 +105,7 @@ def _undeclared_method(run: Run, instance: Instance, name: str, args: Args) -> V
         return nn_module.call_method(run, instance, name, args)
     if name == "__getitem__":
         return stub_objects.undeclared_part(run, instance, "item")
-    return effects.unknown_call(run, args, name)
+    return unseen.call(run, args, name)
 
 
 def _returns_own_class(run: Run, method: Function) -> bool:

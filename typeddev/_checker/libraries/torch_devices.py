@@ -38,7 +38,7 @@ def _device(run: Run, name: str, args: Args) -> Value:
     if index and (kind := devices.kind(device)) in ("cuda", "xpu"):
         device = placement.gpu(run, index, kind)
     placement.note_choice(run, args.node, device)
-    is_unindexed = run.frame.needs_proof and constant(first) == "cuda" and not index
+    is_unindexed = constant(first) == "cuda" and not index
     return DeviceValue(CUDA if is_unindexed else device)  # it names the GPU that is current when it is used
 
 

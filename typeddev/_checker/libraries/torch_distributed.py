@@ -68,7 +68,7 @@ def _collective(run: Run, name: str, args: Args) -> Value:
         if backend is NONE or (isinstance(backend, Const) and not _serves_cpu(str(backend.value))):
             data = (as_tensor(value) or value for key, value in given.items() if key not in ("src", "dst"))
             for tensor in containers.tensors_in(data):
-                _require_gpu(run, args, name, tensor, is_presumed=backend is NONE)
+                _require_gpu(run, args, name, tensor, is_unseen=backend is NONE)
     return stubbed.call(run, name, args)
 
 
@@ -87,11 +87,11 @@ def _serves_cpu(backend: str) -> bool:
     return any(part.partition(":")[0].strip() in _SERVE_THE_CPU for part in backend.lower().split(","))
 
 
-def _require_gpu(run: Run, args: Args, name: str, tensor: Tensor, is_presumed: bool) -> None:
+def _require_gpu(run: Run, args: Args, name: str, tensor: Tensor, is_unseen: bool) -> None:
     """Where the flow has not shown the backend, it is presumed to be NCCL, which torch picks where there is a GPU."""
     if CPU in lattice.members(tensor.device):
         given = Tensor(tensor.device, NONSCALAR, tensor.origin and tensor.origin._replace(remedy=_REMEDY))
         gpu = Tensor(devices.some("cuda"), NONSCALAR)
         message = f'"{name.rpartition(".")[2]}" gets a tensor on {{0}}, but its process group needs {{1}}'
         operands = [Operand(Role.SAME, given), Operand(Role.SAME, gpu)]
-        require.record(run, Rule.MEET, args.node, message, operands, is_presumed=is_presumed)
+        require.record(run, Rule.MEET, args.node, message, operands, is_unseen=is_unseen)

@@ -51,9 +51,8 @@ def _from_data(run: Run, name: str, args: Args) -> Value:
             and not (data.is_tensor or lattice.may_be_gpu(data.device))
         ):
             home = placement.by_default(run, args, name)
-            if run.frame.needs_proof:
-                options = (*lattice.alternatives(home.device, home.origin), Alternative(unknown(_MAY_BE_TENSOR)))
-                home = Tensor(lattice.union(options))
+            options = (*lattice.alternatives(home.device, home.origin), Alternative(unknown(_MAY_BE_TENSOR)))
+            home = Tensor(lattice.union(options))
         elif tensor and run.default_device is CPU and not run.device_contexts:
             is_tensor = not isinstance(data, Untyped) or data.is_tensor
             home = tensor if is_tensor else Tensor(unknown(_MAY_BE_TENSOR))

@@ -24,7 +24,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import effects
+from typeddev._checker.objects import effects, unseen
 from typeddev._checker.objects.module_tree import USES_OWN
 from typeddev._checker.pytorch import nn_layers, operations
 
@@ -96,12 +96,11 @@ def _gradients(run: Run, name: str, args: Args) -> Value:
     outputs, inputs, seeds = (
         unwrap(args.get(*each) or NONE) for each in enumerate(("outputs", "inputs", "grad_outputs"))
     )
-    if not run.frame.needs_proof:
-        _check_seeds(run, args, outputs, seeds)
+    _check_seeds(run, args, outputs, seeds)
     if not isinstance(inputs, (Tensor, Seq)):
-        return effects.library_call(run, name, args)
-    if run.frame.needs_proof and seeds is not NONE:
-        _prove_seeds(run, args, outputs, seeds)
+        return unseen.library_call(run, name, args)
+    if seeds is not NONE:
+        require.presume_together(run, args.node, _SEED_MISMATCH, unseen.reached([outputs, seeds]))
     items = inputs.items if isinstance(inputs, Seq) else Items((inputs,), True)
     return Seq(tuple(map(unwrap, items.members)), items.exact, "tuple")
 
@@ -111,10 +110,3 @@ def _check_seeds(run: Run, args: Args, outputs: Value, seeds: Value) -> None:
     for output, seed in zip(*(map(as_tensor, each) for each in listed), strict=False):
         if output and seed and seed.rank.least:  # autograd moves one that is 0-dim
             require.same_device(run, args.node, _SEED_MISMATCH, output, seed)
-
-
-def _prove_seeds(run: Run, args: Args, outputs: Value, seeds: Value) -> None:
-    given = [value for each in (outputs, seeds) for value in (each.items.members if isinstance(each, Seq) else [each])]
-    first, *others = [tensor for value in given if (tensor := as_tensor(value))] or [Tensor(unknown())]
-    for other in others:
-        require.for_proof(run, args.node, _SEED_MISMATCH, first, other)

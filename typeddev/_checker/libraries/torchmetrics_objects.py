@@ -6,7 +6,7 @@ from typeddev._checker.domain.values import MEMBERS, NONE, UNKNOWN, Args, Dict, 
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.libraries import stubbed
-from typeddev._checker.objects import effects, module_tree
+from typeddev._checker.objects import module_tree, unseen
 from typeddev._checker.pytorch import nn_layers, nn_module
 
 MODELS = Models()
@@ -33,7 +33,7 @@ def _forward(run: Run, name: str, args: Args) -> Value:
 def _collection(run: Run, name: str, args: Args) -> Value:
     collection, metrics = stubbed.call(run, name, Args(args.node, [])), unwrap(args.get(0, "metrics") or UNKNOWN)
     if not isinstance(collection, Instance) or not isinstance(metrics, (Seq, Dict)):
-        return effects.unknown_call(run, args, name)
+        return unseen.call(run, args, name)
     collection.attrs[MEMBERS] = Dict({}, metrics.items.members) if isinstance(metrics, Seq) else metrics
     return collection
 
@@ -49,5 +49,5 @@ def _update_each(run: Run, name: str, args: Args) -> Value:
 
 
 @MODELS.functions("torchmetrics.Metric.clone", "torchmetrics.MetricCollection.clone")
-def _clone(run: Run, name: str, args: Args) -> Value:
+def _clone(run: Run, name: str, args: Args) -> Value | None:
     return run.models.of_functions["copy.deepcopy"](run, "copy.deepcopy", Args(args.node, args.values[:1]))

@@ -53,7 +53,7 @@ def write(run: Run, container: Untyped, key: Value, value: Value, node: Located)
         isinstance(stored, Tensor) and container.owner and module_device(container.owner) in _sources(stored.device)
     )
     is_state = is_state or (isinstance(stored, Tensor) and lattice.may_be_gpu(stored.device) and _is_memo(run, node))
-    if is_state and not may_name_device and not isinstance(key, Const) and not run.frame.needs_proof:
+    if is_state and not may_name_device and not isinstance(key, Const):
         origin = run.origin(node, "is cached at {place}, and stays there when the module moves")
         held.device.stays_behind = origin._replace(
             remedy='Put the device in the key, or move what is read with ".to()"'

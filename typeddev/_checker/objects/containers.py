@@ -33,7 +33,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import aliases, effects, untyped
+from typeddev._checker.objects import aliases, effects, unseen, untyped
 from typeddev._checker.source.syntax import Located
 
 MAX_EXACT = 24
@@ -109,7 +109,7 @@ def extend(run: Run, sequence: Seq, more: Items) -> None:
 
 def write(run: Run, container: Seq | Dict, contents: Items | Entries) -> None:
     run.heap.write(container.cell, 0, contents)
-    for alias in aliases.overlapping(container) if run.frame.needs_proof else aliases.peers(container):
+    for alias in aliases.overlapping(container):
         if isinstance(alias, (Seq, Dict)):
             run.heap.write(alias.cell, 0, joins.join(alias.cell[0], contents))
 
@@ -134,7 +134,7 @@ def combine(run: Run, symbol: str, a: Value, b: Value, in_place: bool) -> Value:
     if symbol == "+" and (isinstance(a, Seq) or isinstance(b, Seq)):
         if any(isinstance(side, Untyped) and side.used_as_tensor for side in (a, b)):
             return UNKNOWN
-        if in_place and isinstance(a, Seq) and (a.kind == "list" or (run.frame.needs_proof and not a.kind)):
+        if in_place and isinstance(a, Seq) and a.kind != "tuple":
             extend(run, a, members(b))
             return a
         items = _concatenated(members(a), members(b))
@@ -182,7 +182,7 @@ def sequence_method(run: Run, sequence: Seq, name: str, args: Args) -> Value:
     else:
         if args.values and sequence.kind != "tuple":
             write(run, sequence, Items((*items.members, UNKNOWN), False))
-        return UNKNOWN
+        return unseen.call(run, args, name, sequence)
     return NONE
 
 
@@ -251,11 +251,9 @@ def pairwise(items: Items) -> tuple[Value, ...]:
 
 
 def compare(run: Run, node: Located, what: str, values: Sequence[Value]) -> None:
-    """Python may compare some of these with "==" or "<". It need not come to that, so only a proof cares."""
-    if run.frame.needs_proof and any(isinstance(unwrap(value), Tensor) for value in values):
-        first, *others = [tensor for value in values if (tensor := as_tensor(value))]
-        for other in others:
-            require.for_proof(run, node, what + " mixes {0} and {1}", first, other)
+    """Presume that Python can compare some of these with "==" or "<". It need not come to that."""
+    if any(isinstance(unwrap(value), Tensor) for value in values):
+        require.presume_together(run, node, what + " mixes {0} and {1}", filter(None, map(as_tensor, values)))
 
 
 def is_numeric(value: Value) -> bool:

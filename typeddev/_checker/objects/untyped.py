@@ -8,7 +8,19 @@ from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
 from typeddev._checker.domain.dimensions import PRESUMED
 from typeddev._checker.domain.lattice import OneOf
-from typeddev._checker.domain.values import UNKNOWN, Args, Dict, Seq, Tensor, Untyped, Value, unwrap
+from typeddev._checker.domain.values import (
+    UNKNOWN,
+    Args,
+    DeviceValue,
+    Dict,
+    Listed,
+    Opaque,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    unwrap,
+)
 from typeddev._checker.engine.run import Run
 from typeddev._checker.source.syntax import Located
 
@@ -16,14 +28,14 @@ ANY_ITEM = "<item>"
 ANY_KEY = "<entry>"
 HAS_UNKNOWN_KEYS = "<unknown keys>"  # its items were assigned under unknown keys
 WHOLE_MODULE = "<whole>"  # the library's module that it is a part of, which a move of the part splits
+DECLARED_ANY = "<any>"  # a parameter annotated `Any`, whose own methods are trusted as a library's functions are
 MAX_NAME = 60
 
 
 def fresh(run: Run, node: Located, name: str, subject: str) -> Untyped:
     """`subject` names it in messages, as something that an annotation would clear up."""
     device = InferredDevice(f'the device of "{name}"')
-    if run.is_at_root or run.frame.needs_proof:
-        device.annotation_site = (run.frame.scope.file.span(node), subject)
+    device.annotation_site = (run.frame.scope.file.span(node), subject)
     return Untyped(name, device)
 
 
@@ -34,8 +46,19 @@ def rename(value: Untyped, name: str) -> None:
     value.name = name
 
 
+def singled_out(run: Run, value: Value, name: str) -> Value:
+    """Give a value that a variable now holds an identity of its own, where it stood for several or for any."""
+    if isinstance(value, (Tensor, DeviceValue)):
+        device = lattice.singled_out(value.device, run.extent)
+        if device is not value.device and type(value) is not Listed:
+            return value.at(device, value.origin) if isinstance(value, Tensor) else DeviceValue(device, value.is_kind)
+    elif type(value) is Opaque and not (value.device.extent or value.parts):
+        return Opaque(name, run.extent)
+    return value
+
+
 def mark_as_tensor(value: Untyped) -> None:
-    if not value.is_type_tested:
+    if not value.is_type_tested and type(value) is not Opaque:
         value.used_as_tensor = not value.is_module
         for device in lattice.inferred(value.device):
             device.holds_tensor = True
@@ -69,7 +92,10 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
     if known is not None:
         return known
     whole, name = value.device, name[:MAX_NAME]
-    if lattice.is_exact(whole) and not is_attribute and not value.is_module:
+    child: Untyped
+    if type(value) is Opaque:
+        child = Opaque(name, None if key in (ANY_ITEM, ANY_KEY) else whole.extent)
+    elif lattice.is_exact(whole) and not is_attribute and not value.is_module:
         child = Untyped(name, whole, value.origin)
     else:
         device = InferredDevice(f'the device of "{name}"')
@@ -78,6 +104,7 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
         # The result of a call has a site of its own, so this tells a batch's part from one of what was made of it.
         is_direct = getattr(device.parent, "annotation_site", None) == device.annotation_site
         device.is_unpacked = isinstance(key, int) and is_direct
+        device.is_plural = whole.is_plural or key in (ANY_ITEM, ANY_KEY)
         child = Untyped(name, device)
     if WHOLE_MODULE in value.parts:
         child.parts[WHOLE_MODULE] = value.parts[WHOLE_MODULE]

@@ -20,7 +20,7 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine import require
-from typeddev._checker.engine.obligations import Operand, Rule
+from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._rules.model import Role
@@ -49,7 +49,7 @@ def read(run: Run, node: ast.Subscript, tensor: Tensor, index: Value) -> Value:
     if len(operands) > 1 and require.common_device(run, node, "Indexing", operands) is FAILED:
         return FAILED
     before = tensor.rank
-    if before.is_scalar and dropped and is_sure and not run.frame.needs_proof:
+    if before.is_scalar and dropped and is_sure:
         return UNKNOWN  # `loss.data[0]` was a number before torch 0.4, and is an error since
     least = max(before.least - dropped if is_sure else 0, kept) + added + index_rank
     is_lone = not kept and not index_rank and (before.is_lone or before.least <= dropped)
@@ -65,10 +65,10 @@ def write(run: Run, node: ast.Subscript, tensor: Tensor, index: Value, value: Va
     what = "Assigning through an index tensor"
     if is_advanced and given.rank.presumed and not given.rank.is_lone:
         require.common_device(run, node, what, [Operand(Role.SAME, tensor), Operand(Role.SAME, given)])
-    elif run.frame.needs_proof and not all(isinstance(part, (Slice, Const, Number)) for part in parts):
+    elif not all(isinstance(part, (Slice, Const, Number)) for part in parts):
         # The index or the value may have more dimensions than is known.
-        operands = [Operand(Role.ANY_SCALAR, each.shaped(ANY_RANK)) for each in (tensor, given)]
-        require.record(run, Rule.MEET, node, what + " mixes {0} and {1}", operands)
+        operands = (Operand(Role.ANY_SCALAR, each.shaped(ANY_RANK)) for each in (tensor, given))
+        require.presume(run, node, what + " mixes {0} and {1}", "", operands)
 
 
 def _parts(node: ast.Subscript, index: Value) -> list[Value]:

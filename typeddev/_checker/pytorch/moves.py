@@ -6,15 +6,17 @@ import ast
 import re
 
 from typeddev import _codes
-from typeddev._checker.domain import devices, lattice, qualnames
+from typeddev._checker.domain import conditions, devices, lattice, qualnames
 from typeddev._checker.domain.devices import (
     CPU,
     UNREACHED,
     AbstractDevice,
+    DeviceVariable,
     InferredDevice,
     UnknownDevice,
     unknown,
 )
+from typeddev._checker.domain.lattice import Alternative
 from typeddev._checker.domain.values import (
     DTYPE,
     NONE,
@@ -26,6 +28,7 @@ from typeddev._checker.domain.values import (
     DType,
     Maybe,
     Number,
+    Opaque,
     Ref,
     Tensor,
     Untyped,
@@ -37,7 +40,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Remark
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import effects, untyped
+from typeddev._checker.objects import effects, unseen, untyped
 from typeddev._checker.pytorch import dtypes, placement
 from typeddev._checker.report import Fix, Note
 from typeddev._checker.source import syntax
@@ -115,8 +118,10 @@ def destination(run: Run, source: AbstractDevice | None, name: str, args: Args) 
         target = placement.named(run, first)
         if isinstance(held, Tensor):
             untyped.note_device_read(run, target)
-        if isinstance(first, Maybe) and source and run.frame.needs_proof:
-            return Tensor(lattice.join(source, target))  # `.to(None)` moves nothing
+        if isinstance(first, Maybe) and source and source is not target:  # `.to(None)` moves nothing
+            stays = Alternative(source, None, frozenset([conditions.hypothetical(run.serial)]))
+            unmoved = (stays._replace(device=each) for each in lattice.members(source))
+            return Tensor(lattice.union((*lattice.alternatives(target), *unmoved)))
     placement.note_choice(run, args.node, target)
     return Tensor(target, origin=run.origin(args.node, "is moved there at {place}"))
 
@@ -124,7 +129,7 @@ def destination(run: Run, source: AbstractDevice | None, name: str, args: Args) 
 def _is_device(value: Value) -> bool:
     """Whether the only argument of `.to()` is known to be no dtype."""
     if isinstance(value, Untyped):
-        return value.names_device or value.is_tensor or lattice.may_be_gpu(value.device)
+        return type(value) is Opaque or value.names_device or value.is_tensor or lattice.may_be_gpu(value.device)
     return isinstance(value, (Tensor, DeviceValue, Const, Number))
 
 
@@ -146,7 +151,10 @@ def of_untyped(run: Run, value: Untyped, name: str, args: Args) -> Value:
             dtypes.check(run, args.node, '".double()"', Tensor(value.device, dtype=qualnames.dtype("float64")))
         if name in ("float", "double", "half", "bfloat16") and not value.is_module:
             untyped.mark_as_array(value)
-        return value if name not in ("backward", "register_hook") else OTHER
+        if name in ("backward", "register_hook"):
+            unseen.call(run, args, name, value)
+            return OTHER
+        return value
     if name == "type" and not args.all():
         return UNKNOWN
     is_in_place = args.node is run.dropped or value.is_module
@@ -161,6 +169,9 @@ def of_untyped(run: Run, value: Untyped, name: str, args: Args) -> Value:
     if not isinstance(device, UnknownDevice):
         moved = Untyped(value.name, device, target.origin)
         moved.is_module = value.is_module
+    if is_in_place and not value.is_module:
+        message = f'".{name}()" moves "{value.name}" in place only if that is a module, and its type is not known'
+        require.presume(run, args.node, message, "Keep the result, or annotate it as a module", is_lasting=True)
     if is_in_place and (receiver := syntax.receiver(args.node)):
         run.interpreter.rebind(run, receiver, moved)
     return moved
@@ -180,7 +191,8 @@ def _note_dropped_move(run: Run, tensor: Tensor, name: str, args: Args, move: tu
     fix = Fix("keep-result", run.frame.scope.file.span(args.node), text) if is_tensor else None
     notes = (Note("A tensor never moves in place"), Note(f'Write "{text} = {ast.unparse(args.node)}"'))
     message = f'The result of ".{name}()" is dropped, so "{text}" stays where it is'
-    is_shown = run.is_program and lattice.is_placed(tensor.device) and (move[1] is not CPU or run.frame.needs_proof)
+    is_picked = move[1] is not CPU and (lattice.is_placed(tensor.device) or lattice.is_placed(move[1]))
+    is_shown = isinstance(tensor.device, DeviceVariable) or (run.is_program and is_picked)
     code = _codes.UNUSED_MOVE if is_shown else _codes.ASSUMES_CPU
     require.remark(run, args.node, message, Remark(code, notes if is_tensor else notes[:1], fix, move=move))
     if is_shown:

@@ -27,7 +27,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import LIBRARY_FUEL, Run
-from typeddev._checker.objects import containers, effects, module_tree, untyped
+from typeddev._checker.objects import containers, effects, module_tree, unseen, untyped
 from typeddev._checker.objects.module_tree import USES_OWN
 from typeddev._checker.pytorch import operations, placement
 from typeddev._checker.source.syntax import Located
@@ -99,7 +99,7 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
     kind, attrs = module.kind, module.attrs
     first = args.get(0, "input") or UNKNOWN
     if STUB in attrs or run.symbols.stubs.inherits(module.cls, "forward"):
-        return run.models.of_methods[STUB](run, module, "forward", args)
+        return run.models.of_methods[STUB](run, module, "forward", args) or unseen.call(run, args, kind, module)
     if kind == "Identity":
         return first
     if kind == "Sequential":
@@ -107,7 +107,13 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
         steps = containers.mapping_method(run, held, "values", args) if isinstance(held, Dict) else held
         return _in_turn(run, module, containers.members(steps).members, first, args.node)
     if kind in WRAPPERS:
-        return _scattered(run, module, args)
+        if module in run.containers_called:  # it stands for the module that it wraps too
+            return FAILED
+        run.containers_called.add(module)
+        try:
+            return _scattered(run, module, args)
+        finally:
+            run.containers_called.discard(module)
     rule = table.layer(kind)
     if rule is None or rule.forward is None:
         home = attrs.get(MODULE_DEVICE)
@@ -116,7 +122,7 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
                 run, args.node, "The model", [Operand(Role.SAME, home.tensor), Operand(Role.SAME, tensor)]
             )
             return FAILED if common is FAILED else presumed_result(run, args, common.device)
-        require.followed(run, args.node, f'"{kind}"')
+        require.unfollowed(run, args.node, f'"{kind}"')
         return presumed_result(run, args, None)
     names = ["weight" if "weight" in attrs else MODULE_DEVICE] if USES_OWN in attrs else []
     own = [unwrap(attrs.get(name.removeprefix("_"), NONE)) for name in dict.fromkeys((*names, *rule.holds))]
@@ -129,10 +135,10 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
 
 
 def _in_turn(run: Run, sequential: Instance, steps: tuple[Value, ...], value: Value, node: Located) -> Value:
-    if sequential in run.sequentials or run.fuel < -LIBRARY_FUEL:
-        require.followed(run, node, '"Sequential"')
+    if sequential in run.containers_called or run.fuel < -LIBRARY_FUEL:
+        require.unfollowed(run, node, '"Sequential"')
         return UNKNOWN
-    run.sequentials.add(sequential)
+    run.containers_called.add(sequential)
     run.fuel -= 1
     try:
         for step in steps:
@@ -140,7 +146,7 @@ def _in_turn(run: Run, sequential: Instance, steps: tuple[Value, ...], value: Va
                 step.is_module = True
             value = run.interpreter.call(run, step, Args(node, [value]))
     finally:
-        run.sequentials.discard(sequential)
+        run.containers_called.discard(sequential)
     return value
 
 

@@ -13,6 +13,7 @@ from typeddev._checker.domain.values import (
     MEMBERS,
     MODULE_DEVICE,
     NUMBER,
+    OTHER,
     TRUE,
     UNKNOWN,
     Args,
@@ -38,7 +39,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import aliases, containers, effects, module_tree
+from typeddev._checker.objects import aliases, containers, effects, module_tree, unseen
 from typeddev._checker.objects.module_tree import UNNAMED, USES_OWN
 from typeddev._checker.pytorch import dtypes, moves, nn_layers
 from typeddev._checker.pytorch.moves import MOVES
@@ -123,11 +124,11 @@ def attribute(run: Run, module: Instance, name: str) -> Value | None:
 def call(run: Run, module: Instance, args: Args) -> Value:
     hook = module.attrs.get(HOOKED)
     if ESCAPED in module.attrs or (hook and not isinstance(hook, Function)):
-        require.followed(run, args.node, "A module that hooks or unknown code may have changed")
-        result: Value = effects.unknown_call(run, args, "module")
+        require.unfollowed(run, args.node, "A module that hooks or unknown code may have changed")
+        result: Value = unseen.call(run, args, "module")
         return result
     result = _forward(run, module, args)
-    for other in aliases.may_be(module)[1:] if run.frame.needs_proof else ():  # whichever of them it is
+    for other in aliases.may_be(module)[1:]:  # whichever of them it is
         each = _forward(run, other, args) if isinstance(other, Instance) else run.interpreter.call(run, other, args)
         result = joins.join(result, each)
     if hook:
@@ -145,7 +146,7 @@ def _forward(run: Run, module: Instance, args: Args) -> Value:
         return nn_layers.forward(run, module, args)
     given = [tensor.device for tensor in containers.tensors_in(args.all())]
     is_placed = any(isinstance(each, ConcreteDevice) for device in given for each in lattice.members(device))
-    is_built = run.interpreter.finish_init(run, module, force=is_placed or run.frame.needs_proof)
+    is_built = run.interpreter.finish_init(run, module, force=is_placed or run.is_thorough)
     is_telling = run.is_program or is_placed or DEFERRED_INIT in attrs or _is_own(run, module)
     return run.interpreter.call_function(run, method, args, module, is_built and is_telling)
 
@@ -170,7 +171,7 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
         return module
     if name == "__init__":
         if module.cls and module.cls.has_unknown_base:
-            return effects.unknown_call(run, args, name)
+            return unseen.call(run, args, name)
         nn_layers.initialise(run, module, args)
     elif name == "forward":
         return nn_layers.forward(run, module, args)
@@ -208,15 +209,16 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
     elif name in _KEEPING.split():
         return module
     elif name not in ("zero_grad", "compile", "flatten_parameters"):
+        result = unseen.call(run, args, name, module)
         effects.escape(run, module)
-        return effects.unknown_call(run, args, name)
-    return UNKNOWN
+        return result
+    return OTHER
 
 
 def _adopted(run: Run, args: Args) -> Tensor:
     """Where `load_state_dict` may leave a module, if it assigns. What the state lacks stays where it was."""
     state = as_tensor(args.get(0, "state_dict") or UNKNOWN)
-    if state is None or args.get(2, "assign") is not TRUE or not run.frame.needs_proof:
+    if state is None or args.get(2, "assign") is not TRUE:
         return Tensor(unknown())
     origin = run.origin(args.node, "takes over the tensors of a checkpoint at {place}")
     if any(getattr(each, "is_saved", False) for each in (state.device, getattr(state.device, "parent", None))):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from typeddev._checker.domain import lattice
@@ -28,7 +28,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import containers, untyped
+from typeddev._checker.objects import containers, unseen, untyped
 from typeddev._checker.pytorch import dtypes, overloads, placement, ranks
 from typeddev._checker.pytorch.overloads import Plan
 from typeddev._checker.source import syntax
@@ -58,11 +58,14 @@ def apply(run: Run, name: str, args: Args, what: str = "", own: tuple[Tensor, ..
     if args.more is not None and any(p.variadic for overload in overloads.overloads(name) for p in overload.params):
         values = [*values, *(args.more or (UNKNOWN,))]
     what = what or _spelled(name)
-    plan = overloads.plan(name, args, values, run.frame.needs_proof)
-    if plan is None or (run.frame.needs_proof and _hides_tensors(args, values, plan)):
-        require.followed(run, args.node, f"{what}, with these arguments,")
-        if plan is None:
-            return UNKNOWN
+    plan = overloads.plan(name, args, values)
+    if plan is None:
+        unseen.call(run, args, what.strip('"'), Seq(own, True, "tuple"))
+        return UNKNOWN
+    message = what + " mixes {0} and {1}"
+    if _hides_tensors(args, values, plan):
+        require.presume_together(run, args.node, message, unseen.reached([*own, *args.all(), *args.mappings]))
+    require.presume(run, args.node, message, "", _at_worst(name, args, values, plan, own))
     bound = _bind(run, name, args, values, plan, what, own)
     tensors_given = bound.tensors
     if bound.operands:
@@ -113,7 +116,7 @@ def _bind(
                 if param.name != "out":
                     bound.tensors.append(tensor)
                 if role in _MEETING:
-                    operands.append(Operand(_role(run, param, tensor, operands, plan), tensor))
+                    operands.append(Operand(_role(param, tensor, operands, plan), tensor))
                 elif role is Role.CPU:
                     expression = None if name.startswith("Tensor.") else _expression(args, source)
                     require.on_cpu(run, args.node, f'"{param.name}" of {what}', tensor, expression)
@@ -121,16 +124,31 @@ def _bind(
             bound.device = value
         elif role is Role.GENERATOR:
             bound.generator = unwrap(value)
-    ranks_given = [each.tensor.rank for each in operands]
-    if plan.all_scalars and any(not rank.is_scalar if run.frame.needs_proof else rank.least for rank in ranks_given):
-        operands[:] = [Operand(Role.SAME if role is Role.CPU_SCALAR else role, tensor) for role, tensor in operands]
+    if plan.all_scalars and any(each.tensor.rank.least for each in operands):
+        operands[:] = _without_scalars(operands)
     return bound
 
 
-def _role(run: Run, param: Param, tensor: Tensor, earlier: Sequence[Operand], plan: Plan) -> Role:
+def _without_scalars(operands: Sequence[Operand]) -> list[Operand]:
+    return [Operand(Role.SAME if role is Role.CPU_SCALAR else role, tensor) for role, tensor in operands]
+
+
+def _at_worst(name: str, args: Args, values: list[Value], hoped: Plan, own: Sequence[Tensor]) -> Iterator[Operand]:
+    """Yield the operands in their strictest roles, where an unknown shape let `_bind` give them milder ones."""
+    plan = overloads.plan(name, args, values, at_worst=True)
+    if plan is None or (plan == hoped and not plan.all_scalars and not any(param.pulls for _, param in plan.slots)):
+        return
+    operands = [Operand(Role.SAME, tensor) for tensor in own]
+    for source, param in (slot for slot in plan.slots if slot[1].role in _MEETING):
+        for tensor in _tensors(values[source] if isinstance(source, int) else args.keywords[source], param, False):
+            is_pulled = param.pulls and not any(lattice.must_differ(each.tensor.device, CPU) for each in operands)
+            operands.append(Operand(Role.CPU_SCALAR if is_pulled else _role(param, tensor, operands, plan), tensor))
+    has_dimensions = plan.all_scalars and not all(each.tensor.rank.is_scalar for each in operands)
+    yield from _without_scalars(operands) if has_dimensions else operands
+
+
+def _role(param: Param, tensor: Tensor, earlier: Sequence[Operand], plan: Plan) -> Role:
     """Each pair of operands is judged by itself, so the role says what the earlier ones make of this one."""
-    if param.pulls and run.frame.needs_proof:
-        return param.role if any(lattice.must_differ(each.tensor.device, CPU) for each in earlier) else Role.CPU_SCALAR
     if param.pulls and lattice.is_placed(tensor.device) and all(each.tensor.device is CPU for each in earlier):
         return Role.CPU_SCALAR
     is_spent = plan.one_scalar and any(each.tensor.device is CPU and each.tensor.rank.is_scalar for each in earlier)

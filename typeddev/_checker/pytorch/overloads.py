@@ -13,6 +13,7 @@ from typeddev._checker.domain.values import (
     Const,
     DType,
     Number,
+    Opaque,
     Seq,
     Shape,
     Tensor,
@@ -52,11 +53,14 @@ class Plan(NamedTuple):
     all_scalars: bool
 
 
-def plan(name: str, args: Args, values: list[Value], for_proof: bool = False) -> Plan | None:
-    """`name` is an operation's or a layer's. `values` are the positional arguments."""
+def plan(name: str, args: Args, values: list[Value], at_worst: bool = False) -> Plan | None:
+    """Match the positional `values` and the keywords to an operation or a layer.
+
+    A tensor that may be 0-dim may serve as a number, but not `at_worst`.
+    """
     sorts = "".join([sort(value) for value in values])
     keywords = tuple([(keyword, sort(value)) for keyword, value in args.keywords.items()]) if args.keywords else ()
-    return _plan(name, sorts, keywords, args.more is not None or args.more_keywords, for_proof)
+    return _plan(name, sorts, keywords, args.more is not None or args.more_keywords, at_worst)
 
 
 def sort(value: Value) -> str:
@@ -66,6 +70,8 @@ def sort(value: Value) -> str:
     if isinstance(value, Const):
         held = value.value
         return "0" if held is None else "b" if isinstance(held, bool) else "s" if isinstance(held, str) else "n"
+    if type(value) is Opaque:
+        return "x"
     if isinstance(value, Untyped):
         return "t" if value.used_as_tensor else "?"
     if isinstance(value, Number):
@@ -88,7 +94,7 @@ def overloads(name: str) -> tuple[Overload, ...]:
 
 
 @lru_cache(maxsize=20_000)
-def _plan(name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open: bool, for_proof: bool) -> Plan | None:
+def _plan(name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open: bool, at_worst: bool) -> Plan | None:
     sort_of: dict[int | str, str] = {**dict(enumerate(sorts)), **dict(keywords)}
     candidates = overloads(name)
     fitting: list[tuple[Overload, dict[int | str, Param]]] = []
@@ -107,8 +113,8 @@ def _plan(name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open:
     slots = []
     for source, kind in sort_of.items():
         choices = [params[source] for _, params in fitting]
-        # If it proves to be a tensor, an overload that takes one is meant. A proof cannot hope for a number's either.
-        if kind == "?" or (for_proof and kind == "t"):
+        # If it proves to be a tensor, an overload that takes one is meant.
+        if kind == "?" or (at_worst and kind == "t"):
             choices = [param for param in choices if param.role in _STRICTNESS] or choices
         slots.append((source, min(choices, key=lambda param: _STRICTNESS.get(param.role, 0))))
     shapes = {tuple(result.kind for result in overload.results) for overload, _ in fitting}

@@ -55,13 +55,13 @@ _GUARDS = frozenset({"is_available", "is_cuda", "device_count"})
 
 def named(run: Run, value: Value) -> AbstractDevice:
     """The device that a value names, when it is used as one."""
-    if isinstance(value, Maybe) and run.frame.needs_proof:
+    if isinstance(value, Maybe):
         given = named(run, value.value)
         is_default = given is run.default_device or (given in run.optional_devices and not run.device_contexts)
         return given if is_default else lattice.join(given, unknown("is placed by a value that may be None"))
     value = unwrap(value)
     if isinstance(value, DeviceValue):
-        if run.frame.needs_proof and run.current_gpu is not CUDA and CUDA in lattice.members(value.device):
+        if run.current_gpu is not CUDA and CUDA in lattice.members(value.device):
             return unknown("is on a GPU without an index, and the current GPU has changed")
         return _of_kind(run, value.device) if value.is_kind else value.device
     if isinstance(value, Tensor):
@@ -171,7 +171,7 @@ def is_of_kind(run: Run, device: AbstractDevice, kinds: Collection[str]) -> Valu
     answers = {devices.kind_of(name) in kinds for among in own for name in among or ()}
     if len(answers) == 1 and None not in own:
         return TRUE if answers.pop() else FALSE
-    if run.frame.needs_proof and not lattice.is_one_device(device):
+    if not lattice.is_one_device(device):
         return DEVICE_TEST
     fact = Fact(device, frozenset(kinds))
     return DeviceTest((fact,), (fact.negated(),))
@@ -187,7 +187,7 @@ def check_generator(run: Run, node: Located, what: str, generator: Value, made: 
             cure = 'Draw it on the generator\'s ".device" and then move it, or assert that the two devices are equal'
             for device in lattice.inferred(held.device):
                 device.holds_tensor = True
-            require.same_device(run, node, message, made, held, is_presumed=True, cure=cure)
+            require.same_device(run, node, message, made, held, is_unseen=True, cure=cure)
         return
     home = generator.attrs.get("<on>")
     kind = devices.kind(home.device) if isinstance(home, Tensor) else None

@@ -26,7 +26,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import untyped
+from typeddev._checker.objects import unseen, untyped
 from typeddev._checker.pytorch import moves, operations, placement, ranks
 from typeddev._checker.pytorch.moves import MOVES
 from typeddev._checker.source import syntax
@@ -81,7 +81,10 @@ def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
         return Const(-1) if tensor.device is CPU else device_of(run, tensor.device)
     if name in ("new", "new_tensor"):
         return _new(run, tensor, name, args)
-    if name in ("index_put_", "index_put") and not run.frame.needs_proof and _may_fill_by_mask(tensor, args):
+    if name in ("index_put_", "index_put") and _may_fill_by_mask(tensor, args):
+        require.presume_together(
+            run, args.node, f'"{name}" mixes {{0}} and {{1}}', unseen.reached([tensor, *args.all()])
+        )
         return tensor
     return operations.apply(run, f"Tensor.{name}", args.having([tensor, *args.values]))
 
@@ -89,7 +92,9 @@ def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
 def note_new_shape(run: Run, tensor: Tensor, what: str, node: Located) -> None:
     """Its other names would still pass for a scalar, which may stay on the CPU."""
     if tensor.rank.is_scalar and CPU in lattice.members(tensor.device):
-        require.gap(run, node, f"{what} may give a CPU scalar dimensions in place", "Make a new tensor instead")
+        require.presume(
+            run, node, f"{what} may give a CPU scalar dimensions in place", "Make a new tensor instead", is_lasting=True
+        )
 
 
 def _new(run: Run, tensor: Tensor, name: str, args: Args) -> Value:

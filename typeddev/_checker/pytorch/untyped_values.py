@@ -9,11 +9,13 @@ from typeddev._checker.domain.devices import CPU, Evidence, InferredDevice
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
     DTYPE,
+    NONE,
     NUMBER,
     TEXT,
     UNKNOWN,
     Args,
     DeviceValue,
+    Opaque,
     Seq,
     Shape,
     Tensor,
@@ -21,10 +23,9 @@ from typeddev._checker.domain.values import (
     Value,
     as_tensor,
     constant,
-    unwrap,
 )
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import caches, effects, untyped
+from typeddev._checker.objects import caches, unseen, untyped
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
 from typeddev._checker.pytorch import moves, placement, tensors
 from typeddev._rules import table
@@ -53,6 +54,10 @@ def attribute(run: Run, value: Untyped, name: str) -> Value:
             return tensors.device_of(run, device)
         own = InferredDevice(f'"{value.name}.device"', holds_tensor=True)
         own.parent = device
+        is_given = lattice.evidence(device) is Evidence.OUTSIDE and not getattr(device, "parent", None)
+        own.extent = (
+            None if device.is_plural else device.extent or (run.check.extent if is_given or value.owner else None)
+        )
         if isinstance(device, InferredDevice):
             own.annotation_site = device.annotation_site
         untyped.note_device_read(run, own)
@@ -61,6 +66,8 @@ def attribute(run: Run, value: Untyped, name: str) -> Value:
         own.evidence = Evidence.PICKED if run.is_program else own.evidence
         value.parts[name] = named = DeviceValue(own)
         return named
+    if type(value) is Opaque and name != "dtype":
+        return untyped.part(value, name, f"{value.name}.{name}", True)
     if name in ("shape", "ndim"):
         untyped.mark_as_array(value)
         return Shape(1) if name == "shape" else NUMBER
@@ -106,6 +113,8 @@ def _apply_annotation(field: Untyped, annotation: Annotation) -> None:
 
 
 def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
+    if type(value) is Opaque:
+        return unseen.call_opaque(run, value, args, name)
     if name in _SHARED_WITH_MODULES and not value.used_as_tensor:
         return moves.of_untyped(run, value, name, args)
     if name in _OF_MODULES:
@@ -114,8 +123,7 @@ def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
             state = _state_of(value)
             return Seq((Seq((TEXT, state), True, "tuple") if name.startswith("named_") else state,), False, "")
         return value if name in ("eval", "train") else UNKNOWN
-    takes_tensor = run.frame.needs_proof and any(isinstance(unwrap(each), Tensor) for each in args.all())
-    if name not in _SHARED_WITH_PYTHON or value.used_as_tensor or takes_tensor:
+    if name not in _SHARED_WITH_PYTHON or value.used_as_tensor:
         if table.operation(f"Tensor.{name}") and not value.is_module:
             return _as_tensor_method(run, value, name, args)
     elif name == "values" and not args.values:
@@ -128,10 +136,12 @@ def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
         run.heap.write(value.parts, HAS_UNKNOWN_KEYS, UNKNOWN)
     callee = attribute(run, value, name)
     if not isinstance(callee, Untyped):
-        return effects.unknown_call(run, args, name)
+        return unseen.call(run, args, name, value)
     if name == "forward" or (value.is_module and name == "generate"):
         callee.is_module = True
-    result = effects.call_untyped(run, callee, args)
+    is_trusted = untyped.DECLARED_ANY in value.parts and not (value.is_module or table.operation(f"Tensor.{name}"))
+    called = value if name == "forward" and value.is_module else callee
+    result = unseen.call_untyped(run, called, args, NONE if is_trusted else value)
     if isinstance(result, Untyped) and isinstance(result.device, InferredDevice) and not result.device.parent:
         untyped.follow(result, Args(args.node, [value]))
     return result
@@ -140,7 +150,7 @@ def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
 def _as_tensor_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
     takes_dim = "dim" in args.keywords or "keepdim" in args.keywords
     is_shared = name in _SHARED_WITH_NUMPY and not takes_dim and not value.is_tensor
-    is_shared = is_shared and not lattice.may_be_gpu(value.device) and not run.frame.needs_proof
+    is_shared = is_shared and not lattice.may_be_gpu(value.device)
     (untyped.mark_as_array if is_shared else untyped.mark_as_tensor)(value)
     tensor = as_tensor(value)
     assert tensor

@@ -20,7 +20,7 @@ def add(report: FileReport, obligations: Iterable[Obligation]) -> None:
     blocking: dict[Located, AbstractDevice | None] = {}
     spans: dict[Located, Span] = {}
     for obligation in obligations:
-        if obligation.rule in _COUNTED and not obligation.calls:
+        if obligation.rule in _COUNTED and not (obligation.calls or obligation.is_presumption):
             found = _blocking(obligation)
             if found is None or obligation.node not in blocking:
                 blocking[obligation.node] = found
@@ -30,6 +30,7 @@ def add(report: FileReport, obligations: Iterable[Obligation]) -> None:
     report.unchecked = sorted(Unchecked(spans[node], gaps.reason(device)) for node, device in unchecked.items())
     inferred = (device for device in unchecked.values() if isinstance(device, InferredDevice) and device.holds_tensor)
     sites = Counter(device.annotation_site for device in inferred if device.annotation_site)
+    sites = Counter({site: count for site, count in sites.items() if site[0].path == report.path})
     report.unknown_sources = [UnknownSource(span, subject, count) for (span, subject), count in sites.most_common()]
 
 

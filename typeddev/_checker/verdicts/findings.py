@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from typeddev import _codes
 from typeddev._checker.domain import devices, lattice
-from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence
+from typeddev._checker.domain.devices import CPU, Evidence
 from typeddev._checker.engine.obligations import Obligation, Rule
 from typeddev._checker.report import Finding, Note, Span
 from typeddev._checker.source import syntax
 from typeddev._checker.verdicts import advice, gaps, judge
-from typeddev._checker.verdicts.judge import Side, Status, Verdict
+from typeddev._checker.verdicts.judge import Entry, Side, Status, Verdict
 
 _JOINING = ("cat", "concat", "concatenate")
 
@@ -33,29 +33,29 @@ class Candidate(NamedTuple):
     fault: Fault | None = None  # None where no fix can follow
 
 
-def of(obligation: Obligation, verdict: Verdict, on_host: Collection[AbstractDevice]) -> Candidate | None:
-    """Word the finding for a violated obligation. `on_host` are the devices that its entry point needs on the CPU."""
+def of(obligation: Obligation, verdict: Verdict, entry: Entry) -> Candidate | None:
+    """Word the finding for a violated obligation."""
     if remark := obligation.remark:
         candidate = _candidate(obligation, remark.code, obligation.message, remark.notes, remark.is_type_error)
         return candidate._replace(fault=Fault(obligation))
-    if verdict.status is not Status.VIOLATED or obligation.is_proof_only:
+    if verdict.status is not Status.VIOLATED or obligation.is_presumption:
         return None
     if obligation.rule is Rule.SUPPORTED:
         return _unsupported(obligation, verdict)
     candidate = (_needs_cpu if obligation.rule is Rule.ON_CPU else _mismatch)(obligation, verdict)
-    if _shows_both_devices(obligation, verdict, on_host):
+    if _shows_both_devices(obligation, verdict, entry):
         return candidate
     return candidate._replace(finding=candidate.finding._replace(code=_codes.ASSUMES_CPU.name, opt_in=True))
 
 
-def _shows_both_devices(obligation: Obligation, verdict: Verdict, on_host: Collection[AbstractDevice]) -> bool:
+def _shows_both_devices(obligation: Obligation, verdict: Verdict, entry: Entry) -> bool:
     """Decide whether a clash is reported by default.
 
     A fixed, declared or picked device always counts. One that is only followed, as a module's own is, does not count
     against an explicit `.cpu()`, which is the author's choice, nor in a function that needs it to be the CPU anyway.
     """
-    if obligation.is_presumed:
-        return obligation.needs_proof and verdict.inferred is None
+    if obligation.is_unseen:
+        return entry.answers_for(obligation) and verdict.inferred is None
     if verdict.inferred is None:
         behind, moved = (side.device for side in _misplaced(verdict))
         return (
@@ -68,7 +68,9 @@ def _shows_both_devices(obligation: Obligation, verdict: Verdict, on_host: Colle
         return False  # nothing else could compute with a placeholder, on any device
     if evidence is not Evidence.SHOWN:
         return evidence is Evidence.PICKED
-    return obligation.is_declared or (origin is not None and not origin.names_cpu and verdict.inferred not in on_host)
+    return obligation.is_declared or (
+        origin is not None and not origin.names_cpu and verdict.inferred not in entry.on_host
+    )
 
 
 def unproved(obligation: Obligation, verdict: Verdict) -> Candidate:

@@ -22,7 +22,7 @@ class Gap(NamedTuple):
 
 
 def of(obligation: Obligation, verdict: Verdict) -> Gap:
-    if obligation.rule is Rule.FOLLOWED:
+    if obligation.rule is Rule.PRESUMED:
         return Gap(obligation.file.span(obligation.node), f"Not proved: {obligation.message}", (Note(obligation.cure),))
     if not verdict.sides:
         subject = obligation.message.partition(" mixes ")[0]

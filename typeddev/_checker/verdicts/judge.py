@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
@@ -63,14 +63,44 @@ _WIDE = frozenset({"float64", "double", "complex128", "cdouble"})
 _ON_CPU = frozenset({"cpu"})
 
 
-def judge(obligation: Obligation, backend: str) -> Verdict:
-    """On a machine with the CPU and one kind of GPU."""
+class Entry(NamedTuple):
+    """What the judge knows of the entry point that recorded some obligations."""
+
+    is_annotated: bool  # it has a device signature
+    meets_contracts: bool  # it holds some value to a device annotation
+    on_host: frozenset[AbstractDevice]  # the devices that it needs to be the CPU
+
+    @classmethod
+    def of(cls, recorded: Sequence[Obligation], is_annotated: bool) -> Entry:
+        needs = (each.operands[0].tensor.device for each in recorded if each.rule is Rule.ON_CPU)
+        on_host = frozenset(device for each in needs for device in lattice.members(each))
+        return cls(is_annotated, any(each.is_declared for each in recorded), on_host)
+
+    def answers_for(self, obligation: Obligation) -> bool:
+        """Tell whether the entry point's own signature promises that an obligation holds."""
+        return self.is_annotated and not obligation.is_proved_apart
+
+
+def is_gap(obligation: Obligation, verdict: Verdict, entry: Entry) -> bool:
+    """Decide whether a proof needs an obligation that was not proved.
+
+    An annotated function needs all of its own. Any other code needs those that annotations demand of it, and the
+    presumptions that their values may rest on. An annotated callee has a proof of its own, which does not cover a
+    clash with the state that this caller's object is in.
+    """
+    if obligation.is_proved_apart:
+        return verdict.status is Status.SUSPECT and all(lattice.is_exact(side.device) for side in verdict.sides)
+    return entry.is_annotated or obligation.is_declared or (obligation.is_lasting and entry.meets_contracts)
+
+
+def judge(obligation: Obligation, backend: str, entry: Entry) -> Verdict:
+    """Decide whether an obligation holds on a machine with the CPU and one kind of GPU."""
     rule, operands = obligation.rule, obligation.operands
-    if rule is Rule.STATED or rule is Rule.FOLLOWED:
-        return Verdict(Status.VIOLATED if rule is Rule.STATED else Status.UNKNOWN)
-    if rule is Rule.MEET and all(lattice.must_be_same(operands[0][1].device, each[1].device) for each in operands[1:]):
+    if obligation.is_met:
         return _PROVED
-    case = _Case(obligation, backend)
+    if rule is Rule.STATED or rule is Rule.PRESUMED:
+        return Verdict(Status.VIOLATED if rule is Rule.STATED else Status.UNKNOWN)
+    case = _Case(obligation, backend, entry.answers_for(obligation))
     sides = [case.sides(operand) for operand in operands]
     if rule is Rule.SUPPORTED:
         return _worst(map(case.supported, sides[0]))
@@ -87,11 +117,6 @@ def judge(obligation: Obligation, backend: str) -> Verdict:
     return verdict if len(distinct) * 2 <= MAX_OPERANDS else _worst([verdict, Verdict(Status.UNKNOWN)])
 
 
-def may_clash_exactly(verdict: Verdict) -> bool:
-    """Whether fixed or declared devices differ, on a path that tests may or may not rule out."""
-    return verdict.status is Status.SUSPECT and all(lattice.is_exact(side.device) for side in verdict.sides)
-
-
 _HOST = Side(Role.SAME, Tensor(CPU), Alternative(CPU))
 
 
@@ -104,8 +129,9 @@ def _worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 class _Case:
-    def __init__(self, obligation: Obligation, backend: str) -> None:
+    def __init__(self, obligation: Obligation, backend: str, is_promised: bool) -> None:
         self.obligation = obligation
+        self.is_promised = is_promised  # by a signature, so that it must hold on every path
         self.backend = backend
         self.tested = conditions.about_devices(obligation.condition)
         self.facts = [fact for condition in reversed(self.tested) for fact in condition.facts]
@@ -170,6 +196,8 @@ class _Case:
 
     def _are_exclusive(self, a: Side, b: Side) -> bool:
         """Whether two alternatives cannot occur together."""
+        if a.tensor.device is b.tensor.device and a.tensor.device.extent:
+            return a.tensor.device.extent.is_open
         if a.tensor.device.is_plural and not isinstance(a.tensor.device, ConcreteDevice):
             return False
         if b.tensor.device.is_plural and not isinstance(b.tensor.device, ConcreteDevice):
@@ -185,7 +213,7 @@ class _Case:
             return True
         other = y if x is CUDA else x if y is CUDA else None
         files = [self.obligation.file, *(call.file for call in self.obligation.calls)]
-        is_first = not any(file.sets_current_gpu for file in files) and not self.obligation.needs_proof
+        is_first = not any(file.sets_current_gpu for file in files) and not self.is_promised
         return is_first and isinstance(other, ConcreteDevice) and other.name != "cuda:0"
 
     def _against_cpu(self, a: Side, b: Side, inferred: InferredDevice) -> Verdict:
@@ -203,7 +231,7 @@ class _Case:
         ways |= _implied([*ways, *path]) if is_exact else first
         if conditions.may_contradict(ways, [*ways, *path]):
             return Status.SUSPECT
-        if not obligation.needs_proof and any(self._is_for_other_inputs(each) for each in (*path, *first, *second)):
+        if not self.is_promised and any(self._is_for_other_inputs(each) for each in (*path, *first, *second)):
             return Status.SUSPECT
         is_inferred = not is_exact
         is_fixed = not (first or second) and all(isinstance(side.device, ConcreteDevice) for side in (a, b))
@@ -213,7 +241,7 @@ class _Case:
             return Status.SUSPECT
         for side, other in ((a, b), (b, a)):
             is_told = any(fact.device is other.device for each in side.alternative.conditions for fact in each.facts)
-            is_declared = obligation.is_declared or obligation.needs_proof or devices.is_type_variable(other.device)
+            is_declared = obligation.is_declared or self.is_promised or devices.is_type_variable(other.device)
             if _is_tentative(side) and not is_told and (is_inferred or not is_declared):
                 return Status.SUSPECT
         return Status.VIOLATED
