@@ -4,7 +4,7 @@ import pytest
 
 from typeddev._checker import source
 from typeddev._checker.engine.run import Run
-from typeddev._checker.symbols import names
+from typeddev._checker.source import bindings
 
 HEAD = "import torch\nfrom torch import nn\nx, y = torch.ones(3).cuda(), torch.ones(3)\n"
 BUG = "torch.ones(3).cuda() + torch.ones(3)  # error\n"
@@ -66,7 +66,7 @@ def test_an_import_cycle(expect):
 
 
 def test_a_catalogue_of_star_imports_is_not_read(report):
-    parts = {f"part{i}": "" for i in range(names.MAX_STAR_IMPORTS + 1)}
+    parts = {f"part{i}": "" for i in range(bindings.MAX_STAR_IMPORTS + 1)}
     result = report("from catalogue import f\nf()\n", catalogue="".join(f"from {p} import *\n" for p in parts), **parts)
     assert not any("part" in path.rpartition("/")[2] for path in result.dependencies)
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 
+from typeddev import _codes
 from typeddev._checker.driver.file_check import FileCheck
 from typeddev._checker.engine.run import Engine
-from typeddev._checker.report import WHOLE, FileReport, Span
-from typeddev._checker.source import syntax
+from typeddev._checker.report import WHOLE, FileReport, Finding, Note, Span
 from typeddev._checker.source.parsed import ParsedFile
-from typeddev._checker.source.syntax import DEFINITIONS, Definition
 from typeddev._checker.symbols.memo import Read
 from typeddev._checker.verdicts import coverage, duplicates
 from typeddev._checker.verdicts.findings import Candidate, Fault
+
+_READ_IT = (
+    'If an import is not found, install its package or add its folder to "source-roots"; '
+    "if the type is a container, use a list, tuple, dict or dataclass"
+)
 
 
 def report(
@@ -31,14 +34,18 @@ def report(
         checked = FileCheck(engine, file, [backend]) if backend != targets[0] and first.check.asked_backend else first
         for kept in duplicates.distinct(checked.candidates[backend], partial(_shown_in, engine, load, backend)):
             found.setdefault((kept.finding.span, kept.finding.code), (kept, []))[1].append(backend)
-    scopes = _Scopes(file)
+    for node, reason in engine.symbols.unread.get(file, {}).items():
+        span, message = file.span(node), f"Not proved: this annotation is not read, since {reason}"
+        gap = Finding(span, _codes.UNPROVED.name, message, (Note(_READ_IT),), opt_in=True)
+        found[span, gap.code] = Candidate(gap, (span,)), list(targets)
     result = FileReport(file.path, internal_errors=first.internal_errors)
     faults = []
     for _, (kept, where) in sorted(found.items(), key=lambda item: item[0]):
         finding = kept.finding
         faults.append(kept.fault)
         suffix = f" (on {' and '.join(where)})" if len(where) < len(targets) else ""
-        result.findings.append(finding._replace(message=finding.message + suffix, scope=scopes.at(finding.span.line)))
+        scope = ".".join(each.name for each in engine.symbols.names.nesting.around(file, finding.span.line))
+        result.findings.append(finding._replace(message=finding.message + suffix, scope=scope))
     coverage.add(result, first.obligations)
     result.reveals = list(first.check.reveals.values())
     result.hints = sorted((first.check.hints or {}).values())
@@ -52,23 +59,3 @@ def _shown_in(engine: Engine, load: Callable[[str], ParsedFile], backend: str, p
         return FileCheck(engine, file, [backend]).candidates[backend]
 
     return engine.symbols.memo.get(("candidates", path, backend), compute, ())
-
-
-class _Scopes:
-    """The qualified names of the functions and classes around lines."""
-
-    def __init__(self, file: ParsedFile) -> None:
-        self._body = file.tree.body
-        self._inside = cache(self._definitions)
-
-    def _definitions(self, outer: Definition | None) -> list[Definition]:
-        return [s for s in syntax.statements(outer.body if outer else self._body) if isinstance(s, DEFINITIONS)]
-
-    def at(self, line: int) -> str:
-        around: list[Definition] = []
-        while True:
-            inner = self._inside(around[-1] if around else None)
-            position = bisect.bisect(inner, line, key=lambda definition: definition.lineno)
-            if not position or line > (inner[position - 1].end_lineno or 0):
-                return ".".join(definition.name for definition in around)
-            around.append(inner[position - 1])

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from typeddev._checker.report import WHOLE, Span
-from typeddev._checker.source import reading, syntax
+from typeddev._checker.source import bindings, reading, syntax
 from typeddev._checker.source.syntax import DEFINITIONS, Binding, Imported, Located
 
 _DEVICE_MAKERS = frozenset({"device", "get_default_device", "current_accelerator", "cpu", "cuda", "mps", "xpu"})
@@ -54,7 +54,7 @@ class ParsedFile:
         members = vars(ParsedFile).items()
         public = (name for name, each in members if isinstance(each, cached_property) and name[0] != "_")
         facts = [sorted(fact) if isinstance(fact := getattr(self, name), frozenset) else fact for name in public]
-        parts = {WHOLE: facts} | {name: list(map(spelled, bindings)) for name, bindings in self._bindings.items()}
+        parts = {WHOLE: facts} | {name: list(map(spelled, each)) for name, each in self._bindings.items()}
         return {name: reading.digest(ascii(part).encode())[:16] for name, part in parts.items()}
 
     @cached_property
@@ -67,11 +67,9 @@ class ParsedFile:
 
     @cached_property
     def _bindings(self) -> dict[str, list[Binding]]:
-        found: dict[str, list[Binding]] = {}
-        for statement in syntax.statements(self.tree.body):
-            for name, binding in syntax.bound_by(statement):
-                found.setdefault(name, []).append(binding)
-            if isinstance(statement, ast.AnnAssign) and not statement.value and self.path.endswith(".pyi"):
+        found = bindings.of(self.tree.body)
+        for statement in syntax.statements(self.tree.body) if self.path.endswith(".pyi") else ():
+            if isinstance(statement, ast.AnnAssign) and not statement.value:
                 found.setdefault(syntax.last_name(statement.target), []).append(statement)  # a stub gives no values
         for statement in self._statements if self.may_mention("global ") else ():
             for name in statement.names if isinstance(statement, ast.Global) else ():
@@ -89,14 +87,14 @@ class ParsedFile:
     def imports_typeddev(self) -> bool:
         if not self.may_mention("typeddev"):
             return False
-        bindings = (binding for each in self._bindings.values() for binding in each)
-        return any(isinstance(b, Imported) and b.module.partition(".")[0] == "typeddev" for b in bindings)
+        bound = (binding for each in self._bindings.values() for binding in each)
+        return any(isinstance(b, Imported) and b.module.partition(".")[0] == "typeddev" for b in bound)
 
     @cached_property
     def torch_names(self) -> frozenset[str]:
         """The global names that are imported from torch or typeddev."""
-        imports = ((name, each) for name, bindings in self._bindings.items() for each in bindings)
-        modules = ((name, each.module) for name, each in imports if isinstance(each, Imported))
+        imports = ((name, each) for name, bound in self._bindings.items() for each in bound)
+        modules = ((name, each.module) for name, each in imports if isinstance(each, Imported) and each.member != "*")
         return frozenset(["torch", *(name for name, module in modules if module.partition(".")[0] in _TORCH)])
 
     @cached_property
@@ -121,6 +119,10 @@ class ParsedFile:
         """The names declared in square brackets, as Python 3.12 allows."""
         everything = self._statements if sys.version_info >= (3, 12) else ()
         return frozenset(parameter.name for s in everything for parameter in getattr(s, "type_params", ()))
+
+    @cached_property
+    def extends_all(self) -> bool:
+        return self.may_mention("__all__.")
 
     @cached_property
     def sets_default_device(self) -> bool:

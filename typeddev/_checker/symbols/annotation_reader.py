@@ -28,6 +28,8 @@ from typeddev._checker.domain.values import (
     Value,
 )
 from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.source.syntax import Imported
+from typeddev._checker.symbols.imports import LIBRARIES
 from typeddev._checker.symbols.names import Names
 
 MAX_DEPTH = 30
@@ -57,17 +59,19 @@ _MAPPINGS = re.compile(
     r"dict|typing\.(Dict|(Mutable)?Mapping|OrderedDict|DefaultDict)|collections\.(OrderedDict|defaultdict)"
 )
 _WRAPPERS = re.compile(r"typing\.(Annotated|Final|ClassVar|Required|NotRequired|ReadOnly|Awaitable|Unpack)")
+_DEVICE_WORDS = re.compile(r"\b((Tensor|Scalar|Device|DeviceLike)\[|(Dev|Cpu|Cuda|Mps|Xpu)\b)")
 _ADVICE = "use Cpu, Cuda, Cuda[Literal[0]], Mps, Xpu, Meta, a union of those, or a type variable"
 
 
 class Context(NamedTuple):
     names: Names
     variable: Callable[[str, frozenset[str] | None], DeviceVariable]
-    refuse: Callable[[ParsedFile, ast.expr, str], None]
+    refuse: Callable[[ParsedFile, ast.expr, str], None]  # is told of an annotation that is wrong
+    skip: Callable[[ParsedFile, ast.expr, str], None]  # is told of one that may hold a device type, and is not read
 
 
 def read(node: ast.expr, scope: Scope, context: Context) -> Annotation:
-    return _Reader(context, scope, node, itertools.count()).read(node, 0)
+    return _Reader(context, scope, node, itertools.count(), (scope.file, node)).read(node, 0)
 
 
 def substitute(annotation: Annotation, given: dict[str, Annotation]) -> Annotation:
@@ -122,7 +126,10 @@ def _any_of(parts: list[Annotation]) -> AbstractDevice:
 
 
 class _Reader:
-    def __init__(self, context: Context, scope: Scope, top: ast.expr, parts: Iterator[int]) -> None:
+    def __init__(
+        self, context: Context, scope: Scope, top: ast.expr, parts: Iterator[int], use: tuple[ParsedFile, ast.expr]
+    ) -> None:
+        self.use = use  # the annotation that led here, perhaps through aliases
         self.parts = parts
         self.context = context
         self.scope = scope
@@ -142,11 +149,15 @@ class _Reader:
             try:
                 return self.read(ast.parse(node.value.strip(), mode="eval").body, depth + 1)
             except (SyntaxError, ValueError):
+                if self.is_checked and _DEVICE_WORDS.search(node.value):
+                    self.context.skip(*self.use, f'"{node.value}" is not a valid expression')
                 return ANY
         return _NOTHING if isinstance(node, ast.Constant) and node.value is None else ANY
 
     def _resolve(self, node: ast.expr) -> Value:
-        return self.context.names.resolve(node, self.scope)
+        names, file = self.context.names, self.scope.file
+        local = names.nesting.binding(file, self.top.lineno, node.id) if isinstance(node, ast.Name) else None
+        return names.imported(file, local) if isinstance(local, Imported) else names.resolve(node, self.scope)
 
     def _library_name(self, node: ast.expr) -> str:
         value = self._resolve(node)
@@ -156,7 +167,7 @@ class _Reader:
         if isinstance(node, ast.Name) and node.id in self.scope.file.type_parameters:
             return Annotation(Form.PLACE, device=self.context.variable(node.id, None))
         value = self._resolve(node)
-        if not isinstance(value, (Ref, Class)) and (alias := self._alias(node, depth)):
+        if alias := self._alias(node, value, depth):
             return alias[0]
         if isinstance(value, Class):
             is_structural = value.is_annotated and value.derives_from("TypedDict", "Protocol")
@@ -168,17 +179,30 @@ class _Reader:
             return PLAIN
         return _SIMPLE.get(name) or (_SIMPLE["torch.nn.Module"] if qualnames.layer_name(name) else ANY)
 
-    def _alias(self, node: ast.expr, depth: int) -> tuple[Annotation, list[str]] | None:
-        """What a global name that is assigned a type stands for, and its parameters."""
-        names = self.context.names
+    def _alias(self, node: ast.expr, resolved: Value, depth: int) -> tuple[Annotation, list[str]] | None:
+        """Return what a name that is assigned a type stands for, and its parameters."""
+        names, file, local = self.context.names, self.scope.file, None
+        if isinstance(node, ast.Name):
+            local = names.nesting.binding(file, self.top.lineno, node.id)
+        elif isinstance(node, ast.Attribute) and isinstance(owner := self._resolve(node.value), Class):
+            holders = (each for each in owner.mro if names.nesting.member(each.node, node.attr))
+            if holder := next(holders, None):
+                file, local = holder.scope.file, names.nesting.member(holder.node, node.attr)
+        # Most names that a class or a function assigns are no types, so only a device type counts there.
+        alias = self._assigned(file, local, depth) if isinstance(local, ast.stmt) else None
+        if alias and (alias[0].is_contract or alias[0].form is Form.PLACE):
+            return alias
         variable = names.resolve(node, names.scope(self.scope.file))
-        if not isinstance(variable, GlobalVariable):
+        if isinstance(resolved, (Ref, Class)) or not isinstance(variable, GlobalVariable):
             return None
-        statement = names.bindings(variable.file, variable.name)[0]
+        assignments = (each for each in names.bindings(variable.file, variable.name) if isinstance(each, ast.stmt))
+        return self._assigned(variable.file, next(assignments), depth)
+
+    def _assigned(self, file: ParsedFile, statement: ast.stmt, depth: int) -> tuple[Annotation, list[str]] | None:
         value = getattr(statement, "value", None)
         if not isinstance(value, ast.expr):
             return None
-        reader = _Reader(self.context, names.scope(variable.file), value, self.parts)
+        reader = _Reader(self.context, self.context.names.scope(file), value, self.parts, self.use)
         declared = [parameter.name for parameter in getattr(statement, "type_params", ())]
         if isinstance(value, ast.Call):
             keywords = {keyword.arg: keyword.value for keyword in value.keywords}
@@ -201,7 +225,7 @@ class _Reader:
         if not arguments:
             return ANY
         value = self._resolve(node.value)
-        if not isinstance(value, (Ref, Class)) and (alias := self._alias(node.value, depth)) and alias[1]:
+        if (alias := self._alias(node.value, value, depth)) and alias[1]:
             return substitute(alias[0], {n: self.read(a, depth) for n, a in zip(alias[1], arguments, strict=False)})
         if isinstance(value, Class):
             return _holding(Form.INSTANCE, [self.read(argument, depth) for argument in arguments], value)
@@ -234,9 +258,23 @@ class _Reader:
             return _holding(Form.MAPPING, parts[-1:])
         if qualnames.layer_name(name) and parts[0].device:
             return Annotation(Form.MODULE, device=parts[0].device, is_contract=True)
-        if name == "torch.Tensor" and parts[0].device and not parts[0].variables:
+        if _WRAPPERS.fullmatch(name):
+            return parts[0]
+        is_device = parts[0].device and (self.is_checked or parts[0].variables in ([], ["Dev"]))
+        if name == "torch.Tensor" and is_device:
             self._refuse('"torch.Tensor" takes no device; import "Tensor" from typeddev')
-        return parts[0] if _WRAPPERS.fullmatch(name) else _SIMPLE.get(name, ANY)
+        elif name not in ("type", "typing.Type"):
+            self._note_if_unread(node, name, parts)
+        return _SIMPLE.get(name, ANY)
+
+    def _note_if_unread(self, node: ast.Subscript, name: str, parts: list[Annotation]) -> None:
+        """Tell of a subscripted name whose meaning is not known, if a device type is or may be in it."""
+        is_library = name.partition(".")[0] in LIBRARIES
+        spelled = ast.unparse(node.slice if is_library else node)
+        is_placed = any(part.is_contract or (part.device and part.variables in ([], ["Dev"])) for part in parts)
+        if is_placed or (ANY in parts and _DEVICE_WORDS.search(spelled)):
+            head = ast.unparse(node.value)
+            self.context.skip(*self.use, f'typeddev does not know what "{head}" is, or what it holds')
 
     def _place(self, node: ast.Subscript, arguments: list[ast.expr], depth: int) -> AbstractDevice | None:
         if len(arguments) > 1:
@@ -254,6 +292,8 @@ class _Reader:
         is_foreign = "." in name and not name.startswith(("torch.", "typeddev."))
         if next(self.parts) <= MAX_PARTS and (annotation is not ANY or not (is_unknown or is_foreign)):
             self._refuse(f'"{ast.unparse(argument).strip(chr(39))}" is not a device type: {_ADVICE}')
+        elif name not in ("object", "typing.Any"):
+            self.context.skip(*self.use, f'typeddev cannot find the definition of "{ast.unparse(argument)}"')
         return None
 
     def _indexed(self, kind: str, node: ast.Subscript) -> AbstractDevice:
@@ -269,4 +309,6 @@ class _Reader:
         return devices.some(kind)
 
     def _refuse(self, message: str) -> None:
-        self.context.refuse(self.scope.file, self.top, message)
+        """Report at an alias only in the file that uses it, since no report may depend on which files were checked."""
+        file, annotation = self.use
+        self.context.refuse(file, self.top if file is self.scope.file else annotation, message)

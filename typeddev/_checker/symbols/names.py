@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 
@@ -11,12 +12,14 @@ from typeddev._checker.domain import qualnames
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.qualnames import OWN_NAMES
 from typeddev._checker.domain.values import UNKNOWN, Function, GlobalVariable, Namespace, Ref, Scope, Value
+from typeddev._checker.source import syntax
+from typeddev._checker.source.bindings import MAX_STAR_IMPORTS
+from typeddev._checker.source.nesting import Nesting
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import DEFINITIONS, Binding, Imported
 from typeddev._checker.symbols.imports import Imports
 from typeddev._checker.symbols.memo import Memo, Read
 
-MAX_STAR_IMPORTS = 64  # a catalogue of more modules than this is not worth reading for one name
 _BUILTINS = frozenset([*dir(builtins), "reveal_type"])
 
 
@@ -35,6 +38,7 @@ class Names:
         self._is_modelled = is_modelled
         self._define_class = define_class
         self._scopes: dict[ParsedFile, Scope] = {}
+        self.nesting = Nesting()
 
     def scope(self, file: ParsedFile) -> Scope:
         """A module's scope as seen from outside its top-level flow: empty, so that every name comes here."""
@@ -80,21 +84,35 @@ class Names:
         return Ref(f"{namespace.dotted}.{name}") if is_foreign else value
 
     def _defined(self, file: ParsedFile, name: str, seen: set[ParsedFile]) -> Value | None:
-        if bindings := self.bindings(file, name):
-            return self._bound(file, name, bindings)
         seen.add(file)
-        stars = self.bindings(file, "*")
+        bindings = self.bindings(file, name)
+        if not bindings:
+            return self._starred(file, name, self.bindings(file, "*"), seen)
+        own = [each for each in bindings if getattr(each, "member", "") != "*"]
+        later = list(itertools.takewhile(lambda each: each is not own[-1], reversed(bindings)))
+        # An installed package's many modules are not read on the chance that one has the name again.
+        replaced = None if file.is_installed else self._starred(file, name, later[::-1], seen)
+        return self._bound(file, name, own) if replaced is None or replaced is UNKNOWN else replaced
+
+    def _starred(self, file: ParsedFile, name: str, stars: Sequence[Binding], seen: set[ParsedFile]) -> Value | None:
         for star in reversed(stars if len(stars) <= MAX_STAR_IMPORTS else ()):
             assert isinstance(star, Imported)
             module = self.imports.module(file, star.module, star.level)
             if isinstance(module, Ref):
                 if name not in _BUILTINS and self._is_exported(file, module.name, name):
                     return qualnames.reference(f"{module.name}.{name}")
-            elif (home := self.imports.file(module)) and home not in seen:
+            elif (home := self.imports.file(module)) and home not in seen and self._may_list(home, name):
                 value = self.lookup(home, name) if self.bindings(home, name) else self._defined(home, name, seen)
                 if value is not None:
                     return value
         return None
+
+    def _may_list(self, file: ParsedFile, name: str) -> bool:
+        """Tell whether a module's `__all__` lets a star import take the name."""
+        listed = assigned_once("__all__", self.bindings(file, "__all__"))
+        if not isinstance(listed, (ast.List, ast.Tuple)) or file.extends_all:
+            return True
+        return any(not isinstance(each, ast.Constant) or each.value == name for each in listed.elts)
 
     def _is_exported(self, file: ParsedFile, library: str, name: str) -> bool:
         if library.partition(".")[0] == "typeddev":
@@ -104,10 +122,13 @@ class Names:
         return self._is_modelled(file, f"{library}.{name}")
 
     def _bound(self, file: ParsedFile, name: str, bindings: Sequence[Binding]) -> Value:
+        if file.imports_typeddev and _renames(name, bindings):
+            bindings = bindings[-1:]
         first = bindings[0]
         definition = next((each for each in reversed(bindings) if isinstance(each, DEFINITIONS)), None)
-        if isinstance(first, Imported) and bindings[-1] is not definition:
-            return self.imported(file, first)  # later bindings are fallbacks for a failed import
+        imports = [each for each in bindings if isinstance(each, Imported)]
+        if imports and (bindings[-1] is not definition if first is imports[0] else _ends_in_import(bindings)):
+            return self.imported(file, imports[-1])
         if file.is_installed and not file.imports_typeddev:
             return UNKNOWN
         # A type checker holds whatever is assigned to a function's name to its signature, as `torch.compile` keeps it.
@@ -126,6 +147,18 @@ class Names:
             if getattr(maker, "name", "") in ("typing.TypedDict", "typing.NamedTuple"):
                 return self._define_class(_as_class(name, alias), self.scope(file))
         return GlobalVariable(file, name)
+
+
+def _ends_in_import(bindings: Sequence[Binding]) -> bool:
+    """Tell whether an import replaces a placeholder, such as None. A definition keeps its signature."""
+    return isinstance(bindings[-1], Imported) and not any(isinstance(each, DEFINITIONS) for each in bindings)
+
+
+def _renames(name: str, bindings: Sequence[Binding]) -> bool:
+    """Tell whether an imported name is then given to another type, as by `Tensor = td.Tensor`."""
+    value = assigned_once(name, bindings[-1:]) if isinstance(bindings[0], Imported) else None
+    head = value.value if isinstance(value, ast.Subscript) else value
+    return head is not None and syntax.first_name(head) not in ("", name)
 
 
 def _as_class(name: str, call: ast.Call) -> ast.ClassDef:

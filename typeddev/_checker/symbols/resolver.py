@@ -30,6 +30,7 @@ class Resolver:
         self.names = Names(Imports(store, self.memo, path), self.memo, is_known, self.define_class)
         self.stubs: Stubs = Stubs(self.names, self.memo, self.annotation)
         self.invalid: dict[ParsedFile, dict[ast.expr, str]] = {}  # the annotations that were refused, and why
+        self.unread: dict[ParsedFile, dict[ast.expr, str]] = {}  # those that may hide a device type, and why
         self._variables: dict[tuple[str, frozenset[str] | None], DeviceVariable] = {}
 
     def info(self, function: Function) -> FunctionInfo:
@@ -43,8 +44,11 @@ class Resolver:
         def refuse(file: ParsedFile, place: ast.expr, message: str) -> None:
             self.invalid.setdefault(file, {}).setdefault(place, message)
 
+        def skip(file: ParsedFile, place: ast.expr, message: str) -> None:
+            self.unread.setdefault(file, {}).setdefault(place, message)
+
         scope = scope if scope.parent else self.names.scope(scope.file)  # not that of one run through the top level
-        return annotation_reader.read(node, scope, Context(self.names, self.variable, refuse))
+        return annotation_reader.read(node, scope, Context(self.names, self.variable, refuse, skip))
 
     def variable(self, name: str, options: frozenset[str] | None = None) -> DeviceVariable:
         return self._variables.setdefault((name, options), DeviceVariable(name, options))

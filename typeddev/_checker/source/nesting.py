@@ -1,0 +1,58 @@
+"""The classes and functions around a line, and the names that they bind."""
+
+from __future__ import annotations
+
+import ast
+import bisect
+from functools import cache
+
+from typeddev._checker.source import bindings, syntax
+from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.source.syntax import DEFINITIONS, Binding, Definition
+
+
+class Nesting:
+    """It remembers what it found, and so keeps the trees that it was asked about."""
+
+    def __init__(self) -> None:
+        self._definitions = cache(_definitions)
+        self._bindings = cache(_bindings)
+
+    def around(self, file: ParsedFile, line: int) -> list[Definition]:
+        """Return the definitions that hold a line, outermost first."""
+        found: list[Definition] = []
+        while True:
+            inner = self._definitions(found[-1] if found else file.tree)
+            position = bisect.bisect(inner, line, key=lambda definition: definition.lineno)
+            if not position or line > (inner[position - 1].end_lineno or 0):
+                return found
+            found.append(inner[position - 1])
+
+    def member(self, definition: Definition, name: str) -> Binding | None:
+        """Return the last statement of a class or a function that binds a name."""
+        bound = self._bindings(definition).get(name)
+        return bound[-1] if bound else None
+
+    def binding(self, file: ParsedFile, line: int, name: str) -> Binding | None:
+        """Return what binds a name that an annotation on this line uses, unless the name is global."""
+        around = self.around(file, line)
+        if around and not isinstance(around[-1], ast.ClassDef) and _is_in_signature(around[-1], line):
+            around.pop()
+        # A class's names are not seen from the bodies of the definitions inside it.
+        visible = (each for each in reversed(around) if each is around[-1] or not isinstance(each, ast.ClassDef))
+        bound = filter(None, (self.member(each, name) for each in visible))
+        # In a class, `Batch = Batch` reads the name from outside.
+        return next((each for each in bound if getattr(each, "lineno", 0) != line), None)
+
+
+def _definitions(outer: Definition | ast.Module) -> list[Definition]:
+    return [statement for statement in syntax.statements(outer.body) if isinstance(statement, DEFINITIONS)]
+
+
+def _bindings(definition: Definition) -> dict[str, list[Binding]]:
+    return bindings.of(definition.body)
+
+
+def _is_in_signature(function: ast.FunctionDef | ast.AsyncFunctionDef, line: int) -> bool:
+    first = function.body[0]
+    return line < first.lineno or line == (function.returns or function).lineno
