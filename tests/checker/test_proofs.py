@@ -30,12 +30,12 @@ def test_no_random_program_that_is_proved_fails_on_the_cuda_build(oracle):
             "x * mask",
             '"*" may mix "Dev" and the device of "mask"',
             'parameter "mask"',
-            "annotate",
+            'Annotate the parameter "mask" where it is defined, as in "Tensor[Dev]", or write "mask.to(x.device)"',
         ),
         ("path: str", "x @ torch.load(path)", '"@" may mix', 'result of "torch.load"', "td.assert_device"),
         ("a: Tensor[Cuda], b: Tensor[Cuda]", "a + b", '"+" may mix', "may be two devices", "td.assert_same_device"),
         ("host: Tensor[Cpu]", "x * host[0]", '"*" may mix', "its shape is not known", "Move one to the other"),
-        ("other: Any", "other.numpy()", "needs a CPU tensor", 'parameter "other"', "Move it"),
+        ("other: Any", "other.numpy()", "needs a CPU tensor", 'parameter "other"', "other.to('cpu')"),
         ("g: torch.Generator", "x.normal_(generator=g)", "with a generator", 'parameter "g"', "generator's"),
     ],
 )
@@ -45,6 +45,19 @@ def test_a_gap_says_what_is_unknown_why_and_how_to_close_it(report, parameters, 
     assert what in finding.message
     assert any(why in note.text for note in finding.notes[:-1])
     assert cure in finding.notes[-1].text
+
+
+def test_a_gap_names_the_statement_that_lost_the_device(report):
+    source = f"""{IMPORTS}
+def f(x: Tensor[Dev], options):
+    first = torch.ones(3, **options)
+    second = first.relu()
+    return x + second
+"""
+    [gap] = [each for each in report(source).findings if each.code == "device-unproved"]
+    assert gap.message == 'Not proved: "+" may mix "Dev" and the unknown device of "second"'
+    assert (gap.notes[0].place.line, gap.span.line) == (7, 9)
+    assert gap.notes[-1].text.startswith('Write "second.to(x.device)"')
 
 
 def test_a_stub_beside_its_module_binds_its_callers(expect, tmp_path):

@@ -230,7 +230,9 @@ class Demand(NamedTuple):
         earlier = bindings.get(device.name)
         if earlier is None and device.options and not self._fits(tensor, devices.some(*device.options)):
             return False
-        if earlier and earlier.device is not device:  # else the caller's own variable has the same name
+        if earlier and isinstance(earlier.device, UnknownDevice):
+            message = f"{self.subject} is on {{0}}, and must be beside an argument on {{1}}"
+        elif earlier and earlier.device is not device:  # else the caller's own variable has the same name
             message = f'{self.subject} is on {{0}}, but "{device.name}" is already {{1}}'
         if earlier and not require.same_device(
             self.run, self.node, message, tensor, earlier, is_declared=True, role=role

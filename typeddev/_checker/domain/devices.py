@@ -91,7 +91,7 @@ class InferredDevice(AbstractDevice):
         self.evidence = evidence
         self.holds_tensor = holds_tensor  # what lives there is known to be a tensor
         self.holds_array = False  # it is used as only a tensor or a NumPy array can be
-        self.varies_by_iteration = False  # it changes with each turn of a loop that is still running
+        self.varies_by_iteration = False  # a loop's counter names it, so it changes with each turn
         self.stays_behind: Origin | None = None  # where a module kept it, if the module may have moved since
         self.parent: AbstractDevice | None = None  # that of the container or the call that the value came from
         self.is_loosely_tied = False  # unknown code stands between it and its parent

@@ -36,6 +36,14 @@ class CallSite(NamedTuple):
     callee: str
 
 
+class Named(NamedTuple):
+    """How the code spells an operand."""
+
+    value: str = ""  # the variable that holds it
+    device: str = ""  # an expression for its device, where that is known
+    lost_at: Span | None = None  # the statement since which its device is not known
+
+
 class Remark(NamedTuple):
     """A finding that needs no judging."""
 
@@ -65,6 +73,7 @@ class Obligation(NamedTuple):
     expression: ast.expr | None = None  # of the first operand, where a fix could move it
     lacks: str = ""  # for SUPPORTED: "dtype", "kernel" or "device"
     remark: Remark | None = None
+    names: tuple[Named, ...] = ()  # of the operands, where a gap may have to speak of them
 
     @property
     def path(self) -> tuple[Span, ...]:

@@ -21,6 +21,7 @@ from typeddev._checker.domain.devices import (
 )
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.values import Tensor
+from typeddev._checker.engine import naming
 from typeddev._checker.engine.obligations import Obligation, Operand, Remark, Rule
 from typeddev._checker.engine.run import Run
 from typeddev._checker.source.syntax import Located
@@ -32,6 +33,8 @@ FAILED = Tensor(UNREACHED)
 def record(run: Run, rule: Rule, node: Located, message: str, operands: Sequence[Operand], **details: Any) -> None:
     if not run.muted:
         frame = run.frame
+        if run.is_thorough and operands and not details.get("is_met"):
+            details["names"] = naming.of(run, node, operands)
         run.obligations.append(
             Obligation(
                 rule,
@@ -96,7 +99,8 @@ def _meet(run: Run, node: Located, message: str, operands: Sequence[Operand], **
     if "RuntimeError" in run.caught and not details.get("is_declared"):
         presume(run, node, message, "", operands)
     else:
-        varies = any(getattr(tensor.device, "varies_by_iteration", False) for _, tensor in operands)
+        counters = (each.device for _, each in operands if getattr(each.device, "varies_by_iteration", False))
+        varies = any(map(lattice.is_one_device, counters))
         record(run, Rule.MEET, node, message, operands, varies=varies, is_met=_are_together(operands), **details)
 
 

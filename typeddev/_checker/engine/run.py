@@ -128,6 +128,7 @@ class Run:
         self.caught: frozenset[str] = frozenset()  # the errors that a `try` around the present flow expects
         self.obligations: list[Obligation] = []
         self.definitions: list[tuple[ast.stmt, Scope]] = []  # nested ones, to be checked as entry points later
+        self.losses: dict[object, Span] = {}  # where unknown devices, and variables by scope and name, became unknown
         self.dropped: ast.expr | None = None  # the expression whose result is being thrown away
         default = CPU if engine.default_device_known else unknown("is made on a default device that is not known")
         self.state: Cell = {"default": DeviceValue(default), "current": DeviceValue(CUDA)}

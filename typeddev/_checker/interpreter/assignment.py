@@ -7,6 +7,7 @@ import ast
 from typeddev._checker.contracts import stores
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.values import Seq, Untyped, Value, unwrap
+from typeddev._checker.engine import naming
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes, global_values, iteration, subscripts
@@ -35,7 +36,10 @@ def assign(run: Run, target: ast.expr, value: Value, statement: ast.stmt | None 
             untyped.rename(value, target.id)
         if (outer := run.frame.scope.outer_names) and target.id in outer:
             stores.check_global(run, target, outer[target.id], value)
-        run.bind(target.id, untyped.singled_out(run, value, target.id))
+        value = untyped.singled_out(run, value, target.id)
+        if run.is_thorough:
+            naming.note_binding(run, target.id, value, statement or target)
+        run.bind(target.id, value)
         if run.check.hints is not None:
             hints.note(run, target, value, is_binding=True)
     elif isinstance(target, ast.Attribute):

@@ -8,7 +8,7 @@ from functools import partial
 
 from typeddev._checker.domain import conditions, devices, joins, lattice
 from typeddev._checker.domain.conditions import Condition
-from typeddev._checker.domain.devices import Extent, InferredDevice, UnknownDevice
+from typeddev._checker.domain.devices import Extent, UnknownDevice
 from typeddev._checker.domain.heap import Changes, Mark
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.values import (
@@ -22,7 +22,6 @@ from typeddev._checker.domain.values import (
     Instance,
     Items,
     Listed,
-    Number,
     Parameter,
     Scope,
     Seq,
@@ -51,11 +50,7 @@ def _for(run: Run, node: ast.For) -> bool:
     def enter(member: Value) -> None:
         assignment.assign(run, node.target, member)
 
-    counters = _start_counting(items)
-    is_reached = _repeat(run, node, items, enter, can_end=True)
-    for counter in counters:
-        counter.varies_by_iteration = False
-    return is_reached
+    return _repeat(run, node, items, enter, can_end=True)
 
 
 @HANDLERS.of(ast.While)
@@ -81,14 +76,6 @@ def _turns(run: Run, items: Items) -> Items:
         members = joins.union(members)
         return Items(members if run.fuel > 0 else (joins.join_all(members),), False)
     return items if members or items.exact else Items((Untyped("item"),), False)
-
-
-def _start_counting(items: Items) -> list[InferredDevice]:
-    flat = [part for m in items.members for part in (m.items.members if isinstance(m, Seq) else (m,))]
-    counters = [part.gpu for part in flat if isinstance(part, Number) and part.gpu]
-    for counter in counters:
-        counter.varies_by_iteration = True
-    return counters
 
 
 def _repeat(run: Run, node: ast.For | ast.While, items: Items, enter: Callable[[Value], None], can_end: bool) -> bool:
@@ -232,10 +219,7 @@ def _comprehend(run: Run, clauses: list[ast.comprehension], emit: Callable[[], N
         items = _turns(run, iteration.iterate(run, run.eval(clause.iter), clause.iter))
         is_exact = is_exact and items.exact
         run.fuel -= max(len(items.members) - 1, 0)
-        counters = _start_counting(items)
         for_each(run, clause.iter, items, partial(turn, position))
-        for counter in counters:
-            counter.varies_by_iteration = False
 
     def turn(position: int, member: Value) -> None:
         nonlocal is_exact

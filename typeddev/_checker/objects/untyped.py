@@ -14,6 +14,7 @@ from typeddev._checker.domain.values import (
     DeviceValue,
     Dict,
     Listed,
+    Number,
     Opaque,
     Seq,
     Tensor,
@@ -52,6 +53,10 @@ def singled_out(run: Run, value: Value, name: str) -> Value:
         device = lattice.singled_out(value.device, run.extent)
         if device is not value.device and type(value) is not Listed:
             return value.at(device, value.origin) if isinstance(value, Tensor) else DeviceValue(device, value.is_kind)
+    elif isinstance(value, Number) and value.gpu and not value.gpu.extent:
+        gpu = InferredDevice(value.gpu.name, value.gpu.evidence, holds_tensor=True)
+        gpu.extent, gpu.varies_by_iteration = run.extent, run.extent is not run.check.extent
+        return Number(gpu)
     elif type(value) is Opaque and not (value.device.extent or value.parts):
         return Opaque(name, run.extent)
     return value

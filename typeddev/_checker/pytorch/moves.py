@@ -139,7 +139,8 @@ def _perhaps(source: AbstractDevice | None, target: AbstractDevice) -> Tensor:
         return Tensor(
             target if lattice.may_be_gpu(target) else unknown('is given to a ".to()" whose argument is not known')
         )
-    follower = InferredDevice(lattice.describe(source), holds_tensor=True)
+    name = lattice.describe(source) + ' or wherever ".to()" moves it' * lattice.is_exact(source)
+    follower = InferredDevice(name, holds_tensor=True)
     follower.parent, follower.annotation_site = source, getattr(target, "annotation_site", None)
     return Tensor(follower)
 

@@ -24,7 +24,7 @@ from typeddev._checker.domain.devices import (
 )
 from typeddev._checker.domain.lattice import Alternative, OneOf
 from typeddev._checker.domain.values import Tensor
-from typeddev._checker.engine.obligations import Obligation, Operand, Rule
+from typeddev._checker.engine.obligations import Named, Obligation, Operand, Rule
 from typeddev._checker.source import syntax
 from typeddev._checker.verdicts import worlds
 from typeddev._rules import backends
@@ -46,6 +46,7 @@ class Side(NamedTuple):
     role: Role
     tensor: Tensor
     alternative: Alternative
+    named: Named = Named()
 
     @property
     def device(self) -> AbstractDevice:
@@ -101,7 +102,7 @@ def judge(obligation: Obligation, backend: str, entry: Entry) -> Verdict:
     if rule is Rule.STATED or rule is Rule.PRESUMED:
         return Verdict(Status.VIOLATED if rule is Rule.STATED else Status.UNKNOWN)
     case = _Case(obligation, backend, entry.answers_for(obligation))
-    sides = [case.sides(operand) for operand in operands]
+    sides = list(map(case.sides, operands, obligation.names or itertools.repeat(Named())))
     if rule is Rule.SUPPORTED:
         return _worst(map(case.supported, sides[0]))
     if rule is Rule.ON_CPU:
@@ -136,9 +137,9 @@ class _Case:
         self.tested = conditions.about_devices(obligation.condition)
         self.facts = [fact for condition in reversed(self.tested) for fact in condition.facts]
 
-    def sides(self, operand: Operand) -> list[Side]:
+    def sides(self, operand: Operand, named: Named) -> list[Side]:
         role, tensor = operand
-        return [Side(role, tensor, each) for each in lattice.narrowed(tensor.device, tensor.origin, self.facts)]
+        return [Side(role, tensor, each, named) for each in lattice.narrowed(tensor.device, tensor.origin, self.facts)]
 
     def _possible(self, side: Side, met: Iterable[Condition]) -> frozenset[str]:
         facts = [*self.facts, *(fact for condition in met for fact in condition.facts)]
