@@ -98,6 +98,9 @@ class FileReport:
     unparsed: list[Problem] = field(default_factory=list)  # a notebook's skipped cells; the command fills it
     broken_stubs: list[BrokenStub] = field(default_factory=list)
     internal_errors: list[Problem] = field(default_factory=list)  # functions skipped through a bug in typeddev
+    annotated: int = 0  # functions that have device annotations, and so a proof to make
+    proved: int = 0  # those of them in which nothing was found, whether or not it would be shown
+    unannotated: int = 0  # other functions that use tensors
     checked: int = 0  # tensor operations whose operands' devices were all known
     operations: int = 0
     unchecked: list[Unchecked] = field(default_factory=list)  # `operations - checked` of them, in source order

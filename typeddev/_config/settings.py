@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 
 FILE_NAMES = ("pyproject.toml", "mypy.ini", ".mypy.ini", "setup.cfg")
 _ROOT_MARKS = (*FILE_NAMES, "setup.py", ".git")
+SUFFIXES = (".py", ".ipynb")
+# Hidden folders and virtual environments are skipped too. "build" and "dist" may be source, and are left to .gitignore.
+SKIPPED_FOLDERS = frozenset(
+    {"__pycache__", "__pypackages__", "node_modules", "site-packages", "dist-packages", "__MACOSX"}
+)
 KEYS = (
     "select",
     "ignore",
@@ -73,21 +78,21 @@ class Settings:
     def choice(self, code: str, path: str | os.PathLike[str]) -> bool | None:
         """True if the code is selected for this file, False if it is ignored, None if the settings are silent."""
         for layer in reversed((Override(None, self.select, self.ignore), *self.overrides)):
-            if layer.paths is None or self._matches(layer.paths, path):
+            if layer.paths is None or self.matches(layer.paths, path):
                 for name in (code, PARENT):
                     if name in layer.ignore or name in layer.select:
                         return name not in layer.ignore
         return None
 
     def excludes(self, path: str | os.PathLike[str], *, folder: bool = False) -> bool:
-        return self._matches(self.exclude, path, folder=folder)
+        return self.matches(self.exclude, path, folder=folder)
 
     def import_roots(self, projects: Sequence[str] = ()) -> list[str]:
         """The folders in which top-level modules are sought. `projects` are further roots, nearest first."""
         usual = [each for top in (*projects, self.root) for each in (top, os.path.join(top, "src"))]
         return list(dict.fromkeys([*self.source_roots, *filter(os.path.isdir, usual)]))
 
-    def _matches(self, patterns: tuple[str, ...], path: str | os.PathLike[str], *, folder: bool = False) -> bool:
+    def matches(self, patterns: tuple[str, ...], path: str | os.PathLike[str], *, folder: bool = False) -> bool:
         if not patterns:
             return False
         absolute, prefix = os.path.abspath(path), os.path.join(self.root, "")

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from typeddev._checker import source
 from typeddev._checker.report import BrokenStub, FileReport, Finding, Hint, Problem, Span
+from typeddev._codes import UNPROVED
+from typeddev._config import settings as _settings
 from typeddev._config.digests import Digests
 from typeddev._config.ignore_comments import IgnoreComments
+from typeddev._config.settings import SettingsError
+from typeddev._mypy import configuration as _configuration
 from typeddev._mypy import fingerprint, strict_tier
 from typeddev._mypy.configuration import Configuration
 
@@ -26,6 +32,8 @@ class Entry(NamedTuple):
     finding: Finding
     is_shown: bool  # by typeddev's settings
     strict_extent: Span | None  # set if the tensors may be of the strict tier
+    is_ignored: bool  # by a `# type: ignore`
+    is_ignored_by_code: bool  # by one that is not bare
 
 
 class Result(NamedTuple):
@@ -33,13 +41,21 @@ class Result(NamedTuple):
 
     findings: tuple[Entry, ...] = ()
     reveals: tuple[Hint, ...] = ()
-    warnings: tuple[Problem, ...] = ()
+    failures: tuple[Problem, ...] = ()  # what could not be checked
     broken_stubs: tuple[BrokenStub, ...] = ()
+    wants_proof: bool = False  # by typeddev's settings
     inputs: Mapping[str, str] = {}  # the file and all that it depends on, with their digests
 
     @property
     def digest(self) -> str:
-        return fingerprint.of(self.findings, self.reveals, self.warnings, self.broken_stubs)
+        return fingerprint.of(self.findings, self.reveals, self.failures, self.broken_stubs, self.wants_proof)
+
+
+class _Nested(NamedTuple):
+    """The settings that `typeddev check` gives a folder, where they are not those of this run."""
+
+    configuration: Configuration | SettingsError | None
+    inputs: Mapping[str, str]
 
 
 class Analysis:
@@ -48,7 +64,8 @@ class Analysis:
     def __init__(self, configuration: Configuration, search_path: SearchPath, overlays: Mapping[str, bytes]) -> None:
         self.search_path = search_path
         self._settings = configuration.settings
-        self._baseline = configuration.baseline
+        self._configuration = configuration
+        self._nested: dict[str, _Nested] = {}  # by folder
         self._overlays = overlays
         self._project: Project | None = None
         self._results: dict[str, Result] = {}
@@ -63,7 +80,7 @@ class Analysis:
             except Exception as error:
                 self._project = None  # it may have been left half updated
                 message = f"typeddev failed on this file, so its devices are not checked ({error!r})"
-                self._results[path] = Result(warnings=(Problem(1, message),), inputs={path: self._digest(path)})
+                self._results[path] = Result(failures=(Problem(1, message),), inputs={path: self._digest(path)})
             self._read.update(self._results[path].inputs)
         return self._results[path]
 
@@ -76,6 +93,7 @@ class Analysis:
     def forget_changes(self) -> None:
         """Drop each result that depends on a file that has changed since."""
         changed = {path for path, digest in self._read.items() if self._digest(path) != digest}
+        self._nested = {folder: each for folder, each in self._nested.items() if changed.isdisjoint(each.inputs)}
         for path in changed:
             del self._read[path]
             if self._project is not None:
@@ -87,37 +105,60 @@ class Analysis:
         if self._settings.excludes(path):
             return Result(inputs={path: digest})
         report = self._open_project().check(path)
-        inputs = {**report.dependencies, path: digest}
+        nested, settings_files = self._nested_settings(os.path.dirname(path))
+        inputs = {**report.dependencies, **settings_files, path: digest}
+        if isinstance(nested, SettingsError):
+            return Result(failures=(Problem(1, str(nested)),), inputs=inputs)
+        # The run has one set of settings, but a part of the project that asks for the proof still gets it.
+        prover = nested if nested and _wants_proof(nested, path) else self._configuration
+        return self._selected(report, prover)._replace(broken_stubs=tuple(report.broken_stubs), inputs=inputs)
+
+    def _nested_settings(self, folder: str) -> _Nested:
+        if folder not in self._nested:
+            between = itertools.takewhile(lambda each: each != self._settings.root, _settings.upwards(folder))
+            files = [os.path.join(each, name) for each in between for name in _settings.FILE_NAMES]
+            found: Configuration | SettingsError | None = None
+            try:
+                settings = _settings.load(folder)
+                if settings.file in files:
+                    files += filter(None, [settings.baseline])
+                    found = _configuration.of(settings)
+            except SettingsError as error:
+                found = error if any(map(os.path.isfile, files)) else None
+            self._nested[folder] = _Nested(found, {file: self._digest(file) for file in files})
+        return self._nested[folder]
+
+    def _selected(self, report: FileReport, prover: Configuration) -> Result:
+        """`prover` decides which gaps in proofs are shown."""
+        path = report.path
         if report.unreadable is not None:
             line, reason = report.unreadable
-            return Result(warnings=(Problem(line, f"Devices are not checked in this file. {reason}"),), inputs=inputs)
-        return self._selected(report)._replace(broken_stubs=tuple(report.broken_stubs), inputs=inputs)
-
-    def _selected(self, report: FileReport) -> Result:
+            return Result(failures=(Problem(line, f"Devices are not checked in this file. {reason}"),))
         if not (report.findings or report.reveals or report.internal_errors):
             return Result()
-        text = source.decode(self._bytes(report.path))
-        if _is_ignored_whole(text):
-            return Result()
-        comments = IgnoreComments(text, tools=("typeddev",))
-        kept = self._beyond_baseline(
-            [each for each in report.findings if not comments.silence(each)], report.path, text
-        )
+        text = source.decode(self._bytes(path))
+        ours, by_code = IgnoreComments(text, tools=("typeddev",)), IgnoreComments(text, for_proof=True)
+        is_whole, comments = _is_ignored_whole(text), IgnoreComments(text)
+        kept = [each for each in report.findings if not ours.silence(each)]
+        # One under an ignore for its code is in no baseline, and must reach mypy for its comment to count as used.
+        new = sorted((each for each in kept if not by_code.silence(each)), key=comments.silence)
+        for baseline in dict.fromkeys(filter(None, (self._configuration.baseline, prover.baseline))):
+            new = baseline.new(new, path, text.split("\n"))
+        kept = [each for each in kept if by_code.silence(each) or each in new]
         is_strict = any(not each.opt_in for each in kept) and self._sees_strict_tier(report)
         tree = source.parse(text) if is_strict else None
         entries = tuple(
-            Entry(each, self._settings.shows(each, report.path), strict_tier.extent(each.span, tree) if tree else None)
+            Entry(
+                each,
+                (prover.settings if each.code == UNPROVED.name else self._settings).shows(each, path),
+                strict_tier.extent(each.span, tree) if tree else None,
+                is_whole or comments.silence(each),
+                by_code.silence(each),
+            )
             for each in kept
         )
-        return Result(entries, tuple(report.reveals), tuple(report.internal_errors))
-
-    def _beyond_baseline(self, findings: list[Finding], path: str, text: str) -> list[Finding]:
-        """One under `# type: ignore` is in no baseline, and must reach mypy for its comment to count as used."""
-        if self._baseline is None:
-            return findings
-        is_ignored = IgnoreComments(text).silence
-        new = self._baseline.new((each for each in findings if not is_ignored(each)), path, text.split("\n"))
-        return [each for each in findings if is_ignored(each) or each in new]
+        failures = tuple(each for each in report.internal_errors if not ours.excuse(each))
+        return Result(entries, () if is_whole else tuple(report.reveals), failures, (), _wants_proof(prover, path))
 
     def _sees_strict_tier(self, report: FileReport) -> bool:
         """Judged by the file's own inputs, since the modules that mypy has loaded differ from run to run."""
@@ -145,6 +186,11 @@ class Analysis:
 
     def _digest(self, path: str) -> str:
         return source.digest(self._overlays[path]) if path in self._overlays else self._digests.of(path)
+
+
+def _wants_proof(configuration: Configuration, path: str) -> bool:
+    settings = configuration.settings
+    return bool(settings.choice(UNPROVED.name, path)) and not settings.excludes(path)
 
 
 def _is_ignored_whole(text: str) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from typeddev._checker import source
+from typeddev._config import overrides
 from typeddev._config import settings as _settings
 from typeddev._config.baseline import Baseline
 from typeddev._config.settings import Settings
@@ -25,7 +26,12 @@ class Configuration(NamedTuple):
 
 def read(config_file: str | None) -> Configuration:
     """Raises `SettingsError`."""
-    settings = _find_settings(config_file)
+    return of(_find_settings(config_file))
+
+
+def of(settings: Settings) -> Configuration:
+    """Raises `SettingsError`."""
+    overrides.require_matches(settings)
     if settings.baseline is None:
         return Configuration(settings, None, "")
     baseline = Baseline(settings.baseline, settings.root)

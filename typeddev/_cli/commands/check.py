@@ -71,6 +71,7 @@ def main(args: argparse.Namespace) -> int:
     if args.diff and args.format not in ("text", "concise"):
         raise CommandError(f"--diff prints a patch, so it cannot be combined with --format {args.format}")
     survey = Survey(args)
+    survey.require_files()
     for warning in survey.warnings():
         _warn(f"typeddev: warning: {warning}")
     outcome = survey.run()
@@ -79,8 +80,6 @@ def main(args: argparse.Namespace) -> int:
         return _diff(survey, outcome)
     if args.fix:
         outcome = _fix(survey, outcome)
-    for place, message in outcome.internal_errors:
-        _warn(f"{place.file_and_line}: warning: {message}")
     if args.write_baseline:
         return _write_baseline(os.path.abspath(args.write_baseline), survey.home, outcome)
     if args.format == "json" and outcome.diagnostics:  # it says which findings have a fix
@@ -96,8 +95,8 @@ def _warn(line: str) -> None:
     print(printable(line), file=sys.stderr)
 
 
-def _warn_unreadable(outcome: Outcome) -> None:
-    for place, message in outcome.unreadable:
+def _warn_of_failures(outcome: Outcome) -> None:
+    for place, message in outcome.failures:
         _warn(f"{place.file_and_line}: error: {message}")
 
 
@@ -129,13 +128,13 @@ def _diff(survey: Survey, outcome: Outcome) -> int:
     for change in changes:
         sys.stdout.buffer.writelines(files.diff(change))
     sys.stdout.flush()
-    _warn_unreadable(outcome)
+    _warn_of_failures(outcome)
     summary = f"Would fix {repaired} of {count(len(outcome.diagnostics), 'error')}, in {count(len(changes), 'file')}"
     with contextlib.suppress(CommandError):
         if not outcome.allows_unsafe and (more := _plan(survey, outcome, unsafe=True)[1] - repaired) > 0:
             summary += f" (--unsafe-fixes would fix {more}{' more' * bool(repaired)})"
     _warn(summary)
-    return 2 if outcome.unreadable else 1 if changes else 0
+    return 2 if outcome.failures else 1 if changes else 0
 
 
 def _write_baseline(file: str, settings: Settings, outcome: Outcome) -> int:
@@ -149,12 +148,12 @@ def _write_baseline(file: str, settings: Settings, outcome: Outcome) -> int:
         atomic.write(file, text.encode())
     except OSError as error:
         raise CommandError(f"{relative(file)}: Cannot write the baseline: {error.strerror}") from None
-    _warn_unreadable(outcome)
+    _warn_of_failures(outcome)
     print(printable(f"Wrote {count(total, 'finding')} to {relative(file)}"))
     if file != settings.baseline:
         print('To use it, name it in the "baseline" setting, or pass it with --baseline')
     print(outcome.summary()[-1])
-    return 2 if outcome.unreadable else 0
+    return 2 if outcome.failures else 0
 
 
 def _print(outcome: Outcome, args: argparse.Namespace) -> None:

@@ -11,10 +11,8 @@ from typeddev._cli.workspace.outcome import Outcome
 
 
 def render(outcome: Outcome) -> Iterator[str]:
-    for place, message in outcome.unreadable:
+    for place, message in outcome.failures:
         yield _command("error", place, "typeddev", [message])
-    for place, message in outcome.internal_errors:
-        yield _command("warning", place, "typeddev", [message])
     for place, notes, finding in outcome.diagnostics:
         lines = [finding.message, *(note.message for note in notes)]
         yield _command("error", place, f"typeddev ({finding.code})", lines)

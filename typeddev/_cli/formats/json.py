@@ -44,6 +44,8 @@ def render(outcome: Outcome, *, coverage: bool = False) -> Iterator[str]:
             "fixed": outcome.fixed or 0,
         },
     }
+    if outcome.proof.is_wanted:
+        document["proof"] = {key: getattr(outcome.proof, key) for key in ("annotated", "proved", "outside", "silenced")}
     if coverage:
         document["coverage"] = [_coverage(outcome, report) for report in outcome.reports.values()]
     yield json.dumps(document, indent=2)

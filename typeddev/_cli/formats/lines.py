@@ -10,7 +10,7 @@ from typeddev._cli.workspace.outcome import Outcome
 
 
 def render(outcome: Outcome, *, notes: bool = True) -> Iterator[str]:
-    for place, message in outcome.unreadable:
+    for place, message in outcome.failures:
         yield printable(f"{place.file_and_line}: error: {message}")
     entries: list[tuple[Place, str]] = [(place, f"note: {message}") for place, message in outcome.reveals]
     for place, remarks, finding in outcome.diagnostics:

@@ -25,15 +25,14 @@ def render(outcome: Outcome) -> Iterator[str]:
     # Code scanning counts paths from the top of the repository, whatever the working directory.
     top = os.path.join(settings.repository(os.getcwd()) or os.getcwd(), "")
     notifications = [
-        {"level": level, "message": _message(message), "locations": [_location(place, top)]}
-        for level, notices in (("error", outcome.unreadable), ("warning", outcome.internal_errors))
-        for place, message in notices
+        {"level": "error", "message": _message(message), "locations": [_location(place, top)]}
+        for place, message in outcome.failures
     ]
     notifications += ({"level": "error", "message": _message(each.message)} for each in outcome.shortfalls)
     driver = {"name": "typeddev", "version": __version__, "rules": list(map(_rule, CODES.values()))}
     run = {
         "tool": {"driver": driver},
-        "invocations": [{"executionSuccessful": not outcome.unreadable, "toolExecutionNotifications": notifications}],
+        "invocations": [{"executionSuccessful": not outcome.failures, "toolExecutionNotifications": notifications}],
         "originalUriBaseIds": {_BASE: {"uri": Path(top).as_uri().removesuffix("/") + "/"}},
         "columnKind": "unicodeCodePoints",
         "results": [

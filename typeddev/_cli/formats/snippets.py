@@ -32,7 +32,7 @@ def show(outcome: Outcome, *, color: bool) -> None:
 
 
 def _render(outcome: Outcome, console: Console) -> Iterator[Text]:
-    for label, style, notices in (("error", _ERROR, outcome.unreadable), ("note", _ORIGIN, outcome.reveals)):
+    for label, style, notices in (("error", _ERROR, outcome.failures), ("note", _ORIGIN, outcome.reveals)):
         for place, message in notices:
             yield Text.assemble((label, style), printable(f": {place.file_and_line}: {message}"))
         if notices:

@@ -9,11 +9,7 @@ from dataclasses import dataclass, field, replace
 from typeddev._cli.workspace import gitignore
 from typeddev._cli.workspace.errors import CommandError
 from typeddev._config import settings as _settings
-from typeddev._config.settings import Settings
-
-SUFFIXES = (".py", ".ipynb")
-# So are hidden folders and virtual environments. "build" and "dist" may be source, and are left to .gitignore.
-_SKIPPED = frozenset({"__pycache__", "__pypackages__", "node_modules", "site-packages", "dist-packages", "__MACOSX"})
+from typeddev._config.settings import SKIPPED_FOLDERS, SUFFIXES, Settings
 
 
 @dataclass
@@ -104,7 +100,7 @@ def _walk(
             ignores = ignores.inside(folder, entries)
         for name, entry in entries.items():
             is_folder = entry.is_dir(follow_symlinks=False)
-            if name.startswith(".") or (name in _SKIPPED if is_folder else not name.lower().endswith(SUFFIXES)):
+            if name.startswith(".") or (name in SKIPPED_FOLDERS if is_folder else not name.lower().endswith(SUFFIXES)):
                 continue
             if settings.excludes(entry.path, folder=is_folder) or (
                 settings.respect_gitignore and ignores.covers(entry.path, folder=is_folder)

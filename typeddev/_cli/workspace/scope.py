@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from typeddev._checker.report import FileReport, Finding
 from typeddev._checker.source import UnreadableError
 from typeddev._cli.workspace import environment, notebook
-from typeddev._config import mypy_path
+from typeddev._config import mypy_config
 from typeddev._config.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Scope(NamedTuple):
     def of(cls, settings: Settings, projects: Sequence[str], python: str | None = None) -> Scope:
         """`projects` are the roots above the file, nearest first."""
         tops = [*projects, settings.root]
-        for_mypy = mypy_path.folders(tops[0], settings.file)
+        for_mypy = mypy_config.search_path(tops[0], settings.file)
         return cls(
             roots=tuple(dict.fromkeys([*settings.import_roots(projects), *for_mypy])),
             installed=tuple(environment.installed_folders(tops, python)),

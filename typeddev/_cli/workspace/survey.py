@@ -16,9 +16,12 @@ from typeddev._cli.workspace.errors import CommandError
 from typeddev._cli.workspace.outcome import Notice, Outcome, Shortfall
 from typeddev._cli.workspace.scope import Scope
 from typeddev._codes import CODES, PARENT
+from typeddev._config import overrides
 from typeddev._config import settings as _settings
 from typeddev._config.baseline import Baseline
 from typeddev._config.settings import Override, Settings
+
+_ALL_LEFT_OUT = "Every file is left out by the settings, --exclude or .gitignore"
 
 
 class Survey:
@@ -39,6 +42,14 @@ class Survey:
         if not (self.scopes or self._selection.excluded or self._selection.unlisted):
             raise CommandError(f"There are no Python files or notebooks in {', '.join(args.paths)}")
 
+    def require_files(self) -> None:
+        """Refuse a check that would pass only because it, or the proof that it asks for, reaches no file."""
+        # pre-commit passes the files that changed, and a commit may well touch only excluded ones.
+        if not (self.scopes or self._selection.unlisted or os.environ.get("PRE_COMMIT")):
+            raise CommandError(f"{_ALL_LEFT_OUT}, so nothing was checked; name other files, or exclude fewer")
+        for settings in dict.fromkeys(self._selection.files.values()):
+            overrides.require_matches(settings, self._selection.files)
+
     def _adjust(self, settings: Settings) -> Settings:
         """The command line has the last word."""
         return replace(
@@ -51,7 +62,7 @@ class Survey:
 
     def warnings(self) -> Iterator[str]:
         if not self.scopes and self._selection.excluded:
-            yield "Every file is left out by the settings, --exclude or .gitignore"
+            yield _ALL_LEFT_OUT
         selected = self._codes.select
         settings = {self.home, *self._selection.files.values()}
         ignores = any(layer.ignore for each in settings for layer in (Override(ignore=each.ignore), *each.overrides))
