@@ -95,7 +95,8 @@ ANNOTATION = Code(
     summary="A device annotation is not valid",
     default=True,
     what="The argument of `Tensor`, `Scalar`, `Device` or `DeviceLike` is not a device. It must be `Cpu`, `Cuda`, "
-    "`Cuda[Literal[n]]`, `Mps`, `Xpu`, `Meta`, a union of those, or a type variable such as `Dev`.",
+    "`Cuda[Literal[n]]`, `Mps`, `Xpu`, `Meta`, a union of those, or a type variable such as `Dev`. "
+    "It is also an error to give a device to torch's own `Tensor`.",
     why="Such an annotation promises nothing, so the code behind it would pass without being checked.",
     example="""\
 import typeddev as td

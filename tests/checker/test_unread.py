@@ -1,8 +1,11 @@
 """A contract is read wherever Python or a type checker would find it, or else the proof says that it was not."""
 
+import ast
 import sys
 
 import pytest
+
+from typeddev._checker.interpreter import expressions, walker
 
 HEAD = "import torch\nfrom typeddev import Dev, Tensor\n"
 WRONG = "def f(x: Tensor[Dev]) -> Tensor[Dev]:\n    return x.cpu()  # error\n"
@@ -94,3 +97,79 @@ def test_an_annotation_that_is_not_read_is_a_gap_and_no_error(report, imports, a
 def test_an_annotation_without_a_device_is_no_gap(report, annotation):
     source = f"{HEAD}import absent, typing\nT = typing.TypeVar('T')\ndef f(x: {annotation}) -> None: ...\n"
     assert not gaps(report(source))
+
+
+OVERLOADED = f"""{HEAD}from typing import Literal, overload
+from typeddev import Cpu
+@overload
+def f(x: None, to_host: bool = ...) -> None: ...
+@overload
+def f(x: Tensor[Dev], to_host: Literal[True]) -> Tensor[Cpu]: ...
+@overload
+def f(x: Tensor[Dev]) -> Tensor[Dev]: ...
+def f(x, to_host=False):
+    if x is None:
+        return None
+    return x.cpu() if to_host else x.relu()
+"""
+
+
+def test_an_implementation_that_keeps_to_its_overloads_is_proved(report):
+    result = report(OVERLOADED)
+    assert (result.findings, result.annotated, result.proved, result.unannotated) == ([], 1, 1, 0)
+
+
+@pytest.mark.parametrize(("right", "wrong"), [("x.relu()", "x.cpu()"), ("x.cpu()", "x"), ("x.relu()", "x @ load()")])
+def test_an_implementation_that_breaks_an_overload_is_not(report, right, wrong):
+    result = report(OVERLOADED.replace(right, wrong))
+    assert {(each.span.line, each.code) for each in result.findings} == {(14, "device-unproved")}
+    assert (result.annotated, result.proved) == (1, 0)
+
+
+def test_a_call_is_held_to_the_overload_that_it_matches(expect):
+    expect(
+        f"""{HEAD}from typing import overload
+class A:
+    @overload
+    def add(self, x: Tensor[Dev], y: Tensor[Dev]) -> Tensor[Dev]: ...
+    @overload
+    def add(self, x: Tensor[Dev], y: list[int]) -> Tensor[Dev]: ...
+    def add(self, x, y):
+        return unknown(x, y)
+def good(x: Tensor[Dev]) -> Tensor[Dev]:
+    return A().add(x, x) + A().add(x, y=[1])
+def argument(x: Tensor[Dev]) -> None:
+    A().add(x, torch.ones(3))  # error
+def result(x: Tensor[Dev]) -> None:
+    A().add(x, [1]) + torch.ones(3)  # error
+"""
+    )
+
+
+def test_a_literal_picks_the_overload(report):
+    calls = "def g(x: Tensor[Dev]) -> tuple[Tensor[Dev], Tensor[Cpu]]:\n    return f(x), f(x, to_host=True)\n"
+    assert not report(OVERLOADED + calls).findings
+
+
+def test_an_overload_that_the_implementation_does_not_spell_out_is_a_gap(report):
+    [gap] = gaps(report(f"{HEAD}@overload\ndef f(x: Tensor[Dev]) -> Tensor[Dev]: ...\ndef f(*args):\n    return 1\n"))
+    assert '"f" is not held to this overload' in gap
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="needs template strings")
+def test_a_template_string_is_read(expect, report):
+    expect(HEAD + 'def f(x: Tensor[Dev]) -> None:\n    t"{x + torch.ones(3)}"  # error\n')
+    assert not report(HEAD + 'def f(x: Tensor[Dev]) -> None:\n    t"{x + 1:>{3}}"\n').findings
+
+
+def test_syntax_without_a_handler_is_read_and_is_a_gap(expect, report, monkeypatch):
+    monkeypatch.delitem(expressions.HANDLERS.by_kind, ast.Set)
+    expect(HEAD + "def f(x: Tensor[Dev]) -> None:\n    {x + torch.ones(3)}  # error\n")
+    found = gaps(report(HEAD + "def f(x: Tensor[Dev]) -> None:\n    {x + 1}\n"))
+    assert found == ['Not proved: typeddev does not know this syntax ("Set")']
+
+
+def test_only_newer_syntax_lacks_a_handler():
+    lacking = [kind.__name__ for kind, handler in walker.handlers().items() if "unknown" in handler.__name__]
+    # The first stands only inside an f-string, and the others are old names of ast.Constant.
+    assert set(lacking) <= {"FormattedValue", "Num", "Str", "Bytes", "NameConstant", "Ellipsis"}

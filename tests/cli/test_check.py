@@ -126,7 +126,7 @@ def test_bad_arguments_get_one_message(project, words, message):
     assert message in err
 
 
-def test_a_fault_of_our_own_is_a_warning_with_its_place(project, monkeypatch):
+def test_a_fault_of_our_own_fails_the_run_until_a_comment_accepts_it(project, monkeypatch):
     real = Project.check
 
     def faulty(self, path, **options):
@@ -137,8 +137,11 @@ def test_a_fault_of_our_own_is_a_warning_with_its_place(project, monkeypatch):
     monkeypatch.setattr(Project, "check", faulty)
     project.write("a.py", project.fixed)
     for _ in ("cold", "warm"):
-        status, _, err = project.check()
-        assert (status, err) == (0, "a.py:6: warning: Skipped\n")
+        status, out, _ = project.check()
+        assert status == 2
+        assert out.splitlines()[:3] == ["a.py:6: error: Skipped", "Found no errors", "Could not check 1 function"]
+    project.write("a.py", project.fixed.replace("Tensor):", "Tensor):  # typeddev: ignore"))
+    assert project.check().status == 0
 
 
 def test_a_crash_does_not_pass_for_findings(project, monkeypatch):

@@ -51,7 +51,7 @@ def test_an_excluded_file_stays_excluded_when_named(project):
     project.write("pyproject.toml", '[tool.typeddev]\nexclude = ["vendor"]\n')
     project.write("lib/vendor/a.py", "not Python")
     status, _, err = project.check("lib/vendor/a.py")
-    assert status == 0
+    assert status == 2
     assert "Every file is left out" in err
 
 

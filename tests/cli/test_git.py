@@ -56,7 +56,10 @@ def test_random_patterns_and_tracked_files(project):
         git("read-tree", "--empty")
         git("add", "--force", "--", *choices.sample(NAMES, choices.randrange(3)))
         listed = git("ls-files", "-z", "--cached", "--others", "--exclude-standard", "*.py")
-        assert checked(project) == set(listed.split("\0")[:-1])
+        if listed:
+            assert checked(project) == set(listed.split("\0")[:-1])
+        else:
+            assert project.check().status == 2
 
 
 def test_the_users_own_ignore_file_counts(project):

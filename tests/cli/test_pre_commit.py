@@ -3,7 +3,8 @@ from pathlib import Path
 import yaml
 
 
-def test_the_hook_takes_whatever_files_are_committed(project):
+def test_the_hook_takes_whatever_files_are_committed(project, monkeypatch):
+    monkeypatch.setenv("PRE_COMMIT", "1")
     (hook,) = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
     program, *words = hook["entry"].split()
     project.write("pyproject.toml", '[tool.typeddev]\nexclude = ["vendor/"]\n')

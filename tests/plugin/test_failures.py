@@ -1,4 +1,4 @@
-"""Bad input gets one clear message, a fault of ours never ends the run, and a mypy that ignores us never passes."""
+"""Bad input gets one clear message, a fault of ours spares the other files, and a mypy that ignores us never passes."""
 
 import pytest
 
@@ -35,7 +35,7 @@ def test_an_old_mypy_is_refused(project):
     assert "needs mypy 1.19 or later, and this is mypy 1.18.2; upgrade mypy" in only_line(done)
 
 
-def test_faults_are_warnings_and_other_files_are_still_checked(project):
+def test_faults_fail_the_run_and_other_files_are_still_checked(project):
     for name in ("crashes", "faulty", "unreadable", "mixed"):
         project.write(f"{name}.py", MIXED)
     change = """
@@ -54,11 +54,11 @@ Project.check = check
 """
     altered(project, change)
     done = project.mypy(".")
-    assert done.errors == [("mixed.py", 2, "device-mismatch")]
-    assert "crashes.py:1: note: typeddev warning: typeddev failed on this file" in done.stdout
-    assert "faulty.py:2: note: typeddev warning: Skipped f" in done.stdout
-    assert "unreadable.py:2: note: typeddev warning: Devices are not checked in this file. Too new" in done.stdout
-    assert project.mypy("crashes.py", "faulty.py", "unreadable.py").returncode == 0
+    assert ("mixed.py", 2, "device-mismatch") in done.errors
+    assert "crashes.py:1: error: typeddev failed on this file" in done.stdout
+    assert "faulty.py:2: error: Skipped f" in done.stdout
+    assert "unreadable.py:2: error: Devices are not checked in this file. Too new" in done.stdout
+    assert project.mypy("crashes.py", "faulty.py", "unreadable.py").returncode == 1
 
 
 def test_stubs_and_modules_whose_errors_are_dropped_never_reach_the_checker(project):

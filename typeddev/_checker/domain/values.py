@@ -375,6 +375,12 @@ class Function(Value):
     def name(self) -> str:
         return "<lambda>" if isinstance(self.node, ast.Lambda) else self.node.name
 
+    def like(self, node: FunctionNode) -> Function:
+        """Return the function that another definition in the same place makes."""
+        other = Function(node, self.scope, self.owner)
+        other.defaults = self.defaults
+        return other
+
 
 class Bound(Value):
     __slots__ = ("function", "receiver")

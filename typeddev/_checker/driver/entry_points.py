@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 
-from typeddev._checker.contracts import promises, signatures
+from typeddev._checker.contracts import overloading, promises, signatures
 from typeddev._checker.domain import joins, lattice
 from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.devices import Evidence, InferredDevice
@@ -33,6 +33,7 @@ from typeddev._checker.libraries import stub_parameters
 from typeddev._checker.objects import untyped
 from typeddev._checker.source import syntax
 from typeddev._checker.symbols.function_info import FunctionInfo
+from typeddev._checker.symbols.overloads import Overload
 from typeddev._rules import table
 
 _STEPS = frozenset({"training_step", "validation_step", "test_step", "predict_step"})
@@ -46,7 +47,14 @@ def enter_top_level(run: Run, is_thorough: bool) -> None:
     run.block(scope.file.tree.body)
 
 
-def enter(run: Run, function: Function, receiver: Value | None, enclosing: Function | None, is_thorough: bool) -> None:
+def enter(
+    run: Run,
+    function: Function,
+    receiver: Value | None,
+    enclosing: Function | None,
+    is_thorough: bool,
+    overload: Overload | None = None,
+) -> None:
     file, info = function.scope.file, run.symbols.info(function)
     scope = Scope(file, function.scope)
     run.frame = frame = Frame(scope, function, run.heap.mark())
@@ -66,6 +74,7 @@ def enter(run: Run, function: Function, receiver: Value | None, enclosing: Funct
     signatures.check_defaults(run, function, info)
     given = _parameters(run, function, info, receiver)
     given.update(stub_parameters.of(run, function, receiver))
+    given.update(overloading.fixed_values(run, function, overload) if overload else {})
     if function.name in _STEPS and owner and owner.find("transfer_batch_to_device") and not info.has_contract:
         given.update(dict.fromkeys(list(given)[1:2], UNKNOWN))  # the batch is wherever that hook puts it
     scope.names.update(given)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from typeddev import _codes
+from typeddev._checker.contracts import overloading
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU
@@ -26,6 +27,8 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.driver import class_check, entry_points
+from typeddev._checker.driver.tally import Tally
+from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Obligation
 from typeddev._checker.engine.run import Check, Engine, Run
 from typeddev._checker.objects.hints import HintingRun
@@ -33,6 +36,8 @@ from typeddev._checker.report import Finding, Problem
 from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import DEFINITIONS
+from typeddev._checker.symbols import overloads
+from typeddev._checker.symbols.overloads import Overload
 from typeddev._checker.verdicts import findings, judge
 from typeddev._checker.verdicts.findings import Candidate
 from typeddev._checker.verdicts.judge import Entry, Status
@@ -46,6 +51,7 @@ class FileCheck:
         self.check.hints = {} if wants_hints else None
         self.internal_errors: list[Problem] = []
         self.obligations: list[Obligation] = []
+        self.tally = Tally()
         self.candidates: dict[str, list[Candidate]] = {backend: [] for backend in backends}
         with self._running(Scope(file)) as run:
             self._follow(run, None, partial(entry_points.enter_top_level, run))
@@ -65,6 +71,25 @@ class FileCheck:
                 run.frame = frame
                 del run.obligations[:], run.definitions[definitions:]
                 enter(True)
+
+    def _follow_overload(
+        self, run: Run, function: Function, overload: Overload, receiver: Value | None, enclosing: Function | None
+    ) -> None:
+        """Hold an implementation to one overload. A fault is only a gap, since its path may be another overload's."""
+        if not run.symbols.info(function.like(overload.signature)).has_contract:
+            return
+        start, frame = run.heap.mark(), run.frame
+        with self._guarded(run, function):
+            run.is_annotated = True
+            if overload.joined:
+                entry_points.enter(run, function.like(overload.joined), receiver, enclosing, True, overload)
+            else:
+                message = f'"{function.name}" is not held to this overload, whose parameters it does not name'
+                require.presume(run, overload.signature, message, "Name each of them in the implementation")
+            run.obligations[:] = [each._replace(is_presumption=True) for each in run.obligations if not each.remark]
+        run.heap.undo(start)
+        run.frame = frame
+        run.definitions.clear()
 
     def _judge(self, is_annotated: bool, recorded: list[Obligation]) -> None:
         """Judge what one entry point recorded, before the next can add to the evidence."""
@@ -88,6 +113,8 @@ class FileCheck:
         with self._running(scope) as run:
 
             def enter(function: Function, receiver: Value | None) -> None:
+                for overload in () if overloads.is_signature(function.node) else overloading.declared(run, function):
+                    self._follow_overload(run, function, overload, receiver, enclosing)
                 self._follow(run, function, partial(entry_points.enter, run, function, receiver, enclosing))
                 nested.extend((definition, inner, function) for definition, inner in dict(run.definitions).items())
                 run.definitions.clear()
@@ -120,7 +147,11 @@ class FileCheck:
         frame = run.frame
         try:
             yield
+            earlier = {backend: len(found) for backend, found in self.candidates.items()}
             self._judge(entry is not None and run.is_annotated, run.obligations)
+            if entry:
+                new = (each for backend, found in self.candidates.items() for each in found[earlier[backend] :])
+                self.tally.add(entry, run.is_annotated, run.obligations, (each.finding for each in new))
         except RecursionError:
             raise
         except Exception as error:
@@ -128,6 +159,8 @@ class FileCheck:
             name = getattr(node, "name", "<module>")
             message = f'Skipped "{name}" after a fault in typeddev ({type(error).__name__}: {error}); please report it'
             self.internal_errors.append(Problem(getattr(node, "lineno", 1), message))
+            if entry:
+                self.tally.add_skipped(entry, run.is_annotated)
             run.frame, run.muted, run.open_branches, run.caught = frame, 0, 0, frozenset()
         finally:
             run.obligations = outer

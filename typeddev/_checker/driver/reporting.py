@@ -47,6 +47,10 @@ def report(
         scope = ".".join(each.name for each in engine.symbols.names.nesting.around(file, finding.span.line))
         result.findings.append(finding._replace(message=finding.message + suffix, scope=scope))
     coverage.add(result, first.obligations)
+    for node in (*engine.symbols.invalid.get(file, ()), *engine.symbols.unread.get(file, ())):
+        for definition in engine.symbols.names.nesting.around(file, node.lineno)[-1:]:
+            first.tally.add_unread(definition)
+    first.tally.write(result)
     result.reveals = list(first.check.reveals.values())
     result.hints = sorted((first.check.hints or {}).values())
     return result, faults

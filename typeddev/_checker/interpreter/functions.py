@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from typeddev import _codes
-from typeddev._checker.contracts import promises, signatures
+from typeddev._checker.contracts import overloading, promises, signatures
 from typeddev._checker.domain import conditions, joins
 from typeddev._checker.domain.annotations import ANY
 from typeddev._checker.domain.classes import Class
@@ -42,6 +42,9 @@ from typeddev._checker.symbols.function_info import FunctionInfo, Wrapping, give
 
 def call(run: Run, function: Function, args: Args, receiver: Value | None = None, follow: bool = True) -> Value:
     info = run.symbols.info(function)
+    if info.overloads:
+        function = overloading.called(run, function, args, receiver is not None)
+        info = run.symbols.info(function)
     given = bind(function, info, args, receiver)
     run.note_call(function, given)
     if info.wrapping is Wrapping.HIDES or (info.wrapping is Wrapping.OBSCURES and info.has_contract):

@@ -6,7 +6,8 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from typeddev._checker.domain.values import UNKNOWN
+from typeddev._checker.domain.values import UNKNOWN, Value
+from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import (
     assignment,
@@ -37,11 +38,32 @@ finish_init = instances.finish_init
 
 
 def handlers() -> dict[type, Callable[[Run, Any], Any]]:
-    """Syntax without a handler, such as that of a newer Python, is unknown and has no effect."""
     found: dict[type, Callable[[Run, Any], Any]] = {
-        **dict.fromkeys(ast.expr.__subclasses__(), lambda run, node: UNKNOWN),
-        **dict.fromkeys(ast.stmt.__subclasses__(), lambda run, node: True),
+        **dict.fromkeys(ast.expr.__subclasses__(), _unknown_expression),
+        **dict.fromkeys(ast.stmt.__subclasses__(), _unknown_statement),
+        # These only hold expressions, or bind a name that annotations alone use. Some are newer than Python 3.11.
+        **{kind: _read_parts for name in ("TemplateStr", "Interpolation") if (kind := getattr(ast, name, None))},
+        **{kind: lambda run, node: True for name in ("Pass", "TypeAlias") if (kind := getattr(ast, name, None))},
     }
     for part in _PARTS:
         found.update(part.HANDLERS.by_kind)
     return found
+
+
+def _read_parts(run: Run, node: ast.AST) -> Value:
+    for part in ast.iter_child_nodes(node):
+        if isinstance(part, ast.expr):
+            run.eval(part)
+    return UNKNOWN
+
+
+def _unknown_expression(run: Run, node: ast.expr | ast.stmt) -> Value:
+    """Read what can be read of syntax that has no handler, such as that of a newer Python."""
+    message = f'typeddev does not know this syntax ("{type(node).__name__}")'
+    require.presume(run, node, message, "Upgrade typeddev, or write it another way", is_lasting=True)
+    return _read_parts(run, node)
+
+
+def _unknown_statement(run: Run, node: ast.stmt) -> bool:
+    _unknown_expression(run, node)
+    return True

@@ -30,8 +30,10 @@ class Nesting:
 
     def member(self, definition: Definition, name: str) -> Binding | None:
         """Return the last statement of a class or a function that binds a name."""
-        bound = self._bindings(definition).get(name)
-        return bound[-1] if bound else None
+        return next(reversed(self.members(definition, name)), None)
+
+    def members(self, definition: Definition, name: str) -> list[Binding]:
+        return self._bindings(definition).get(name, [])
 
     def binding(self, file: ParsedFile, line: int, name: str) -> Binding | None:
         """Return what binds a name that an annotation on this line uses, unless the name is global."""

@@ -13,6 +13,7 @@ from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.values import Function, Ref, Scope, Value
 from typeddev._checker.source import outlines, syntax
 from typeddev._checker.source.syntax import FUNCTIONS
+from typeddev._checker.symbols import overloads
 from typeddev._checker.symbols.names import Names
 
 _BINDINGS = {
@@ -25,7 +26,7 @@ _CONTEXT_MANAGERS = ("contextlib.contextmanager", "contextlib.asynccontextmanage
 # Decorators that leave arguments and results where they are.
 _TRANSPARENT = re.compile(
     r"torch\.(no_grad|enable_grad|inference_mode|autocast|compile|compiler\..*|jit\..*|amp\..*|cuda\.amp\..*|fx\.wrap)"
-    r"|functools\.(wraps|lru_cache|cache)|abc\.abstractmethod|typing\.(override|final|no_type_check)"
+    r"|functools\.(wraps|lru_cache|cache)|abc\.abstractmethod|typing\.(overload|override|final|no_type_check)"
     r"|typeddev\.(checked|guard)|jaxtyping\.jaxtyped|(beartype\.)+beartype|typeguard\.typechecked|pytest\.mark\..*"
 )
 
@@ -104,6 +105,7 @@ class FunctionInfo:
         # Of the parameters, and of "return".
         self.annotations = {name: annotation for name, annotation in given.items() if annotation is not ANY}
         self.has_contract = any(annotation.is_contract for annotation in self.annotations.values())
+        self.overloads = overloads.of(function, names)
 
         self.binding = ""
         self.wrapping = Wrapping.KEEPS
