@@ -1,0 +1,74 @@
+"""Turn the checker's values and annotations into claims."""
+
+from __future__ import annotations
+
+from conformance.claims import claim
+from conformance.claims.claim import ANYTHING, Claim, Container, DeviceOn, ModuleOn, NoTensor, Place, TensorOn, either
+from typeddev._checker.domain import devices, lattice, values
+from typeddev._checker.domain.annotations import Annotation, Form
+from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable
+from typeddev._checker.domain.values import Value
+
+MAX_DEPTH = 4
+_NO_TENSORS = (values.Const, values.Number, values.Shape, values.DType, values.Array, values.DeviceTest, values.Opaque)
+
+
+def place(device: AbstractDevice | None) -> Place | None:
+    """Return the devices that something is claimed to be among, or None if any of them is not known."""
+    variables: set[str] = set()
+    fixed: set[str] = set()
+    for each in lattice.members(device) if device else (devices.unknown(),):
+        if isinstance(each, DeviceVariable) and each.name:
+            variables.add(each.name)
+        elif options := devices.options(each):
+            fixed |= options
+        else:
+            return None
+    return Place(frozenset(variables), frozenset(fixed))
+
+
+def of_value(value: Value, depth: int = 0) -> Claim:
+    if isinstance(value, values.Maybe):
+        return either((of_value(value.value, depth), claim.NONE))
+    value = values.unwrap(value)
+    if isinstance(value, values.Tensor):
+        return TensorOn(place(value.device), value.rank.is_scalar)
+    if type(value) is values.Untyped and (where := place(value.device)):
+        return either((TensorOn(where), DeviceOn(where)))
+    if isinstance(value, values.DeviceValue) and not value.is_kind and (where := place(value.device)):
+        return DeviceOn(where)
+    if isinstance(value, _NO_TENSORS) or value in (values.OTHER, values.TEXT):
+        return NoTensor()
+    if isinstance(value, values.Seq | values.Dict) and depth < MAX_DEPTH:
+        members = (
+            value.items.members
+            if isinstance(value, values.Seq)
+            else (*value.entries.known.values(), *value.entries.rest)
+        )
+        is_exact = isinstance(value, values.Seq) and value.items.exact
+        return Container(tuple(of_value(member, depth + 1) for member in members), is_exact)
+    return ANYTHING
+
+
+def of_receiver(receiver: Value | None) -> Claim:
+    """Return the claim that a module is on its own device when one of its methods starts."""
+    where = place(values.module_device(receiver)) if isinstance(receiver, values.Instance) else None
+    return ModuleOn(where) if where else ANYTHING
+
+
+def of_annotation(annotation: Annotation) -> Claim:
+    form, where, parts = annotation.form, place(annotation.device), tuple(map(of_annotation, annotation.parts))
+    if form is Form.TENSOR:
+        return TensorOn(where, annotation.rank.is_scalar)
+    if form in (Form.DEVICE, Form.MODULE) and where:
+        return DeviceOn(where) if form is Form.DEVICE else ModuleOn(where)
+    if form is Form.INSTANCE and annotation.cls and annotation.cls.is_module and annotation.parts:
+        home = place(annotation.parts[0].device)
+        return ModuleOn(home) if home else ANYTHING
+    if form in (Form.OPTIONAL, Form.UNION):
+        return either((*parts, claim.NONE) if form is Form.OPTIONAL else parts)
+    if form in (Form.SEQUENCE, Form.MAPPING, Form.TUPLE):
+        return Container(parts, True) if form is Form.TUPLE else Container(parts[:1], False)
+    if form in (Form.SIMPLE, Form.PLAIN):
+        return NoTensor()
+    return ANYTHING
