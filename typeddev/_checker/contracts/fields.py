@@ -7,13 +7,23 @@ from collections.abc import Iterable
 
 from typeddev._checker.contracts import promises, stores
 from typeddev._checker.contracts.conformance import Demand
-from typeddev._checker.domain.annotations import Annotation, Form
+from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.devices import ConcreteDevice, DeviceVariable
-from typeddev._checker.domain.values import Instance, Parameter, Tensor, Value, as_tensor, module_device, not_none
+from typeddev._checker.domain.origins import Origin
+from typeddev._checker.domain.values import (
+    Instance,
+    Parameter,
+    Tensor,
+    Untyped,
+    Value,
+    as_tensor,
+    module_device,
+    not_none,
+)
 from typeddev._checker.engine import require
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Frame, Run
-from typeddev._checker.objects import module_tree
+from typeddev._checker.objects import module_tree, unseen
 from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Located
@@ -34,6 +44,8 @@ class Stored(Value):
 def check(run: Run, instance: Instance, name: str, value: Value, node: Located, is_registered: bool = False) -> Value:
     """What an attribute holds afterwards."""
     cls, held = instance.cls, not_none(value)
+    if cls and cls.is_annotated and type(held) is Untyped and name in cls.fields:
+        held.is_module |= run.symbols.field(cls, name).form is Form.MODULE
     is_registered = instance.is_module and (is_registered or module_tree.is_buffer(instance, name) or _registers(held))
     if cls is None or not cls.is_annotated:
         if is_registered:
@@ -56,10 +68,35 @@ def check(run: Run, instance: Instance, name: str, value: Value, node: Located, 
         value = _check_declared(run, instance, name, value, node)
     elif is_registered:
         check_members(run, instance, [value], node, f'The value of "{name}"')
+    elif not _is_being_built(run, instance) and (promised := inferred(run, instance, name)):
+        message = f'"{name}" is on {{0}}, as the constructor declares, and is given a value on {{1}}'
+        require.presume_together(run, node, message, unseen.reached([promised, value]), is_declared=True)
     elif ("number", name) in instance.attrs and isinstance(held, Tensor):
         message = f'"{name}" starts as a number, and is given a tensor'
         require.presume(run, node, message, "Annotate the attribute", is_declared=True)
     return value
+
+
+def inferred(run: Run, instance: Instance, name: str) -> Value | None:
+    """Give what an attribute holds by the annotation of the constructor's parameter that fills it.
+
+    A module's attribute has no such type, as a move would leave it behind.
+    """
+    cls = instance.cls
+    found = cls.parameter_stored_in(name) if cls and cls.is_annotated and not instance.is_module else None
+    if cls is None or found is None:
+        return None
+    owner, written = found
+    annotation = run.symbols.annotation(written, owner.scope)
+    is_settled = not (cls.later_storers(name) or cls.is_assigned_outside(name))
+    is_kept = bool(annotation.variables) and annotation.is_contract
+    if annotation is ANY or not (is_kept or is_settled) or not set(annotation.variables) <= set(owner.variables):
+        return None
+    if not annotation.is_contract and annotation.form not in (Form.SIMPLE, Form.PLAIN, Form.OPTIONAL, Form.INSTANCE):
+        return None
+    origin = Origin(owner.scope.file, written, "is annotated at {place}", run.serial)
+    place = run.frame.function.node if run.frame.function else run.frame.scope.file.tree.body[0]
+    return promises.assume(run, annotation, name, place, promises.class_bindings(run, instance, owner), origin)
 
 
 def _registers(value: Value) -> bool:

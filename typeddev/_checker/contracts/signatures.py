@@ -17,22 +17,24 @@ from typeddev._checker.domain.values import (
     UNKNOWN,
     Args,
     DeviceValue,
+    Dict,
     Function,
     Instance,
     Maybe,
     Parameter,
+    Seq,
     Tensor,
     Untyped,
     Value,
 )
+from typeddev._checker.engine import require
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import untyped
+from typeddev._checker.objects import unseen, untyped
 from typeddev._checker.pytorch import placement
 from typeddev._checker.source.syntax import Located
+from typeddev._checker.symbols import overrides
 from typeddev._checker.symbols.function_info import FunctionInfo
-
-_REPLACED_FREELY = frozenset({"__init__", "__new__", "__post_init__"})
 
 
 def check_call(
@@ -61,8 +63,11 @@ def check_call(
         if isinstance(value, Maybe) and _is_optional_device(annotation):
             is_sole = annotation.parts[0].device in optional_devices(info, None if is_init else receiver)
             value = DeviceValue(placement.named(run, value)) if is_sole else value
-        if not Demand(run, args.node, f'Argument "{name}" of "{callee}"', bindings).holds(value, annotation):
+        demand = Demand(run, args.node, f'Argument "{name}" of "{callee}"', bindings)
+        if not demand.holds(value, annotation):
             return None
+        if name in info.inherited:
+            _check_inherited(demand, value, annotation)
     for annotation in (each for name, each in info.annotations.items() if name != "return"):
         if _is_optional_device(annotation):  # None means the default device
             origin = run.origin(args.node, "is made at {place} without a device", is_default=True)
@@ -142,7 +147,9 @@ def check_result(run: Run, node: Located, value: Value, is_yield: bool = False) 
     if function and annotation:
         if run.symbols.info(function).outline.is_generator and not is_yield:
             annotation = annotation.parts[2] if len(annotation.parts) == 3 else ANY
-        Demand(run, node, f'The result of "{function.name}"', None).holds(value, annotation)
+        demand = Demand(run, node, f'The result of "{function.name}"', None)
+        if demand.holds(value, annotation) and "return" in run.symbols.info(function).inherited:
+            _check_inherited(demand, value, annotation)
 
 
 def sent(run: Run, node: Located) -> Value:
@@ -177,12 +184,25 @@ def check_defaults(run: Run, function: Function, info: FunctionInfo) -> None:
 
 
 def check_override(run: Run, method: Function, instance: Instance) -> None:
-    cls, node = method.owner, method.node
-    replaced = cls.method(method.name, after=cls) if cls and method.name not in _REPLACED_FREELY else None
+    replaced = overrides.overridden(method)
     if replaced is None or replaced.owner is None:
         return
     inherited = promises.class_bindings(run, instance, replaced.owner)
     given = {name: Annotation(Form.PLACE, device=tensor.device) for name, tensor in inherited.items()}
-    heading = ast.Pass(lineno=node.lineno, col_offset=node.col_offset, end_lineno=node.lineno)
-    heading.end_col_offset = node.col_offset + len(f"def {method.name}".encode())
-    Demand(run, heading, "", None).replaces(method, replaced, instance, given)
+    Demand(run, heading(method.node), "", None).replaces(method, replaced, instance, given)
+
+
+def heading(definition: ast.stmt | ast.Lambda) -> Located:
+    """Give the place of a definition's keyword and name."""
+    words = f"{'class' if isinstance(definition, ast.ClassDef) else 'def'} {getattr(definition, 'name', '')}"
+    start, line = definition.col_offset, definition.lineno
+    return ast.Pass(lineno=line, col_offset=start, end_lineno=line, end_col_offset=start + len(words.encode()))
+
+
+def _check_inherited(demand: Demand, value: Value, annotation: Annotation) -> None:
+    """Hold a container to a tensor's annotation that was inherited, as no type checker has refused it."""
+    if annotation.form is Form.TENSOR and isinstance(value, (Seq, Dict, Instance)):
+        run, node, subject, bindings = demand
+        tensors = (*unseen.reached([value]), Tensor(promises.resolved(annotation.device, bindings)))
+        cure = "Annotate the override"
+        require.presume_together(run, node, subject + " has parts on {0} and {1}", tensors, cure, is_declared=True)

@@ -131,6 +131,18 @@ class Class(Value):
     def later_storers(self, attribute: str) -> set[str]:
         return self.storers(attribute) - {"__init__"}
 
+    def is_replaced_later(self, attribute: str) -> bool:
+        """Tell whether a method assigns the attribute itself, and not only its items."""
+        return any(attribute in method.assigned for method in self.later_methods(attribute))
+
+    def parameter_stored_in(self, attribute: str) -> tuple[Class, ast.expr] | None:
+        """Find the annotation of the constructor's parameter that an attribute is filled from, as mypy does."""
+        for cls in self.mro:
+            if attribute in cls.outline.stores:
+                annotation = cls.outline.stored_parameters.get(attribute)
+                return (cls, annotation) if annotation else None
+        return None
+
     def is_assigned_outside(self, attribute: str) -> bool:
         """Tell whether code that names the class, in the class's file, assigns or moves an attribute from outside."""
         return attribute in self.scope.file.outside_stores.get(self.name, ())

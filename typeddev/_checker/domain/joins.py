@@ -263,6 +263,9 @@ def _join_objects(a: Instance, b: Value, fork: Fork) -> Value:
     if isinstance(b, Untyped) and origin and origin.is_default and fork.came_after(origin):
         stand_for(a, (b,))  # a default for a module that the caller may supply
         return a
+    if isinstance(b, Untyped) and b.is_module and a.is_module and (origin is None or origin.is_default):
+        stand_for(a, (b,))  # a layer in the place of a module of unknown class
+        return a
     if not isinstance(b, Instance):
         return UNKNOWN if a.is_module and isinstance(b, (Tensor, Parameter)) else _lose(a, b)
     if a.is_module != b.is_module:

@@ -19,7 +19,7 @@ from typeddev._checker.domain.values import (
     Value,
     module_device,
 )
-from typeddev._checker.driver import construction, unregistered
+from typeddev._checker.driver import construction, inherited, unregistered
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import ageing, functions
 from typeddev._checker.libraries import torch_optim
@@ -32,13 +32,19 @@ from typeddev._checker.source.syntax import FUNCTIONS
 _BEFORE_THE_MOVE = ("prepare_data", "setup", "configure_model")
 
 
-def check_class(run: Run, cls: Class, enter: Callable[[Function, Value | None], None]) -> None:
-    """`enter` follows a method as an entry point."""
+def check_class(
+    run: Run,
+    cls: Class,
+    enter: Callable[[Function, Value | None], None],
+    enter_inherited: Callable[[Function, Instance], None],
+) -> None:
+    """Check a class's own methods and the inherited ones that it affects, each as an entry point."""
     for name in cls.fields:
         run.symbols.field(cls, name)  # which reports an invalid annotation
     records.check_class_body(run, cls)
     methods = [Function(s, cls.scope, cls) for s in syntax.statements(cls.node.body) if isinstance(s, FUNCTIONS)]
-    if not methods:
+    affected = inherited.affected(run, cls)
+    if not methods and not affected:
         return
     outside, default = run.frame, run.state["default"]
     instance = _build(run, cls, next((each for each in reversed(methods) if each.name == "__init__"), None), enter)
@@ -56,7 +62,7 @@ def check_class(run: Run, cls: Class, enter: Callable[[Function, Value | None], 
         run.heap.write(instance.attrs, "param_groups", torch_optim.parameter_groups())
     fresh = Snapshot()
     fresh.add(instance)
-    for method in methods:
+    for method in (*methods, *affected):
         if method.name == "__init__":
             continue
         info, first_call = run.symbols.info(method), initial.get(method.name, [])
@@ -65,12 +71,15 @@ def check_class(run: Run, cls: Class, enter: Callable[[Function, Value | None], 
             mark = run.heap.mark()
             for name, value in state:
                 run.heap.write(instance.attrs, name, value)
-            if cls.is_annotated and state is first_call:
+            if cls.is_annotated and state is first_call and method.owner is cls:
                 signatures.check_override(run, method, instance)
             if cls.is_part_of_construction(method.name):
                 for device in lattice.inferred(module_device(instance) or CPU):
                     device.evidence = Evidence.OUTSIDE
-            enter(method, None if info.binding == "static" else cls if info.binding == "class" else instance)
+            if method.owner is cls:
+                enter(method, None if info.binding == "static" else cls if info.binding == "class" else instance)
+            else:
+                enter_inherited(method, instance)
             run.heap.undo(mark)
             fresh.restore()
             run.frame = outside
@@ -90,9 +99,9 @@ def _build(
         enter(own_init, instance)
         construction.check(run, instance, own_init)
         unregistered.mark(run, instance, own_init)
-    elif inherited := cls.method("__init__"):
+    elif init := cls.method("__init__"):
         with run.muting():
-            functions.call(run, inherited, anything, instance)
+            functions.call(run, init, anything, instance)
         for name in cls.variables:
             instance.attrs["variable", name] = Tensor(run.symbols.class_variable(cls, name), NONSCALAR)
     elif instance.is_module and not cls.has_unknown_base:

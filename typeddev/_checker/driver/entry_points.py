@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import itertools
 
-from typeddev._checker.contracts import overloading, promises, signatures
+from typeddev._checker.contracts import injection, overloading, promises, signatures
 from typeddev._checker.domain import joins, lattice
-from typeddev._checker.domain.annotations import ANY, Form
+from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.devices import Evidence, InferredDevice
 from typeddev._checker.domain.values import (
     NONE,
@@ -32,7 +32,7 @@ from typeddev._checker.interpreter import functions
 from typeddev._checker.libraries import stub_parameters
 from typeddev._checker.objects import untyped
 from typeddev._checker.source import syntax
-from typeddev._checker.symbols.function_info import FunctionInfo
+from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols.overloads import Overload
 from typeddev._rules import table
 
@@ -47,6 +47,14 @@ def enter_top_level(run: Run, is_thorough: bool) -> None:
     run.block(scope.file.tree.body)
 
 
+def begin(run: Run, is_annotated: bool, is_thorough: bool) -> None:
+    """Give a new entry point its budget."""
+    run.is_annotated, run.is_thorough, run.meets_contracts = is_annotated, is_thorough, False
+    run.is_program, run.fuel = False, LIBRARY_FUEL
+    if is_thorough:
+        run.become_program()
+
+
 def enter(
     run: Run,
     function: Function,
@@ -59,10 +67,7 @@ def enter(
     scope = Scope(file, function.scope)
     run.frame = frame = Frame(scope, function, run.heap.mark())
     frame.receiver = receiver
-    run.is_annotated, run.is_thorough, run.meets_contracts = info.has_contract, is_thorough, False
-    run.is_program, run.fuel = False, LIBRARY_FUEL
-    if is_thorough:
-        run.become_program()
+    begin(run, info.has_contract, is_thorough)
     owner = function.owner
     called_as = owner.name if owner and function.name == "__init__" else function.name
     if file.sets_default_device or called_as in file.called_under_device:
@@ -72,7 +77,7 @@ def enter(
         for parameter in enclosing.node.args.args[:1]:  # a closure in a method, whose `self` keeps its declarations
             scope.names[parameter.arg] = promises.as_self(run, enclosing.owner, parameter)
     signatures.check_defaults(run, function, info)
-    given = _parameters(run, function, info, receiver)
+    given = parameters(run, function, info.annotations, receiver)
     given.update(stub_parameters.of(run, function, receiver))
     given.update(overloading.fixed_values(run, function, overload) if overload else {})
     if function.name in _STEPS and owner and owner.find("transfer_batch_to_device") and not info.has_contract:
@@ -95,19 +100,25 @@ def enter(
         functions.leave(run, falls_off)
 
 
-def _parameters(run: Run, function: Function, info: FunctionInfo, receiver: Value | None) -> dict[str, Value]:
+def parameters(
+    run: Run, function: Function, annotations: dict[str, Annotation], receiver: Value | None, at: Located | None = None
+) -> dict[str, Value]:
+    """Make whatever arguments the annotations allow. They arise `at` one place, or else each at its parameter."""
+    info = run.symbols.info(function)
     outline, arguments = info.outline, function.node.args
     given: dict[str, Value] = {}
     for position, parameter in enumerate(outline.named):
         name, default = parameter.arg, outline.defaults.get(parameter.arg)
         if receiver and not position and outline.positional:
             given[name] = receiver
-        elif by_default := default and not info.has_contract and _like_default(run, default, name in info.annotations):
+        elif maker := injection.module_class(run, function, parameter):
+            given[name] = maker
+        elif by_default := default and not info.has_contract and _like_default(run, default, name in annotations):
             given[name] = by_default
             message = f'"{name}" has no annotation, and is taken to be like its default'
             require.presume(run, parameter, message, "Annotate it", is_lasting=not isinstance(by_default, Number))
         else:
-            value = promises.assume(run, info.annotations.get(name, ANY), name, parameter, None)
+            value = promises.assume(run, annotations.get(name, ANY), name, at or parameter, None)
             value = untyped.singled_out(run, value, name)
             has_none = isinstance(default, ast.Constant) and default.value is None and not isinstance(value, Untyped)
             given[name] = joins.join(value, NONE) if has_none else value
@@ -121,11 +132,9 @@ def _parameters(run: Run, function: Function, info: FunctionInfo, receiver: Valu
                 )
     for starred, form in ((arguments.vararg, Form.SEQUENCE), (arguments.kwarg, Form.MAPPING)):
         if starred:
-            member = promises.assume(run, info.annotations.get(starred.arg, ANY), f"{starred.arg}[...]", starred, None)
+            member = promises.assume(run, annotations.get(starred.arg, ANY), f"{starred.arg}[...]", at or starred, None)
             whole = Seq((member,), False, "tuple") if form is Form.SEQUENCE else Dict({}, (member,))
-            given[starred.arg] = (
-                member if signatures.is_unpacked(info.annotations.get(starred.arg, ANY), form) else whole
-            )
+            given[starred.arg] = member if signatures.is_unpacked(annotations.get(starred.arg, ANY), form) else whole
     return given
 
 

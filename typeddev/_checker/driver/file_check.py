@@ -26,7 +26,7 @@ from typeddev._checker.domain.values import (
     Value,
     unwrap,
 )
-from typeddev._checker.driver import class_check, entry_points
+from typeddev._checker.driver import class_check, entry_points, inherited
 from typeddev._checker.driver.tally import Tally
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Obligation
@@ -91,6 +91,12 @@ class FileCheck:
         run.frame = frame
         run.definitions.clear()
 
+    def _enter_inherited(self, run: Run, method: Function, instance: Instance) -> None:
+        starts = [len(found) for found in self.candidates.values()]
+        self._follow(run, method, partial(inherited.enter, run, method, instance))
+        for found, start in zip(self.candidates.values(), starts, strict=True):
+            found[start:] = [each._replace(is_inherited=True) for each in found[start:]]
+
     def _judge(self, is_annotated: bool, recorded: list[Obligation]) -> None:
         """Judge what one entry point recorded, before the next can add to the evidence."""
         self.obligations += recorded
@@ -124,7 +130,7 @@ class FileCheck:
                 is_known = isinstance(known, Class) and known.node is node
                 with self._guarded(run, None, node):
                     cls = known if is_known and isinstance(known, Class) else run.symbols.define_class(node, scope)
-                    class_check.check_class(run, cls, enter)
+                    class_check.check_class(run, cls, enter, partial(self._enter_inherited, run))
                 nested += [(s, scope, enclosing) for s in syntax.statements(node.body) if isinstance(s, ast.ClassDef)]
             else:
                 enter(Function(node, scope), None)
@@ -149,7 +155,7 @@ class FileCheck:
             yield
             earlier = {backend: len(found) for backend, found in self.candidates.items()}
             self._judge(entry is not None and run.is_annotated, run.obligations)
-            if entry:
+            if entry and entry.scope.file is self.check.file:
                 new = (each for backend, found in self.candidates.items() for each in found[earlier[backend] :])
                 self.tally.add(entry, run.is_annotated, run.obligations, (each.finding for each in new))
         except RecursionError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from typeddev._checker.contracts import promises
+from typeddev._checker.contracts import fields, promises
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, ConcreteDevice, DeviceVariable, unknown
 from typeddev._checker.domain.values import (
@@ -62,6 +62,9 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
             run.heap.write(instance.attrs, ("number", name), NUMBER)
             continue
         changers = _changers(cls, name, held).difference(initialisers)
+        if changers and (inferred := fields.inferred(run, instance, name)):
+            run.heap.write(instance.attrs, name, inferred)
+            continue
         is_movable = instance.is_module and not cls.moves_by_itself
         if (
             is_movable
@@ -71,6 +74,8 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
         ):
             cache_value = caches.of_attribute(name)
             cache_value.owner = instance
+            if cls.is_annotated and "?" not in changers and not cls.is_replaced_later(name):
+                caches.by_device(cache_value)
             run.heap.write(instance.attrs, name, cache_value)
         elif _is_placeholder(held):
             run.heap.write(instance.attrs, name, _vague(run, instance, name))

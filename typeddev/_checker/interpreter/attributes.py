@@ -162,7 +162,12 @@ def _of_instance(run: Run, owner: Instance, name: str, node: Located) -> Value:
     if name == "__dict__":
         effects.escape(run, owner)
         return UNKNOWN
-    value = (cls and promises.field(run, owner, name, plain_too=True)) or untyped.fresh(
+    value = promises.field(run, owner, name, plain_too=True) or fields.inferred(run, owner, name)
+    if value is None and cls and (fallback := cls.method("__getattr__")) and not cls.storers(name):
+        if run.is_thorough and run.frame.function and run.frame.function.node is not fallback.node:
+            return functions.call(run, fallback, Args(node, [Const(name)]), owner)
+        require.unfollowed(run, node, '"__getattr__"')
+    value = value or untyped.fresh(
         run, node, f"self.{name}" if owner is run.frame.receiver else name, f'attribute "{name}"'
     )
     if isinstance(value, Untyped):
@@ -207,9 +212,14 @@ def _of_class(
 def store(run: Run, owner: Value, name: str, value: Value, node: Located, statement: ast.stmt | None = None) -> None:
     holder = not_none(owner)
     if isinstance(holder, Instance):
-        if holder.cls and holder.cls.find(f"{name}.setter"):
-            effects.escape(run, value)
+        if holder.cls and (setter := holder.cls.method(f"{name}.setter")):
+            if run.is_thorough or run.symbols.info(setter).has_contract:
+                functions.call(run, setter, Args(node, [value]), holder)
+            else:
+                effects.escape(run, value)
             return
+        if holder.cls and holder.cls.find("__setattr__"):
+            require.unfollowed(run, node, '"__setattr__"', "Use a property with a setter")
         value = fields.check(run, holder, name, value, node)
         before = holder.attrs.get(name)
         if holder.is_module:

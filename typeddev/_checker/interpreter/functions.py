@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from typeddev import _codes
-from typeddev._checker.contracts import overloading, promises, signatures
+from typeddev._checker.contracts import injection, overloading, promises, signatures
 from typeddev._checker.domain import conditions, joins
-from typeddev._checker.domain.annotations import ANY
+from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.values import (
@@ -34,7 +34,7 @@ from typeddev._checker.engine.obligations import CallSite, Remark
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Exit, Frame, Run
 from typeddev._checker.interpreter import inlining, summaries
-from typeddev._checker.objects import aliases, effects, untyped
+from typeddev._checker.objects import aliases, caches, effects, untyped
 from typeddev._checker.report import Note
 from typeddev._checker.source.outlines import FunctionOutline
 from typeddev._checker.symbols.function_info import FunctionInfo, Wrapping, gives_back_its_argument
@@ -66,6 +66,7 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
             result = summaries.call(run, function, info, given, args, enter)
         if result is None and inlining.is_worth_it(run, function, info, args, receiver):
             result = enter(run, function, info, given, args, receiver)
+    injection.check_call(run, function, given, receiver, args.node)
     if result is None:
         if not info.has_contract and _may_see_tensors(args, receiver):
             require.unfollowed(run, args.node, f'"{function.name}"')
@@ -74,7 +75,8 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
         return DTYPE  # a helper that picks a dtype for a device presumably knows what the device lacks
     if promised:
         aliases.link(promised, result, start)
-    return promised or (result if info.wrapping is Wrapping.KEEPS else _presumed(run, function, info, args, receiver))
+    result = promised or (result if info.wrapping is Wrapping.KEEPS else _presumed(run, function, info, args, receiver))
+    return caches.recalled(run, function.name, result, given.values()) if info.is_memoised else result
 
 
 def _is_device(value: Value) -> bool:
@@ -114,15 +116,23 @@ def bind(function: Function, info: FunctionInfo, args: Args, receiver: Value | N
 
 
 def enter(
-    run: Run, function: Function, info: FunctionInfo, given: dict[str, Value], args: Args, receiver: Value | None
+    run: Run,
+    function: Function,
+    info: FunctionInfo,
+    given: dict[str, Value],
+    args: Args,
+    receiver: Value | None,
+    is_inherited: bool = False,
 ) -> Value:
-    """Follow the body in a new frame."""
+    """Follow the body in a new frame. An inherited method's own proof does not count for a subclass."""
     caller, outline = run.frame, info.outline
     scope = Scope(function.scope.file, function.scope)
     scope.date()
     run.frame = frame = Frame(scope, function, run.heap.mark(), caller)
     frame.calls = (*caller.calls, CallSite(caller.scope.file, args.node, function.name))
-    frame.is_proved_apart = caller.is_proved_apart or (info.has_contract and not function.scope.parent)
+    frame.is_proved_apart = caller.is_proved_apart or (
+        info.has_contract and not (function.scope.parent or is_inherited)
+    )
     frame.receiver = receiver or (
         given.get(outline.positional[0].arg) if function.owner and outline.positional else None
     )
@@ -136,7 +146,7 @@ def enter(
                 if is_open or default is None:
                     written = info.annotations.get(name, ANY)
                     is_told = written is not ANY and not written.is_contract
-                    given[name] = (
+                    given[name] = injection.module_class(run, function, parameter) or (
                         promises.assume(run, written, name, parameter, {}) if is_told else _from_starred(name, args)
                     )
                 else:
@@ -211,4 +221,5 @@ def _presumed(run: Run, function: Function, info: FunctionInfo, args: Args, rece
         untyped.follow(result, args, module_device(receiver), by_module=True)
     elif not info.outline.may_leave_device:
         untyped.follow(result, args)
+    result.is_module = annotation.form is Form.MODULE and run.frame.scope.file.imports_typeddev
     return signatures.refine(result, annotation)

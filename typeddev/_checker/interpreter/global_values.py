@@ -26,6 +26,8 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import caches
+from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.symbols import names
 
@@ -68,9 +70,21 @@ def _of_variable(run: Run, file: ParsedFile, name: str) -> Value:
         if annotation.is_contract:
             return promises.assume(_aside(run, scope), annotation, name, first, {})
     node = names.assigned_once(name, bindings)
+    if isinstance(node, ast.Dict) and not node.keys and file.imports_typeddev and _is_only_indexed(file, name):
+        return caches.by_device(Untyped(name))
     if node is None or (isinstance(node, _COLLECTIONS) and not _is_table(node)):
         return Untyped(name)
     return stable(name, evaluate(run, node, scope))
+
+
+def _is_only_indexed(file: ParsedFile, name: str) -> bool:
+    """Tell whether a file fills a global dict in no other way than by assigning its items."""
+    nodes = syntax.nodes(file.tree.body)
+    spared = {id(node.value) for node in nodes if isinstance(node, ast.Subscript)}
+    spared |= {id(n.value) for n in nodes if isinstance(n, ast.Attribute) and n.attr in ("get", "pop", "clear")}
+    spared |= {id(node.comparators[0]) for node in nodes if isinstance(node, ast.Compare)}
+    uses = (node for node in nodes if isinstance(node, ast.Name) and node.id == name)
+    return all(id(node) in spared or isinstance(node.ctx, ast.Store) for node in uses)
 
 
 def _is_table(node: ast.expr) -> bool:

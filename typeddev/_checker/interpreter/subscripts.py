@@ -117,7 +117,7 @@ def _presume_indexable(run: Run, node: ast.Subscript, container: Value, index: V
 
 
 def _of_untyped(run: Run, node: ast.Subscript, container: Untyped, index: Value) -> Value:
-    if cached := caches.read(container):
+    if cached := caches.read(container, index):
         return cached
     if isinstance(index, Const) and isinstance(index.value, str):
         return untyped.entry(container, index.value)

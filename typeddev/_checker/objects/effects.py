@@ -12,6 +12,7 @@ from typeddev._checker.domain.lattice import Alternative
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
     ESCAPED,
+    MAY_ALIAS,
     MEMBERS,
     MODULE_DEVICE,
     UNKNOWN,
@@ -81,6 +82,8 @@ def move(run: Run, module: Instance, target: Tensor) -> None:
                 )
                 moved = Tensor(target.device, rank, target.origin)
                 write(attrs, name, Maybe(moved) if isinstance(attrs[name], Maybe) else moved)
+        if lattice.is_exact(target.device):
+            _move_unknown_members(run, part, target)
     seen: set[object] = set(parts)
     for part in parts:
         if part.cls and part.cls.moves_by_itself:
@@ -89,13 +92,35 @@ def move(run: Run, module: Instance, target: Tensor) -> None:
         for name, value in list(part.attrs.items()):
             if isinstance(name, str) and name.isidentifier():
                 if isinstance(held := not_none(value), Untyped) and held.is_module:
-                    moved_part = Untyped(held.name, target.device, held.origin and target.origin)
-                    moved_part.is_module, moved_part.cls, moved_part.owner = True, held.cls, held.owner
+                    moved_part = _moved_module(held, target)
                     write(part.attrs, name, moved_part if held is value else Maybe(moved_part))
                 elif isinstance(value, Untyped) and not value.used_as_tensor and lattice.is_placed(value.device):
                     write(part.attrs, name, Untyped(value.name))  # it may be a module, and then it moved
                 elif not isinstance(value, (Tensor, Parameter)):
                     _rewrite(run, value, lambda tensor, name=name: _left_in(name, tensor), seen)  # type: ignore[misc]
+
+
+def _moved_module(module: Untyped, target: Tensor) -> Untyped:
+    moved = Untyped(module.name, target.device, module.origin and target.origin)
+    moved.is_module, moved.cls, moved.owner = True, module.cls, module.owner
+    return moved
+
+
+def _move_unknown_members(run: Run, module: Instance, target: Tensor) -> None:
+    """Move the modules of unknown class that a container module holds, or that a module stands for."""
+
+    def moved(member: Value) -> Value:
+        member = Untyped("layer") if member is UNKNOWN else member
+        return _moved_module(member, target) if type(member) is Untyped else member
+
+    members = None if module.kind.startswith("Parameter") else module.attrs.get(MEMBERS)
+    if isinstance(members, Seq):
+        run.heap.write(members.cell, 0, Items(tuple(map(moved, members.items.members)), members.items.exact))
+    elif isinstance(members, Dict):
+        known = {key: moved(member) for key, member in members.entries.known.items()}
+        run.heap.write(members.cell, 0, Entries(known, tuple(map(moved, members.entries.rest))))
+    if any(isinstance(peer, Untyped) for peer in aliases.peers(module)):
+        run.heap.write(module.attrs, MAY_ALIAS, Items(tuple(map(moved, aliases.peers(module))), False))
 
 
 def _left_in(holder: str, tensor: Tensor) -> Tensor:
@@ -143,16 +168,16 @@ def _unsure(tensor: Tensor) -> Tensor:
     """
     is_fixed = any(isinstance(device, ConcreteDevice) or device is SAVED for device in lattice.members(tensor.device))
     return (
-        tensor.at(unknown(_HANDED_ON), None) if is_fixed else _perhaps_moved(tensor) if tensor.device.extent else tensor
+        tensor.at(unknown(_HANDED_ON), None) if is_fixed else perhaps_moved(tensor) if tensor.device.extent else tensor
     )
 
 
-def _perhaps_moved(tensor: Tensor) -> Tensor:
+def perhaps_moved(tensor: Tensor, reason: str = _HANDED_ON) -> Tensor:
     """Keep a provable device as the likely one, so that a clash with it is still reported."""
     if not lattice.must_be_same(tensor.device, tensor.device):
         return tensor
     likely = lattice.alternatives(tensor.device, tensor.origin)
-    return tensor.at(lattice.union((*likely, Alternative(unknown(_HANDED_ON)))), tensor.origin)
+    return tensor.at(lattice.union((*likely, Alternative(unknown(reason)))), tensor.origin)
 
 
 def escape(run: Run, value: Value) -> None:
@@ -179,9 +204,9 @@ def escape(run: Run, value: Value) -> None:
                 if isinstance(held, DeviceValue) and held.device is CPU:
                     run.heap.write(reached.attrs, name, DeviceValue(unknown()))
                 elif isinstance(state := not_none(held), Parameter):  # a module moves in place, from any device
-                    run.heap.write(state.cell, 0, _perhaps_moved(state.tensor))
+                    run.heap.write(state.cell, 0, perhaps_moved(state.tensor))
                 elif isinstance(state, Tensor) and module_tree.is_buffer(reached, name):
-                    run.heap.write(reached.attrs, name, _perhaps_moved(state))
+                    run.heap.write(reached.attrs, name, perhaps_moved(state))
                 elif isinstance(state, Untyped) and state.is_module:
                     escape(run, state)
     if isinstance(value, Seq) and value.kind == "list" and not value.items.members:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from typeddev._checker.domain import lattice
+from typeddev._checker.domain import joins, lattice
 from typeddev._checker.domain.devices import unknown
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
@@ -17,12 +17,14 @@ from typeddev._checker.domain.values import (
     Args,
     Bound,
     Choice,
+    DeviceValue,
     Dict,
     Function,
     Instance,
     Method,
     Opaque,
     Partial,
+    Ref,
     Seq,
     Tensor,
     Untyped,
@@ -36,9 +38,11 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Operand, Rule
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import effects, module_tree, untyped
+from typeddev._checker.source import syntax
 from typeddev._rules.model import Role
 
 MAX_DEPTH = 6
+MODULE_CLASS = Ref("<class of modules>")  # anything that makes a module when it is called
 _GIVES_NO_TENSOR = re.compile(
     r"(time|os|re|json|datetime|pathlib|statistics|argparse|logging)\..*|random\.(?!choice|sample|shuffle)[a-z]+"
     r"|ord|chr|input"
@@ -107,6 +111,8 @@ def call_back(run: Run, args: Args) -> None:
 def library_call(run: Run, name: str, args: Args) -> Value:
     """Call a library's function that has no model, no rule and no stub."""
     result: Untyped
+    if name == MODULE_CLASS.name:
+        return _new_module(run, args)
     if _ONLY_LOOKS.fullmatch(name) or _GIVES_NO_TENSOR.fullmatch(name):
         call_back(run, args)
     elif _MOVES_NOTHING.fullmatch(name):
@@ -121,6 +127,16 @@ def library_call(run: Run, name: str, args: Args) -> Value:
         if _GIVES_NO_TENSOR.fullmatch(name)
         else untyped.fresh(run, args.node, spelled, f'result of "{name}"')
     )
+
+
+def _new_module(run: Run, args: Args) -> Untyped:
+    """Make a module of unknown class, on the device that it is asked for, as torch's layers are."""
+    name, asked = syntax.last_name(args.node), args.keywords.get("device")
+    module = untyped.fresh(run, args.node, f"{name}()", f'result of "{name}"')
+    module.is_module = True
+    if isinstance(asked, DeviceValue) and not asked.is_kind:
+        module.device = asked.device
+    return module
 
 
 def call_opaque(run: Run, receiver: Untyped, args: Args, name: str) -> Value:
@@ -163,6 +179,15 @@ def _call_module(run: Run, module: Untyped, args: Args) -> Untyped:
     if lattice.must_be_same(home.device, home.device):
         return Untyped(f"{name}()", home.device, run.origin(args.node, f'is the result of "{name}" at {{place}}'))
     return untyped.fresh(run, args.node, f"{name}()", f'result of "{name}"')
+
+
+def either_result(a: Value, b: Value) -> Value:
+    """Join the results of two modules. If their shapes differ, all that is kept is a device that they share."""
+    joined = joins.join(a, b)
+    found = list(reached([a, b])) if joined is UNKNOWN else []
+    if found and all(lattice.must_be_same(found[0].device, each.device) for each in found):
+        return Untyped("result", found[0].device, found[0].origin)
+    return joined
 
 
 def _check_inputs(run: Run, callee: Untyped, args: Args, is_placed: bool) -> None:

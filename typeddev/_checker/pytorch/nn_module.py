@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.domain import joins, lattice, qualnames
+from typeddev._checker.domain import lattice, qualnames
 from typeddev._checker.domain.devices import SAVED, UNREACHED, ConcreteDevice, DeviceVariable, InferredDevice, unknown
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
@@ -130,7 +130,7 @@ def call(run: Run, module: Instance, args: Args) -> Value:
     result = _forward(run, module, args)
     for other in aliases.may_be(module)[1:]:  # whichever of them it is
         each = _forward(run, other, args) if isinstance(other, Instance) else run.interpreter.call(run, other, args)
-        result = joins.join(result, each)
+        result = unseen.either_result(result, each)
     if hook:
         given = Seq(tuple(args.values), args.more is None, "tuple")
         run.interpreter.call(run, hook, Args(args.node, [module, given, result]))

@@ -131,7 +131,7 @@ def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
     if name == "items" and not args.values:
         return Seq((Seq((Untyped("key"), untyped.entry(value)), True, "tuple"),), False, "")
     if name in ("get", "pop") and args.values:
-        return caches.read(value) or untyped.entry(value, constant(args.values[0]))
+        return caches.read(value, args.values[0]) or untyped.entry(value, constant(args.values[0]))
     if name in ("update", "append", "extend", "insert", "setdefault"):
         run.heap.write(value.parts, HAS_UNKNOWN_KEYS, UNKNOWN)
     callee = attribute(run, value, name)

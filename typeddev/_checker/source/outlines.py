@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+from collections import Counter
 from functools import cached_property
 
 from typeddev._checker.source import syntax
@@ -149,6 +150,11 @@ class FunctionOutline:
         return frozenset(node.attr for node in changed if isinstance(node, ast.Attribute) and syntax.on_self(node))
 
     @cached_property
+    def assigned(self) -> frozenset[str]:
+        """The attributes that it assigns."""
+        return frozenset(n.attr for n in self._nodes if type(n) is ast.Attribute and isinstance(n.ctx, ast.Store))
+
+    @cached_property
     def handed_on(self) -> frozenset[str]:
         """The attributes that it puts to any use but calling them, or training the module that they hold."""
         spared = {id(call.func) for call in self.calls}
@@ -165,7 +171,7 @@ class ClassOutline:
                 isinstance(decorator, ast.Attribute) and decorator.attr in ("setter", "deleter")
                 for decorator in statement.decorator_list
             ):
-                self.members[f"{statement.name}.setter"] = statement
+                self.members[f"{statement.name}.{syntax.last_name(statement.decorator_list[0])}"] = statement
             else:
                 self.members.update((name, statement) for name, _ in syntax.bound_by(statement))
 
@@ -188,6 +194,25 @@ class ClassOutline:
                         found.setdefault(target.attr, set()).add(name)
             if name != "__init__" and isinstance(member, FUNCTIONS) and self._sets_any(member):
                 found.setdefault("*", set()).add(name)
+        return found
+
+    @cached_property
+    def stored_parameters(self) -> dict[str, ast.expr]:
+        """The attributes that the constructor assigns once, from a parameter as it came, with its annotation."""
+        init = self.members.get("__init__")
+        if not isinstance(init, FUNCTIONS):
+            return {}
+        stores = Counter(ast.unparse(each) for s in syntax.statements(init.body) for each in syntax.targets(s))
+        written = {each.arg: each.annotation for each in of_function(self._file, init).named if not stores[each.arg]}
+        found = {}
+        for statement in (each for each in init.body if isinstance(each, ast.Assign)):
+            sides = (getattr(each, "elts", [each]) for each in (statement.targets[0], statement.value))
+            for target, value in zip(*sides, strict=False):
+                is_field = isinstance(target, ast.Attribute) and syntax.on_self(target)
+                annotation = written.get(value.id) if isinstance(value, ast.Name) else None
+                is_whole = hasattr(statement.targets[0], "elts") == hasattr(statement.value, "elts")
+                if is_field and annotation and is_whole and stores[ast.unparse(target)] == 1:
+                    found[target.attr] = annotation
         return found
 
     def _sets_any(self, method: FunctionNode) -> bool:

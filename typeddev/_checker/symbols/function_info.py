@@ -22,6 +22,7 @@ _BINDINGS = {
     "property": "property",
     "functools.cached_property": "property",
 }
+_MEMOISERS = ("functools.cached_property", "functools.lru_cache", "functools.cache")
 _CONTEXT_MANAGERS = ("contextlib.contextmanager", "contextlib.asynccontextmanager")
 # Decorators that leave arguments and results where they are.
 _TRANSPARENT = re.compile(
@@ -107,12 +108,17 @@ class FunctionInfo:
         self.has_contract = any(annotation.is_contract for annotation in self.annotations.values())
         self.overloads = overloads.of(function, names)
 
+        self.inherited: set[str] = set()  # the annotations that come from an overridden method
+        self.is_memoised = False
         self.binding = ""
         self.wrapping = Wrapping.KEEPS
         for decorator in reversed(getattr(node, "decorator_list", ())):
+            if isinstance(decorator, ast.Attribute) and decorator.attr == "setter":
+                continue
             value = names.resolve(decorator.func if isinstance(decorator, ast.Call) else decorator, scope)
             name = value.name if isinstance(value, Ref) else ""
             self.binding = _BINDINGS.get(name, self.binding)
+            self.is_memoised |= name in _MEMOISERS
             is_declared = self.has_contract and name in _CONTEXT_MANAGERS
             if name not in _BINDINGS and not _TRANSPARENT.fullmatch(name) and not is_declared:
                 self.wrapping = max(self.wrapping, _wrapping(value))

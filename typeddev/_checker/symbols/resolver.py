@@ -11,7 +11,7 @@ from typeddev._checker.domain.devices import DeviceVariable
 from typeddev._checker.domain.values import Function, Ref, Scope
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.store import Store
-from typeddev._checker.symbols import annotation_reader
+from typeddev._checker.symbols import annotation_reader, overrides
 from typeddev._checker.symbols.annotation_reader import Context
 from typeddev._checker.symbols.function_info import FunctionInfo
 from typeddev._checker.symbols.imports import Imports, SearchPath
@@ -34,8 +34,14 @@ class Resolver:
         self._variables: dict[tuple[str, frozenset[str] | None], DeviceVariable] = {}
 
     def info(self, function: Function) -> FunctionInfo:
-        info = self.memo.get(function.node, lambda: FunctionInfo(function, self.names, self._read), None)
+        info = self.memo.get(function.node, lambda: self._info(function), None)
         return info or FunctionInfo(function, self.names, lambda node, scope: ANY)
+
+    def _info(self, function: Function) -> FunctionInfo:
+        info = FunctionInfo(function, self.names, self._read)
+        if function.owner and function.owner.is_annotated and (base := overrides.overridden(function)):
+            overrides.inherit(function, info, base, self.info(base))
+        return info
 
     def annotation(self, node: ast.expr, scope: Scope) -> Annotation:
         return self.memo.get(("annotation", node), lambda: self._read(node, scope), ANY)
@@ -60,7 +66,10 @@ class Resolver:
             if isinstance(base, ast.Subscript):
                 given, base = base.slice.elts if isinstance(base.slice, ast.Tuple) else [base.slice], base.value
             arguments = tuple(self._read(argument, scope).device for argument in given)
-            bases.append(Base(self.names.resolve(base, scope), arguments))
+            parent = self.names.resolve(base, scope)
+            if not given and isinstance(parent, Class) and parent.is_module and self.device_variable(parent):
+                arguments = tuple(self.class_variable(parent, name) for name in parent.variables)  # it moves alike
+            bases.append(Base(parent, arguments))
         called = (each.func if isinstance(each, ast.Call) else each for each in node.decorator_list)
         decorators = [value.name for each in called if isinstance(value := self.names.resolve(each, scope), Ref)]
         return Class(node, scope, bases, decorators)

@@ -45,7 +45,7 @@ def distinct(candidates: Sequence[Candidate], shown_in: Callable[[str], Sequence
             continue
         if kind == _codes.ASSUMES_CPU.name and candidate.path[-1] in failing:
             continue
-        if kind != _codes.UNPROVED.name and is_told_elsewhere(candidate):
+        if (kind != _codes.UNPROVED.name or candidate.is_inherited) and is_told_elsewhere(candidate):
             continue
         if candidate.cause:
             if (candidate.cause, kind) in causes:

@@ -31,6 +31,7 @@ class Candidate(NamedTuple):
     path: tuple[Span, ...]  # the calls that lead from the entry point to the failing operation, and that operation
     cause: object = None  # candidates that share one are cured by one edit
     fault: Fault | None = None  # None where no fix can follow
+    is_inherited: bool = False  # it arose where an inherited method was checked again, for a subclass
 
 
 def of(obligation: Obligation, verdict: Verdict, entry: Entry) -> Candidate | None:
