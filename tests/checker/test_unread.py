@@ -173,3 +173,26 @@ def test_only_newer_syntax_lacks_a_handler():
     lacking = [kind.__name__ for kind, handler in walker.handlers().items() if "unknown" in handler.__name__]
     # The first stands only inside an f-string, and the others are old names of ast.Constant.
     assert set(lacking) <= {"FormattedValue", "Num", "Str", "Bytes", "NameConstant", "Ellipsis"}
+
+
+def test_an_implementation_calls_annotated_functions_as_its_overloads_allow(report):
+    source = f"""{HEAD}
+@overload
+def double(x: Tensor[Dev]) -> Tensor[Dev]: ...
+@overload
+def double(x: list[Tensor[Dev]]) -> list[Tensor[Dev]]: ...
+def double(x):
+    return [double(each) for each in x] if isinstance(x, list) else add(x, x)
+def add(x: Tensor[Dev], y: Tensor[Dev]) -> Tensor[Dev]:
+    return x + y
+"""
+    assert not report(source).findings
+    assert gaps(report(source.replace("add(x, x)", "add(x, load())")))
+
+
+def test_an_annotated_function_that_is_never_reached_is_a_gap(report):
+    result = report(
+        f"{HEAD}def outer():\n    mode = None\n    if mode:\n        def f(x: Tensor[Dev]):\n            pass\n"
+    )
+    assert gaps(result) == ['Not proved: "f" is not checked, since no path that was followed defines it']
+    assert (result.annotated, result.proved) == (1, 0)

@@ -52,6 +52,7 @@ class FileCheck:
         self.internal_errors: list[Problem] = []
         self.obligations: list[Obligation] = []
         self.tally = Tally()
+        self._proved_by_overloads: set[ast.AST] = set()  # implementations without a signature of their own
         self.candidates: dict[str, list[Candidate]] = {backend: [] for backend in backends}
         with self._running(Scope(file)) as run:
             self._follow(run, None, partial(entry_points.enter_top_level, run))
@@ -76,11 +77,9 @@ class FileCheck:
         self, run: Run, function: Function, overload: Overload, receiver: Value | None, enclosing: Function | None
     ) -> None:
         """Hold an implementation to one overload. A fault is only a gap, since its path may be another overload's."""
-        if not run.symbols.info(function.like(overload.signature)).has_contract:
-            return
         start, frame = run.heap.mark(), run.frame
-        with self._guarded(run, function):
-            run.is_annotated = True
+        with self._guarded(run, function.like(overload.joined or function.node)):
+            run.is_annotated = run.symbols.info(function.like(overload.signature)).has_contract
             if overload.joined:
                 entry_points.enter(run, function.like(overload.joined), receiver, enclosing, True, overload)
             else:
@@ -97,7 +96,7 @@ class FileCheck:
         for found, start in zip(self.candidates.values(), starts, strict=True):
             found[start:] = [each._replace(is_inherited=True) for each in found[start:]]
 
-    def _judge(self, is_annotated: bool, recorded: list[Obligation]) -> None:
+    def _judge(self, is_annotated: bool, recorded: list[Obligation], needs_gaps: bool) -> None:
         """Judge what one entry point recorded, before the next can add to the evidence."""
         self.obligations += recorded
         entry = Entry.of(recorded, is_annotated)
@@ -109,7 +108,7 @@ class FileCheck:
                 candidate = findings.of(obligation, verdict, entry)
                 found += filter(None, [candidate])
                 is_open = candidate is None or candidate.finding.code == _codes.ASSUMES_CPU.name
-                if is_open and not obligation.remark and judge.is_gap(obligation, verdict, entry):
+                if needs_gaps and is_open and not obligation.remark and judge.is_gap(obligation, verdict, entry):
                     found.append(findings.unproved(obligation, verdict))
 
     def _check_definition(self, node: ast.stmt, scope: Scope, enclosing: Function | None) -> None:
@@ -119,7 +118,10 @@ class FileCheck:
         with self._running(scope) as run:
 
             def enter(function: Function, receiver: Value | None) -> None:
-                for overload in () if overloads.is_signature(function.node) else overloading.declared(run, function):
+                declared = [] if overloads.is_signature(function.node) else overloading.declared(run, function)
+                if declared and all(each.joined for each in declared) and not run.symbols.info(function).has_contract:
+                    self._proved_by_overloads.add(function.node)
+                for overload in declared:
                     self._follow_overload(run, function, overload, receiver, enclosing)
                 self._follow(run, function, partial(entry_points.enter, run, function, receiver, enclosing))
                 nested.extend((definition, inner, function) for definition, inner in dict(run.definitions).items())
@@ -154,7 +156,8 @@ class FileCheck:
         try:
             yield
             earlier = {backend: len(found) for backend, found in self.candidates.items()}
-            self._judge(entry is not None and run.is_annotated, run.obligations)
+            needs_gaps = entry is None or entry.node not in self._proved_by_overloads
+            self._judge(entry is not None and run.is_annotated, run.obligations, needs_gaps)
             if entry and entry.scope.file is self.check.file:
                 new = (each for backend, found in self.candidates.items() for each in found[earlier[backend] :])
                 self.tally.add(entry, run.is_annotated, run.obligations, (each.finding for each in new))

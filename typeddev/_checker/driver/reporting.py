@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from typeddev import _codes
+from typeddev._checker.domain.values import Function
 from typeddev._checker.driver.file_check import FileCheck
+from typeddev._checker.driver.tally import Tally
 from typeddev._checker.engine.run import Engine
 from typeddev._checker.report import WHOLE, FileReport, Finding, Note, Span
+from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
+from typeddev._checker.source.syntax import FUNCTIONS
+from typeddev._checker.symbols import overloads
 from typeddev._checker.symbols.memo import Read
 from typeddev._checker.verdicts import coverage, duplicates
 from typeddev._checker.verdicts.findings import Candidate, Fault
@@ -34,10 +39,12 @@ def report(
         checked = FileCheck(engine, file, [backend]) if backend != targets[0] and first.check.asked_backend else first
         for kept in duplicates.distinct(checked.candidates[backend], partial(_shown_in, engine, load, backend)):
             found.setdefault((kept.finding.span, kept.finding.code), (kept, []))[1].append(backend)
-    for node, reason in engine.symbols.unread.get(file, {}).items():
-        span, message = file.span(node), f"Not proved: this annotation is not read, since {reason}"
-        gap = Finding(span, _codes.UNPROVED.name, message, (Note(_READ_IT),), opt_in=True)
-        found[span, gap.code] = Candidate(gap, (span,)), list(targets)
+    unread = [] if first.internal_errors else list(_unreached(engine, file, first.tally))
+    unread += (
+        _gap(file.span(node), f"this annotation is not read, since {reason}", _READ_IT)
+        for node, reason in engine.symbols.unread.get(file, {}).items()
+    )
+    found.update({(gap.span, gap.code): (Candidate(gap, (gap.span,)), list(targets)) for gap in unread})
     result = FileReport(file.path, internal_errors=first.internal_errors)
     faults = []
     for _, (kept, where) in sorted(found.items(), key=lambda item: item[0]):
@@ -47,13 +54,29 @@ def report(
         scope = ".".join(each.name for each in engine.symbols.names.nesting.around(file, finding.span.line))
         result.findings.append(finding._replace(message=finding.message + suffix, scope=scope))
     coverage.add(result, first.obligations)
-    for node in (*engine.symbols.invalid.get(file, ()), *engine.symbols.unread.get(file, ())):
-        for definition in engine.symbols.names.nesting.around(file, node.lineno)[-1:]:
+    for line in (*(node.lineno for node in engine.symbols.invalid.get(file, ())), *(gap.span.line for gap in unread)):
+        for definition in engine.symbols.names.nesting.around(file, line)[-1:]:
             first.tally.add_unread(definition)
     first.tally.write(result)
     result.reveals = list(first.check.reveals.values())
     result.hints = sorted((first.check.hints or {}).values())
     return result, faults
+
+
+def _gap(span: Span, message: str, cure: str) -> Finding:
+    return Finding(span, _codes.UNPROVED.name, f"Not proved: {message}", (Note(cure),), opt_in=True)
+
+
+def _unreached(engine: Engine, file: ParsedFile, tally: Tally) -> Iterator[Finding]:
+    """Yield a gap for each annotated function that is defined on a path which the interpreter did not take."""
+    scope = engine.symbols.names.scope(file)
+    for node in syntax.statements(file.tree.body, deep=True):
+        if not isinstance(node, FUNCTIONS) or node.lineno in tally.followed or overloads.is_signature(node):
+            continue
+        if engine.symbols.info(Function(node, scope)).has_contract:
+            heading = file.span(node)._replace(end_line=node.lineno, end_column=node.col_offset + len("def"))
+            message = f'"{node.name}" is not checked, since no path that was followed defines it'
+            yield _gap(heading, message, "Define it outside the branch, or at the top level")
 
 
 def _shown_in(engine: Engine, load: Callable[[str], ParsedFile], backend: str, path: str) -> Sequence[Candidate]:

@@ -19,12 +19,14 @@ class Tally:
     """A function may be followed several times, and is known by the line of its definition."""
 
     def __init__(self) -> None:
+        self.followed: set[int] = set()
         self._annotated: set[int] = set()
         self._with_tensors: set[int] = set()
         self._unproved: set[int] = set()
 
     def add(self, function: Function, is_annotated: bool, recorded: list[Obligation], found: Iterable[Finding]) -> None:
         line = function.node.lineno
+        self.followed.add(line)
         if is_annotated and not overloads.is_signature(function.node):
             self._annotated.add(line)
         if any(each.operands for each in recorded):
@@ -37,7 +39,7 @@ class Tally:
         self._unproved.add(function.node.lineno)
 
     def add_unread(self, definition: Definition) -> None:
-        """Count a definition that holds a device annotation which is wrong, or could not be read."""
+        """Count a definition with a device annotation that is wrong, or that nothing was held to."""
         if not isinstance(definition, ast.ClassDef):
             self._annotated.add(definition.lineno)
             self._unproved.add(definition.lineno)
