@@ -49,6 +49,13 @@ class Stubs:
                         for signature in _signatures(function):
                             yield f"{module}.{function.__qualname__}", signature
 
+    def public_names(self) -> Iterator[str]:
+        """List the full name of each public function and class, in each public stub that has it."""
+        for module in self._paths:
+            for name, value in vars(self.module(module)).items():
+                if self.defines(value) and "._" not in f"{module}.{name} {value.__module__}":
+                    yield f"{module}.{name}"
+
     def named(self, name: str) -> list[object]:
         """The class of that full name, or the signatures of the function or method."""
         holder, _, member = name.rpartition(".")

@@ -46,7 +46,6 @@ class Value(NamedTuple):
 class Trial:
     def __init__(self, stubs: Stubs, names: Callable[[str], Any]) -> None:
         self._stubs, self._names = stubs, names
-        self.refusals: list[str] = []  # the arguments that a checker would report
         self.untruths: list[str] = []  # results and parameter names that are not as the stubs say
         self.used: set[object] = set()
 
@@ -113,7 +112,7 @@ class Trial:
         return self._result(callee.real(*args, **kwargs), annotation, bindings, "the result")
 
     def _enter(self, stub: Any, real: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, Bindings]:
-        """Hold the arguments to the signature. Returns the result's annotation, and what its variables stand for."""
+        """Bind the arguments to the signature. Returns the result's annotation, and what its variables stand for."""
         function, receiver = stub if isinstance(stub, Method) else (stub, None)
         fit = first_fit(function, [receiver, *args] if receiver else args, kwargs) if function else None
         if fit is None:
@@ -130,8 +129,7 @@ class Trial:
                 bindings[parameter.annotation] = (value.device, ())
             many = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
             for item in [value] if not many else value.values() if isinstance(value, dict) else value or ():
-                if problem := _misplaced(item, parameter.annotation, bindings, parameter.name):
-                    self.refusals.append(problem)
+                _misplaced(item, parameter.annotation, bindings, parameter.name)  # which binds the variables
         for variable in get_args(signature.return_annotation):
             if getattr(variable, "__default__", None) is Cpu:
                 bindings.setdefault(specs.variable(variable).key, (_CPU, ()))

@@ -16,7 +16,10 @@ from torch._C._distributed_c10d import HashStore
 _BOXES = [[0.0, 0, 4, 4], [1, 1, 5, 6]]
 _TENSORS: dict[str, Callable[[], torch.Tensor]] = {
     "number": lambda: torch.tensor(0.5),
+    "number2": lambda: torch.tensor(0.75),
+    "number3": lambda: torch.tensor(0.6),
     "count": lambda: torch.tensor(3),
+    "count2": lambda: torch.tensor(4.0),
     "vector": lambda: torch.tensor([0.1, 0.3, 0.4, 0.6, 0.7, 0.9]),
     "vector2": lambda: torch.tensor([0.2, 0.25, 0.5, 0.55, 0.8, 0.85]),
     "vector3": lambda: torch.rand(6),
@@ -80,6 +83,29 @@ def checkpoint(class_name: str) -> str:
     pictures = transformers.CLIPImageProcessor(size=16, crop_size=16)
     (transformers.CLIPProcessor(pictures, tokenizer) if "CLIP" in class_name else pictures).save_pretrained(class_name)
     return class_name
+
+
+@functools.cache
+def diffusion_checkpoint(class_name: str) -> str:
+    """The folder of a tiny diffusers model or scheduler of that class."""
+    cls = getattr(importlib.import_module("diffusers"), class_name)
+    sizes = {"block_out_channels": (8,), "norm_num_groups": 2, "in_channels": 3, "out_channels": 3}
+    if class_name.startswith("UNet"):
+        sizes |= {"down_block_types": ("DownBlock2D",), "up_block_types": ("UpBlock2D",)}
+    if class_name == "UNet2DConditionModel":
+        sizes |= {"cross_attention_dim": 3}
+    made = cls() if class_name.endswith("Scheduler") else cls(**sizes)
+    made.save_pretrained(class_name)
+    return class_name
+
+
+@functools.cache
+def adapter() -> str:
+    """The folder of a LoRA adapter for the tiny Llama."""
+    peft, transformers = importlib.import_module("peft"), importlib.import_module("transformers")
+    model = transformers.LlamaForCausalLM.from_pretrained(checkpoint("LlamaForCausalLM"))
+    peft.get_peft_model(model, peft.LoraConfig()).save_pretrained("adapter")
+    return "adapter"
 
 
 @functools.cache

@@ -31,7 +31,8 @@ def main(words):
             values.forget_global_state()
             if dist.is_initialized():
                 dist.destroy_process_group()
-            if not (ending and re.search("device|cuda|CPU|cpu", ending[2]) if case.errors else ending is None):
+            must_fail = case.errors or case.assumptions
+            if not (ending and re.search("device|cuda|CPU|cpu", ending[2]) if must_fail else ending is None):
                 wrong += 1
                 print(f"{case.name}: {ending or 'it passes'}", flush=True)
     print(f"{len(cases) - wrong} of {len(cases)} programs end as marked")

@@ -164,3 +164,12 @@ def test_a_cpu_tensor_in_a_collective(codes, body, is_refused):
             {body}
     """
     assert codes(textwrap.dedent(source)) == [MISMATCH] * is_refused
+
+
+@pytest.mark.parametrize(("release", "size", "count"), [("2.13", "(2, 2, 2)", 1), ("2.13", "1", 0), ("2.16", "2", 0)])
+def test_a_kernel_that_only_some_calls_need(report, tmp_path, release, size, count):
+    (tmp_path / "site/torch").mkdir(parents=True)
+    (tmp_path / "site/torch/version.py").write_text(f"__version__ = '{release}.0'")
+    source = f"import torch\ntorch.nn.functional.adaptive_avg_pool3d(torch.ones(1, 4, 4, 4, device='mps'), {size})"
+    findings = report(source, installed=[tmp_path / "site"], backends=["mps"]).findings
+    assert [each.code for each in findings if not each.opt_in] == ["device-unsupported"] * count

@@ -474,7 +474,9 @@ class Args:
         return self.keywords.get(name)
 
     def having(self, values: list[Value]) -> Args:
-        return Args(self.node, values, self.keywords, self.more, self.more_keywords)
+        changed = Args(self.node, values, self.keywords, self.more, self.more_keywords)
+        changed.mappings = self.mappings
+        return changed
 
     def all(self) -> list[Value]:
         return [*self.values, *(self.more or ()), *self.keywords.values()]

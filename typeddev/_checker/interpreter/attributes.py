@@ -232,7 +232,7 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
         _store_on_tensor(run, holder, name, value, node)
     elif isinstance(holder, Untyped) and name != "data":
         run.heap.write(holder.parts, name, value)
-        if isinstance(unwrap(value), Instance):
+        if not effects.replace_layer(run, holder, name, value) and isinstance(unwrap(value), Instance):
             effects.escape(run, value)
     else:
         effects.escape(run, value)

@@ -132,7 +132,7 @@ def call(run: Run, callee: Value, args: Args) -> Value:
     if isinstance(callee, Instance):
         if callee.is_module:
             return nn_module.call(run, callee, args)
-        if STUB in callee.attrs:
+        if STUB in callee.attrs or (callee.cls is None and callee.kind in run.models.of_methods):
             return _method(run, callee, "__call__", args)
         if callee.cls and callee.cls.find("__call__"):
             return call(run, attributes.load(run, callee, "__call__", args.node), args)

@@ -13,7 +13,6 @@ from typeddev._checker.domain.conditions import Fact
 from typeddev._checker.domain.devices import AbstractDevice, Evidence, InferredDevice, UnknownDevice, concrete
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
-    ARRAY,
     DEVICE_TEST,
     FALSE,
     NONE,
@@ -107,14 +106,14 @@ def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_p
     if first and second and lattice.is_exact(first.device) and lattice.is_exact(second.device):
         return _of_tensors(run, node, symbol, method, first, second, in_place)
     _presume_operable(run, node, symbol, a, b)
-    if dtypes.is_wide((array := _of_arrays(a, b)).dtype) and not any(
+    if dtypes.is_wide((array := Array(dtypes.of_arrays(symbol, a, b))).dtype) and not any(
         getattr(each, "is_tensor", False) for each in (a, b)
     ):
         return array
     if isinstance(a, Untyped) or isinstance(b, Untyped):
         return _of_untyped(run, node, symbol, a, b)
     if isinstance(a, Array) or isinstance(b, Array):
-        return _of_arrays(a, b) if a is not UNKNOWN and b is not UNKNOWN and symbol != "@" else UNKNOWN
+        return array if a is not UNKNOWN and b is not UNKNOWN and symbol != "@" else UNKNOWN
     return TEXT if TEXT in (a, b) else UNKNOWN
 
 
@@ -347,8 +346,3 @@ def _same_device(run: Run, a: Value, b: Value) -> Value:
 def _weight(value: Untyped) -> tuple[bool, Evidence]:
     """Of two operands of unknown type, the likelier to be a tensor stands for the result."""
     return any(device.holds_array for device in lattice.inferred(value.device)), lattice.evidence(value.device)
-
-
-def _of_arrays(a: Value, b: Value) -> Array:
-    wide = (each for each in (a, b) if isinstance(each, Array) and dtypes.is_wide(each.dtype))
-    return next(wide, ARRAY)

@@ -157,6 +157,11 @@ def store(run: Run, node: ast.Subscript, container: Value, index: Value, value: 
         members = (*kept, *iteration.iterate(run, added, node).members)
         containers.write(run, container, Items((joins.join_all(members),), False))
         return
+    if isinstance(container, Instance) and STUB in container.attrs and not container.is_module:
+        calls.call(run, Method(container, "__setitem__"), Args(node, [index, value]))
+        return
+    if effects.replace_layer(run, container, constant(index), value):
+        return
     if isinstance(container, (Seq, Dict)):
         value = stores.check_item(run, container, index, value, node)
     elif isinstance(container, Instance) and container.is_module:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typeddev._checker.domain.devices import Evidence
-from typeddev._checker.domain.values import NONE, TRUE, UNKNOWN, Args, Instance, Seq, Tensor, Untyped, Value, unwrap
+from typeddev._checker.domain import devices, lattice
+from typeddev._checker.domain.devices import AbstractDevice
+from typeddev._checker.domain.values import NONE, TRUE, UNKNOWN, Args, Instance, Tensor, Value, unwrap
+from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Models
+from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
-from typeddev._checker.libraries import stub_objects, stubbed, torch_data
-from typeddev._checker.objects import effects, unseen, untyped
+from typeddev._checker.libraries import launchers, stub_objects, stubbed
+from typeddev._checker.objects import unseen
 
 MODELS = Models()
 
@@ -16,7 +19,7 @@ MODELS = Models()
 def _trainer(run: Run, name: str, args: Args) -> Value:
     trainer, model = stubbed.call(run, name, args), args.get(0, "model") or UNKNOWN
     if isinstance(trainer, Instance):
-        trainer.attrs["model"] = _placed(run, model, _target(run, trainer, args, "the Trainer"))
+        trainer.attrs["model"] = launchers.placed(run, model, launchers.target(run, trainer, args, "the Trainer"))
     return trainer
 
 
@@ -36,29 +39,26 @@ def _prepare(run: Run, name: str, args: Args) -> Value:
     has_options = args.keywords.get("device_placement", NONE) is not NONE or (is_single and len(args.all()) != 2)
     if accelerator.attrs.get("device_placement", TRUE) is not TRUE or has_options or args.more or not given:
         return unseen.call(run, args.having(given), "prepare")
-    target = _target(run, accelerator, args, "accelerate")
-    prepared = tuple(_placed(run, value, target) for value in given)
-    return prepared[0] if len(prepared) == 1 else Seq(prepared, True, "tuple")
+    home = launchers.target(run, accelerator, args, "accelerate")
+    return launchers.one_or_several([launchers.placed(run, value, home) for value in given])
 
 
-def _target(run: Run, owner: Instance, args: Args, mover: str) -> Tensor:
-    run.become_program()
-    home = next(iter(stub_objects.carried(run, owner).values()), Tensor(run.default_device))
-    untyped.assume_gpu(home.device, Evidence.PICKED)
-    return home.at(home.device, run.origin(args.node, f"is moved there by {mover} at {{place}}"))
+@MODELS.functions("transformers.Model.generate")
+def _generate(run: Run, name: str, args: Args) -> Value:
+    """A mask may be beside the model or beside the prompt, so it surely fails only where those two are together."""
+    model, given = args.values[0], args.having(args.values[1:])
+    assert isinstance(model, Instance)
+    [home] = stub_objects.carried(run, model).values()
+    prompt, mask = (unwrap(each or NONE) for each in (given.get(0, "input_ids"), given.get(None, "attention_mask")))
+    # An encoder is given the prompt as it is.
+    require.presume_together(run, args.node, '"generate" mixes {0} and {1}', [home, *unseen.reached([prompt])])
+    if isinstance(prompt, Tensor) and isinstance(mask, Tensor) and _are_alike(home.device, prompt.device):
+        message = '"generate" gets a prompt on {0} and a mask on {1}'
+        if not require.same_device(run, args.node, message, prompt, mask):
+            return FAILED
+    return stubbed.call_declared(run, model, "generate", given)
 
 
-def _placed(run: Run, value: Value, target: Tensor) -> Value:
-    """A module moves in place, and a loader is wrapped. Anything else, such as an optimizer, stays as it is."""
-    held = unwrap(value)
-    if isinstance(held, Instance) and held.is_module:
-        effects.move_by_call(run, held, target)
-    elif isinstance(held, Instance) and held.kind == "DataLoader":
-        return torch_data.sending_to(held, target)
-    elif isinstance(held, Untyped):
-        moved = Untyped(held.name, target.device, target.origin) if held.is_module else Untyped(held.name)
-        moved.is_module = held.is_module
-        return moved
-    else:
-        effects.escape(run, value)
-    return value
+def _are_alike(a: AbstractDevice, b: AbstractDevice) -> bool:
+    is_one_kind = devices.kind(a) is not None and devices.kind(a) == devices.kind(b)
+    return lattice.must_be_same(a, b) or (is_one_kind and not lattice.must_differ(a, b))

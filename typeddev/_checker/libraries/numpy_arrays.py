@@ -1,4 +1,4 @@
-"""Which of NumPy's results are arrays with dimensions, and their dtypes. Its stub says what must be on the CPU."""
+"""Which of NumPy's results are numbers or arrays, and their dtypes. Its stub says what must be on the CPU."""
 
 from __future__ import annotations
 
@@ -7,67 +7,144 @@ import ast
 from typeddev._checker.domain import qualnames
 from typeddev._checker.domain.values import (
     DTYPE,
+    NONE,
     NUMBER,
     UNKNOWN,
     Args,
     Array,
     DType,
+    Instance,
+    Opaque,
     Seq,
     Shape,
     Value,
     constant,
     unwrap,
 )
+from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.libraries import stubbed
-from typeddev._checker.objects import containers
+from typeddev._checker.objects import containers, unseen
 from typeddev._checker.pytorch import dtypes
 from typeddev._checker.source import syntax
 
 MODELS = Models()
-_MAKING = "zeros ones full eye arange linspace logspace interp empty random.rand random.randn"
-_FLOATING = "zeros ones eye linspace logspace interp empty random.rand random.randn float64"
-_SHAPE_KEEPING = "array asarray asanyarray ascontiguousarray exp log sqrt abs sin cos tanh clip copy float32 float64"
-_ON_NUMBERS = "abs ceil clip cos exp floor log log10 log1p log2 maximum minimum power prod sin sqrt tan tanh"
-_ALWAYS_ARRAYS = (
-    "concatenate stack vstack hstack dstack column_stack append unique sort tile outer bincount cumsum repeat"
+_OF_SIZES = ["zeros", "ones", "empty", "eye", "identity", "random.rand", "random.randn"]  # a tensor is read as a number
+_OF_BOUNDS = ["full", "arange", "linspace", "logspace", "geomspace"]
+_FLOATING = [*_OF_SIZES, "linspace", "logspace", "geomspace", "interp", "float64"]
+_ELEMENTWISE = str.split(
+    """abs absolute arccos arcsin arctan arctan2 ceil clip cos cosh deg2rad exp exp2 expm1 floor hypot log log10
+    log1p log2 maximum minimum power rad2deg round sign sin sinh sqrt square tan tanh"""
 )
+_CASTS = ["float32", "float64", "int32", "int64", "uint8"]
+_SHAPE_KEEPING = [*_ELEMENTWISE, *_CASTS, "array", "asarray", "asanyarray", "ascontiguousarray", "copy"]
+_REDUCING = ["amax", "amin", "max", "mean", "median", "min", "prod", "std", "sum", "var"]
+_ALWAYS_ARRAYS = str.split(
+    """concatenate stack vstack hstack dstack column_stack append unique sort tile outer bincount cumsum repeat"""
+)
+_DTYPE_AT = {
+    **dict.fromkeys(("zeros", "ones", "empty", "identity", "zeros_like", "ones_like", "empty_like"), 1),
+    **dict.fromkeys(("array", "asarray", "asanyarray", "ascontiguousarray"), 1),
+    "full": 2,
+    "full_like": 2,
+    "cumsum": 2,
+    "arange": 3,
+    "eye": 3,
+    "linspace": 5,
+}
+# The random draws, each with the position of its `size`. These give float64, and the next give integers.
+_REAL_DRAWS = {
+    **dict.fromkeys(("random", "random_sample", "standard_cauchy", "standard_exponential", "standard_normal"), 0),
+    **dict.fromkeys(("chisquare", "exponential", "pareto", "power", "rayleigh", "standard_t", "weibull"), 1),
+    **dict.fromkeys(("beta", "gamma", "gumbel", "laplace", "logistic", "lognormal", "normal", "uniform"), 2),
+}
+_DRAWS = _REAL_DRAWS | {"geometric": 1, "poisson": 1, "binomial": 2, "integers": 2, "randint": 2}
 
 
 @MODELS.family(r"numpy\..*")
 def _numpy(run: Run, name: str, args: Args) -> Value:
     verb = name.removeprefix("numpy.")
-    if verb in _MAKING.split():
-        is_scalar = not args.values or (verb in ("zeros", "ones", "empty") and _is_empty(args.values[0]))
-        return UNKNOWN if is_scalar else Array(_dtype(run, verb, args))
+    if verb in _OF_SIZES:
+        if not args.values:
+            return NUMBER if verb.startswith("random.") and args.more is None else UNKNOWN
+        return UNKNOWN if _is_empty(args.values[0]) else Array(_dtype(run, verb, args))
+    if verb.startswith("random.") and verb.removeprefix("random.") in _DRAWS:
+        return _draw(run, verb.removeprefix("random."), args)
     result = stubbed.call(run, name, args)
     if run.symbols.stubs.find(run.frame.scope.file, name) is None:
+        _presume_converted(run, verb, args)
         return result
     first = unwrap(args.get(0) or UNKNOWN)
-    keeps_shape = verb in _SHAPE_KEEPING.split() or verb.endswith("_like")
-    is_array = isinstance(first, (Array, Seq))
-    if verb in _ALWAYS_ARRAYS.split() or (keeps_shape and is_array):
+    if verb in (*_ELEMENTWISE, *_CASTS) and all(map(_is_number, args.all())):
+        return NUMBER
+    if verb in _REDUCING and len(args.all()) == 1 and (isinstance(first, (Array, Shape)) or _are_numbers(first)):
+        return NUMBER
+    has_tensors = bool(containers.tensors_in(args.values[:2]))  # some functions then give a tensor
+    keeps_shape = (verb in _SHAPE_KEEPING or verb.endswith("_like")) and isinstance(first, (Array, Seq))
+    if verb in _ALWAYS_ARRAYS or keeps_shape or (verb in (*_OF_BOUNDS, "interp") and not has_tensors):
         return Array(_dtype(run, verb, args))
-    is_of_numbers = all(containers.is_numeric(each) or isinstance(each, Shape) for each in args.all())
-    return NUMBER if is_of_numbers and verb in _ON_NUMBERS.split() else UNKNOWN
+    return UNKNOWN
+
+
+@MODELS.functions("numpy.random.default_rng", "numpy.random.RandomState")
+def _generator(run: Run, name: str, args: Args) -> Value:
+    return Instance(None, "RandomState")
+
+
+@MODELS.methods("RandomState")
+def _generator_method(run: Run, generator: Instance, name: str, args: Args) -> Value:
+    return _numpy(run, f"numpy.random.{name}", args)
+
+
+def _draw(run: Run, verb: str, args: Args) -> Value:
+    _presume_converted(run, f"random.{verb}", args)
+    size = args.get(_DRAWS[verb], "size") or NONE
+    if args.more is not None or args.more_keywords or _is_empty(size):
+        return UNKNOWN
+    if size is NONE:
+        return NUMBER if all(_is_number(each) or each is NONE for each in args.all()) else UNKNOWN
+    is_float64 = verb in _REAL_DRAWS and "dtype" not in args.keywords and len(args.values) <= _DRAWS[verb] + 1
+    return Array(qualnames.dtype("float64") if is_float64 else DTYPE)
+
+
+def _presume_converted(run: Run, verb: str, args: Args) -> None:
+    """A function that the stub lacks may convert any of its arguments."""
+    for tensor in unseen.reached(args.all()):
+        require.presume_on_cpu(run, args.node, f'"np.{verb}"', tensor)
 
 
 def _dtype(run: Run, verb: str, args: Args) -> DType:
     """NumPy makes float64 unless it is told otherwise, and keeps it."""
-    asked = dtypes.of_argument(args.get(1 if verb in ("zeros", "ones", "empty", "array", "asarray") else None, "dtype"))
-    if asked or args.more_keywords or verb == "float32":
+    asked = dtypes.of_argument(args.get(_DTYPE_AT.get(verb), "dtype"))
+    if asked or args.more_keywords or (verb in _CASTS and verb != "float64"):
         return asked or DTYPE
-    if verb in _FLOATING.split():
+    if verb in _FLOATING:
         return qualnames.dtype("float64")
-    given = [unwrap(value) for value in args.values[: 2 if verb == "append" else 1]]
+    given = [unwrap(value) for value in args.values[: {"append": 2, "arange": 3}.get(verb, 1)]]
+    given = args.values[1:2] if verb == "full" else given
     flat = [each for value in given for each in (value.items.members if isinstance(value, Seq) else (value,))]
-    if verb in ("array", "asarray") and flat and all(isinstance(constant(each), float) for each in flat):
-        return qualnames.dtype("float64")
-    if isinstance(mapped := syntax.argument(args.node, 0), ast.ListComp) and not any(map(containers.is_numeric, flat)):
+    if verb in ("array", "asarray", "arange", "full") and flat:
+        kinds = {type(constant(each)) for each in flat}
+        if kinds <= {int, float} or (verb == "arange" and float in kinds):
+            return qualnames.dtype("float64" if float in kinds else "int64")
+    mapped = syntax.argument(args.node, 0)
+    if isinstance(mapped, ast.ListComp) and not any(map(containers.is_numeric, flat)) and _may_be_float(mapped.elt):
         with run.muting():
             flat = [run.eval(mapped.generators[0].iter)]  # a function of floats presumably gives floats
     return next((each.dtype for each in flat if isinstance(each, Array) and dtypes.is_wide(each.dtype)), DTYPE)
+
+
+def _may_be_float(node: ast.expr) -> bool:
+    return isinstance(node, (ast.BinOp, ast.Call, ast.Name))
+
+
+def _is_number(value: Value) -> bool:
+    return containers.is_numeric(value) or isinstance(value, Opaque)
+
+
+def _are_numbers(value: Value) -> bool:
+    return isinstance(value, Seq) and all(map(_is_number, value.items.members))
 
 
 def _is_empty(size: Value) -> bool:

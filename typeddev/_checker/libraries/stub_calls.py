@@ -36,9 +36,11 @@ from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._checker.libraries import stub_objects
 from typeddev._checker.libraries.stub_objects import Binding
-from typeddev._checker.objects import effects, module_tree, unseen, untyped
+from typeddev._checker.objects import containers, effects, module_tree, unseen, untyped
 from typeddev._checker.pytorch import placement
 from typeddev._rules.model import Role
+
+_SAY_MORE = "Put the argument on that device, or annotate the parameter in a stub of your own"
 
 
 class _Argument(NamedTuple):
@@ -55,7 +57,7 @@ def call(run: Run, function: Function, args: Args, receiver: Instance | None, na
     """`name` stands for the callee in messages."""
     outcome = check(run, function, args, receiver, name)
     if outcome is None:
-        return unseen.call(run, args, name)
+        return unseen.call(run, args, name, receiver or NONE)
     overload, binding = outcome
     returned = run.symbols.info(overload).annotations.get("return", ANY)
     if returned.form is Form.TENSOR and FAILED in binding.devices.values():
@@ -158,21 +160,29 @@ def _bind(
 ) -> Binding:
     annotations = run.symbols.info(function).annotations
     own = stub_objects.carried(run, receiver, function.owner) if receiver else {}
-    demands = _Demands(run, function, args, f'"{name}"', {key: [Operand(Role.SAME, own[key])] for key in own}, {})
+    demands = _Demands(run, function, args, f'"{name}"', {key: [Operand(Role.SAME, own[key])] for key in own}, {}, [])
     if receiver and own and function.name == "forward" and STUB in receiver.attrs and MEMBERS not in receiver.attrs:
         assigned = module_tree.own_tensors(receiver)[1:]  # in place of its own layers, as a new head is
         demands.operands[next(iter(own))] += [Operand(Role.SAME, tensor) for tensor in assigned]
+        shared = [each for each in receiver.attrs.values() if module_tree.whole_of(each) not in (None, receiver)]
+        demands.untold.extend(filter(None, map(module_tree.whole_of, shared)))
+    elif receiver and receiver.is_module and args.all():
+        demands.untold.extend(module_tree.own_tensors(receiver)[1:])
     call = args.node
     written = [*call.args, *(keyword.value for keyword in call.keywords)] if isinstance(call, ast.Call) else []
     is_plain = len(written) == len(arguments) and args.more is None and not args.more_keywords
     is_plain = is_plain and not any(isinstance(each, ast.Starred) for each in written)
     for position, (parameter, value) in enumerate(arguments):
-        demands.take(value, annotations.get(parameter.arg, ANY), written[position] if is_plain else None)
+        if getattr(parameter.annotation, "id", "") != "object":
+            demands.take(value, annotations.get(parameter.arg, ANY), written[position] if is_plain else None)
+    demands.untold.extend((*args.mappings, *(() if function.node.args.vararg else args.more or ())))
     origin = run.origin(call, f'is the result of "{name}" at {{place}}')
     bound = {key: require.common_device(run, call, demands.what, each) for key, each in demands.operands.items()}
     for variable in annotations.get("return", ANY).variables:
         if variable not in bound and (default := run.symbols.stubs.default(variable, function.scope)):
             bound[variable] = Tensor(default if run.default_device is CPU else devices.unknown(), BATCH, origin)
+    if FAILED not in bound.values():
+        demands.presume_rest()
     return Binding(bound, demands.values, origin)
 
 
@@ -185,6 +195,16 @@ class _Demands(NamedTuple):
     what: str
     operands: dict[str, list[Operand]]  # by the device variable that they must share
     values: dict[str, Value]
+    untold: list[Value]  # the arguments of which the signature says nothing
+
+    def presume_rest(self) -> None:
+        """Presume that those arguments are where the call runs, which is on the CPU if no device is in play."""
+        run, node = self.run, self.args.node
+        unseen.call_back(run, Args(node, self.untold))
+        if rest := list(unseen.reached(self.untold)):
+            homes = [operand.tensor for operands in self.operands.values() for operand in operands]
+            message = self.what + " runs on {0}, and its stub does not say that it takes a tensor on {1}"
+            require.presume_together(run, node, message, [*(homes or [Tensor(CPU)]), *rest], _SAY_MORE)
 
     def take(self, given: Value, annotation: Annotation, node: ast.expr | None = None) -> None:
         value, options = unwrap(given), _options(annotation)
@@ -202,23 +222,30 @@ class _Demands(NamedTuple):
         elif isinstance(value, Instance):
             self._take_object(value, options)
         elif tensors := [option for option in options if option.form is Form.TENSOR and option.device]:
-            self._take_tensor(value, tensors, len(options) == 1, node)
+            takes_scalars = any(option.rank.is_scalar and option.device is None for option in options)
+            self._take_tensor(value, tensors, len(options) == 1, node, takes_scalars)
         elif Form.SEQUENCE in forms and len(options) == 1 and isinstance(value, Untyped):
-            self.take(untyped.item(value), annotation.parts[0])
+            for _ in range(2):  # one item stands for several, which must meet too
+                self.take(untyped.item(value), options[0].parts[0])
+        elif Form.TENSOR not in forms:
+            self.untold.append(value)
 
     def _take_members(self, sequence: Seq, forms: dict[Form, Annotation]) -> None:
         members = sequence.items.members
         if Form.SEQUENCE in forms:
-            for member in members:
+            for member in containers.pairwise(sequence.items):
                 self.take(member, forms[Form.SEQUENCE].parts[0])
         elif Form.TUPLE in forms and sequence.items.exact:
             for member, part in zip(members, forms[Form.TUPLE].parts, strict=False):
                 self.take(member, part)
+        else:
+            self.untold.append(sequence)
 
     def _take_object(self, instance: Instance, options: tuple[Annotation, ...]) -> None:
         ancestors = instance.attrs[STUB].mro if STUB in instance.attrs else ()
         wanted = next((option for option in options if option.cls in ancestors), None)
         if wanted is None:
+            self.untold.extend(unseen.reached([instance]))
             effects.escape(self.run, instance)
             return
         carried = stub_objects.carried(self.run, instance, wanted.cls)
@@ -226,7 +253,9 @@ class _Demands(NamedTuple):
             if part.device:
                 self._take_tensor(tensor, [part], False, None)
 
-    def _take_tensor(self, value: Value, options: list[Annotation], is_sole: bool, node: ast.expr | None) -> None:
+    def _take_tensor(
+        self, value: Value, options: list[Annotation], is_sole: bool, node: ast.expr | None, takes_scalars: bool = False
+    ) -> None:
         run, tensor = self.run, as_tensor(value) if value is not NONE else None
         if tensor is None:
             return
@@ -235,16 +264,29 @@ class _Demands(NamedTuple):
         if first.variables:
             has_default = run.symbols.stubs.default(first.variables[0], self.function.scope)
             if has_default and not is_known and not lattice.may_be_gpu(tensor.device):
+                self.untold.append(value)
                 return
             if isinstance(value, Untyped) and is_sole:
                 untyped.mark_as_array(value)
             on_cpu = [option.rank.is_scalar for option in others if option.device is CPU]
-            self._share(first, Role.SAME if not on_cpu else Role.CPU_SCALAR if all(on_cpu) else Role.INDEX, tensor)
+            if not all(on_cpu):
+                self._share(first, Role.INDEX, tensor.shaped(BATCH))  # a 0-dim index would be read as a number
+            else:
+                self._share(
+                    first, Role.ANY_SCALAR if takes_scalars else Role.CPU_SCALAR if on_cpu else Role.SAME, tensor
+                )
+        elif takes_scalars and not tensor.rank.least:
+            self.untold.extend(() if tensor.rank.is_scalar else (tensor,))
         elif is_known and all(option.device is CPU for option in options):
             require.on_cpu(run, self.args.node, self.what, tensor, node)
         elif is_known and not others:
             operands = [Operand(Role.SAME, tensor), Operand(Role.SAME, Tensor(promises.resolved(first.device, {})))]
             require.record(run, Rule.FITS, self.args.node, self.what + " gets a tensor on {0}, but needs {1}", operands)
+        else:
+            needed = Tensor(promises.resolved(first.device, {}))
+            require.presume_together(
+                run, self.args.node, self.what + " gets a tensor on {0}, but needs {1}", (tensor, needed)
+            )
 
     def _share(self, annotation: Annotation, role: Role, tensor: Tensor) -> None:
         for variable in annotation.variables[:1]:

@@ -13,10 +13,12 @@ from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import (
     DTYPE,
+    FALSE,
     MODULE_DEVICE,
     NONE,
     NUMBER,
     STUB,
+    TRUE,
     UNKNOWN,
     DeviceValue,
     Dict,
@@ -30,8 +32,10 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import unseen
 from typeddev._checker.objects.untyped import WHOLE_MODULE
 
+IS_MIXED = "<mixed>"  # something from another device may have been stored in it since it was last moved
 _MOVE_IT = 'Move the module with ".to()", or register it before its owner moves'
 
 
@@ -78,12 +82,24 @@ def carried(run: Run, instance: Instance, owner: Class | None = None) -> dict[st
             run.heap.write(attrs, ("variable", name), Tensor(some_device(cls), BATCH))
     held = {name: unwrap(attrs.get(("variable", name)) or attrs.get(MODULE_DEVICE, UNKNOWN)) for name in cls.variables}
     found = {name: each if isinstance(each, Tensor) else Tensor(unknown()) for name, each in held.items()}
+    if attrs.get(IS_MIXED, FALSE) is not FALSE:
+        found = dict.fromkeys(found, Tensor(unknown("is in a batch whose items were replaced")))
     while owner and cls is not owner:
         base = next(each for each in cls.bases if isinstance(each.value, Class) and owner in each.value.mro)
         assert isinstance(base.value, Class)
         cls, given = base.value, dict(zip(base.value.variables, base.arguments, strict=False))
         found = {name: placed(given.get(name), Binding(found, {})) for name in cls.variables}
     return found
+
+
+def note_stored(run: Run, instance: Instance, value: Value) -> None:
+    """Give up an object's device if it is given an item from elsewhere, even on a path that is not always taken."""
+    homes = carried(run, instance)
+    stored = list(unseen.reached([value]))
+    if not all(lattice.must_be_same(home.device, each.device) for home in homes.values() for each in stored):
+        run.heap.write(instance.attrs, IS_MIXED, TRUE)
+        for name in homes:
+            run.heap.write(instance.attrs, ("variable", name), Tensor(unknown(), BATCH))
 
 
 def placed(device: AbstractDevice | None, binding: Binding) -> Tensor:

@@ -8,9 +8,12 @@ from typeddev._checker.domain.devices import Evidence, unknown
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
     ESCAPED,
+    FALSE,
     MAY_ALIAS,
     MEMBERS,
+    NONE,
     STUB,
+    TEXT,
     UNKNOWN,
     Args,
     DeviceValue,
@@ -18,6 +21,8 @@ from typeddev._checker.domain.values import (
     Instance,
     Items,
     Method,
+    Ref,
+    Seq,
     Tensor,
     Value,
     module_device,
@@ -30,6 +35,7 @@ from typeddev._checker.libraries.stub_objects import Binding
 from typeddev._checker.objects import containers, effects, unseen, untyped
 from typeddev._checker.pytorch import moves, nn_layers, nn_module
 from typeddev._checker.source.syntax import Located
+from typeddev._checker.symbols import stubs
 from typeddev._checker.symbols.stubs import Variable
 
 MODELS = Models()
@@ -38,6 +44,8 @@ MODELS = Models()
 @MODELS.family(r".*")
 def call(run: Run, name: str, args: Args) -> Value:
     declaration = run.symbols.stubs.find(run.frame.scope.file, name)
+    if declaration and (usual := stubs.usual_name(name)) != name:
+        return run.interpreter.call(run, Ref(usual), args)
     if declaration is None:
         return unseen.library_call(run, name, args)
     declared, attributes = declaration
@@ -95,17 +103,31 @@ def _method(run: Run, instance: Instance, name: str, args: Args, shown: str = ""
     return stub_calls.call(run, method, args, instance, shown or (cls.name.lstrip("_") if is_call else name))
 
 
+def call_declared(run: Run, instance: Instance, name: str, args: Args) -> Value:
+    """Hold a call to the signature of a method that has a model too."""
+    cls = stub_objects.stub_of(run, instance)
+    method = cls.method(name)
+    assert method
+    return stub_calls.call(run, method, args, instance, cls.name if name == "forward" else name)
+
+
 def _undeclared_method(run: Run, instance: Instance, name: str, args: Args) -> Value:
     if instance.is_module and name in ("forward", "__call__"):
         require.unfollowed(run, args.node, f'"{stub_objects.stub_of(run, instance).name}"')
         return nn_layers.presumed_result(run, args, None)
     if MEMBERS in instance.attrs and name == "__getitem__":
         return containers.lookup(instance.attrs[MEMBERS], args.values[0])
+    if name == "__setitem__":
+        stub_objects.note_stored(run, instance, args.values[1])
+        return NONE
+    if instance.is_module and name.removeprefix("named_") in ("children", "modules") and MEMBERS not in instance.attrs:
+        layer = stub_objects.undeclared_part(run, instance, "layer")
+        return Seq((Seq((TEXT, layer), True, "tuple") if name.startswith("named_") else layer,), False, "")
     if instance.is_module and (name in nn_module.METHODS or MEMBERS in instance.attrs):
         return nn_module.call_method(run, instance, name, args)
     if name == "__getitem__":
         return stub_objects.undeclared_part(run, instance, "item")
-    return unseen.call(run, args, name)
+    return unseen.call(run, args, name, instance)
 
 
 def _returns_own_class(run: Run, method: Function) -> bool:
@@ -119,6 +141,7 @@ def _move(run: Run, instance: Instance, args: Args) -> Value:
         for peer in peers.members if isinstance(peers, Items) else ():
             effects.escape(run, peer)
         run.heap.write(instance.attrs, ("variable", variable), home.beside(target))
+        run.heap.write(instance.attrs, stub_objects.IS_MIXED, FALSE)
     return instance
 
 

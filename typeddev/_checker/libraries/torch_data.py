@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.domain.devices import CPU, ConcreteDevice
+from typeddev._checker.domain import lattice
+from typeddev._checker.domain.devices import CPU
 from typeddev._checker.domain.dimensions import BATCH, NONSCALAR, Rank
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import (
+    FALSE,
     MEMBERS,
     NONE,
     NUMBER,
+    OTHER,
     STUB,
     TRUE,
     UNKNOWN,
@@ -22,6 +25,7 @@ from typeddev._checker.domain.values import (
     Function,
     Instance,
     Items,
+    Number,
     Partial,
     Seq,
     Tensor,
@@ -35,6 +39,7 @@ from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes, calls, iteration
 from typeddev._checker.objects import containers
+from typeddev._checker.pytorch import placement
 from typeddev._checker.source import outlines, syntax
 from typeddev._checker.source.syntax import FUNCTIONS, Located
 
@@ -58,6 +63,7 @@ _MAY_PLACE = frozenset({"to", "cuda", "load", "loads"})
 def _loader(run: Run, name: str, args: Args) -> Value:
     loader = Instance(None, "DataLoader")
     loader.attrs.update({**dict(zip(_PARAMETERS, args.values, strict=False)), **args.keywords})
+    _check_generator(run, name, args, None)
     loader.attrs["<made>"] = Tensor(CPU, NONSCALAR, run.origin(args.node, "is a batch from the DataLoader at {place}"))
     return loader
 
@@ -81,7 +87,23 @@ def _file_dataset(run: Run, name: str, args: Args) -> Value:
 @MODELS.functions("torch.utils.data.Subset", "torch.utils.data.random_split")
 def _part_of_dataset(run: Run, name: str, args: Args) -> Value:
     dataset = args.get(0, "dataset") or UNKNOWN
+    _check_generator(run, name, args, 2)
     return dataset if name.endswith("Subset") else Seq((dataset,), False)
+
+
+@MODELS.functions("torch.utils.data.RandomSampler", "torch.utils.data.SubsetRandomSampler")
+def _sampler(run: Run, name: str, args: Args) -> Value:
+    _check_generator(run, name, args, 1 if "Subset" in name else 3)
+    return OTHER
+
+
+def _check_generator(run: Run, name: str, args: Args, position: int | None) -> None:
+    """Indices and seeds are drawn on the default device, wherever the data is."""
+    if (generator := unwrap(args.get(position, "generator") or NONE)) is not NONE:
+        drawn = Tensor(
+            run.default_device, NONSCALAR, run.origin(args.node, "is drawn at {place} on the default device")
+        )
+        placement.check_generator(run, args.node, f'"{name.rpartition(".")[2]}"', generator, drawn)
 
 
 def sending_to(loader: Instance, target: Tensor) -> Instance:
@@ -94,19 +116,22 @@ def sending_to(loader: Instance, target: Tensor) -> Instance:
 @MODELS.iteration("DataLoader")
 def _batches(run: Run, loader: Instance, node: Located) -> Items:
     batch, target = _batch(run, loader, node), loader.attrs.get(_TARGET)
-    return Items((_sent(batch, target) if isinstance(target, Tensor) else batch,), False)
+    return Items((sent(batch, target) if isinstance(target, Tensor) else batch,), False)
 
 
-def _sent(batch: Value, target: Tensor, depth: int = 0) -> Value:
+def sent(batch: Value, target: Tensor, depth: int = 0) -> Value:
+    """Give a batch with each of its tensors moved."""
     batch = unwrap(batch)
+    if isinstance(batch, (Const, Number)):
+        return batch
     if isinstance(batch, Tensor):
         return batch.beside(target)
     if isinstance(batch, Seq) and depth < 4:
-        members = tuple(_sent(member, target, depth + 1) for member in batch.items.members)
+        members = tuple(sent(member, target, depth + 1) for member in batch.items.members)
         return Seq(members, batch.items.exact, batch.kind, batch.fields)
     if isinstance(batch, Dict) and depth < 4:
-        known = {key: _sent(member, target, depth + 1) for key, member in batch.entries.known.items()}
-        return Dict(known, tuple(_sent(member, target, depth + 1) for member in batch.entries.rest))
+        known = {key: sent(member, target, depth + 1) for key, member in batch.entries.known.items()}
+        return Dict(known, tuple(sent(member, target, depth + 1) for member in batch.entries.rest))
     if isinstance(batch, Instance) and STUB not in batch.attrs:
         return UNKNOWN  # it moves only if it has a `to`
     return Untyped("batch", target.device, target.origin)
@@ -127,13 +152,14 @@ def _batch(run: Run, loader: Instance, node: Located) -> Value:
         workers = constant(loader.attrs.get("num_workers", NONE))
         is_host = is_pinned or workers not in (None, 0) or _reads_from_host(dataset)
         result = _collated(sample, origin, is_host, 0)
-    if is_pinned and origin:
-        held = unwrap(result)
-        for tensor in map(unwrap, held.items.members if isinstance(held, Seq) else (held,)):
-            if isinstance(tensor, Tensor) and not require.on_cpu(
-                run, node, "A DataLoader with pin_memory=True", tensor
-            ):
-                return UNKNOWN
+        for tensor in containers.tensors_in([sample]) if is_host and not is_pinned else ():
+            require.presume_on_cpu(run, node, "This DataLoader", tensor)
+    what = "A DataLoader with pin_memory=True"
+    if is_pinned and not all(require.on_cpu(run, node, what, tensor) for tensor in containers.tensors_in([result])):
+        return UNKNOWN
+    if loader.attrs.get("pin_memory", FALSE) is not FALSE:
+        for tensor in containers.tensors_in([sample if collate is NONE else result]):
+            require.presume_on_cpu(run, node, what, tensor)
     return result
 
 
@@ -177,9 +203,7 @@ def _sample(run: Run, dataset: Value, node: Located) -> Value:
 
 def _collated(sample: Value, origin: Origin | None, is_host: bool, depth: int) -> Value:
     sample = unwrap(sample)
-    if isinstance(sample, Tensor) and (
-        sample.device is CPU or not is_host or isinstance(sample.device, ConcreteDevice)
-    ):
+    if isinstance(sample, Tensor) and (sample.device is CPU or not is_host or lattice.is_exact(sample.device)):
         return Tensor(
             sample.device, Rank(sample.rank.least + 1, True), origin if sample.device is CPU else sample.origin
         )

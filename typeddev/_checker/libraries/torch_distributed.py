@@ -22,14 +22,16 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Operand, Rule
 from typeddev._checker.engine.registry import Models
+from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._checker.libraries import stub_calls, stubbed
-from typeddev._checker.objects import containers
+from typeddev._checker.objects import containers, unseen
 from typeddev._rules.model import Role
 
 MODELS = Models()
 _BACKEND = "<backend>"  # in the state of a run, that of the default group
 _SERVE_THE_CPU = frozenset({"gloo", "mpi", "ucc", "cpu"})
+_NOT_DATA = ["src", "dst", "group_src", "group_dst", "op", "async_op", "tag", "input_split_sizes", "output_split_sizes"]
 _REMEDY = 'Put the tensor on the GPU, or pass a group from new_group(backend="gloo")'
 
 
@@ -65,10 +67,15 @@ def _collective(run: Run, name: str, args: Args) -> Value:
     if declaration and isinstance(declaration.value, Function) and not args.more_keywords and args.more is None:
         given = stub_calls.by_parameter(run, declaration.value, args)
         backend = _backend_of(run, given.pop("group", NONE))
+        data = [as_tensor(value) or value for key, value in given.items() if key not in _NOT_DATA]
+        tensors, what = containers.tensors_in(data), f'"{name.rpartition(".")[2]}"'
         if backend is NONE or (isinstance(backend, Const) and not _serves_cpu(str(backend.value))):
-            data = (as_tensor(value) or value for key, value in given.items() if key not in ("src", "dst"))
-            for tensor in containers.tensors_in(data):
+            operands = [Operand(Role.SAME, tensor) for tensor in tensors]
+            if len(operands) > 1 and require.common_device(run, args.node, what, operands) is FAILED:
+                return UNKNOWN
+            for tensor in tensors:
                 _require_gpu(run, args, name, tensor, is_unseen=backend is NONE)
+        require.presume_together(run, args.node, what + " mixes {0} and {1}", unseen.reached(data))
     return stubbed.call(run, name, args)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Callable
 
 from typeddev._checker.domain import lattice
@@ -32,14 +33,16 @@ from typeddev._checker.domain.values import (
     Untyped,
     Value,
     not_none,
+    parts_of,
 )
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import aliases, module_tree
 from typeddev._checker.objects.module_tree import UNNAMED
-from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
+from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS, WHOLE_MODULE
 from typeddev._checker.source.outlines import FunctionOutline
 
 MAX_DEPTH = 40
+_BORROWERS = "<borrowers>"  # of a library's model: the modules that have moved some of its layers
 _HANDED_ON = "was handed to code that is not followed, which may move it"
 
 
@@ -69,6 +72,7 @@ def move(run: Run, module: Instance, target: Tensor) -> None:
         for peer in aliases.peers(part) if part is not module else ():
             if isinstance(peer, Instance) and peer not in parts:
                 parts += module_tree.descendants(peer)
+    _split_shared(run, parts, target)
     for part in parts:
         attrs = part.attrs
         if MODULE_DEVICE not in attrs and (part.cls or DEFERRED_INIT in attrs):
@@ -103,6 +107,8 @@ def move(run: Run, module: Instance, target: Tensor) -> None:
 def _moved_module(module: Untyped, target: Tensor) -> Untyped:
     moved = Untyped(module.name, target.device, module.origin and target.origin)
     moved.is_module, moved.cls, moved.owner = True, module.cls, module.owner
+    if whole := module_tree.whole_of(module):
+        moved.parts[WHOLE_MODULE] = whole
     return moved
 
 
@@ -121,6 +127,39 @@ def _move_unknown_members(run: Run, module: Instance, target: Tensor) -> None:
         run.heap.write(members.cell, 0, Entries(known, tuple(map(moved, members.entries.rest))))
     if any(isinstance(peer, Untyped) for peer in aliases.peers(module)):
         run.heap.write(module.attrs, MAY_ALIAS, Items(tuple(map(moved, aliases.peers(module))), False))
+
+
+def _split_shared(run: Run, moving: list[Instance], target: Tensor) -> None:
+    """Give up the device of each module that stays behind, and shares a library's layers with one that moves."""
+    for part in moving:
+        inside = (parts_of(value) for value in part.attrs.values() if isinstance(value, (Seq, Dict, Maybe)))
+        for whole in filter(None, map(module_tree.whole_of, [*part.attrs.values(), *itertools.chain(*inside)])):
+            if whole not in moving and part not in (borrowers := _borrowers(whole)):
+                run.heap.write(whole.attrs, _BORROWERS, Items((*borrowers, part), False))
+            if whole not in moving and not _is_on(whole, target):
+                escape(run, whole)
+        for borrower in _borrowers(part):
+            if borrower not in moving:
+                run.heap.write(borrower.attrs, ESCAPED, UNKNOWN)
+
+
+def _borrowers(model: Instance) -> list[Instance]:
+    listed = model.attrs.get(_BORROWERS)
+    return [each for each in listed.members if isinstance(each, Instance)] if isinstance(listed, Items) else []
+
+
+def replace_layer(run: Run, holder: Value, key: object, value: Value) -> bool:
+    """Register a module or a parameter with a library's model, if it is stored in a part of one."""
+    whole, held = module_tree.whole_of(holder), not_none(value)
+    if whole is None or not isinstance(holder, Untyped):
+        return False
+    if not (isinstance(held, Parameter) or (isinstance(held, Instance) and held.is_module)):
+        if module_tree.whole_of(held) not in (None, whole):  # the two models now share a layer
+            escape(run, whole)
+            escape(run, module_tree.whole_of(held) or held)
+        return False
+    run.heap.write(whole.attrs, f"{holder.name}.{key}", held)
+    return True
 
 
 def _left_in(holder: str, tensor: Tensor) -> Tensor:

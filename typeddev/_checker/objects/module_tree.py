@@ -12,9 +12,11 @@ from typeddev._checker.domain.values import (
     Parameter,
     Seq,
     Tensor,
+    Untyped,
     Value,
     not_none,
 )
+from typeddev._checker.objects.untyped import WHOLE_MODULE
 
 USES_OWN = "<uses its own tensors>"
 
@@ -39,6 +41,12 @@ def registered(module: Instance) -> Iterator[tuple[object, Value]]:
                 yield from ((str(i) if is_exact else None, not_none(m)) for i, m in enumerate(held.items.members))
         elif isinstance(held, Parameter) or (isinstance(held, Instance) and held.is_module) or is_buffer(module, name):
             yield name, held
+
+
+def whole_of(value: Value) -> Instance | None:
+    """Give the library's model that an untyped value is a part of, such as one of its layers."""
+    whole = value.parts.get(WHOLE_MODULE) if isinstance(value, Untyped) else None
+    return whole if isinstance(whole, Instance) else None
 
 
 def descendants(module: Instance) -> list[Instance]:

@@ -153,7 +153,11 @@ def call_untyped(run: Run, callee: Untyped, args: Args, receiver: Value | None =
     if type(callee) is Opaque:
         return call_opaque(run, callee, args, callee.name)
     owner = callee.owner
+    if (whole := module_tree.whole_of(callee)) and not callee.is_module:
+        receiver = whole  # it is a layer or a method of a library's model
     result = _call_module(run, callee, args) if callee.is_module else call(run, args, callee.name, receiver or callee)
+    if whole and not args.all():  # it may give one of the model's layers
+        result.parts[untyped.WHOLE_MODULE] = whole
     if owner and owner.cls and owner.cls.has_unknown_base:
         effects.escape(run, owner)
     is_placed = lattice.is_placed(callee.device) or (

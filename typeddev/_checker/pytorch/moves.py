@@ -108,7 +108,11 @@ def destination(run: Run, source: AbstractDevice | None, name: str, args: Args) 
         )
     else:
         held = unwrap(first)
-        if isinstance(held, DType) or held is NONE or (isinstance(held, Ref) and held.name in ("int", "float", "bool")):
+        if (
+            isinstance(held, DType)
+            or held is NONE
+            or (isinstance(held, Ref) and held.name in ("int", "float", "bool", "complex"))
+        ):
             return None
         if args.values and len(args.values) == 1 and "dtype" not in args.keywords:
             if isinstance(held, Untyped) and held.is_dtype:

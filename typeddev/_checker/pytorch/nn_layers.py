@@ -29,7 +29,7 @@ from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import LIBRARY_FUEL, Run
 from typeddev._checker.objects import containers, effects, module_tree, unseen, untyped
 from typeddev._checker.objects.module_tree import USES_OWN
-from typeddev._checker.pytorch import operations, placement
+from typeddev._checker.pytorch import dtypes, operations, placement
 from typeddev._checker.source.syntax import Located
 from typeddev._rules import table
 from typeddev._rules.model import Layer, Role
@@ -93,6 +93,8 @@ def _initialise_by_rule(run: Run, module: Instance, rule: Layer, args: Args) -> 
         asked = placement.requested(run, args, given.get("device"))
         give_home(run, module, args.node, asked.device if asked else run.default_device)
         run.heap.write(module.attrs, USES_OWN, TRUE)
+        if dtype := dtypes.of_argument(given.get("dtype")):
+            dtypes.cast_parameters(run, module, args.node, f'"{module.kind}"', dtype)
 
 
 def forward(run: Run, module: Instance, args: Args) -> Value:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.domain import lattice, qualnames
+from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import SAVED, UNREACHED, ConcreteDevice, DeviceVariable, InferredDevice, unknown
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
-    DTYPE,
     ESCAPED,
     MEMBERS,
     MODULE_DEVICE,
@@ -33,7 +32,6 @@ from typeddev._checker.domain.values import (
     Value,
     as_tensor,
     constant,
-    module_device,
     not_none,
     unwrap,
 )
@@ -160,14 +158,11 @@ def _is_own(run: Run, module: Instance) -> bool:
 
 def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
     """One that the checked code does not define."""
-    if name in ("to", "double") and (home := module_device(module)):
-        dtype = dtypes.after_move(DTYPE, name, args) if name == "to" else qualnames.dtype("float64")
-        target = moves.destination(run, None, name, args) if name == "to" and dtypes.is_wide(dtype) else None
-        dtypes.check(run, args.node, f'".{name}()"', Tensor(target.device if target else home, dtype=dtype))
     if name in MOVES or name == "to_empty":
         target = moves.destination(run, None, "to" if name == "to_empty" else name, args)
         if target:
             effects.move_by_call(run, module, target)
+        dtypes.cast_module(run, module, name, args)
         return module
     if name == "__init__":
         if module.cls and module.cls.has_unknown_base:
@@ -207,6 +202,7 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
             effects.escape(run, module)
         return module
     elif name in _KEEPING.split():
+        dtypes.cast_module(run, module, name, args)
         return module
     elif name not in ("zero_grad", "compile", "flatten_parameters"):
         result = unseen.call(run, args, name, module)

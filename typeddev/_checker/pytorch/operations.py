@@ -70,7 +70,7 @@ def apply(run: Run, name: str, args: Args, what: str = "", own: tuple[Tensor, ..
     tensors_given = bound.tensors
     if bound.operands:
         common = require.common_device(run, args.node, what, bound.operands)
-        dtypes.check_kernel(run, args.node, name, what, common)
+        dtypes.check_kernel(run, args, name, what, common)
     else:
         common = tensors_given[0] if tensors_given else Tensor(unknown())
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import ast
+import json
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from typeddev._checker.domain.annotations import Annotation, Form
@@ -12,6 +15,7 @@ from typeddev._checker.domain.devices import AbstractDevice
 from typeddev._checker.domain.values import UNKNOWN, Function, GlobalVariable, Namespace, Ref, Scope, Value
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import FUNCTIONS
+from typeddev._checker.symbols.imports import SHIPPED_STUBS
 from typeddev._checker.symbols.memo import Memo
 from typeddev._checker.symbols.names import Names
 
@@ -27,6 +31,18 @@ class Variable(NamedTuple):
 class Declaration(NamedTuple):
     value: Function | Class | Variable
     attributes: tuple[str, ...] = ()  # what is left of the dotted name
+
+
+@cache
+def _exports() -> dict[str, str]:
+    names: dict[str, str] = json.loads(Path(SHIPPED_STUBS, "exports.json").read_bytes())
+    return names
+
+
+def usual_name(dotted: str) -> str:
+    """Give the shipped stubs' name for something that a library exports under several names, or for its member."""
+    holder, _, member = dotted.rpartition(".")
+    return _exports().get(dotted) or (f"{_exports()[holder]}.{member}" if holder in _exports() else dotted)
 
 
 class Stubs:
@@ -71,7 +87,8 @@ class Stubs:
     def _find(self, dotted: str) -> Declaration | None:
         top, *rest = dotted.split(".")
         found = (self._inside(package, rest) for package in (self._names.imports.stub_packages(top) if top else ()))
-        return next(filter(None, found), None)
+        usual = usual_name(dotted)
+        return next(filter(None, found), None) or (self._find(usual) if usual != dotted else None)
 
     def _inside(self, namespace: Namespace, path: list[str]) -> Declaration | None:
         if not path or (namespace.path or "").endswith(".py"):

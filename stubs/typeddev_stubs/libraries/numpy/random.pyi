@@ -1,6 +1,11 @@
 from typing import Any, overload
 
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from typeddev import Cpu, Tensor
+
+def choice(a: Any, size: Any = ..., replace: bool = ..., p: Tensor[Cpu] | ArrayLike | None = ...) -> Any: ...
+def permutation(x: Tensor[Cpu] | ArrayLike, /) -> Any: ...
 
 # Without a size, these return a number.
 @overload

@@ -2,9 +2,16 @@ from torchmetrics.metric import Metric
 
 from typeddev import Cpu, Dev, Scalar, Tensor
 
-# A metric whose state is a tensor. One that only collects its inputs in a list works on any device, and has no stub.
-# A metric on a GPU often accepts CPU inputs, since it reduces them to 0-dim tensors first.
-class Accumulating(Metric[Dev]):
+# A metric that only collects its inputs in a list works on any device, and has no stub.
+# The state of this one has dimensions, such as a count for each class.
+class Counting(Metric[Dev]):
+    def forward(self, preds: Tensor[Dev], target: Tensor[Dev]) -> Tensor[Dev] | Scalar[Dev]: ...
+    def update(self, preds: Tensor[Dev], target: Tensor[Dev]) -> None: ...
+    def compute(self) -> Tensor[Dev] | Scalar[Dev]: ...
+
+# On a GPU, this one accepts CPU inputs if its options let it reduce them to 0-dim tensors first.
+# A signature cannot say that the two inputs share a device. The checker has a rule of its own for that.
+class Summing(Metric[Dev]):
     def forward(
         self, preds: Tensor[Dev] | Tensor[Cpu], target: Tensor[Dev] | Tensor[Cpu]
     ) -> Tensor[Dev] | Scalar[Dev]: ...

@@ -50,7 +50,7 @@ class Model(nn.Module, Generic[Dev]):
     @overload
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Model[Cpu]: ...
-    # Only the main input is held to the model's device: many models move their masks and labels themselves.
+    # Many models move their masks and labels themselves, so only a proof holds those to the model's device.
     # `model(**batch)` fills these parameters by name.
     def forward(
         self,
@@ -62,9 +62,12 @@ class Model(nn.Module, Generic[Dev]):
         pixel_values: Tensor[Dev] | None = ...,
         input_features: Tensor[Dev] | None = ...,
         input_values: Tensor[Dev] | None = ...,
+        position_ids: Tensor[Dev] | None = ...,
+        decoder_input_ids: Tensor[Dev] | None = ...,
         **kwargs: Any,
     ) -> Output[Dev]: ...
     # In transformers 5, `generate` moves each step's inputs to the model, and keeps the tokens beside the prompt.
+    # The checker has a rule of its own for the mask.
     @overload
     def generate(self, *args: Any, return_dict_in_generate: Any, **kwargs: Any) -> Any: ...
     @overload

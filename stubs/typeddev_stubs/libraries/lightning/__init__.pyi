@@ -1,0 +1,1 @@
+from lightning.fabric import Fabric as Fabric
