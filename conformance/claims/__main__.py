@@ -16,7 +16,6 @@ from typing import Any
 
 import pytest
 
-from conformance.claims.export import Proof, export
 from conformance.claims.instrumenting import Finder
 from conformance.claims.trials import Trials
 from conformance.claims.watching import Watcher
@@ -70,16 +69,11 @@ def main() -> int:
     if options.variants < 1 or options.mutants < 0:
         parser.error("--variants must be at least 1, and --mutants at least 0")
     project = Project([os.getcwd()], [path for path in sys.path if os.path.isdir(path)])
-    watcher = Watcher(ownership := Ownership([options.package]))
+    watcher = Watcher(project, ownership := Ownership([options.package]))
     trials = Trials(watcher, project, options.mutants)
     watcher.around = trials.around
 
-    def prove(path: str) -> dict[int, Proof]:
-        if path not in watcher.proofs:
-            watcher.proofs[path] = export(project, path)
-        return watcher.proofs[path]
-
-    Finder(options.package, prove, watcher).install()
+    Finder(options.package, watcher.prove, watcher).install()
     driver = _Driver(ownership, watcher, options.variants)
     quiet = ["-q", "--tb=no", "-rN", "-W", "ignore", "-o", "addopts=", "--assert=plain", "-p", "no:cacheprovider"]
     with session.running(2, None, is_inherited=False), catalog.decorated(watcher.decorate), driver.supervising():
@@ -95,7 +89,7 @@ def _report(watcher: Watcher, trials: Trials) -> None:
         print(hole)
     for proof, mutant in trials.survivors:
         print(f"{proof.path}:{mutant.position[0]}: mutant that fails and is proved: {mutant.kind}\n    {mutant.text}")
-    proofs = [proof for each in watcher.proofs.values() for proof in each.values()]
+    proofs = [proof for each in watcher.proofs.values() for proof in each.values() if not proof.key.heir]
     proved, holes = sum(proof.is_proved for proof in proofs), Counter(hole.kind for hole in watcher.holes.values())
     print(f"Functions: {len(proofs)} annotated, {proved} proved, {len(watcher.ran)} run on the GPU")
     print(f"Expressions: {len(watcher.compared)} compared, {len(watcher.placed)} of those with a device")

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from unittest import mock
 
 from conformance.claims import translation
-from conformance.claims.claim import ANYTHING, NONE, Claim, Container, either
+from conformance.claims.claim import Claim, either
 from typeddev import _codes
 from typeddev._checker import project as projects
-from typeddev._checker.domain.values import Function, Scope
+from typeddev._checker.domain.values import Function, Instance, Scope
 from typeddev._checker.driver.file_check import FileCheck
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Rule
@@ -32,35 +32,48 @@ def position(node: Any) -> Position:
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
+class Key(NamedTuple):
+    """Names a proof among those that the check of one file gives."""
+
+    path: str
+    line: int  # of the function
+    heir: str = ""  # the class for which an inherited method is proved again
+
+
 @dataclass(eq=False)
 class Proof:
     """What the checker made of one annotated function."""
 
-    path: str
+    key: Key
     node: ast.FunctionDef
     owner: ast.ClassDef | None
+    checked_at: tuple[str, int]  # the file and the line of the function, or of its heir
     parameters: dict[str, Claim]
     result: Claim
     expressions: dict[Position, Claim] = field(default_factory=dict)
     reached: set[Position] = field(default_factory=set)  # the statements that were followed
-    gaps: set[ast.stmt | None] = field(default_factory=set)  # the statements with a finding; None for the whole
+    gaps: set[Position | None] = field(default_factory=set)  # the statements with a finding; None for the whole
+
+    @property
+    def path(self) -> str:
+        return self.key.path
 
     @property
     def is_proved(self) -> bool:
         return not self.gaps
 
 
-def export(project: Project, path: str, line: int | None = None) -> dict[int, Proof]:
-    """Check a file, or only its definition around `line`, and return the proofs by their functions' lines."""
+def export(project: Project, path: str, line: int | None = None) -> dict[Key, Proof]:
+    """Check a file, or only its definition around `line`, and return the proofs."""
     spies: dict[str, Any] = {name: _spying(getattr(require, name)) for name in ("record", "presume")}
     with projects._room_to_nest(), mock.patch.multiple(require, **spies):
         check = _ClaimingCheck(project._current_engine(), project._store.parsed(path), line)
     if check.internal_errors:
         raise RuntimeError(f"{path}:{check.internal_errors[0].line}: {check.internal_errors[0].message}")
     for proof in check.proofs.values():
-        if proof.owner in check.unsound_classes:
+        if (proof.key.heir or getattr(proof.owner, "name", "")) in check.unsound_classes:
             proof.gaps.add(None)
-    return {node.lineno: proof for node, proof in check.proofs.items()}
+    return check.proofs
 
 
 def _spying(demand: Callable[..., None]) -> Callable[..., None]:
@@ -81,9 +94,11 @@ def _spying(demand: Callable[..., None]) -> Callable[..., None]:
 
 class _ClaimingCheck(FileCheck):
     def __init__(self, engine: Engine, file: ParsedFile, line: int | None) -> None:
-        self.proofs: dict[ast.FunctionDef, Proof] = {}
-        self.unsound_classes: set[ast.ClassDef] = set()  # what their methods' proofs assume has a gap
+        self.proofs: dict[Key, Proof] = {}
+        self.unsound_classes: set[str] = set()  # what their methods' proofs assume has a gap
         self._line = line
+        self._entry: Function | None = None
+        self._heir: ast.ClassDef | None = None
         handlers = {kind: self._watching(handler) for kind, handler in engine.handlers.items()}
         super().__init__(engine._replace(handlers=handlers), file, ["cuda"])
 
@@ -91,6 +106,23 @@ class _ClaimingCheck(FileCheck):
         # A closure's type variables are bound by the call around it, which has returned by the time that it runs.
         if enclosing is None and (self._line is None or node.lineno <= self._line <= (node.end_lineno or 0)):
             super()._check_definition(node, scope, enclosing)
+
+    def _enter_inherited(self, run: Run, method: Function, instance: Instance) -> None:
+        self._heir = instance.cls.node if instance.cls else None
+        super()._enter_inherited(run, method, instance)
+        self._heir = None
+
+    def _follow(self, run: Run, entry: Function | None, enter: Callable[[bool], None]) -> None:
+        found = self.candidates["cuda"]
+        start, self._entry = len(found), entry
+        super()._follow(run, entry, enter)
+        self._entry = None
+        gaps = [each for each in found[start:] if each.finding.code == _codes.UNPROVED.name]
+        if entry and (proof := self.proofs.get(self._key(entry))):
+            errors = [each for each in found[start:] if not each.finding.opt_in]
+            proof.gaps.update(_statement_at(proof, each.path[bool(self._heir) :]) for each in (*gaps, *errors))
+        elif entry and entry.owner and gaps:
+            self.unsound_classes.add(entry.owner.name)
 
     def _watching(self, handler: Callable[[Run, Any], Any]) -> Callable[[Run, Any], Any]:
         def watched(run: Run, node: ast.expr | ast.stmt) -> Any:
@@ -102,49 +134,33 @@ class _ClaimingCheck(FileCheck):
                 _evaluating.pop()
             if proof and isinstance(node, ast.stmt):
                 proof.reached.add(position(node))
-            elif proof and run.frame.scope.file is self.check.file:
+            elif proof and run.frame.scope.file.path == proof.path:
                 claim, where = translation.of_value(outcome), position(node)
                 proof.expressions[where] = either((proof.expressions.get(where, claim), claim))
             return outcome
 
         return watched
 
+    def _key(self, function: Function) -> Key:
+        return Key(function.scope.file.path, function.node.lineno, self._heir.name if self._heir else "")
+
     def _proof(self, run: Run) -> Proof | None:
-        """Return the proof of the annotated function whose own body the run is in."""
+        """Return the proof of the annotated function whose own body the run is in. An heir's check calls that."""
         function = run.frame.function
-        if run.check is not self.check or run.frame.depth or function is None:
+        if run.check is not self.check or not function or function is not self._entry:
             return None
-        node, info = function.node, run.symbols.info(function)
-        if not (info.has_contract and isinstance(node, ast.FunctionDef)):
+        node, info, key = function.node, run.symbols.info(function), self._key(function)
+        if run.frame.depth != bool(self._heir) or not (info.has_contract and isinstance(node, ast.FunctionDef)):
             return None
-        if node not in self.proofs:
-            claims = {name: translation.of_annotation(annotation) for name, annotation in info.annotations.items()}
-            result = claims.pop("return", ANYTHING)
-            for name, default in info.outline.defaults.items():
-                if name in claims and isinstance(default, ast.Constant) and default.value is None:
-                    claims[name] = either((claims[name], NONE))
-            for starred in filter(None, (node.args.vararg, node.args.kwarg)):
-                claims[starred.arg] = Container((claims.get(starred.arg, ANYTHING),), False)
-            if run.frame.receiver and info.outline.positional and node.name != "__init__":
-                claims[info.outline.positional[0].arg] = translation.of_receiver(run.frame.receiver)
+        if key not in self.proofs:
             owner = function.owner.node if function.owner else None
-            self.proofs[node] = Proof(self.check.file.path, node, owner, claims, result)
-        return self.proofs[node]
-
-    def _follow(self, run: Run, entry: Function | None, enter: Callable[[bool], None]) -> None:
-        found = self.candidates["cuda"]
-        start = len(found)
-        super()._follow(run, entry, enter)
-        gaps = [each for each in found[start:] if each.finding.code == _codes.UNPROVED.name]
-        if entry and isinstance(entry.node, ast.FunctionDef) and (proof := self.proofs.get(entry.node)):
-            errors = [each for each in found[start:] if not each.finding.opt_in]
-            proof.gaps.update(_statement_at(proof, each.path[0]) for each in (*gaps, *errors))
-        elif entry and entry.owner and gaps:
-            self.unsound_classes.add(entry.owner.node)
+            checked_at = self.check.file.path, (self._heir or node).lineno
+            signature = translation.of_signature(node, info, run.frame.receiver)
+            self.proofs[key] = Proof(key, node, owner, checked_at, *signature)
+        return self.proofs[key]
 
 
-def _statement_at(proof: Proof, span: Span) -> ast.stmt | None:
-    """Return the innermost statement of a function's own body that holds a span."""
-    statements = syntax.statements(proof.node.body) if span.path == proof.path else ()
-    around = (each for each in statements if position(each)[:2] <= span[1:3] and span[3:] <= position(each)[2:])
-    return max(around, key=position, default=None)
+def _statement_at(proof: Proof, path: Sequence[Span]) -> Position | None:
+    """Return the innermost statement of a function's own body that holds the start of a path of calls."""
+    statements = map(position, syntax.statements(proof.node.body)) if path and path[0].path == proof.path else ()
+    return max((each for each in statements if each[:2] <= path[0][1:3] and path[0][3:] <= each[2:]), default=None)

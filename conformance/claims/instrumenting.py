@@ -1,7 +1,8 @@
 """Import a package with its annotated functions rewritten, so that they show each value to a watcher.
 
     def f(x: Tensor[Dev]):                def f(x: Tensor[Dev]):
-        return x + 1             becomes      with _claims_.call():
+        return x + 1             becomes      with _claims_.call(1):
+                                                  _claims_.statement((2, 4, 2, 16))
                                                   return _claims_.result(_claims_.value((2, 11, 2, 16), x + 1))
 
 The nodes keep their positions, so that `co_positions()` still leads to the source.
@@ -18,7 +19,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from conformance.claims.claim import ANYTHING
-from conformance.claims.export import Proof, position
+from conformance.claims.export import Key, Proof, position
 
 WATCHER = "_claims_"
 _SHOWN = (
@@ -35,7 +36,7 @@ _SHOWN = (
     ast.DictComp,
 )
 _APART = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.pattern)
-Prover = Callable[[str], dict[int, Proof]]
+Prover = Callable[[str], dict[Key, Proof]]
 
 
 class Finder(MetaPathFinder):
@@ -55,7 +56,7 @@ class Finder(MetaPathFinder):
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, proofs: dict[int, Proof], watcher: object) -> None:
+    def __init__(self, name: str, path: str, proofs: dict[Key, Proof], watcher: object) -> None:
         super().__init__(name, path)
         self._proofs, self._watcher = proofs, watcher
 
@@ -63,8 +64,8 @@ class _Loader(SourceFileLoader):
         """Compile the rewritten source, and leave the cache of bytecode alone."""
         tree = ast.parse(self.get_data(self.path))
         for node in list(ast.walk(tree)):
-            if isinstance(node, ast.FunctionDef) and node.lineno in self._proofs:
-                _Rewriter(self._proofs[node.lineno]).rewrite(node)
+            if isinstance(node, ast.FunctionDef) and (proof := self._proofs.get(Key(self.path, node.lineno))):
+                _Rewriter(proof).rewrite(node)
         return compile(ast.fix_missing_locations(tree), self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
@@ -75,7 +76,6 @@ class _Loader(SourceFileLoader):
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, proof: Proof) -> None:
         self._proof = proof
-        self._gaps = {position(statement) for statement in proof.gaps if statement}
 
     def rewrite(self, function: ast.FunctionDef) -> None:
         start = int(ast.get_docstring(function) is not None)
@@ -89,17 +89,15 @@ class _Rewriter(ast.NodeTransformer):
             return node
         self.generic_visit(node)
         if isinstance(node, ast.Return) and node.value:
-            node.value = _ask("result", node, ast.Constant(self._proof.node.lineno), node.value)
+            node.value = _ask("result", node, node.value)
         if not isinstance(node, ast.stmt | ast.expr):
             return node
-        where: list[Any] = [ast.Constant(self._proof.node.lineno), ast.Constant(position(node))]  # type: ignore[arg-type]
-        if isinstance(node, ast.stmt) and position(node) in self._gaps:
-            return [ast.copy_location(ast.Expr(_ask("gap", node, where[0])), node), node]
-        if isinstance(node, ast.stmt) and position(node) not in self._proof.reached:
-            return [ast.copy_location(ast.Expr(_ask("unreached", node, *where)), node), node]
+        where = ast.Constant(position(node))  # type: ignore[arg-type]
+        if isinstance(node, ast.stmt):
+            return [ast.copy_location(ast.Expr(_ask("statement", node, where)), node), node]
         is_read = isinstance(node, _SHOWN) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
         if is_read and self._proof.expressions.get(position(node), ANYTHING) != ANYTHING:
-            return _ask("value", node, *where, node)
+            return _ask("value", node, where, node)
         return node
 
 

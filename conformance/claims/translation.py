@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import ast
+
 from conformance.claims import claim
 from conformance.claims.claim import ANYTHING, Claim, Container, DeviceOn, ModuleOn, NoTensor, Place, TensorOn, either
 from typeddev._checker.domain import devices, lattice, values
 from typeddev._checker.domain.annotations import Annotation, Form
 from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable
 from typeddev._checker.domain.values import Value
+from typeddev._checker.symbols.function_info import FunctionInfo
 
 MAX_DEPTH = 4
 _NO_TENSORS = (values.Const, values.Number, values.Shape, values.DType, values.Array, values.DeviceTest, values.Opaque)
@@ -50,10 +53,19 @@ def of_value(value: Value, depth: int = 0) -> Claim:
     return ANYTHING
 
 
-def of_receiver(receiver: Value | None) -> Claim:
-    """Return the claim that a module is on its own device when one of its methods starts."""
-    where = place(values.module_device(receiver)) if isinstance(receiver, values.Instance) else None
-    return ModuleOn(where) if where else ANYTHING
+def of_signature(node: ast.FunctionDef, info: FunctionInfo, receiver: Value | None) -> tuple[dict[str, Claim], Claim]:
+    """Return what a caller must keep to, by parameter, and what the function promises of its result."""
+    claims = {name: of_annotation(annotation) for name, annotation in info.annotations.items()}
+    result = claims.pop("return", ANYTHING)
+    for name, default in info.outline.defaults.items():
+        if name in claims and isinstance(default, ast.Constant) and default.value is None:
+            claims[name] = either((claims[name], claim.NONE))
+    for starred in filter(None, (node.args.vararg, node.args.kwarg)):
+        claims[starred.arg] = Container((claims.get(starred.arg, ANYTHING),), False)
+    home = place(values.module_device(receiver)) if isinstance(receiver, values.Instance) else None
+    if home and info.outline.positional and node.name != "__init__":  # a module is whole when a method starts
+        claims[info.outline.positional[0].arg] = ModuleOn(home)
+    return claims, result
 
 
 def of_annotation(annotation: Annotation) -> Claim:

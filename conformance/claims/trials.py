@@ -32,7 +32,7 @@ class Trials:
         self.failed = Counter[str]()  # by kind
         self.survivors: list[tuple[Proof, Mutant]] = []  # they fail when run, and are proved
         self._watcher, self._project, self._each = watcher, project, each
-        self._done: set[Proof] = set()
+        self._done: set[tuple[str, int]] = set()
         self._is_child = False
 
     @contextlib.contextmanager
@@ -40,9 +40,9 @@ class Trials:
         """A mutant's failure counts only if the function as it is written gets through the same call."""
         proof, failing = call.proof, []
         is_plain = not call.frame.f_code.co_flags & inspect.CO_GENERATOR
-        is_due = proof.is_proved and proof not in self._done and not self._is_child
+        is_due = proof.is_proved and proof.key[:2] not in self._done and not self._is_child
         if is_due and is_plain and call.is_binding and call.is_on_gpu:
-            self._done.add(proof)
+            self._done.add(proof.key[:2])
             failing = [mutant for mutant in self._chosen(proof) if self._fails(call, mutant)]
         yield
         for mutant in failing if call.is_binding else ():
@@ -84,7 +84,7 @@ class Trials:
     def _is_proved(self, proof: Proof, mutant: Mutant) -> bool:
         self._project.overlay(proof.path, mutant.applied(Path(proof.path).read_bytes()))
         try:
-            return export(self._project, proof.path, proof.node.lineno)[proof.node.lineno].is_proved
+            return export(self._project, *proof.checked_at)[proof.key].is_proved
         finally:
             self._project.overlay(proof.path, None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import itertools
 import linecache
@@ -14,12 +15,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from conformance.claims.claim import Bindings, Fit, NoTensor, describe
-from conformance.claims.export import Position, Proof, obliged, position
+from conformance.claims.claim import ANYTHING, Bindings, Fit, NoTensor, describe
+from conformance.claims.export import Key, Position, Proof, export, obliged, position
+from typeddev._checker.project import Project
 from typeddev._rules import judge
 from typeddev._rules.model import Role
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, tensors_in
 from typeddev._simulator.core.tags import is_gpu
+from typeddev._simulator.gpu_user.calls import receiver
 from typeddev._simulator.gpu_user.ownership import Ownership, stack
 from typeddev._simulator.handlers import general
 
@@ -70,25 +73,37 @@ class Call:
 class Watcher:
     """The rewritten functions call its public methods, and the simulator calls `decorate` and `refused`."""
 
-    def __init__(self, ownership: Ownership) -> None:
-        self.proofs: dict[str, dict[int, Proof]] = {}
+    def __init__(self, project: Project, ownership: Ownership) -> None:
+        self.proofs: dict[str, dict[Key, Proof]] = {}
         self.holes: dict[tuple[Kind, str, Position], Hole] = {}
         self.compared: set[tuple[str, Position]] = (
             set()
         )  # the expressions that were claimed to be on a device, or no tensor
         self.placed: set[tuple[str, Position]] = set()  # the former alone
         self.operations: set[tuple[str, Position]] = set()  # those on two tensors, whose obligation was sought
-        self.ran: set[Proof] = set()
+        self.ran: set[ast.FunctionDef] = set()
         self.around: Callable[[Call], contextlib.AbstractContextManager[None]] = contextlib.nullcontext  # type: ignore[assignment]
         self.on_failure: Callable[[Call], None] = lambda call: None
         self._calls: dict[FrameType, Call] = {}
-        self._ownership = ownership
+        self._project, self._ownership = project, ownership
         self._sought: set[tuple[tuple[CodeType, int], ...]] = set()
         self._probe = torch.empty(0)
 
+    def prove(self, path: str) -> dict[Key, Proof]:
+        if path not in self.proofs:
+            self.proofs[path] = export(self._project, path)
+        return self.proofs[path]
+
     def call(self, line: int) -> contextlib.AbstractContextManager[None]:
+        """Start a call of the function at a line, under the proof for its receiver's class if there is one."""
         frame = sys._getframe(1)
-        proof = self.proofs[frame.f_code.co_filename][line]
+        key = Key(frame.f_code.co_filename, line)
+        proof = self.prove(key.path)[key]
+        heirs = type(receiver(frame)).__mro__ if proof.owner else ()
+        own = (heir for heir in heirs if heir.__module__.partition(".")[0] not in ("torch", *sys.stdlib_module_names))
+        paths = ((getattr(sys.modules.get(heir.__module__), "__file__", None), heir.__name__) for heir in own)
+        again = (self.prove(path).get(key._replace(heir=name)) for path, name in paths if path)
+        proof = next(filter(None, again), proof)
         return self._calling(Call(proof, frame, has_met_gap=None in proof.gaps))
 
     @contextlib.contextmanager
@@ -106,24 +121,24 @@ class Watcher:
         finally:
             del self._calls[call.frame]
 
-    def value(self, line: int, where: Position, value: _Value) -> _Value:
-        call = self._own(line)
+    def value(self, where: Position, value: _Value) -> _Value:
+        call = self._own()
         if call and call.is_binding:
-            claim = call.proof.expressions[where]
+            claim = call.proof.expressions.get(where, ANYTHING)
             fit = claim.fit(value, call.bindings)
             if fit <= Fit.HOLDS and call.is_on_gpu:
                 if fit is Fit.HOLDS:
                     self.placed.add((call.proof.path, where))
                 if fit is Fit.HOLDS or isinstance(claim, NoTensor):
                     self.compared.add((call.proof.path, where))
-                self.ran.add(call.proof)
+                self.ran.add(call.proof.node)
             elif fit >= Fit.MISPLACED:
                 self._report(call, Kind.CONTRADICTED, where, f"{claim} is {describe(value)}, with {call.bindings}")
                 self._void(call.frame)
         return value
 
-    def result(self, line: int, value: _Value) -> _Value:
-        if call := self._own(line):
+    def result(self, value: _Value) -> _Value:
+        if call := self._own():
             self.check_result(call, value)
         return value
 
@@ -135,14 +150,12 @@ class Watcher:
         elif fit in (Fit.OTHER_TYPE, Fit.UNFORESEEN):
             self._void(call.frame)
 
-    def gap(self, line: int) -> None:
-        if call := self._own(line):
-            call.has_met_gap = True
-
-    def unreached(self, line: int, where: Position) -> None:
-        if call := self._own(line):
-            self._report(call, Kind.UNREACHED, where, "it ran")
-            call.is_void = True
+    def statement(self, where: Position) -> None:
+        if call := self._own():
+            call.has_met_gap |= where in call.proof.gaps
+            if where not in call.proof.reached:
+                self._report(call, Kind.UNREACHED, where, "it ran")
+                call.is_void = True
 
     def refused(self, headline: str) -> None:
         """Charge a device error to the innermost call that kept to its signature."""
@@ -179,11 +192,14 @@ class Watcher:
     def _running(self, frame: FrameType) -> Iterator[Call]:
         return (self._calls[outer] for outer in stack(frame) if outer in self._calls)
 
-    def _own(self, line: int) -> Call | None:
-        """Return the call that asks. A generator expression may outlive it."""
+    def _own(self) -> Call | None:
+        """Return the call that asks, or whose comprehension does. A generator may be running for another function."""
         frame = sys._getframe(2)
-        proof = self.proofs[frame.f_code.co_filename][line]
-        return self._calls.get(frame) or next((call for call in self._running(frame) if call.proof is proof), None)
+        while frame not in self._calls and frame.f_code.co_name.startswith("<") and frame.f_back:
+            inner, frame = frame, frame.f_back
+            if inner.f_code not in frame.f_code.co_consts:
+                return None
+        return self._calls.get(frame)
 
     def _report(self, call: Call, kind: Kind, where: Position, detail: str) -> None:
         if call.is_binding:

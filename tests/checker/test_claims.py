@@ -48,6 +48,13 @@ class Block(nn.Module, Generic[Dev]):
         y = self.linear(x) * self.scale + self.shift
         y += positions(y)
         return blend([y, x], torch.ones(2), x > 0), y.dim()
+
+
+class Fixed(Block[Dev]):
+    def __init__(self) -> None:
+        super().__init__()
+        del self.scale
+        self.scale = 2.0
 '''
 
 SUITE = """
@@ -58,6 +65,7 @@ import small
 
 def test_block():
     small.Block()(torch.randn(3, 4))
+    small.Fixed()(torch.randn(3, 4))
 
 
 def test_unproved():
