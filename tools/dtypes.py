@@ -1,11 +1,13 @@
-"""Find the dtypes that have a CUDA kernel and no CPU one: conformance/oracle/python -m tools.dtypes [--check]
+"""Find the dtypes that only one of CUDA and the CPU takes: conformance/oracle/python -m tools.dtypes [--check]
 
 Each operation of the rule table is called in each dtype. Where only the CPU refuses, the simulator must compute wider.
+Where only CUDA does, the simulator must refuse too.
 """
 
 import argparse
 import difflib
 import inspect
+import itertools
 import re
 import sys
 from collections import defaultdict
@@ -14,23 +16,37 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode, redispatch_function
+from torch.overrides import TorchFunctionMode
 
+from tools.releases import installed_release
 from tools.rules.catalogue import listed
-from tools.rules.harvest import harvested
+from tools.rules.harvest import call_through, harvested
 from tools.rules.sample import Sample, most_varied
-from tools.rules.session import prepare
-from tools.rules.surface import caller, lookup
+from tools.rules.session import is_installed, prepare
+from tools.rules.surface import caller
 from tools.rules.sweep import PLACING, valid_samples
 from tools.rules.trial import CPU, GPU, Subject
 from tools.rules.workers import map_in_children
 from typeddev._rules import table
 from typeddev._rules.model import Operation, Takes
 from typeddev._simulator.core.op import tensors_in
-from typeddev._simulator.handlers import widening
+from typeddev._simulator.handlers import lacking, widening
+from typeddev._simulator.handlers.dtypes import FOLDER
 
-HEADER = "# Do not edit: tools/dtypes.py makes this. Each line has an operation and the dtypes that only CUDA takes.\n"
+HEADER = """\
+# Do not edit: tools/dtypes.py makes this.
+# widen OPERATION DTYPE...: only CUDA takes these. refuse OPERATION KERNEL DTYPE...: only the CPU does.
+"""
+NO_KERNEL = re.compile(r'"(\S+)" not implemented for ')
 SAMPLES = 8
+ALL = (*widening.WIDER, torch.float32, torch.float64, torch.complex64, torch.complex128)
+# The kernels that `torch.distributions` calls directly, which the table lacks, and how many tensors each takes.
+PRIVATE = {
+    "torch._sample_dirichlet": 1,
+    "torch._dirichlet_grad": 3,
+    "torch._standard_gamma": 1,
+    "torch._standard_gamma_grad": 2,
+}
 # The call has passed CUDA's test of its dtype, and then met a limit of the oracle or of the sample's size.
 PAST_THE_DTYPE = re.compile(r"ORACLE|powers of two")
 
@@ -43,10 +59,7 @@ class Failing(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         try:
-            if inspect.isfunction(func) and func.__module__ in ("torch.nn.functional", "torch.functional"):
-                with self:
-                    return redispatch_function(func, types, args, kwargs or {})  # type: ignore[no-untyped-call]
-            return func(*args, **kwargs or {})
+            return call_through(self, func, types, args, kwargs or {})
         except RuntimeError:
             self.names.add(widening.stem(func.__name__))
             raise
@@ -64,6 +77,23 @@ def samples_of(operation: Operation) -> Iterator[Sample]:
         if list(tensors_in(sample.leaves())) and not {"dtype", *PLACING} & sample.kwargs.keys():
             yield sample
             yield from (sample.given(**{name: True}) for name in sorted(switches - {*PLACING}))
+
+
+def subject(name: str) -> tuple[Callable[..., Any], list[Sample]]:
+    """What to call for an operation, and the samples that the CPU accepts as they are."""
+    if name in PRIVATE:
+        return caller(name), [Sample(tuple(torch.full((3,), 0.5) for _ in range(PRIVATE[name])), {})]
+    operation = table.operation(name)
+    if operation is None or operation.is_property or listed("unswept", name):
+        return id, []
+    return caller(name), list(samples_of(operation))
+
+
+def gradients(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call the function, and give the gradient of its first tensor."""
+    first = next(tensors_in((args, [*kwargs.values()]))).requires_grad_()
+    results = [result for result in tensors_in(function(*args, **kwargs)) if result.requires_grad]
+    return torch.autograd.grad(results, first, [torch.ones_like(result) for result in results])
 
 
 def attempt(function: Callable[..., Any], sample: Sample, dtype: torch.dtype, device: str) -> Any:
@@ -91,10 +121,7 @@ def widened(function: Callable[..., Any], name: str, dtype: torch.dtype, *args: 
 
 def gaps_of(name: str) -> list[tuple[str, str, str]]:
     """Each stem and dtype to compute wider, and how the result would then differ from CUDA's, if at all."""
-    operation, gaps = table.operation(name), []
-    if operation is None or operation.is_property or listed("unswept", name):
-        return []
-    function, samples = caller(name), list(samples_of(operation))
+    (function, samples), gaps = subject(name), []
     for dtype in widening.WIDER:
         stems, faults = set(), set()
         for sample in samples:
@@ -116,13 +143,61 @@ def gaps_of(name: str) -> list[tuple[str, str, str]]:
     return gaps
 
 
-def is_installed(name: str) -> bool:
-    """The table also describes operations that only other releases of torch have."""
-    try:
-        lookup(name)
-    except AttributeError:
-        return False
-    return True
+class Reaching(TorchFunctionMode):
+    """Notes each call's stem and dtype, with the kernel that it lacked, or "" if it ran."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        self.dtype = dtype
+        self.seen: set[tuple[str, torch.dtype | None, str]] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        stem, tensors = widening.stem(func.__name__), list(tensors_in((args, [*(kwargs or {}).values()])))
+        try:
+            result = call_through(self, func, types, args, kwargs or {})
+        except RuntimeError as error:
+            if (found := NO_KERNEL.match(str(error))) and f"'{lacking.DTYPES.get(self.dtype)}'" in str(error):
+                self.seen.add((stem, self.dtype, found[1]))
+            raise
+        with torch._C.DisableTorchFunction():
+            if any(tensor.is_cuda for tensor in tensors) and lacking.reaches_kernel(stem, tensors, result):
+                self.seen.add((stem, lacking.dtype_of(result), ""))
+        return result
+
+
+def kernels_reached(name: str) -> set[tuple[str, torch.dtype | None, str]]:
+    """Try on CUDA each call that the CPU accepts."""
+    if listed("blind", name):
+        return set()  # the oracle's cuSOLVER may never return
+    function, samples = subject(name)
+    seen = set()
+    for dtype, sample in itertools.product(ALL, samples):
+        if not isinstance(on_cpu := attempt(function, sample, dtype, CPU), Exception):
+            with Reaching(dtype) as reaching:
+                attempt(function, sample, dtype, GPU)
+            seen |= {entry for entry in reaching.seen if not entry[2] or lacking.dtype_of(on_cpu) is dtype}
+    return seen
+
+
+def lacking_lines(names: list[str]) -> Iterator[str]:
+    """Give the dtypes that CUDA refused for an operation, and accepted in no call of it."""
+    kernels: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for stem, dtype, kernel in set().union(*map_in_children(kernels_reached, names)):
+        kernels[stem, str(dtype).removeprefix("torch.")].add(kernel)
+    dtypes = defaultdict(list)
+    for (stem, dtype_name), found in sorted(kernels.items()):
+        if "" not in found:
+            dtypes[f"{stem} {min(found)}"].append(dtype_name)
+    yield from (f"refuse {start} {' '.join(found)}\n" for start, found in dtypes.items())
+
+
+def widening_lines(names: list[str]) -> Iterator[str]:
+    dtypes = defaultdict(set)
+    for stem, dtype, fault in sorted({gap for gaps in map_in_children(gaps_of, names) for gap in gaps}):
+        if fault:
+            print(f"Left out, since it differs when computed wider from {dtype}: {fault}")
+        else:
+            dtypes[stem].add(dtype)
+    yield from (f"widen {stem} {' '.join(sorted(found))}\n" for stem, found in dtypes.items())
 
 
 def main() -> int:
@@ -130,23 +205,15 @@ def main() -> int:
     parser.add_argument("--check", action="store_true", help="write nothing, and exit with 1 if anything would change")
     options = parser.parse_args()
     prepare()
-    names = sorted(filter(is_installed, table.operation_names()))
-    found = {gap for gaps in map_in_children(gaps_of, names) for gap in gaps}
-    dtypes = defaultdict(set)
-    for stem, dtype, fault in sorted(found):
-        if fault:
-            print(f"Left out, since it differs when computed wider from {dtype}: {fault}")
-        else:
-            dtypes[stem].add(dtype)
-    old = widening.GAPS.read_text()
-    new = HEADER + "".join(f"{stem} {' '.join(sorted(names))}\n" for stem, names in dtypes.items())
+    names = sorted(filter(is_installed, [*table.operation_names(), *PRIVATE]))
+    path = FOLDER / f"{installed_release()}.txt"
+    old = path.read_text().splitlines(True) if path.exists() else []
+    new = [*HEADER.splitlines(True), *widening_lines(names), *lacking_lines(names)]
     if options.check:
-        sys.stdout.writelines(difflib.unified_diff(old.splitlines(True), new.splitlines(True), "old", "new", n=0))
+        sys.stdout.writelines(difflib.unified_diff(old, new, "old", "new", n=0))
     else:
-        widening.GAPS.write_text(new)
-    print(
-        f"{sum(map(len, dtypes.values()))} gaps in {len(dtypes)} operations: {'no change' if old == new else 'changed'}"
-    )
+        path.write_text("".join(new))
+    print(f"{len(new)} lines in {path.name}: {'no change' if old == new else 'changed'}")
     return int(old != new and options.check)
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.bias import causal_lower_right
 
 import typeddev as td
 
@@ -26,6 +27,53 @@ def test_a_gpu_cannot_multiply_integer_matrices(product, kernel):
     product(matrix)
     with pytest.raises(NotImplementedError, match=f"^\"{kernel}\" not implemented for 'Long'"):
         product(matrix.cuda())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: F.max_pool3d(x.long()[None, None], 1), "max_pool3d_with_indices_out_frame.* for 'Long'"),
+        (lambda x: F.interpolate(x.byte()[None, None], size=2, mode="bilinear"), "upsample_bilinear2d.* for 'Byte'"),
+        (lambda x: torch.tensordot(x.long(), x.long(), 1), "addmm_cuda.* for 'Long'"),
+        (lambda x: F.layer_norm(x.bfloat16(), (4,), x[0], x[0]), "expected scalar type BFloat16 but found Float"),
+    ],
+)
+def test_a_dtype_that_only_the_cpu_takes_is_refused(call, message):
+    call(torch.ones(4, 4))
+    with pytest.raises(RuntimeError, match=message):
+        call(torch.ones(4, 4, device="cuda"))
+
+
+def test_a_call_that_skips_the_missing_kernel_is_not_refused():
+    x = torch.ones(1, 1, 4, 4, device="cuda", dtype=torch.uint8)
+    assert F.interpolate(x, size=4, mode="bilinear").shape == x.shape
+    assert torch.tensordot(x.long(), x.long(), 4).item() == 16
+    assert torch.einsum("abij->abji", x.to(torch.float8_e4m3fn)).is_cuda
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf support")
+def test_a_half_precision_transform_needs_a_power_of_two():
+    x = torch.ones(3, 6, device="cuda").half()
+    assert torch.fft.rfft(x, n=8).shape == (3, 5)
+    with pytest.raises(RuntimeError, match=r"powers of two .* size of\[3, 6\]"):
+        torch.fft.rfft2(x)
+
+
+def test_cudnn_has_no_backward_pass_for_a_recurrent_layer_outside_training():
+    layer, x = torch.nn.LSTM(2, 2).cuda(), torch.ones(3, 1, 2, device="cuda")
+    packed = torch.nn.utils.rnn.pack_padded_sequence(x, torch.tensor([3]))
+    for input in (x, packed):
+        layer.train()(input)[1][0].sum().backward()
+        with pytest.raises(RuntimeError, match=r"^cudnn RNN backward can only be called in training mode"):
+            layer.eval()(input)[1][0].sum().backward()
+    with torch.backends.cudnn.flags(enabled=False):
+        layer(x)[0].sum().backward()
+
+
+def test_distributions_are_sampled_in_half_precision():
+    concentration = torch.ones(3, device="cuda", dtype=torch.half)
+    sample = torch.distributions.Dirichlet(concentration, validate_args=False).sample()
+    assert (sample.dtype, sample.is_cuda, sample.sum().item()) == (torch.half, True, pytest.approx(1, abs=0.01))
 
 
 def test_an_empty_integer_product_reaches_no_kernel():
@@ -142,6 +190,47 @@ def test_attention_runs_when_only_a_gpus_kernel_is_allowed():
         result = F.scaled_dot_product_attention(x, x, x)
         assert not torch.backends.cuda.math_sdp_enabled()
     torch.testing.assert_close(result, F.scaled_dot_product_attention(x, x, x))
+
+
+def test_a_forced_kernel_refuses_what_it_cannot_take_unless_autocast_converts_it():
+    x = heads(dtype=torch.float32)
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        with pytest.raises(RuntimeError, match=r"^No available kernel"):
+            F.scaled_dot_product_attention(x, x, x)
+        with torch.autocast("cuda"):
+            assert F.scaled_dot_product_attention(x, x, x).dtype is torch.half
+
+
+@pytest.mark.parametrize("dtype", [torch.half, torch.float32])  # flash, and then memory-efficient
+def test_the_lower_right_bias_is_attention_with_that_mask(dtype):
+    query, key = (torch.randn(1, 2, length, 16, device="cuda", dtype=dtype, requires_grad=True) for length in (3, 5))
+    masks = causal_lower_right(3, 5), torch.ones(3, 5, dtype=torch.bool, device="cuda").tril(2)
+    results = [F.scaled_dot_product_attention(query, key, key, attn_mask=mask) for mask in masks]
+    got, expected = ([result, *torch.autograd.grad(result.sum(), key)] for result in results)
+    torch.testing.assert_close(got, expected, atol=0.01, rtol=0.01)
+
+
+def fused_adam():
+    weight = torch.nn.Parameter(torch.ones(2, 2, device="cuda"))
+    weight.grad = torch.ones_like(weight)
+    optimizer = torch.optim.Adam([weight], lr=torch.tensor(0.25), fused=True)
+    optimizer.step()
+    torch.testing.assert_close(weight, torch.full_like(weight, 0.75))
+    return weight, optimizer
+
+
+def test_a_fused_optimizer_needs_its_step_counts_on_the_gpu():
+    weight, optimizer = fused_adam()
+    optimizer.state[weight]["step"] = optimizer.state[weight]["step"].cpu()
+    with pytest.raises(RuntimeError, match="same device"):
+        optimizer.step()
+
+
+def test_a_fused_optimizer_needs_its_tensors_laid_out_alike():
+    weight, optimizer = fused_adam()
+    weight.grad = weight.grad.t()
+    with pytest.raises(RuntimeError, match="same dtype, device, and layout"):
+        optimizer.step()
 
 
 def test_an_operation_that_only_cuda_has_is_refused():

@@ -2,20 +2,23 @@
 
 import contextlib
 import hashlib
-import importlib
+import importlib.util
 import inspect
 import os
 import pickle
 import random
+import sys
+import unittest
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
-from torch.overrides import TorchFunctionMode, redispatch_function
+from torch.overrides import TorchFunctionMode
 
 from tools.rules.sample import Sample
 from tools.rules.workers import in_child
@@ -53,6 +56,22 @@ def pool() -> dict[str, bytes]:
     return stored
 
 
+def call_through(mode: TorchFunctionMode, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """Make a call that `mode` was handed. Where torch can, show the mode the calls inside a Python function too."""
+    redispatch = getattr(torch.overrides, "redispatch_function", None)
+    if redispatch and inspect.isfunction(func) and func.__module__ in ("torch.nn.functional", "torch.functional"):
+        with mode:
+            return redispatch(func, types, args, kwargs)
+    return func(*args, **kwargs)
+
+
+def import_test_data(name: str) -> ModuleType:
+    """Import one of torch's test modules. They need expecttest only as the base of their test classes."""
+    if "expecttest" not in sys.modules and importlib.util.find_spec("expecttest") is None:
+        vars(sys.modules.setdefault("expecttest", ModuleType("expecttest"))).update(TestCase=unittest.TestCase)
+    return importlib.import_module(f"torch.testing._internal.{name}")
+
+
 class Recorder(TorchFunctionMode):
     def __init__(self) -> None:
         self.samples: dict[str, dict[frozenset[str], Sample]] = defaultdict(dict)
@@ -60,10 +79,7 @@ class Recorder(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         self.keep(getattr(func, "__name__", ""), Sample(tuple(args), kwargs))
-        if inspect.isfunction(func) and func.__module__ in ("torch.nn.functional", "torch.functional"):
-            with self:
-                return redispatch_function(func, types, args, kwargs)  # type: ignore[no-untyped-call]
-        return func(*args, **kwargs)
+        return call_through(self, func, types, args, kwargs)
 
     def keep(self, name: str, sample: Sample) -> None:
         tensors = [leaf for leaf in sample.leaves() if isinstance(leaf, torch.Tensor)]
@@ -78,14 +94,14 @@ class Recorder(TorchFunctionMode):
 
 def _harvest() -> dict[str, bytes]:
     recorder = Recorder()
-    for info in importlib.import_module("torch.testing._internal.common_methods_invocations").op_db:
+    for info in import_test_data("common_methods_invocations").op_db:
         for call in _operator_inputs(info):
             # Some entries are wrappers for tests of CUDA or of sparse tensors, which cannot run here.
             with recorder, contextlib.suppress(Exception):
                 info.op(call.input, *call.args, **call.kwargs)
             for alias in info.aliases:
                 recorder.keep(alias.name, Sample((call.input, *call.args), call.kwargs))
-    for info in importlib.import_module("torch.testing._internal.common_modules").module_db:
+    for info in import_test_data("common_modules").module_db:
         for module, call in _module_inputs(info):
             recorder.keep(type(module).__name__, Sample((module, *call.args), call.kwargs))
             with recorder, contextlib.suppress(Exception):

@@ -9,6 +9,8 @@ import torch
 
 from tools.releases import MEASURED, installed_release
 from tools.rules.harvest import pool
+from tools.rules.surface import lookup
+from tools.rules.trial import is_oracle
 
 
 def command_line(description: str | None) -> argparse.ArgumentParser:
@@ -28,11 +30,25 @@ def choose(parser: argparse.ArgumentParser, options: argparse.Namespace, known: 
     return [name for name in known if name in chosen or not chosen]
 
 
+def is_installed(name: str) -> bool:
+    """Whether this torch has an operation. The table also describes those of other releases."""
+    try:
+        lookup(name)
+    except AttributeError:
+        return False
+    return True
+
+
 def prepare() -> None:
     if torch.version.cuda is None or installed_release() not in MEASURED:
         raise SystemExit(f"This is torch {torch.__version__}. Run the command with conformance/oracle/python")
-    # Kernels write nothing, so a reused block would hand one call's leftovers to the next. A fresh one holds zeros.
-    os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+    make_repeatable()
+
+
+def make_repeatable() -> None:
+    if is_oracle():
+        # Kernels write nothing, so a reused block would hand one call's leftovers to the next. A fresh one holds zeros.
+        os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
     warnings.simplefilter("ignore")
     # Neither the processor nor an optional package may choose the path that a call takes.
     torch.backends.opt_einsum.enabled = False

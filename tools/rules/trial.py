@@ -49,18 +49,18 @@ def run(subject: Subject, sample: Sample, placement: Sequence[str] | None = None
     call = bind(subject.operation, args, kwargs, describe)
     if call is None:
         return None
-    syncs = _syncs().value
+    syncs = oracle_syncs()
     try:
         with torch.device(default) if default != CPU else contextlib.nullcontext():
             result = subject.function(*args, **kwargs)
     except Exception as error:
         if placement and _is_verdict(error, is_mixed=len({*placement}) > 1):
             return Trial(call, default, type(error).__name__, None, False)
-        if not placement or not _is_blind(subject.operation.name):
+        if not placement or not is_blind(subject.operation.name):
             return None
-    if placement and _is_blind(subject.operation.name):
+    if placement and is_blind(subject.operation.name):
         return Trial(call, default, "", (None,) * len(call.overload.results), False)
-    return None if result is NotImplemented else Trial(call, default, "", result, _syncs().value > syncs)
+    return None if result is NotImplemented else Trial(call, default, "", result, oracle_syncs() > syncs)
 
 
 def devices_in(value: Any) -> tuple[str, ...]:
@@ -88,9 +88,9 @@ def disagreement(trial: Trial) -> str:
 
 
 @cache
-def _is_blind(name: str) -> bool:
+def is_blind(name: str) -> bool:
     """Whether only refusals count: any other outcome is taken as acceptance, with an unseen result."""
-    return bool(listed("blind", name))
+    return is_oracle() and bool(listed("blind", name))
 
 
 def _is_verdict(error: Exception, is_mixed: bool) -> bool:
@@ -109,6 +109,27 @@ def placed(leaf: Any, device: str) -> Any:
     return torch.Generator(device) if leaf == GENERATOR else device
 
 
+def has_faulted() -> bool:
+    """Whether a kernel has failed, as on an illegal address. The process can then no longer use the GPU."""
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False
+
+
+def is_oracle() -> bool:
+    return _counter() is not None
+
+
+def oracle_syncs() -> int:
+    """How often the host has waited so far. A real runtime does not count, and gives 0."""
+    return 0 if (counter := _counter()) is None else counter.value
+
+
 @cache
-def _syncs() -> ctypes.c_long:
-    return ctypes.c_long.in_dll(ctypes.CDLL("libcudart.so.13"), "oracle_syncs")
+def _counter() -> ctypes.c_long | None:
+    try:
+        return ctypes.c_long.in_dll(ctypes.CDLL("libcudart.so.13"), "oracle_syncs")
+    except (OSError, ValueError):
+        return None

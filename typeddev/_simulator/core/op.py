@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import torch
 from torch import Tensor
 
 from typeddev._rules.model import Operation
@@ -30,6 +31,8 @@ class Op:
     is_factory: bool = False  # obeys the default device
     is_random: bool = False
     is_extension: bool = False  # registered from outside torch
+    is_higher_order: bool = False  # takes functions, as `torch.cond` does
+    lacking: dict[torch.dtype, str] = field(default_factory=dict)  # the dtypes that CUDA's kernel lacks, and its name
 
 
 def argument(args: Args, kwargs: Kwargs, position: int, name: str, default: Any = None) -> Any:

@@ -21,12 +21,15 @@ from typeddev._simulator.handlers import (
     data,
     einsum,
     foreach,
+    fused,
     general,
     gradients,
     indexing,
     kernel_gaps,
+    lacking,
     linear,
     moves,
+    nccl,
 )
 
 _HANDLERS: dict[str, Handler] = {
@@ -53,11 +56,14 @@ _INERT = frozenset(
     """.split()  # noqa: SIM905
 )
 _SILENT = frozenset({"untyped_storage", "_parse_to", "register_hook", "is_pinned", "get_device", "record_stream"})
-# These call the user's code, or read `.device` to decide what to do.
-_OPENED = frozenset({"triplet_margin_with_distance_loss", "multi_head_attention_forward", "lobpcg"})
-_OWN_NAMESPACES = frozenset(
-    {"aten", "prim", "prims", "profiler", "quantized", "c10d", "_c10d_functional", "_c10d_functional_autograd", "fsdp"}
-)
+# These call the user's code, read `.device` to decide what to do, or choose among kernels that lack different dtypes.
+_OPENED = frozenset({"triplet_margin_with_distance_loss", "multi_head_attention_forward", "lobpcg", "interpolate"})
+_OWN_NAMESPACES = frozenset({"prim", "prims", "profiler", "quantized", "c10d", "fsdp", "higher_order", "flex_lib"})
+_BY_NAMESPACE: dict[str, Handler] = {
+    "aten": general.run,
+    "distributed": lambda op, args, kwargs: op.func(*args, **kwargs),  # the process group judges its own tensors
+    **dict.fromkeys(("_c10d_functional", "_c10d_functional_autograd"), nccl.run_functional),
+}
 
 ops: dict[Any, Op] = {}
 _decorators: list[Callable[[Op], Handler]] = []
@@ -78,17 +84,19 @@ def decorated(decorate: Callable[[Op], Handler]) -> Iterator[None]:
 def learn(func: Any) -> Op:
     name, base, is_property = _identify(func)
     rule = _find_rule(name, base)
-    handler = _HANDLERS.get(name) or (foreach.run if base.startswith(("_foreach_", "_fused_", "_amp_")) else None)
+    handler = _HANDLERS.get(name) or (foreach.run if base.startswith("_foreach_") else fused.HANDLERS.get(base))
     # A method that calls its C++ namesake through `super()` comes back to the mode as itself, so it cannot be opened.
     is_python = inspect.isfunction(func) and "super" not in func.__code__.co_names
     namespace = name.split(".")[2] if name.startswith("torch.ops.") else "aten"
+    if name.startswith("torch.distributed.distributed_c10d."):
+        namespace = "distributed"
     is_whole = table.operation(name) is not None and not name.startswith("Tensor.") and base not in _OPENED
     op = ops[func] = Op(
         func,
         name,
         base,
         rule,
-        handler or kernel_gaps.handler(base) or (general.run if namespace == "aten" else general.run_registered),
+        handler or kernel_gaps.handler(base) or _BY_NAMESPACE.get(namespace, general.run_registered),
         is_inert=base in _INERT,
         is_silent=is_property or base in _SILENT or func is torch.device,
         is_python=is_python and handler is None,
@@ -96,7 +104,9 @@ def learn(func: Any) -> Op:
         is_plain=rule is None or _is_plain(rule),
         is_factory=func in _device_constructors(),
         is_random=is_python or has_tag(base, torch.Tag.nondeterministic_seeded),
-        is_extension=namespace not in _OWN_NAMESPACES,
+        is_extension=namespace not in _OWN_NAMESPACES and namespace not in _BY_NAMESPACE,
+        is_higher_order=isinstance(func, torch._ops.HigherOrderOperator),
+        lacking=lacking.kernels_of(base) if namespace == "aten" else {},
     )
     for decorate in _decorators:
         op.handler = decorate(op)
@@ -114,6 +124,8 @@ def _identify(func: Any) -> tuple[str, str, bool]:
     """The public name, ATen's name, and whether it is a property."""
     if isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         return f"torch.ops.{func}", str(func).split(".")[1], False
+    if isinstance(func, torch._ops.HigherOrderOperator):
+        return f"torch.ops.higher_order.{func._name}", func._name, False
     base = getattr(func, "__name__", type(func).__name__)
     if base in ("__get__", "__set__", "__delete__"):
         descriptor = func.__self__

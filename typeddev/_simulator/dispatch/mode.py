@@ -20,7 +20,7 @@ from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.op import Args, Kwargs, Op
 from typeddev._simulator.core.patching import Patches, Shared
 from typeddev._simulator.core.tags import PLAIN
-from typeddev._simulator.dispatch import catalog, custom_ops
+from typeddev._simulator.dispatch import catalog, custom_ops, higher_order
 from typeddev._simulator.dispatch.observe import observe
 from typeddev._simulator.handlers import autocast, general
 
@@ -50,6 +50,9 @@ class Interceptor(TorchFunctionMode):
         if op.is_extension and machines and (overload := custom_ops.in_python(op, args, kwargs)):
             with self:
                 return custom_ops.call(overload, args, kwargs)
+        if op.is_higher_order and machines and (form := higher_order.python_form(func)):
+            with self:
+                return form(*args, **kwargs)
         if not self.listeners or op.is_silent:
             return op.handler(op, args, kwargs) if machines else func(*args, **kwargs)
         start = perf_counter_ns()

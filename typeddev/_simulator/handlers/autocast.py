@@ -121,6 +121,11 @@ def _call_cast(op: Op, args: Args, kwargs: Kwargs) -> Any:
     return op.func(*args, **kwargs)
 
 
+def lowered(value: Any) -> Any:
+    """Return the tensors as autocast would hand them to an operation that it runs in the lower precision."""
+    return _map(value, lambda tensor: _converted(tensor, torch.get_autocast_dtype(machines[-1].kind)))
+
+
 def _names_dtype(args: Args, kwargs: Kwargs) -> bool:
     return any(isinstance(value, torch.dtype) for value in (*args, *kwargs.values()))
 

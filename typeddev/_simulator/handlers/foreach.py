@@ -1,4 +1,4 @@
-"""`_foreach_*` and the fused optimizers, which apply an ordinary operation at each position of their lists."""
+"""The `_foreach_*` operations, which apply an ordinary operation at each position of their lists."""
 
 from __future__ import annotations
 
@@ -18,8 +18,6 @@ __tracebackhide__ = True
 
 
 def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    if not op.base.startswith("_foreach_"):
-        return general.run(op, args, kwargs)
     lists: list[Any] = []
     single = None
     for value in (*args, *kwargs.values()):

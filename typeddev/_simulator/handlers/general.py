@@ -32,7 +32,7 @@ from typeddev._simulator.core.tags import (
     is_tagged,
     tag_of,
 )
-from typeddev._simulator.handlers import autocast, unsupported, widening, wording
+from typeddev._simulator.handlers import autocast, lacking, unsupported, widening, wording
 
 __tracebackhide__ = True
 
@@ -117,6 +117,8 @@ def execute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
     except RuntimeError as error:
         _correct(error, op, args, kwargs, device)
         raise
+    if op.lacking and (dtype := lacking.dtype_of(result)) in op.lacking and machine.kind == "cuda":
+        lacking.refuse(op, args, kwargs, result, dtype)
     if op.is_extension:
         limits.warn_unchecked(f'The extension "{op.name}"')
     return result
@@ -205,6 +207,8 @@ def _run_judged(op: Op, args: Args, kwargs: Kwargs) -> Any:
     is_pinned = take_pin_memory(kwargs, target)
 
     result = execute(op, args, kwargs, target)
+    if advance := getattr(generator, "advance", None):  # a simulated CUDA generator counts its draws
+        advance()
 
     lead = next((tag for _, tensor in operands if (tag := tag_of(tensor)).device == target), None)
     history = tags.born(op.name) if lead is None or op.is_factory or device else lead.history

@@ -13,57 +13,33 @@ from torch.utils._pytree import tree_map_only
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, named_tensors
 from typeddev._simulator.core.tags import is_gpu, tag_of
-from typeddev._simulator.handlers import batch_norm, general
+from typeddev._simulator.handlers import attention, autocast, batch_norm, general, lacking, libraries
 from typeddev._simulator.handlers.substitutes import SUBSTITUTES
 
 __tracebackhide__ = True
 
-_INTEGERS = {torch.uint8: "Byte", torch.int8: "Char", torch.int16: "Short", torch.int32: "Int", torch.int64: "Long"}
-# The CUDA kernels that take no integers, and the operations that always reach them.
-_WITHOUT_INTEGERS = {
-    base: kernel
-    for kernel, bases in {
-        "addmm_cuda": "mm addmm addmm_ addbmm addbmm_ linear tensordot matmul linalg_matmul linalg_multi_dot",
-        "addmv_impl_cuda": "mv addmv addmv_",
-        "baddbmm_cuda": "bmm baddbmm baddbmm_",
-        "dot": "dot vdot",
-        "slow_conv2d_cuda": "conv1d conv2d",
-        "avg_pool2d_out_cuda_frame": "avg_pool2d",
-        "max_pool2d_with_indices_out_cuda_frame": "max_pool2d",
-    }.items()
-    for base in bases.split()
-}
 _HALVES = (torch.float16, torch.bfloat16)
 _WITH_OUT_DTYPE = frozenset({"mm", "bmm", "addmm", "baddbmm"})
+_ONLY_ON_A_GPU = {**batch_norm.KERNELS, **attention.KERNELS}
+_NORMS = frozenset({"layer_norm", "native_layer_norm", "group_norm", "native_group_norm"})
 
 
 def handler(base: str) -> Handler | None:
-    if base in _WITHOUT_INTEGERS:
-        return refusing_integers
-    if base in batch_norm.KERNELS:
+    if base in _WITH_OUT_DTYPE:
+        return _multiplying
+    if base in _ONLY_ON_A_GPU:
+        return _emulating
+    if base in _NORMS:
         return _normalizing
     if base in SUBSTITUTES:
         return _substituting
-    return _attending if base == "scaled_dot_product_attention" else None
+    return attention.run if base == "scaled_dot_product_attention" else libraries.HANDLERS.get(base)
 
 
-def refusing_integers(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    if op.base in _WITH_OUT_DTYPE and ("out_dtype" in kwargs or (args and isinstance(args[-1], torch.dtype))):
+def _multiplying(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    if "out_dtype" in kwargs or (args and isinstance(args[-1], torch.dtype)):
         op = _with_out_dtype(op, args, kwargs)
-    result = general.run(op, args, kwargs)
-    if isinstance(result, Tensor) and result.dtype in _INTEGERS and tag_of(result).device.startswith("cuda"):
-        operands = named_tensors(args, kwargs)
-        if all(tensor.layout is torch.strided and tensor.numel() for _, tensor in operands):
-            kernel = _matmul_kernel(*(tensor.dim() for _, tensor in operands)) if "matmul" in op.base else None
-            headline = f"\"{kernel or _WITHOUT_INTEGERS[op.base]}\" not implemented for '{_INTEGERS[result.dtype]}'"
-            report(headline, op.name, operands, NotImplementedError)
-    return result
-
-
-def _matmul_kernel(left: int, right: int, *_: int) -> str:
-    if right == 1:
-        return "dot" if left == 1 else "addmv_impl_cuda"
-    return "addmm_cuda" if right == 2 else "baddbmm_cuda"
+    return general.run(op, args, kwargs)
 
 
 def _with_out_dtype(op: Op, args: Args, kwargs: Kwargs) -> Op:
@@ -91,18 +67,17 @@ def _substituting(op: Op, args: Args, kwargs: Kwargs) -> Any:
     return general.run(op, args, kwargs)
 
 
-def _normalizing(op: Op, args: Args, kwargs: Kwargs) -> Any:
+def _emulating(op: Op, args: Args, kwargs: Kwargs) -> Any:
     is_on_gpu = any(is_gpu(tag_of(tensor).device) for _, tensor in named_tensors(args, kwargs))
-    return general.run(replace(op, func=batch_norm.KERNELS[op.base]) if is_on_gpu else op, args, kwargs)
+    return general.run(replace(op, func=_ONLY_ON_A_GPU[op.base]) if is_on_gpu else op, args, kwargs)
 
 
-def _attending(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """A program may allow only the fused attention kernels of a GPU. The plain one stands in for them."""
-    query = args[0] if args else kwargs["query"]
-    if torch._C._get_math_sdp_enabled() or not is_gpu(tag_of(query).device):
-        return general.run(op, args, kwargs)
-    torch._C._set_sdp_use_math(True)
-    try:
-        return general.run(op, args, kwargs)
-    finally:
-        torch._C._set_sdp_use_math(False)
+def _normalizing(op: Op, args: Args, kwargs: Kwargs) -> Any:
+    """The CPU normalizes a half-precision input with float32 weights. CUDA does so only under autocast."""
+    result = general.run(op, args, kwargs)
+    input = args[0] if args else kwargs["input"]
+    if input.dtype in _HALVES and tag_of(input).device.startswith("cuda") and not autocast.is_on():
+        operands = named_tensors(args, kwargs)
+        if input.numel() and any(tensor.dtype is torch.float32 for _, tensor in operands):
+            report(f"expected scalar type {lacking.DTYPES[input.dtype]} but found Float", op.name, operands)
+    return result

@@ -9,7 +9,7 @@ from torch import Tensor
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Kwargs, Op, argument
 from typeddev._simulator.core.tags import CPU, is_gpu, tag_of
-from typeddev._simulator.handlers import kernel_gaps, wording
+from typeddev._simulator.handlers import general, wording
 
 __tracebackhide__ = True
 
@@ -24,4 +24,4 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
             if is_gpu(device) and tag_of(weight).device == device:  # any other mismatch is the rule table's
                 operands = [("input", input), ("weight", weight), ("bias", bias)]
                 report(wording.misplaced("mat1", device, CPU), op.name, operands)
-    return kernel_gaps.refusing_integers(op, args, kwargs)
+    return general.run(op, args, kwargs)

@@ -44,6 +44,12 @@ def _reduce_numbers(
     return result.to(dtype or values.dtype) if out is None else out.resize_(result.shape).copy_(result)
 
 
+def _softmax(original: Callable[..., Tensor], input: Tensor, dim: int, half_to_float: bool, **kwargs: Any) -> Tensor:
+    if half_to_float and input.dtype is torch.float16:
+        return original(input.float(), dim, False, **kwargs)
+    return original(input, dim, half_to_float, **kwargs)
+
+
 def _bincount(
     original: Callable[..., Tensor], input: Tensor, weights: Tensor | None = None, minlength: int = 0
 ) -> Tensor:
@@ -58,5 +64,7 @@ def _bincount(
 SUBSTITUTES: dict[str, tuple[str, Callable[..., Tensor]]] = {
     "nansum": ("cuda", _nansum),
     "nanmean": ("cuda", _nanmean),
+    "_softmax": ("cuda", _softmax),
+    "_log_softmax": ("cuda", _softmax),
     "bincount": ("mps", _bincount),
 }

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,10 +13,10 @@ from torch.utils._pytree import tree_map_only
 
 from typeddev._simulator.core.op import Args, Kwargs, Op, tensors_in
 from typeddev._simulator.core.tags import attach, tag_of
+from typeddev._simulator.handlers.dtypes import rows
 
 __tracebackhide__ = True
 
-GAPS = Path(__file__).with_suffix(".txt")
 _INTEGERS = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.uint16, torch.uint32)
 WIDER = {
     **dict.fromkeys((torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2), torch.float32),
@@ -45,8 +44,7 @@ def is_about_dtype(error: Exception) -> bool:
 
 @functools.cache
 def _gaps() -> dict[str, set[torch.dtype]]:
-    rows = (line.split() for line in GAPS.read_text(encoding="utf-8").splitlines() if not line.startswith("#"))
-    return {name: {getattr(torch, dtype) for dtype in dtypes} for name, *dtypes in rows}
+    return {name: {getattr(torch, dtype) for dtype in dtypes} for name, *dtypes in rows("widen")}
 
 
 def lacked_dtype(op: Op, args: Args, kwargs: Kwargs, error: Exception) -> torch.dtype | None:
@@ -60,6 +58,8 @@ def call(base: str, func: Callable[..., Any], args: Args, kwargs: Kwargs, dtype:
     narrower = {wide: narrow for narrow, wide in wider.items()}
     if dtype in _INTEGERS or dtype is torch.uint64:
         narrower[WIDER[dtype]] = _FROM_INTEGERS.get(stem(base), dtype)
+    elif dtype is torch.bfloat16 and base.startswith(("fft_", "stft")):
+        narrower = {}  # CUDA itself transforms these in float32
     else:  # beside an operand that was wide already, the result is wide on a GPU too
         for tensor in tensors_in((args, [*kwargs.values()])):
             narrower.pop(tensor.dtype, None)

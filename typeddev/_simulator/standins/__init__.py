@@ -41,7 +41,7 @@ def install_backend(patches: Patches, kind: str) -> None:
 
 def equip(machine: Machine) -> None:
     devices = (torch.device(machine.kind, index) for index in range(machine.gpus))
-    machine.generators = tuple(map(generators.DefaultGenerator, devices))
+    machine.generators = tuple(map(generators.default_generator, devices))
 
 
 def show(machine: Machine) -> None:

@@ -88,6 +88,7 @@ def install(patches: Patches) -> None:
         "_cuda_getAllocatorBackend": constant("native"),
         "_cuda_getMemoryFraction": constant(1.0),
         "_cuda_get_cudnn_benchmark_limit": constant(10),
+        "_cuda_tunableop_is_enabled": constant(False),
         "_cuda_getCurrentRawStream": constant(0),
         "_cuda_set_sync_debug_mode": sync_debug.set,
         "_cuda_get_sync_debug_mode": lambda: sync_debug.POLICIES.index(sync_debug.syncs),
@@ -98,6 +99,7 @@ def install(patches: Patches) -> None:
         _cuda_resetPeakHostMemoryStats _cuda_resetAccumulatedHostMemoryStats _cuda_record_memory_history
         _cuda_record_memory_history_legacy _cuda_cudaCachingAllocator_set_allocator_settings
         _cuda_cudaCachingAllocator_enable _cuda_set_cudnn_benchmark_limit
+        _cuda_tunableop_enable _cuda_tunableop_tuning_enable
     """
     for name, standin in {**native, **{name: constant(None) for name in without_effect.split()}}.items():
         patches.set(torch._C, name, standin)
@@ -107,6 +109,10 @@ def install(patches: Patches) -> None:
         patches.set(torch._C, name, limits.refusing(f'"torch._C.{name}"'))
     for name in ("clear_plan_cache", "get_plan_cache_size", "get_plan_cache_max_size", "set_plan_cache_max_size"):
         patches.set(torch, f"_cufft_{name}", constant(0))
+    for name in ("size", "max_size"):  # these took the functions above when torch was imported
+        patches.replace("torch.backends.cuda.cuFFTPlanCache", name, 0)
+    for setting in ("blas", "linalg"):
+        _keep_preference(patches, f"_{setting}_preferred_backend")
     patches.set(torch.cuda, "MemPool", limits.refusing_class("MemPool", "A CUDA memory pool"))
     patches.wrap("torch.autograd.profiler.profile", "__init__", _profile_the_cpu)
 
@@ -114,6 +120,9 @@ def install(patches: Patches) -> None:
         cudaMemGetInfo=free_and_total,
         cudaProfilerStart=constant(0),
         cudaProfilerStop=constant(0),
+        cudaHostRegister=constant(0),
+        cudaHostUnregister=constant(0),
+        cudaGetErrorString=constant("no error"),
         cudaError=SimpleNamespace(success=0),
     )
     for name, value in {
@@ -151,6 +160,13 @@ def hide(patches: Patches) -> None:
     patches.set(torch.version, "cuda", None)
     if torch.distributed.is_available():
         patches.set(torch.distributed.distributed_c10d, "_NCCL_AVAILABLE", False)
+
+
+def _keep_preference(patches: Patches, setting: str) -> None:
+    """A CPU build refuses to prefer a library that it was not built with."""
+    chosen: dict[str, Any] = {}
+    patches.wrap(torch._C, f"_set{setting}", lambda _, library: chosen.update(library=library))
+    patches.wrap(torch._C, f"_get{setting}", lambda original: chosen.get("library", original()))
 
 
 def _refuse_missing(name: str) -> None:
