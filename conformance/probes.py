@@ -1,14 +1,17 @@
 """Run the probes on CUDA PyTorch: conformance/oracle/python -m conformance.probes
 
 A probe is one line of Python over the names in prelude.py. Its verdict is the device of its value, `ok` if that is
-no tensor, or the exception that it raises. The command works on a machine with two GPUs too.
+no tensor, or the exception that it raises.
 """
 
 import ast
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import torch
 
 HERE = Path(__file__).parent
 PRELUDE = HERE / "prelude.py"
@@ -26,17 +29,34 @@ def read_probes() -> list[Probe]:
     return [Probe(*row.split("\t")[:3]) for row in (HERE / "probes.tsv").read_text().splitlines()[1:]]
 
 
-def outcome(probe: Probe) -> str:
+def compiled(prelude: str, line: str) -> Callable[[], Any]:
+    """Run the prelude, and give a function that runs the line and returns the value of its last expression."""
     names: dict[str, Any] = {}
-    exec(PRELUDE.read_text(), names)
-    *statements, last = ast.parse(probe.code).body
+    exec(prelude, names)
+    *statements, last = ast.parse(line).body
     assert isinstance(last, ast.Expr)
+    body = compile(ast.Module(statements, []), "<probe>", "exec")
+    value = compile(ast.Expression(last.value), "<probe>", "eval")
+
+    def run() -> Any:
+        exec(body, names)
+        return eval(value, names)
+
+    return run
+
+
+def prepared(probe: Probe, gpus: int = 2) -> Callable[[], Any]:
+    """With one GPU, the prelude takes it for both."""
+    return compiled(PRELUDE.read_text().replace("cuda:1", f"cuda:{min(gpus, 2) - 1}"), probe.code)
+
+
+def outcome(probe: Probe, gpus: int = 2) -> str:
+    run = prepared(probe, gpus)
     try:
-        exec(compile(ast.Module(statements, []), probe.id, "exec"), names)
-        value = eval(compile(ast.Expression(last.value), probe.id, "eval"), names)
+        value = run()
     except Exception as error:
         return type(error).__name__
-    return str(value.device) if isinstance(value, names["torch"].Tensor) else "ok"
+    return str(value.device) if isinstance(value, torch.Tensor) else "ok"
 
 
 def main(ids: list[str]) -> int:

@@ -36,7 +36,7 @@ class _Call:
         self.inputs = list(tensors_in(args[1:2]))
         self.reduce_op: Any = getattr(args[-1], "reduceOp", None)
         self.reduction: str | None = getattr(getattr(self.reduce_op, "op", None), "name", None)
-        self.factor = _factor(self.reduce_op) if self.reduction == "PREMUL_SUM" else None
+        self.factor: Any = _factor(self.reduce_op) if self.reduction == "PREMUL_SUM" else None
         self.carry: _Method = lambda *args: original(group, *args, **kwargs)
 
     def check(self, tensors: Sequence[Tensor], is_collective: bool = True) -> None:

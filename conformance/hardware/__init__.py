@@ -1,0 +1,1 @@
+"""Compare what the project measured on the oracle with a real GPU."""
