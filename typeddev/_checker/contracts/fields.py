@@ -44,15 +44,15 @@ class Stored(Value):
 def check(run: Run, instance: Instance, name: str, value: Value, node: Located, is_registered: bool = False) -> Value:
     """What an attribute holds afterwards."""
     cls, held = instance.cls, not_none(value)
-    if cls and cls.is_annotated and type(held) is Untyped and name in cls.fields:
-        held.is_module |= run.symbols.field(cls, name).form is Form.MODULE
+    if cls and cls.is_annotated and type(held) is Untyped:
+        held.is_module |= _is_slot_for_modules(run, instance, name)
     is_registered = instance.is_module and (is_registered or module_tree.is_buffer(instance, name) or _registers(held))
     if cls is None or not cls.is_annotated:
         if is_registered:
             check_members(run, instance, [value], node, f'The value of "{name}"')
         return value
     is_declared = name in cls.fields and run.symbols.field(cls, name).is_contract
-    if instance.is_module and _is_being_built(run, instance):
+    if instance.is_module and is_being_built(run, instance):
         site = run.frame.calls[0] if run.frame.calls else None
         stored = Stored(site.file, site.node) if site else Stored(run.frame.scope.file, node)
         run.heap.write(instance.attrs, ("stored", name), stored)
@@ -68,13 +68,22 @@ def check(run: Run, instance: Instance, name: str, value: Value, node: Located, 
         value = _check_declared(run, instance, name, value, node)
     elif is_registered:
         check_members(run, instance, [value], node, f'The value of "{name}"')
-    elif not _is_being_built(run, instance) and (promised := inferred(run, instance, name)):
+    elif not is_being_built(run, instance) and (promised := inferred(run, instance, name)):
         message = f'"{name}" is on {{0}}, as the constructor declares, and is given a value on {{1}}'
         require.presume_together(run, node, message, unseen.reached([promised, value]), is_declared=True)
     elif ("number", name) in instance.attrs and isinstance(held, Tensor):
         message = f'"{name}" starts as a number, and is given a tensor'
         require.presume(run, node, message, "Annotate the attribute", is_declared=True)
     return value
+
+
+def _is_slot_for_modules(run: Run, instance: Instance, name: str) -> bool:
+    """Tell whether an attribute is declared to be a module, or holds a submodule, which only a module may replace."""
+    assert instance.cls
+    declared = run.symbols.field(instance.cls, name) if name in instance.cls.fields else ANY
+    if (declared.parts[0] if declared.form is Form.OPTIONAL else declared).form is Form.MODULE:
+        return True
+    return instance.is_module and getattr(instance.attrs.get(name), "is_module", False)
 
 
 def inferred(run: Run, instance: Instance, name: str) -> Value | None:
@@ -148,7 +157,7 @@ def _answers_for_itself(run: Run) -> bool:
     return bool(run.frame.depth and function and run.symbols.info(function).has_contract)
 
 
-def _is_being_built(run: Run, instance: Value | None) -> bool:
+def is_being_built(run: Run, instance: Value | None) -> bool:
     frame: Frame | None = run.frame
     while frame and not (frame.function and frame.function.name == "__init__" and frame.receiver is instance):
         frame = frame.parent
@@ -160,7 +169,7 @@ def _may_yet_be_moved(run: Run, store: Located) -> bool:
     function = run.frame.function
     if function is None:
         return False
-    if _is_being_built(run, run.frame.receiver) or (function.owner and function.owner.only_initialises(function.name)):
+    if is_being_built(run, run.frame.receiver) or (function.owner and function.owner.only_initialises(function.name)):
         return True
     later = (call for call in run.symbols.info(function).outline.calls if call.lineno > (store.end_lineno or 0))
     moved = {

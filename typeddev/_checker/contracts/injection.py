@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from typeddev._checker.contracts import promises
+from typeddev._checker.contracts import fields, promises
 from typeddev._checker.domain import joins, qualnames
 from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.classes import Class
@@ -40,24 +40,31 @@ def module_class(run: Run, function: Function, parameter: ast.arg) -> Value | No
     """Give what a parameter holds if its annotation or its default says that calling it makes a module."""
     if not (function.owner.is_annotated if function.owner else function.scope.file.imports_typeddev):
         return None
-    written = run.symbols.info(function).outline.defaults.get(parameter.arg)
+    outline = run.symbols.info(function).outline
+    written = outline.defaults.get(parameter.arg)
+    may_be_none = any(
+        map(_allows_none, [written, *syntax.nodes([parameter.annotation] if parameter.annotation else [])])
+    )
+    if written and _allows_none(written):
+        written = outline.fallback_for(parameter.arg)
     if isinstance(written, ast.Call) and syntax.last_name(written) == "partial" and written.args:
         written = written.args[0]
     default = run.symbols.names.resolve(written, function.scope) if written else None
     is_layer = isinstance(default, Ref) and qualnames.layer_name(default.name)
     is_own = isinstance(default, Class) and default.is_module
     made = _made_by(run, parameter.annotation, function.scope) if parameter.annotation else ANY
+    maker: Value
     if made.cls and made.cls.is_module:
-        return made.cls
-    if not (is_layer or is_own or made.form is Form.MODULE):
+        maker = made.cls
+    elif is_layer or is_own or made.form is Form.MODULE:
+        maker = joins.join(default, unseen.MODULE_CLASS) if default and is_own else unseen.MODULE_CLASS
+    else:
         return None
-    maker = joins.join(default, unseen.MODULE_CLASS) if default and is_own else unseen.MODULE_CLASS
-    may_be_none = parameter.annotation and any(map(_allows_none, syntax.nodes([parameter.annotation])))
-    return Maybe(maker) if may_be_none or (written and _allows_none(written)) else maker
+    return Maybe(maker) if may_be_none else maker
 
 
-def _allows_none(node: ast.AST) -> bool:
-    return (isinstance(node, ast.Constant) and node.value is None) or syntax.last_name(node) == "Optional"
+def _allows_none(node: ast.AST | None) -> bool:
+    return node is not None and (getattr(node, "value", ...) is None or syntax.last_name(node) == "Optional")
 
 
 def _made_by(run: Run, node: ast.expr, scope: Scope) -> Annotation:
@@ -99,6 +106,18 @@ def check_call(run: Run, function: Function, given: dict[str, Value], receiver: 
     for module in (*injected, *(each for each in built if each.cls and each.cls.name in makers)):
         if isinstance(module, Instance) and any(part.cls for part in module_tree.descendants(module)):
             _check_default_signature(run, module, node)
+
+
+def check_replacement(run: Run, owner: Instance, before: Value | None, value: Value, node: Located) -> None:
+    """Hold a submodule that replaces one of another class to the default signature, as no proof has seen it."""
+    old, new, cls = not_none(before or NONE), not_none(value), owner.cls
+    if run.muted or run.frame.is_proved_apart or not (cls and cls.is_annotated and isinstance(new, Instance)):
+        return
+    if not (new.is_module and getattr(old, "is_module", False)) or fields.is_being_built(run, owner):
+        return
+    known = {part.cls for part in module_tree.descendants(old)} if isinstance(old, Instance) else set()
+    if {part.cls for part in module_tree.descendants(new)} - {None, *known} and _has_contracts(run, cls):
+        _check_default_signature(run, new, node)
 
 
 def _has_contracts(run: Run, cls: Class | None) -> bool:

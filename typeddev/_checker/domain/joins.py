@@ -272,6 +272,10 @@ def _join_objects(a: Instance, b: Value, fork: Fork) -> Value:
         return _lose(a, b)
     if a.is_module:
         first, second = module_device(a), module_device(b)
+        if any(each.cls and each.cls.is_annotated and _is_stateless(each) for each in (a, b)):
+            a, b = (b, a) if _is_stateless(a) else (a, b)  # a module without tensors fits any device
+            stand_for(a, (b,))
+            return a
         if first and second and lattice.members(first) != lattice.members(second):
             lost = _lose(a, b)
             if not any(map(devices.is_type_variable, lattice.members(first) | lattice.members(second))):
@@ -284,6 +288,21 @@ def _join_objects(a: Instance, b: Value, fork: Fork) -> Value:
         return _lose(a, b)
     stand_for(a, (b,))
     return a
+
+
+def _is_stateless(module: Instance, depth: int = 0) -> bool:
+    """Tell whether a module of the checked code, or a plain layer, holds nothing but numbers and such modules."""
+    parts = (not_none(value) for name, value in module.attrs.items() if isinstance(name, str))
+    parts = (part for part in parts if not (module.cls and part is module.attrs.get(MODULE_DEVICE)))
+    is_plain = not module.cls or module.kind == "Module"
+    return (
+        is_plain
+        and depth < MAX_DEPTH
+        and all(
+            _is_stateless(part, depth + 1) if isinstance(part, Instance) else isinstance(part, (Const, Number, Opaque))
+            for part in parts
+        )
+    )
 
 
 def stand_for(instance: Instance, others: Sequence[Value]) -> None:

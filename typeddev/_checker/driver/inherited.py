@@ -62,6 +62,7 @@ def enter(run: Run, method: Function, instance: Instance, is_thorough: bool) -> 
     assert cls
     assert owner
     run.frame = Frame(Scope(cls.scope.file, cls.scope), None, run.heap.mark())
+    run.frame.receiver = instance
     entry_points.begin(run, info.has_contract, is_thorough)
     heading = signatures.heading(cls.node)
     promised = {name: overrides.seen_from(cls, owner, each) for name, each in info.annotations.items()}

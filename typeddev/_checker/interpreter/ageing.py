@@ -55,6 +55,8 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
             if not instance.is_module and _may_be_moved(cls, name):
                 effects.escape(run, held)
             continue
+        if cls.is_annotated and instance.is_module and getattr(held, "is_module", False):
+            continue  # torch lets only a module replace a module, and each store is held to the owner's device
         if module_tree.is_buffer(instance, name) and isinstance(held, Tensor):
             continue
         if cls.is_annotated and value is held and containers.is_numeric(held) and name not in cls.fields:

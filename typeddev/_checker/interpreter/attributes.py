@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.contracts import fields, promises
+from typeddev._checker.contracts import fields, injection, promises
 from typeddev._checker.domain import devices, joins, qualnames
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import DeviceVariable, unknown
@@ -222,6 +222,7 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
             require.unfollowed(run, node, '"__setattr__"', "Use a property with a setter")
         value = fields.check(run, holder, name, value, node)
         before = holder.attrs.get(name)
+        injection.check_replacement(run, holder, before, value, node)
         if holder.is_module:
             nn_module.store(run, holder, name, value, statement)
         else:

@@ -53,6 +53,8 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
     wrapped = args.get(0)
     if isinstance(wrapped, Function) and run.symbols.info(wrapped).has_contract and gives_back_its_argument(function):
         return wrapped
+    if _is_left_to_subclasses(run, info, receiver):
+        return FAILED
     promised = None
     if info.has_contract:
         bindings = signatures.check_call(run, function, info, given, args, receiver)
@@ -77,6 +79,19 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
         aliases.link(promised, result, start)
     result = promised or (result if info.wrapping is Wrapping.KEEPS else _presumed(run, function, info, args, receiver))
     return caches.recalled(run, function.name, result, given.values()) if info.is_memoised else result
+
+
+def _is_left_to_subclasses(run: Run, info: FunctionInfo, receiver: Value | None) -> bool:
+    """Tell whether an annotated method calls an abstract one. It is checked again for each class that supplies that."""
+    if not run.is_thorough or info.has_contract or not isinstance(receiver, Instance) or not info.outline.is_abstract:
+        return False
+    root = run.frame
+    while root.parent and root.parent.function:
+        root = root.parent
+    entry = root.function
+    if entry is None or root.receiver is not receiver or entry.name == "__init__":
+        return False
+    return run.symbols.info(entry).has_contract and (root.parent is None or root.parent.receiver is receiver)
 
 
 def _is_device(value: Value) -> bool:

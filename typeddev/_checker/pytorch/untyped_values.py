@@ -9,6 +9,7 @@ from typeddev._checker.domain.devices import CPU, Evidence, InferredDevice
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
     DTYPE,
+    ESCAPED,
     NONE,
     NUMBER,
     TEXT,
@@ -79,6 +80,8 @@ def attribute(run: Run, value: Untyped, name: str) -> Value:
         return value
     if name == "dtype":
         return DTYPE
+    if value.is_module and name in ("weight", "bias") and lattice.is_exact(device) and ESCAPED not in value.parts:
+        return Tensor(device, NONSCALAR, value.origin)
     part = untyped.part(value, name, f"{value.name}.{name}", True)
     if value.cls and isinstance(part, Untyped):
         _apply_annotation(part, _annotation_of(run, value.cls, name))

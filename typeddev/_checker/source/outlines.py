@@ -149,6 +149,22 @@ class FunctionOutline:
                 node = changed[position] = node.value
         return frozenset(node.attr for node in changed if isinstance(node, ast.Attribute) and syntax.on_self(node))
 
+    def fallback_for(self, parameter: str) -> ast.expr | None:
+        """Find what the body puts in the place of a parameter that is None."""
+        for statement in self._statements:
+            if isinstance(statement, ast.Assign) and getattr(statement.targets[0], "id", None) == parameter:
+                value = statement.value
+                choices = [value.body, value.orelse] if isinstance(value, ast.IfExp) else [value]
+                choices = value.values if isinstance(value, ast.BoolOp) else choices
+                return next((each for each in choices if getattr(each, "id", None) != parameter), None)
+        return None
+
+    @cached_property
+    def is_abstract(self) -> bool:
+        """Whether it only stands in for its overrides: it has no body, and cannot be called."""
+        marked = "abstractmethod" in map(syntax.last_name, getattr(self._node, "decorator_list", ()))
+        return self.is_stub and (marked or isinstance(self._body[-1], ast.Raise))
+
     @cached_property
     def assigned(self) -> frozenset[str]:
         """The attributes that it assigns."""
