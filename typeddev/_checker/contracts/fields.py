@@ -71,10 +71,18 @@ def check(run: Run, instance: Instance, name: str, value: Value, node: Located, 
     elif not is_being_built(run, instance) and (promised := inferred(run, instance, name)):
         message = f'"{name}" is on {{0}}, as the constructor declares, and is given a value on {{1}}'
         require.presume_together(run, node, message, unseen.reached([promised, value]), is_declared=True)
-    elif ("number", name) in instance.attrs and isinstance(held, Tensor):
+    elif isinstance(held, Tensor) and _starts_as_number(instance, name):
         message = f'"{name}" starts as a number, and is given a tensor'
         require.presume(run, node, message, "Annotate the attribute", is_declared=True)
     return value
+
+
+def _starts_as_number(instance: Instance, name: str) -> bool:
+    if ("number", name) in instance.attrs:
+        return True
+    found = instance.cls.find(name) if instance.cls and not instance.cls.storers(name) else None
+    default = getattr(found[1], "value", None) if found else None
+    return isinstance(default, ast.Constant) and isinstance(default.value, (int, float))
 
 
 def _is_slot_for_modules(run: Run, instance: Instance, name: str) -> bool:

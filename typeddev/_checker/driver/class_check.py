@@ -55,6 +55,8 @@ def check_class(
             functions.call(run, method, Args(method.node, [], None, (UNKNOWN,)), instance)
     run.frame = outside
     run.heap.write(run.state, "default", default)
+    if cls.is_annotated:
+        ageing.forget_constructor_variables(run, instance)
     _move(run, instance, cls)
     initial = ageing.generalise(run, instance, initialisers)
     ageing.generalise_parts(run, instance, skip=instance)

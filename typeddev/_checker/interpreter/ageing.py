@@ -8,6 +8,7 @@ from typeddev._checker.contracts import fields, promises
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, ConcreteDevice, DeviceVariable, unknown
 from typeddev._checker.domain.values import (
+    NONE,
     NUMBER,
     UNKNOWN,
     Const,
@@ -87,6 +88,8 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
         elif changers or isinstance(held, Const) or held is UNKNOWN:
             is_number = isinstance(held, Const) and isinstance(held.value, (int, float)) and not changers
             run.heap.write(instance.attrs, name, NUMBER if is_number else _vague(run, instance, name))
+            if cls.is_annotated and any(name in each.devices_compared for each in cls.later_methods(name)):
+                _take_for_tensor(run, instance, name, held)
             if len(changers) == 1 and isinstance(held, Tensor):
                 initial.setdefault(changers.pop(), []).append((name, value))
     return initial
@@ -108,6 +111,26 @@ def _vague(run: Run, instance: Instance, name: str) -> Value:
         value.owner = instance
         untyped.note_keyword(value, name)
     return value
+
+
+def _take_for_tensor(run: Run, instance: Instance, name: str, first: Value) -> None:
+    """Let a test of a cache's device tell where the cache is."""
+    if type(later := instance.attrs[name]) is Untyped and (first is NONE or isinstance(first, Tensor)):
+        untyped.mark_as_tensor(later)
+        later.device.extent = run.check.extent
+
+
+def forget_constructor_variables(run: Run, instance: Instance) -> None:
+    """Make each type variable that the constructor has, and its class lacks, stand for some one device."""
+    assert instance.cls
+    kept = {*instance.cls.variables, getattr(run.symbols.device_variable(instance.cls), "name", "")}
+    init = instance.cls.method("__init__")
+    for name in (
+        {n for each in run.symbols.info(init).annotations.values() for n in each.variables} - kept if init else ()
+    ):
+        some = unknown(f'is on the constructor\'s "{name}", which the class is not generic in')
+        some.extent = run.check.extent
+        effects.rename_variable(run, instance, name, some)
 
 
 def _is_placeholder(value: Value) -> bool:

@@ -50,7 +50,7 @@ from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import functions, global_values, instances
-from typeddev._checker.objects import aliases, effects, untyped
+from typeddev._checker.objects import aliases, containers, effects, untyped
 from typeddev._checker.pytorch import nn_module, placement, tensors, untyped_values
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
@@ -201,8 +201,12 @@ def _of_class(
     if statement not in constants:
         constants[statement] = UNKNOWN
         is_fixed = not cls.storers(name) and len(syntax.targets(statement)) == 1 and not home.is_assigned_outside(name)
-        if isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value and is_fixed and not cls.is_record:
+        if cache := global_values.cache(home.scope.file, name, getattr(statement, "value", None)):
+            constants[statement] = cache
+            run.check.shared.add(cache)
+        elif isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value and is_fixed and not cls.is_record:
             value = global_values.stable(name, global_values.evaluate(run, statement.value, home.scope))
+            value = NUMBER if home.is_annotated and containers.is_numeric(value) else value
             constants[statement] = UNKNOWN if isinstance(value, (Function, Const)) else value
             run.check.shared.add(value)
     value = constants[statement]

@@ -78,6 +78,8 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
     if promised:
         aliases.link(promised, result, start)
     result = promised or (result if info.wrapping is Wrapping.KEEPS else _presumed(run, function, info, args, receiver))
+    if info.annotations.get("return", ANY).form is Form.MODULE and run.frame.scope.file.imports_typeddev:
+        result = _as_module(run, function, args, result)
     return caches.recalled(run, function.name, result, given.values()) if info.is_memoised else result
 
 
@@ -92,6 +94,15 @@ def _is_left_to_subclasses(run: Run, info: FunctionInfo, receiver: Value | None)
     if entry is None or root.receiver is not receiver or entry.name == "__init__":
         return False
     return run.symbols.info(entry).has_contract and (root.parent is None or root.parent.receiver is receiver)
+
+
+def _as_module(run: Run, function: Function, args: Args, result: Value) -> Value:
+    """Take a function at its word that its result, if nothing else is known of it, is a module."""
+    if result is UNKNOWN:
+        result = untyped.fresh(run, args.node, f"{function.name}()", f'result of "{function.name}"')
+    if type(result) is Untyped:
+        result.is_module = True
+    return result
 
 
 def _is_device(value: Value) -> bool:
@@ -236,5 +247,4 @@ def _presumed(run: Run, function: Function, info: FunctionInfo, args: Args, rece
         untyped.follow(result, args, module_device(receiver), by_module=True)
     elif not info.outline.may_leave_device:
         untyped.follow(result, args)
-    result.is_module = annotation.form is Form.MODULE and run.frame.scope.file.imports_typeddev
     return signatures.refine(result, annotation)

@@ -70,21 +70,29 @@ def _of_variable(run: Run, file: ParsedFile, name: str) -> Value:
         if annotation.is_contract:
             return promises.assume(_aside(run, scope), annotation, name, first, {})
     node = names.assigned_once(name, bindings)
-    if isinstance(node, ast.Dict) and not node.keys and file.imports_typeddev and _is_only_indexed(file, name):
-        return caches.by_device(Untyped(name))
+    if kept := cache(file, name, node):
+        return kept
     if node is None or (isinstance(node, _COLLECTIONS) and not _is_table(node)):
         return Untyped(name)
     return stable(name, evaluate(run, node, scope))
 
 
+def cache(file: ParsedFile, name: str, assigned: ast.expr | None) -> Value | None:
+    """Give what a shared dict of annotated code holds at any time, if it starts empty and all its stores are seen."""
+    is_empty = isinstance(assigned, ast.Dict) and not assigned.keys
+    return (
+        caches.by_device(Untyped(name)) if is_empty and file.imports_typeddev and _is_only_indexed(file, name) else None
+    )
+
+
 def _is_only_indexed(file: ParsedFile, name: str) -> bool:
-    """Tell whether a file fills a global dict in no other way than by assigning its items."""
+    """Tell whether a file fills a dict in no other way than by assigning its items."""
     nodes = syntax.nodes(file.tree.body)
     spared = {id(node.value) for node in nodes if isinstance(node, ast.Subscript)}
     spared |= {id(n.value) for n in nodes if isinstance(n, ast.Attribute) and n.attr in ("get", "pop", "clear")}
     spared |= {id(node.comparators[0]) for node in nodes if isinstance(node, ast.Compare)}
-    uses = (node for node in nodes if isinstance(node, ast.Name) and node.id == name)
-    return all(id(node) in spared or isinstance(node.ctx, ast.Store) for node in uses)
+    uses = (node for node in nodes if isinstance(node, (ast.Name, ast.Attribute)) and syntax.last_name(node) == name)
+    return all(id(node) in spared or (isinstance(node, ast.Name) and type(node.ctx) is ast.Store) for node in uses)
 
 
 def _is_table(node: ast.expr) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import copy
 import itertools
 from collections.abc import Callable
 
 from typeddev._checker.domain import lattice
-from typeddev._checker.domain.devices import CPU, SAVED, ConcreteDevice, unknown
+from typeddev._checker.domain.devices import CPU, SAVED, AbstractDevice, ConcreteDevice, DeviceVariable, unknown
 from typeddev._checker.domain.dimensions import BATCH, NONSCALAR, PRESUMED
 from typeddev._checker.domain.lattice import Alternative
 from typeddev._checker.domain.values import (
@@ -198,6 +199,27 @@ def _rewrite(run: Run, value: Value, change: Callable[[Tensor], Value], seen: se
             if (changed := _rewrite(run, member, change, seen, depth + 1)) is not member:
                 write(value.attrs, name, changed)
     return value
+
+
+def rename_variable(run: Run, instance: Instance, name: str, device: AbstractDevice) -> None:
+    """Put all that an object holds on one type variable on another device."""
+
+    def is_on_it(value: Tensor | DeviceValue | Untyped) -> bool:
+        return any(isinstance(each, DeviceVariable) and each.name == name for each in lattice.members(value.device))
+
+    def renamed(tensor: Tensor) -> Tensor:
+        if not is_on_it(tensor):
+            return tensor
+        return tensor.at(device if isinstance(tensor.device, DeviceVariable) else unknown(), tensor.origin)
+
+    seen: set[object] = set()
+    _rewrite(run, instance, renamed, seen)
+    for holder in (each for each in seen if isinstance(each, Instance)):
+        for key, value in list(holder.attrs.items()):
+            if isinstance(held := not_none(value), (DeviceValue, Untyped)) and is_on_it(held):
+                other = copy.copy(held)
+                other.device = renamed(Tensor(held.device)).device
+                run.heap.write(holder.attrs, key, other if held is value else Maybe(other))
 
 
 def _unsure(tensor: Tensor) -> Tensor:

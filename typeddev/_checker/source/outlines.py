@@ -166,6 +166,14 @@ class FunctionOutline:
         return self.is_stub and (marked or isinstance(self._body[-1], ast.Raise))
 
     @cached_property
+    def devices_compared(self) -> frozenset[str]:
+        """The attributes whose `.device` it compares with something."""
+        sides = (side for n in self._nodes if isinstance(n, ast.Compare) for side in (n.left, *n.comparators))
+        return frozenset(
+            syntax.last_name(s.value) for s in sides if isinstance(s, ast.Attribute) and s.attr == "device"
+        )
+
+    @cached_property
     def assigned(self) -> frozenset[str]:
         """The attributes that it assigns."""
         return frozenset(n.attr for n in self._nodes if type(n) is ast.Attribute and isinstance(n.ctx, ast.Store))
