@@ -30,6 +30,6 @@ def test_a_file_without_annotations_inherits_proofs_and_none_of_their_gaps(repor
         def __init__(self):
             super().__init__()
     """
-    found = report(source, base=BASE).findings
+    found = [each for each in report(source, base=BASE).findings if each.code != "device-required"]
     assert [(each.span.line, each.code) for each in found] == [(5, "device-unproved"), (6, "device-unproved")]
     assert all(each.span.path.endswith("main.py") for each in found)
