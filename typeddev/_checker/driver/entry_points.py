@@ -29,7 +29,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import LIBRARY_FUEL, Frame, Run
 from typeddev._checker.interpreter import functions
-from typeddev._checker.libraries import stub_parameters
+from typeddev._checker.libraries import stub_parameters, torch_autograd
 from typeddev._checker.objects import untyped
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
@@ -79,6 +79,7 @@ def enter(
     signatures.check_defaults(run, function, info)
     given = parameters(run, function, info.annotations, receiver)
     given.update(stub_parameters.of(run, function, receiver))
+    given.update(torch_autograd.backward_context(run, function, given))
     given.update(overloading.fixed_values(run, function, overload) if overload else {})
     if function.name in _STEPS and owner and owner.find("transfer_batch_to_device") and not info.has_contract:
         given.update(dict.fromkeys(list(given)[1:2], UNKNOWN))  # the batch is wherever that hook puts it

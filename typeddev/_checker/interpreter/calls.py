@@ -50,6 +50,7 @@ from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes, branches, functions, instances, iteration
 from typeddev._checker.objects import containers, effects, unseen
 from typeddev._checker.pytorch import (
+    autograd,
     dtypes,
     moves,
     nn_layers,
@@ -221,8 +222,7 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
     elif isinstance(receiver, Class):
         forward = receiver.method("forward")
         if forward and receiver.derives_from("Function"):
-            context = [] if receiver.find("setup_context") else [Untyped("ctx")]
-            return functions.call(run, forward, args.having([*context, *args.values]))
+            return autograd.apply(run, receiver, forward, args)
     elif isinstance(receiver, Const):
         named = placement.gpu_name(run, receiver, args.values[0]) if name == "format" and args.values else None
         return named or (Seq((TEXT,), False) if "split" in name else NUMBER if name.endswith("with") else TEXT)

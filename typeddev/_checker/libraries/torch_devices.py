@@ -19,6 +19,7 @@ from typeddev._checker.domain.values import (
     Ref,
     Tensor,
     Value,
+    as_tensor,
     constant,
     unwrap,
 )
@@ -141,7 +142,6 @@ def _generator(run: Run, name: str, args: Args) -> Value:
 def _generator_method(run: Run, generator: Instance, name: str, args: Args) -> Value:
     if name == "get_state":
         return Tensor(CPU, NONSCALAR, run.origin(args.node, "is a generator's state, taken at {place}"))
-    state = unwrap(args.get(0, "new_state") or NONE)
-    if name == "set_state" and isinstance(state, Tensor):
+    if name == "set_state" and (state := as_tensor(args.get(0, "new_state") or UNKNOWN)):
         require.on_cpu(run, args.node, '"set_state"', state)
-    return generator if name in ("manual_seed", "set_state") else NUMBER
+    return generator if name in ("manual_seed", "set_state", "clone_state", "graphsafe_get_state") else NUMBER

@@ -25,14 +25,15 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine import require
-from typeddev._checker.engine.obligations import Remark
+from typeddev._checker.engine.obligations import Operand, Remark
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import untyped
+from typeddev._checker.objects import unseen, untyped
 from typeddev._checker.pytorch import dtypes, placement, ranks
 from typeddev._checker.pytorch.moves import LEGACY_TYPE
 from typeddev._checker.report import Note
+from typeddev._rules.model import Role
 
 MODELS = Models()
 _MAY_BE_TENSOR = "is made from data that may or may not be a tensor"
@@ -108,6 +109,20 @@ def _legacy(run: Run, name: str, args: Args) -> Value:
     return made
 
 
+@MODELS.functions(*(f"torch.sparse_{layout}_tensor" for layout in ("coo", "csr", "csc", "bsr", "bsc", "compressed")))
+def _sparse(run: Run, name: str, args: Args) -> Value | None:
+    """Without a device it is beside its values, and indices that are tensors must be there too."""
+    if home := placement.requested(run, args, args.keywords.get("device")):
+        return home.shaped(BATCH)
+    count = 1 if name.endswith("coo_tensor") else 2
+    if (values := args.get(count, "values")) is None:
+        return None
+    home = as_tensor(values) or placement.by_default(run, args, name)
+    indices = [*args.values[:count], *(value for key, value in args.keywords.items() if key.endswith("indices"))]
+    operands = [Operand(Role.SAME, each) for each in (home, *filter(None, map(as_tensor, indices)))]
+    return require.common_device(run, args.node, f'"{name}"', operands).shaped(BATCH)
+
+
 @MODELS.functions("torch.nn.Transformer.generate_square_subsequent_mask")
 def _causal_mask(run: Run, name: str, args: Args) -> Value:
     home = placement.requested(run, args, args.get(1, "device")) or placement.by_default(run, args, name)
@@ -144,6 +159,7 @@ def load(run: Run, name: str, args: Args) -> Value:
         return loaded
     location = unwrap(location or Const("cpu"))
     if not isinstance(location, (Const, DeviceValue, Untyped)) or location is NONE:
+        unseen.call_back(run, args)
         return UNKNOWN
     device = placement.named(run, location)
     return (

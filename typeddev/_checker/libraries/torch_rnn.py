@@ -50,8 +50,8 @@ def _pad(run: Run, name: str, args: Args) -> Value:
 
 
 @MODELS.methods("PackedSequence")
-def _method(run: Run, packed: Instance, name: str, args: Args) -> Value:
+def _method(run: Run, packed: Instance, name: str, args: Args) -> Value | None:
     data = as_tensor(packed.attrs["data"]) or Tensor(unknown())
     if name not in ("to", "cuda", "cpu"):
-        return UNKNOWN
+        return packed if name in ("float", "double", "half", "long", "int") else None
     return _packed(run, args.node, moves.destination(run, data.device, name, args) or data)

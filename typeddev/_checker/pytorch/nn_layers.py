@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from typeddev._checker.domain.devices import CPU, AbstractDevice, unknown
+from typeddev._checker.domain.devices import CPU, AbstractDevice, DeviceVariable, concrete, unknown
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
+    FALSE,
     MEMBERS,
     MODULE_DEVICE,
     NONE,
+    OTHER,
     STUB,
+    TEXT,
     TRUE,
     UNKNOWN,
     Args,
     Const,
     Dict,
     Instance,
+    Maybe,
+    Opaque,
     Parameter,
+    Ref,
     Seq,
     Tensor,
     Untyped,
@@ -29,7 +35,7 @@ from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import LIBRARY_FUEL, Run
 from typeddev._checker.objects import containers, effects, module_tree, unseen, untyped
 from typeddev._checker.objects.module_tree import USES_OWN
-from typeddev._checker.pytorch import dtypes, operations, placement
+from typeddev._checker.pytorch import dtypes, operations, placement, trees
 from typeddev._checker.source.syntax import Located
 from typeddev._rules import table
 from typeddev._rules.model import Layer, Role
@@ -37,6 +43,11 @@ from typeddev._rules.model import Layer, Role
 SEQUENCES = ("Sequential", "ModuleList", "ParameterList")
 MAPPINGS = ("ModuleDict", "ParameterDict")
 WRAPPERS = ("DataParallel", "DistributedDataParallel")
+AVERAGED = "AveragedModel"
+_STACKS = {"TransformerEncoder": "encoder_layer", "TransformerDecoder": "decoder_layer"}
+_CALLBACKS = {"activation": 1, "distance_function": 2}  # with the number of inputs that each is given
+_MAY_USE_OWN = "<may have tensors>"  # an option that is not known decides it
+_KEEPS_INPUTS = "<moves no input>"
 
 
 def construct(run: Run, name: str, args: Args) -> Value:
@@ -66,8 +77,17 @@ def initialise(run: Run, module: Instance, args: Args) -> None:
         write(module.attrs, MEMBERS, Seq(tuple(map(as_member, items.members)), items.exact))
     elif kind in WRAPPERS:
         _wrap(run, module, first, args)
+    elif kind in _STACKS:
+        layers = Instance(None, "ModuleList", is_module=True)
+        layers.attrs[MEMBERS] = Seq((copy_of(run, args.get(0, _STACKS[kind]) or UNKNOWN, args.node),), False)
+        write(module.attrs, "layers", layers)
+        write(module.attrs, "norm", args.get(2, "norm") or (UNKNOWN if args.more_keywords else NONE))
     elif rule := table.layer(kind):
         _initialise_by_rule(run, module, rule, args)
+
+
+def copy_of(run: Run, module: Value, node: Located) -> Value:
+    return run.interpreter.call(run, Ref("copy.deepcopy"), Args(node, [module]))
 
 
 def as_member(value: Value) -> Value:
@@ -84,17 +104,21 @@ def _initialise_by_rule(run: Run, module: Instance, rule: Layer, args: Args) -> 
     else:
         has_tensors = TRUE in switched
     for name, value in given.items():
-        if isinstance(unwrap(value), Instance):  # such as the layer that a TransformerEncoder copies
-            effects.escape(run, value)
-            has_tensors = False
+        if name in _CALLBACKS or isinstance(unwrap(value), Instance):
+            run.heap.write(module.attrs, name, value)
         elif name in rule.holds and (tensor := as_tensor(value)):
             run.heap.write(module.attrs, name.removeprefix("_"), Parameter(tensor))
-    if has_tensors:
+    is_decided = all(isinstance(value, Const) or (value is None and not is_open) for value in switched)
+    if has_tensors or not is_decided:
         asked = placement.requested(run, args, given.get("device"))
         give_home(run, module, args.node, asked.device if asked else run.default_device)
-        run.heap.write(module.attrs, USES_OWN, TRUE)
+        run.heap.write(module.attrs, USES_OWN if has_tensors else _MAY_USE_OWN, TRUE)
         if dtype := dtypes.of_argument(given.get("dtype")):
             dtypes.cast_parameters(run, module, args.node, f'"{module.kind}"', dtype)
+    if has_tensors and run.is_thorough and "bias" in rule.tensors:  # so that it can stay behind its weight
+        bias, wanted = Parameter(module.attrs[MODULE_DEVICE].tensor), given.get("bias", UNKNOWN if is_open else TRUE)
+        is_there = wanted is TRUE and not switched
+        run.heap.write(module.attrs, "bias", NONE if wanted is FALSE else bias if is_there else Maybe(bias))
 
 
 def forward(run: Run, module: Instance, args: Args) -> Value:
@@ -116,6 +140,10 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
             return _scattered(run, module, args)
         finally:
             run.containers_called.discard(module)
+    if kind == AVERAGED:
+        return run.interpreter.call(run, attrs.get("module", UNKNOWN), args)
+    if kind in _STACKS and "layers" in attrs:
+        return _stacked(run, module, args)
     rule = table.layer(kind)
     if rule is None or rule.forward is None:
         home = attrs.get(MODULE_DEVICE)
@@ -123,6 +151,11 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
             common = require.common_device(
                 run, args.node, "The model", [Operand(Role.SAME, home.tensor), Operand(Role.SAME, tensor)]
             )
+            given = unseen.reached([home, *args.all(), *args.mappings])
+            require.presume_together(run, args.node, "The model mixes {0} and {1}", given)
+            unseen.call_back(run, args)
+            if isinstance(common.device, DeviceVariable) and common.device is home.tensor.device:
+                return Untyped("module()", common.device, common.origin)
             return FAILED if common is FAILED else presumed_result(run, args, common.device)
         require.unfollowed(run, args.node, f'"{kind}"')
         return presumed_result(run, args, None)
@@ -130,10 +163,55 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
     own = [unwrap(attrs.get(name.removeprefix("_"), NONE)) for name in dict.fromkeys((*names, *rule.holds))]
     tensors = tuple(tensor for tensor in own if isinstance(tensor, Tensor) and tensor.rank.least)
     result = operations.apply(run, kind, args, f'"{kind}"', tensors)
+    if result is not FAILED and run.is_thorough:
+        _meet_parts(run, module, rule, args)
     packed = unwrap(first)
     if isinstance(packed, Instance) and isinstance(result, Seq) and result.items.exact:
         return Seq((packed, *result.items.members[1:]), True, "tuple")
     return result
+
+
+def _meet_parts(run: Run, layer: Instance, rule: Layer, args: Args) -> None:
+    """Presume that the input meets what the rule leaves out: replaced tensors, inner layers and callbacks."""
+    attrs, what = layer.attrs, f'"{layer.kind}"'
+    given = next(iter(args.all()), UNKNOWN)
+    parts = [attrs[name] for name in rule.tensors if name in attrs and name not in rule.holds]
+    is_replaced = bool(rule.tensors) and all(name in attrs for name in rule.tensors)
+    if _MAY_USE_OWN in attrs or (USES_OWN in attrs and not is_replaced):
+        parts.append(attrs[MODULE_DEVICE])
+    for option, count in _CALLBACKS.items():
+        callback = attrs.get(option, NONE)
+        if not isinstance(callback, (Const, Opaque)) and callback not in (TEXT, OTHER):
+            parts.append(run.interpreter.call(run, callback, Args(args.node, [as_tensor(given) or UNKNOWN] * count)))
+    for name, part in module_tree.registered(layer):
+        if name == "parametrizations" and isinstance(part, Instance):
+            weight = unwrap(attrs.get("weight") or attrs.get(MODULE_DEVICE, UNKNOWN))
+            parts += [
+                run.interpreter.call(run, each, Args(args.node, [weight])) for _, each in module_tree.registered(part)
+            ]
+        elif isinstance(part, Instance) and name not in _CALLBACKS and not layer.cls:
+            parts.append(part)
+            if any(each.cls for each in module_tree.descendants(part)):
+                require.unfollowed(run, args.node, f'"{name}" of {what}', "Call the parts yourself")
+    own = list(unseen.reached(parts))
+    if own:
+        require.presume_together(run, args.node, what + " mixes {0} and {1}", [*own, *unseen.reached([given])])
+
+
+def _stacked(run: Run, stack: Instance, args: Args) -> Value:
+    """Call the layers of a transformer's encoder or decoder, and then its norm."""
+    rule = table.layer(stack.kind)
+    assert rule and rule.forward
+    names = [param.name for param in rule.forward.params]
+    given = {**dict(zip(names, args.values, strict=False)), **args.keywords}
+    value, *memory = (given.pop(name, UNKNOWN) for name in names[: 1 + (stack.kind == "TransformerDecoder")])
+    keywords = {"src_mask" if name == "mask" else name: each for name, each in given.items()}
+    for layer in containers.pairwise(run.interpreter.iterate(run, stack.attrs["layers"], args.node)):
+        value = run.interpreter.call(
+            run, layer, Args(args.node, [value, *memory], keywords, args.more, args.more_keywords)
+        )
+    norm = stack.attrs.get("norm", NONE)
+    return value if norm is NONE else run.interpreter.call(run, norm, Args(args.node, [value]))
 
 
 def _in_turn(run: Run, sequential: Instance, steps: tuple[Value, ...], value: Value, node: Located) -> Value:
@@ -159,9 +237,22 @@ def _scattered(run: Run, wrapper: Instance, args: Args) -> Value:
     first, output = wrapper.attrs.get("<first gpu>"), wrapper.attrs.get("<output gpu>")
     home = first if isinstance(first, Tensor) else homes[0] if homes else Tensor(unknown())
 
+    if _KEEPS_INPUTS in wrapper.attrs:
+        require.presume_together(
+            run, args.node, '"DistributedDataParallel" mixes {0} and {1}', unseen.reached([home, *args.all()])
+        )
+    elif wrapper.kind == "DataParallel" and first is None and home.device is not run.current_gpu:
+        message = '"DataParallel" needs its module on {1}, and it is on {0}'
+        require.presume_together(run, args.node, message, (home, Tensor(concrete("cuda:0"))))
+
+    def send(leaf: Value) -> Value:
+        held = unwrap(leaf)
+        return (
+            held.beside(home) if isinstance(held, Tensor) else UNKNOWN if next(unseen.reached([held]), None) else held
+        )
+
     def moved(value: Value) -> Value:
-        held = unwrap(value)
-        return held.beside(home) if isinstance(held, Tensor) else held if isinstance(held, Const) else UNKNOWN
+        return trees.map_leaves(value, send)
 
     keywords = {name: moved(value) for name, value in args.keywords.items()}
     more = None if args.more is None else (UNKNOWN,)
@@ -182,6 +273,8 @@ def _wrap(run: Run, wrapper: Instance, module: Value, args: Args) -> None:
         origin = run.origin(args.node, 'is sent to the first of the "device_ids" at {place}')
         write(wrapper.attrs, "<first gpu>", Tensor(placement.gpu(run, indices[0]), origin=origin))
     if wrapper.kind != "DataParallel":
+        if listed is NONE:
+            write(wrapper.attrs, _KEEPS_INPUTS, TRUE)
         return
     if output is not NONE and len(indices) != 1:
         write(wrapper.attrs, "<output gpu>", Tensor(placement.gpu(run, output)))

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import SAVED, UNREACHED, ConcreteDevice, DeviceVariable, InferredDevice, unknown
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
     ESCAPED,
+    FALSE,
     MEMBERS,
     MODULE_DEVICE,
+    NONE,
     NUMBER,
     OTHER,
+    TEXT,
     TRUE,
     UNKNOWN,
     Args,
@@ -25,6 +29,7 @@ from typeddev._checker.domain.values import (
     Listed,
     Maybe,
     Method,
+    Opaque,
     Parameter,
     Seq,
     Tensor,
@@ -37,19 +42,21 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import aliases, containers, effects, module_tree, unseen
+from typeddev._checker.objects import aliases, containers, effects, module_tree, unseen, untyped
 from typeddev._checker.objects.module_tree import UNNAMED, USES_OWN
-from typeddev._checker.pytorch import dtypes, moves, nn_layers
+from typeddev._checker.pytorch import dtypes, hooks, moves, nn_layers
 from typeddev._checker.pytorch.moves import MOVES
 from typeddev._rules import table
 
-HOOKED = "<hooked>"  # the one forward hook that only observes, or TRUE if hooks may move inputs and results
+RECOMPUTED = "<recomputed weight>"  # a hook makes it anew for each call, and a move leaves the last one behind
+_INNER_LAYERS = re.compile(r"(self|multihead)_attn|out_proj|linear[12]|norm[123]|encoder|decoder")
+_MORE_TENSORS = re.compile(r"weight_(g|v|u|orig|mask)|(weight|bias)_(ih|hh|hr)_l\d+(_reverse)?|[qkv]_proj_weight")
 _KEEPING = "float double half bfloat16 eval train requires_grad_ share_memory"
 REGISTERING = ("register_buffer", "register_parameter", "add_module", "register_module")
 _LISTING = "parameters named_parameters buffers named_buffers children named_children modules named_modules"
 _OTHERS = """to cuda cpu xpu type to_empty forward __call__ __init__ apply zero_grad state_dict load_state_dict compile
-register_forward_hook register_forward_pre_hook get_submodule set_submodule _apply flatten_parameters"""
-METHODS = frozenset([*REGISTERING, *f"{_KEEPING} {_LISTING} {_OTHERS}".split()])
+get_parameter get_buffer get_submodule set_submodule _apply flatten_parameters"""
+METHODS = frozenset([*REGISTERING, *hooks.REGISTERING, *f"{_KEEPING} {_LISTING} {_OTHERS}".split()])
 _OF_CONTAINERS = ("append", "extend", "insert", "pop", "update", "items", "keys", "values", "get")
 
 
@@ -97,6 +104,8 @@ def attribute(run: Run, module: Instance, name: str) -> Value | None:
         return NUMBER
     if name == "_orig_mod":
         return module
+    if name == "update_parameters" and module.kind == nn_layers.AVERAGED:
+        return Method(module, name)
     if members is not None and name in _OF_CONTAINERS:
         return Method(module, name)
     if isinstance(members, Dict) and (name in members.entries.known or members.entries.rest):
@@ -108,6 +117,19 @@ def attribute(run: Run, module: Instance, name: str) -> Value | None:
     if not isinstance(home, Parameter):
         return None
     rule = table.layer(module.kind)
+    if name == "weight" and RECOMPUTED in attrs:
+        return home.tensor.at(unknown("is a weight that stays behind until its layer is called again"), None)
+    if rule and USES_OWN in attrs and not module.cls:
+        if name == "reset_parameters":
+            return Method(module, name)
+        if name in rule.init and name not in (*rule.tensors, "device", "dtype", "activation"):
+            return Opaque(name)
+        if _MORE_TENSORS.fullmatch(name):
+            return Listed(home.tensor, module)
+        if _INNER_LAYERS.fullmatch(name):
+            part = Untyped(name, home.tensor.device, home.tensor.origin)
+            part.is_module, part.parts[untyped.WHOLE_MODULE] = True, module
+            return part
     if rule and name in rule.tensors and USES_OWN in attrs:
         return Maybe(home) if name != "weight" else home
     if rule and name in rule.tensors and isinstance(home.tensor.device, DeviceVariable):
@@ -120,19 +142,23 @@ def attribute(run: Run, module: Instance, name: str) -> Value | None:
 
 
 def call(run: Run, module: Instance, args: Args) -> Value:
-    hook = module.attrs.get(HOOKED)
-    if ESCAPED in module.attrs or (hook and not isinstance(hook, Function)):
-        require.unfollowed(run, args.node, "A module that hooks or unknown code may have changed")
+    if ESCAPED in module.attrs:
+        require.unfollowed(run, args.node, "A module that unknown code may have changed")
         result: Value = unseen.call(run, args, "module")
         return result
-    result = _forward(run, module, args)
+    result = _with_hooks(run, module, args)
     for other in aliases.may_be(module)[1:]:  # whichever of them it is
-        each = _forward(run, other, args) if isinstance(other, Instance) else run.interpreter.call(run, other, args)
+        each = _with_hooks(run, other, args) if isinstance(other, Instance) else run.interpreter.call(run, other, args)
         result = unseen.either_result(result, each)
-    if hook:
-        given = Seq(tuple(args.values), args.more is None, "tuple")
-        run.interpreter.call(run, hook, Args(args.node, [module, given, result]))
     return result
+
+
+def _with_hooks(run: Run, module: Instance, args: Args) -> Value:
+    if run.is_thorough and module.cls:
+        run.interpreter.finish_init(run, module, force=True)  # its constructor may register some
+    if hooks.HOOKS not in module.attrs:
+        return _forward(run, module, args)
+    return hooks.around(run, module, args, lambda given: _forward(run, module, given))
 
 
 def _forward(run: Run, module: Instance, args: Args) -> Value:
@@ -185,30 +211,93 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
         given = args.having(list(map(nn_layers.as_member, args.values))) if name in ("append", "insert") else args
         result = run.interpreter.call(run, run.interpreter.load(run, module.attrs[MEMBERS], name, args.node), given)
         return module if name in ("append", "extend") else result
-    elif name.startswith("register_forward"):
-        hook = args.get(0, "hook")
-        is_first = name == "register_forward_hook" and HOOKED not in module.attrs and len(args.all()) == 1
-        is_observer = is_first and isinstance(hook, Function) and not run.symbols.info(hook).outline.returns
-        run.heap.write(module.attrs, HOOKED, hook if is_observer else TRUE)
+    elif name in hooks.REGISTERING:
+        return hooks.register(run, module, name, args)
     elif name == "state_dict":
-        homes = {tensor.device: tensor for tensor in module_tree.own_tensors(module)}
+        homes = {tensor.device: tensor for tensor in _state(module)}
         return Dict({}, (homes.popitem()[1].ranked(0) if len(homes) == 1 else UNKNOWN,))
     elif name == "load_state_dict":
-        if args.get(2, "assign") is not None or args.more_keywords:
+        _follow_overrides(
+            run, module, ("_load_from_state_dict", "set_extra_state"), Args(args.node, [], None, (UNKNOWN,))
+        )
+        if (args.get(2, "assign") or FALSE) is not FALSE or args.more_keywords:
             effects.move(run, module, _adopted(run, args))
     elif name == "apply":
-        function = getattr(args.get(0), "function", args.get(0))
-        if not isinstance(function, Function) or run.symbols.info(function).outline.moves:
-            effects.escape(run, module)
+        _apply(run, module, args)
+        return module
+    elif name in ("get_submodule", "get_parameter", "get_buffer", "set_submodule") and (
+        found := _by_path(run, module, name, args)
+    ):
+        return found
+    elif name == "update_parameters":  # which copies each parameter to the device of its average
+        return NONE
+    elif name == "eval":
+        _follow_overrides(run, module, ("train",), Args(args.node, [FALSE]))
         return module
     elif name in _KEEPING.split():
         dtypes.cast_module(run, module, name, args)
         return module
-    elif name not in ("zero_grad", "compile", "flatten_parameters"):
+    elif name not in ("zero_grad", "compile", "flatten_parameters", "reset_parameters"):
         result = unseen.call(run, args, name, module)
         effects.escape(run, module)
         return result
     return OTHER
+
+
+def _follow_overrides(run: Run, module: Instance, names: tuple[str, ...], args: Args) -> None:
+    """Follow the checked code's own versions of methods that torch calls on a module and on all of its parts."""
+    for part in module_tree.descendants(module) if run.is_thorough else ():
+        for method in filter(None, map(part.cls.method, names)) if part.cls else ():
+            run.interpreter.call_function(run, method, args, part, True)
+
+
+def _apply(run: Run, module: Instance, args: Args) -> None:
+    callback = args.get(0, "fn") or UNKNOWN
+    if run.is_thorough and run.interpreter.finish_init(run, module, force=True):
+        for part in reversed(_parts(run, module)):
+            run.interpreter.call(run, callback, Args(args.node, [part]))
+        return
+    require.unfollowed(run, args.node, 'The function that "apply" is given')
+    function = getattr(callback, "function", callback)
+    if not isinstance(function, Function) or run.symbols.info(function).outline.moves:
+        effects.escape(run, module)
+
+
+def _parts(run: Run, module: Instance) -> list[Value]:
+    """List a module and all that it holds, with the submodules whose class is not known."""
+    found: list[Value] = []
+    for part in module_tree.descendants(module):
+        held = map(not_none, (*part.attrs.values(), *(value for _, value in module_tree.registered(part))))
+        found += [part, *dict.fromkeys(each for each in held if isinstance(each, Untyped) and each.is_module)]
+    return found
+
+
+def _by_path(run: Run, module: Instance, method: str, args: Args) -> Value | None:
+    """Get or set what a dotted name leads to."""
+    path = constant(args.get(0, "target"))
+    if not isinstance(path, str):
+        return None
+    steps, found = path.split(".") if path else [], module
+    last = steps.pop() if method == "set_submodule" and steps else None
+    held: Value = found
+    for step in steps:
+        members = dict(module_tree.registered(held)) if isinstance(held, Instance) else {}
+        held = members.get(step) or run.interpreter.load(run, held, step, args.node)
+    if last is None:
+        return held
+    if not isinstance(held, Instance) or (last.isdigit() and held.kind != "Sequential"):
+        return None
+    store(run, held, last, args.get(1, "module") or UNKNOWN, None)
+    return NONE
+
+
+def _state(module: Instance) -> list[Tensor]:
+    """List its parameters and buffers, with those of its submodules."""
+    parts = module_tree.descendants(module)
+    buffers = (
+        value for part in parts for name, value in module_tree.registered(part) if module_tree.is_buffer(part, name)
+    )
+    return [*module_tree.own_tensors(module), *filter(None, map(as_tensor, buffers))]
 
 
 def _adopted(run: Run, args: Args) -> Tensor:
@@ -226,8 +315,8 @@ def _register(run: Run, module: Instance, method: str, args: Args) -> None:
     name = constant(args.get(0, "name"))
     value = args.get(1, {"register_buffer": "tensor", "register_parameter": "param"}.get(method, "module")) or UNKNOWN
     if not isinstance(name, str):
-        if method != "register_buffer":
-            store_unnamed(run, module, value)
+        buffer = as_tensor(value) if method == "register_buffer" else None
+        store_unnamed(run, module, Parameter(buffer) if buffer else value)
         return
     if method == "register_buffer":
         run.heap.write(module.attrs, ("buffer", name), TRUE)
@@ -238,7 +327,7 @@ def _register(run: Run, module: Instance, method: str, args: Args) -> None:
 
 def _listing(run: Run, module: Instance, method: str) -> Value:
     is_named, what = method.startswith("named_"), method.removeprefix("named_")
-    is_built = run.interpreter.finish_init(run, module)
+    is_built = run.interpreter.finish_init(run, module, force=run.is_thorough)
     pairs: list[tuple[object, Value]]
     is_exact = False
     if what == "children" and is_built:
@@ -247,13 +336,16 @@ def _listing(run: Run, module: Instance, method: str) -> Value:
         is_exact = all(isinstance(name, str) for name, _ in pairs) and not (module.cls and module.cls.has_unknown_base)
     elif what in ("parameters", "buffers"):
         # One for each device. Assigning its `.data` would move only that one, so the module is given up then.
-        homes = {tensor.device: tensor for tensor in module_tree.own_tensors(module)} or {UNREACHED: Tensor(unknown())}
+        tensors = _state(module) if what == "buffers" else module_tree.own_tensors(module)
+        homes = {tensor.device: tensor for tensor in tensors} or {UNREACHED: Tensor(unknown())}
         pairs = [(None, Listed(tensor, module)) for tensor in homes.values()]
+    elif what == "modules" and is_built and run.is_thorough:
+        pairs = [(None, part) for part in _parts(run, module)]
+        is_exact = len(pairs) <= containers.MAX_EXACT
     else:
         part = Untyped("module")
+        part.parts[untyped.WHOLE_MODULE] = module
         part.is_module, part.owner = True, module
         pairs = [(None, part)]
-    members = (
-        Seq((Const(name) if name else Untyped("name"), v), True, "tuple") if is_named else v for name, v in pairs
-    )
+    members = (Seq((Const(name) if name else TEXT, v), True, "tuple") if is_named else v for name, v in pairs)
     return Seq(tuple(members), is_exact, "")

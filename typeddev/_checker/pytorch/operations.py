@@ -14,8 +14,11 @@ from typeddev._checker.domain.values import (
     OTHER,
     UNKNOWN,
     Args,
+    Bound,
+    Function,
     Instance,
     Items,
+    Partial,
     Seq,
     Tensor,
     Untyped,
@@ -124,6 +127,12 @@ def _bind(
             bound.device = value
         elif role is Role.GENERATOR:
             bound.generator = unwrap(value)
+        elif role is Role.OTHER and isinstance(value, (Function, Bound, Partial)):
+            unseen.call_back(run, Args(args.node, [value]))
+        elif (
+            role is Role.OTHER and isinstance(value, Tensor) and not value.rank.is_scalar
+        ):  # the rule has not measured it
+            require.presume_together(run, args.node, what + " mixes {0} and {1}", unseen.reached([*own, *args.all()]))
     if plan.all_scalars and any(each.tensor.rank.least for each in operands):
         operands[:] = _without_scalars(operands)
     return bound

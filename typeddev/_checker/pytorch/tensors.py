@@ -27,7 +27,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import unseen, untyped
-from typeddev._checker.pytorch import moves, operations, placement, ranks
+from typeddev._checker.pytorch import autograd, moves, operations, placement, ranks
 from typeddev._checker.pytorch.moves import MOVES
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
@@ -64,6 +64,8 @@ def attribute(run: Run, tensor: Tensor, name: str, node: Located) -> Value:
 def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
     if name in MOVES:
         return moves.of_tensor(run, tensor, name, args)
+    if name in ("register_hook", "register_post_accumulate_grad_hook"):
+        return autograd.hook_tensor(run, tensor, args)
     if name == "size":
         return NUMBER if args.all() else Shape(tensor.rank.presumed)
     if name in _RESHAPING:
