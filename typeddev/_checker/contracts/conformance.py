@@ -19,12 +19,16 @@ from typeddev._checker.domain.values import (
     NONE,
     UNKNOWN,
     Args,
+    Array,
     Bound,
+    Choice,
     Const,
     DeviceValue,
     Dict,
+    Either,
     Function,
     Instance,
+    Method,
     Number,
     Partial,
     Ref,
@@ -33,11 +37,12 @@ from typeddev._checker.domain.values import (
     Untyped,
     Value,
     as_tensor,
+    is_plain,
     unwrap,
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import containers, module_tree, untyped
+from typeddev._checker.objects import containers, module_tree, unseen, untyped
 from typeddev._checker.pytorch import placement
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols import annotation_reader
@@ -57,6 +62,8 @@ class Demand(NamedTuple):
 
     def holds(self, value: Value, annotation: Annotation, depth: int = 0) -> bool:
         """Record the obligations. False if one cannot hold, so that the flow does not go on."""
+        if isinstance(value, Either) and value.value is UNKNOWN:
+            return all(self.holds(member, annotation, depth) for member in value.members)
         value, form = unwrap(value), annotation.form
         if not annotation.is_contract or value is NONE or depth > MAX_DEPTH:
             return True
@@ -65,6 +72,8 @@ class Demand(NamedTuple):
             if isinstance(value, Untyped):
                 untyped.mark_as_tensor(value)
             tensor = as_tensor(value)
+            if isinstance(value, Array):
+                self._presume("is a NumPy array, and must be a tensor", 'Convert it with "torch.as_tensor"')
             if tensor and annotation.rank.is_scalar and not tensor.rank.is_scalar:
                 self._check_scalar(tensor, annotation)
             return tensor is None or self.is_on(tensor, annotation.device)
@@ -82,6 +91,9 @@ class Demand(NamedTuple):
             return self._record_holds(value, annotation, depth)
         return all(self.holds(member, part, depth + 1) for member, part in self._members(value, annotation))
 
+    def _presume(self, doubt: str, cure: str = "Annotate where it comes from") -> None:
+        require.presume(self.run, self.node, f"{self.subject} {doubt}", cure, is_declared=True)
+
     def _check_scalar(self, tensor: Tensor, annotation: Annotation) -> None:
         """A CPU scalar may meet any device, so there a proof needs to know the shape."""
         is_on_cpu = annotation.device is not None and CPU in lattice.members(annotation.device)
@@ -95,7 +107,7 @@ class Demand(NamedTuple):
             return [(value, parts[0])]
         if isinstance(value, Dict) and form is Form.MAPPING:
             return [(member, parts[0]) for member in (*value.entries.known.values(), *value.entries.rest * 2)]
-        if not (isinstance(value, (Seq, Untyped, Instance)) or value is UNKNOWN):
+        if not (isinstance(value, (Seq, Untyped, Instance, Tensor)) or value is UNKNOWN):
             return []
         items = self.run.interpreter.iterate(self.run, value, self.node)
         if form is Form.TUPLE:
@@ -106,14 +118,20 @@ class Demand(NamedTuple):
     def _holds_one_of(self, value: Value, parts: Sequence[Annotation], depth: int) -> bool:
         tensors_allowed = [part for part in parts if part.form is Form.TENSOR and part.device]
         tensor = as_tensor(value)
+        if tensor and not tensors_allowed and not isinstance(value, Tensor):  # it may be any of them
+            return all(self.holds(value, part, depth + 1) for part in parts)
         if tensor is None or not tensors_allowed:
             wanted = {Seq: (Form.SEQUENCE, Form.TUPLE), Dict: (Form.MAPPING,), Instance: (Form.INSTANCE, Form.MODULE)}
             fitting = [part for part in parts if part.form in wanted.get(type(value), (Form.DEVICE, Form.CALLABLE))]
-            return len(fitting) != 1 or self.holds(value, fitting[0], depth + 1)
+            fitting = [part for part in fitting if _may_be_a(value, part)] or fitting
+            if len(fitting) == 1:
+                return self.holds(value, fitting[0], depth + 1)
+            if any(part.is_contract for part in fitting) and not is_plain(value):
+                self._holds_some(value, fitting)
+            return True
         first, *others = sorted(tensors_allowed, key=lambda part: not part.variables)
         if isinstance(value, Untyped) and not value.is_tensor and not lattice.is_exact(value.device):
-            message = f"{self.subject} may be a tensor, on an unknown device"
-            require.presume(self.run, self.node, message, "Annotate where it comes from", is_declared=True)
+            self._presume("may be a tensor, on an unknown device")
             return True
         if len(others) == 1 and others[0].device is CPU and first.variables:
             role = Role.CPU_SCALAR if others[0].rank.is_scalar else Role.INDEX
@@ -125,6 +143,15 @@ class Demand(NamedTuple):
             return self.is_on(tensor, first.device)
         self._fits(tensor, reduce(lattice.join, (part.device for part in tensors_allowed if part.device)))
         return True
+
+    def _holds_some(self, value: Value, parts: Sequence[Annotation]) -> None:
+        """Hold a value that may have the type of several members of a union to the device that they all name."""
+        named = {device for part in parts for device in _devices_named(part)}
+        if len(named) == 1 and all(part.is_contract for part in parts):
+            for tensor in unseen.reached([value]):
+                self.is_on(tensor, next(iter(named)))
+        else:
+            self._presume("fits several members of its union, which name different devices", "Declare one of them")
 
     def _instance_holds(self, value: Value, annotation: Annotation) -> bool:
         run, cls = self.run, annotation.cls
@@ -174,7 +201,9 @@ class Demand(NamedTuple):
     def _callable_holds(self, value: Value, annotation: Annotation) -> bool:
         run, bindings = self.run, None if self.bindings is None else dict(self.bindings)
         *parameters, returned = annotation.parts
-        if not isinstance(value, (Function, Bound, Promise, Instance, Partial, Ref)):
+        if not isinstance(value, (Function, Bound, Promise, Instance, Partial, Ref, Choice, Method, Class)):
+            if not returned.is_contract:
+                self._presume("is a function whose signature is not known")
             return self._about_result().holds(UNKNOWN, returned)
         given = [promises.assume(run, part, "argument", self.node, bindings) for part in parameters]
         return self._about_result().holds(run.interpreter.call(run, value, Args(self.node, given)), returned)
@@ -267,6 +296,22 @@ def check_whole(run: Run, node: Located, subject: str, module: Instance, home: T
     for tensor in {tensor.device: tensor for tensor in found}.values():
         pair = (tensor.shaped(NONSCALAR), home.shaped(NONSCALAR))
         require.presume_together(run, node, f"A part of {subject}{_MUST}", pair, is_declared=True)
+
+
+def _may_be_a(value: Value, annotation: Annotation) -> bool:
+    """Tell whether a container's or an object's type leaves a member of a union possible."""
+    if isinstance(value, Seq) and annotation.form is Form.TUPLE:
+        items = value.items
+        return value.kind != "list" and (not items.exact or len(items.members) == len(annotation.parts))
+    if isinstance(value, Seq):
+        return not (value.kind and annotation.kind) or value.kind == annotation.kind
+    if isinstance(value, Instance) and value.cls and annotation.cls:
+        return any(cls.node is annotation.cls.node for cls in value.cls.mro)
+    return True
+
+
+def _devices_named(annotation: Annotation) -> set[AbstractDevice]:
+    return {*filter(None, [annotation.device])}.union(*map(_devices_named, annotation.parts))
 
 
 def _placed_tensors(run: Run, module: Instance) -> list[Tensor]:

@@ -28,7 +28,9 @@ from typeddev._checker.domain.values import (
     Partial,
     Seq,
     Tensor,
+    Untyped,
     Value,
+    not_none,
     opaque_module,
 )
 from typeddev._checker.engine.run import Run
@@ -73,26 +75,31 @@ def assume(
     form, cls = annotation.form, annotation.cls
     if annotation.example:
         return Number() if annotation.example is NUMBER else annotation.example
-    if form is Form.PLAIN:
+    is_looked_into = run.is_thorough or run.frame.scope.file.imports_typeddev
+    if form is Form.PLAIN and is_looked_into:
         return Opaque(name)
+    if form is Form.OPTIONAL and annotation.parts[0].form is Form.PLAIN and not is_looked_into:
+        form = Form.ANY
     if form in (Form.TENSOR, Form.DEVICE) and annotation.is_contract:
         device, origin = resolved(annotation.device, bindings), origin or run.origin(node, "is annotated at {place}")
         return DeviceValue(device) if form is Form.DEVICE else Tensor(device, annotation.rank, origin)
     if form in (Form.OPTIONAL, Form.UNION):
         parts = [assume(run, part, name, node, bindings, origin) for part in annotation.parts]
-        placed = [value for value, part in zip(parts, annotation.parts, strict=True) if part.is_contract]
-        return joins.join(parts[0], NONE) if form is Form.OPTIONAL else joins.join_all(placed)
+        return joins.join(parts[0], NONE) if form is Form.OPTIONAL else _one_of(parts)
     if form in (Form.SEQUENCE, Form.TUPLE, Form.MAPPING):
         is_tuple = form is Form.TUPLE
         items = annotation.parts if is_tuple else annotation.parts[:1]
         members = tuple(assume(run, part, f"{name}[...]", node, bindings, origin) for part in items)
-        container = Dict({}, members) if form is Form.MAPPING else Seq(members, is_tuple, "tuple" if is_tuple else "")
+        container = (
+            Dict({}, members, is_looked_into and not annotation.kind)
+            if form is Form.MAPPING
+            else Seq(members, is_tuple, "tuple" if is_tuple else annotation.kind)
+        )
         if annotation.is_contract and not is_tuple:
             container.cell[ITEM_CONTRACT] = Promise(annotation.parts[0], bindings)
         return container
-    if form is Form.CALLABLE and annotation.is_contract:
+    if form is Form.CALLABLE and (annotation.is_contract or (run.is_thorough and annotation.parts[-1].is_plain)):
         return Promise(annotation, bindings)
-    is_looked_into = run.is_thorough or run.frame.scope.file.imports_typeddev
     if form is Form.INSTANCE and cls and (annotation.is_contract or cls.is_annotated or is_looked_into):
         return _assume_instance(run, annotation, cls, node, bindings)
     if form is Form.MODULE and annotation.device:
@@ -105,6 +112,21 @@ def assume(
     value.is_module = form is Form.MODULE or (cls is not None and cls.is_module)
     value.names_device = form is Form.DEVICE
     value.cls = cls if form is Form.INSTANCE else None
+    return value
+
+
+def _one_of(members: list[Value]) -> Value:
+    """Give the value of a union. Beside a device, text or a number is another way to name it."""
+    named = [member for member in members if isinstance(member, DeviceValue)]
+    return joins.join_all(named) if named else joins.either(members)
+
+
+def trusted(run: Run, value: Value, annotation: Annotation, node: Located) -> Value:
+    """Take a value of unknown type to be what an ordinary annotation says, if that is something without tensors."""
+    held = not_none(value)
+    is_unknown = held is UNKNOWN or (type(held) is Untyped and not held.used_as_tensor and not held.names_device)
+    if is_unknown and run.is_thorough and annotation.is_plain:
+        return assume(run, annotation, getattr(held, "name", "value"), node, {})
     return value
 
 

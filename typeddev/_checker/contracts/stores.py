@@ -38,14 +38,19 @@ def declare(run: Run, node: ast.AnnAssign, value: Value) -> Value:
     annotation = run.symbols.annotation(node.annotation, run.frame.scope)
     if not annotation.is_contract:
         is_tensor = value is UNKNOWN and annotation.form is Form.TENSOR
-        return Tensor(unknown(), BATCH) if is_tensor else signatures.refine(value, annotation)
+        return (
+            Tensor(unknown(), BATCH)
+            if is_tensor
+            else promises.trusted(run, signatures.refine(value, annotation), annotation, node)
+        )
     is_field = isinstance(node.target, ast.Attribute) and syntax.on_self(node.target)
     if is_field or (run.frame.depth and annotation.variables):
         return value
     name = ast.unparse(node.target)
     is_kept = Demand(run, node, f'The value of "{name}"', None).holds(value, annotation)
     held = unwrap(value)
-    is_open = isinstance(held, Dict) and UNKNOWN in held.entries.rest and annotation.form is Form.MAPPING
+    is_open = isinstance(held, Dict) and (UNKNOWN in held.entries.rest or containers.MAKES_LISTS in held.cell)
+    is_open = is_open and annotation.form is Form.MAPPING
     if not is_kept or is_open or is_vague(held):
         assumed = promises.assume(run, annotation, name, node, None)
         return Parameter(assumed) if isinstance(assumed, Tensor) and isinstance(value, Parameter) else assumed

@@ -9,7 +9,7 @@ from typeddev._checker.domain import lattice
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable
 from typeddev._checker.domain.dimensions import BATCH, Rank
-from typeddev._checker.domain.values import Value
+from typeddev._checker.domain.values import Value, is_plain
 
 
 class Form(StrEnum):
@@ -20,7 +20,7 @@ class Form(StrEnum):
     TUPLE = auto()
     MAPPING = auto()
     OPTIONAL = auto()
-    UNION = auto()  # of tensors on different devices, or of a tensor and other things
+    UNION = auto()  # of tensors on different devices, or of things of different types
     CALLABLE = auto()  # its parts are the parameters, then the result
     INSTANCE = auto()  # of a class in the checked code; its parts are the type arguments
     MODULE = auto()
@@ -38,6 +38,14 @@ class Annotation:
     cls: Class | None = None
     example: Value | None = None
     is_contract: bool = False
+    kind: str = ""  # a sequence's "list" or "tuple"; "keyed" for a mapping whose keys may hold tensors
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing of this type holds a tensor or an array."""
+        if self.form in (Form.SEQUENCE, Form.TUPLE, Form.MAPPING, Form.OPTIONAL, Form.UNION):
+            return self.kind != "keyed" and all(part.is_plain for part in self.parts)
+        return self.form is Form.PLAIN or (self.example is not None and is_plain(self.example))
 
     @property
     def variables(self) -> list[str]:

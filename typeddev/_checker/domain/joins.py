@@ -35,11 +35,11 @@ from typeddev._checker.domain.values import (
     DeviceValue,
     Dict,
     DType,
+    Either,
     Entries,
     Function,
     Instance,
     Items,
-    Marker,
     Maybe,
     Number,
     Opaque,
@@ -53,9 +53,12 @@ from typeddev._checker.domain.values import (
     Untyped,
     Value,
     as_tensor,
+    cases,
+    is_plain,
     module_device,
     not_none,
     opaque_module,
+    parts_of,
     unwrap,
 )
 
@@ -89,7 +92,9 @@ def merge(heap: Heap, mark: Mark, outcomes: Sequence[Outcome], is_loop: bool = F
                 found.append((changes[place][2], met))
             elif before is not ABSENT and heap.exists_in(changes, cell, mark):
                 found.append((before, met))
-        if len(found) > 1 and any(_height(value) for value, _ in found):
+        if isinstance(before, Either) and found and all({*cases(each)} <= {*before.members} for each, _ in found):
+            heap.write(cell, key, either([each for each, _ in found]))  # the branches only narrowed it
+        elif len(found) > 1 and any(_height(value) for value, _ in found):
             holders.append((cell, key, found))
         else:
             heap.write(cell, key, join_paths(found, is_loop))
@@ -134,12 +139,14 @@ def join(a: Value, b: Value, fork: Fork = UNRELATED, depth: int = 0) -> Value:
             return Array(join_dtypes(array.dtype, DTYPE, Fork(met)))  # the other is presumably an array too
     if a is UNKNOWN or b is UNKNOWN or depth > MAX_DEPTH:
         return _lose(a, b)
+    if isinstance(a, Either) or isinstance(b, Either):
+        return either((a, b), fork, depth)
     if a is NONE or b is NONE:
         other = b if a is NONE else a
         return other if isinstance(other, Maybe) else Maybe(other)
     if isinstance(a, Maybe) or isinstance(b, Maybe):
         inner = join(not_none(a), not_none(b), fork, depth)
-        return inner if inner is UNKNOWN else Maybe(inner)
+        return join(inner, NONE)
     if isinstance(a, Items) and isinstance(b, Items):
         return _join_contents(a, b, fork, depth)
     if isinstance(a, Entries) and isinstance(b, Entries):
@@ -148,7 +155,11 @@ def join(a: Value, b: Value, fork: Fork = UNRELATED, depth: int = 0) -> Value:
         return _join_sequences(a, b, fork, depth)
     if isinstance(a, Dict) and isinstance(b, Dict):
         entries = _join_entries(a.entries, b.entries, fork, depth)
-        return aliasing(Dict(entries.known, entries.rest), a, b)
+        return aliasing(Dict(entries.known, entries.rest, entries.has_plain_keys), a, b)
+    if _are_kept_apart(a, b):
+        return either((a, b))
+    if _is_like_a_function(a) != _is_like_a_function(b) and (isinstance(a, _CALLABLE) or isinstance(b, _CALLABLE)):
+        return _join_callables(a, b, fork)
     if type(a) is Opaque or type(b) is Opaque:
         return _join_opaque(a, b, fork)
     if isinstance(a, Instance):
@@ -160,6 +171,59 @@ def join(a: Value, b: Value, fork: Fork = UNRELATED, depth: int = 0) -> Value:
     if isinstance(a, Untyped) and isinstance(b, Untyped):
         return _join_untyped(a, b, fork)
     return _join_simple(a, b, fork)
+
+
+def either(values: Sequence[Value], fork: Fork = UNRELATED, depth: int = 0) -> Value:
+    """Give a value that may be any of these, and keeps one member for each type among them."""
+    kept: dict[object, Value] = {}
+    for case in (case for value in values for case in cases(value)):
+        sort = _sort(case)
+        kept[sort] = join(kept[sort], case, fork, depth + 1) if sort in kept else case
+    members = [each for each in kept.values() if each is not NONE]
+    if UNKNOWN in members or len(members) > MAX_MEMBERS:
+        return reduce(_lose, members)
+    if len(members) < 2:
+        return reduce(join, kept.values())
+    tensor = kept.get(Tensor)
+    covering: Value = UNKNOWN
+    if all(map(is_plain, members)):
+        covering = Opaque("value")
+    elif isinstance(tensor, Tensor) and all(each is tensor or is_plain(each) for each in members):
+        covering = tensor.shaped(tensor.rank.join(SCALAR)) if Number in kept else tensor
+    return Either(tuple(kept.values()), covering)
+
+
+def _sort(value: Value) -> object:
+    """Name the type of a value, as far as a union tells types apart."""
+    if isinstance(value, Number) or (isinstance(value, Const) and isinstance(value.value, (int, float))):
+        return Number
+    if value is NONE or (is_plain(value) and not isinstance(value, (Shape, DType))):
+        return NONE if value is NONE else Opaque
+    if isinstance(value, (Tensor, Parameter)):
+        return Tensor
+    if isinstance(value, Instance):
+        return value.cls, value.kind
+    return (Seq, value.kind) if isinstance(value, Seq) else type(value) if isinstance(value, (Dict, Array)) else value
+
+
+def _are_kept_apart(a: Value, b: Value) -> bool:
+    """Tell whether two values differ in type, so that their join would lose a device that an annotation declares."""
+    if not all(isinstance(each, (Tensor, Seq, Dict, Array)) or is_plain(each) for each in (a, b)):
+        return False
+    sorts = {_sort(a), _sort(b)}
+    return len(sorts) > 1 and sorts != {Tensor, Number} and (_is_declared(a) or _is_declared(b))
+
+
+def _is_declared(value: Value, depth: int = 0) -> bool:
+    if isinstance(value, Tensor):
+        return isinstance(value.device, devices.DeviceVariable)
+    return depth < 2 and isinstance(value, (Seq, Dict)) and any(_is_declared(v, depth + 1) for v in parts_of(value))
+
+
+def _is_like_a_function(value: Value) -> bool:
+    """Tell whether a value is one of torch's layers without tensors, which is as good as a function."""
+    is_layer = isinstance(value, Instance) and value.is_module and value.cls is None
+    return is_layer and all(map(is_plain, parts_of(value)))
 
 
 def union(members: Sequence[Value]) -> tuple[Value, ...]:
@@ -238,8 +302,7 @@ def _join_opaque(a: Value, b: Value, fork: Fork) -> Value:
         return _join_with_tensor(a, b, fork) if type(other) is not Untyped else _aliased(other)
     if isinstance(other, DeviceValue) and not other.is_kind:
         return _join_devices(opaque.device, other.device, UNRELATED)
-    is_plain = isinstance(other, (Opaque, Const, Number, Marker, Shape, DType))
-    return Opaque(opaque.name) if is_plain else _lose(a, b)
+    return Opaque(opaque.name) if is_plain(other) else _lose(a, b)
 
 
 def _aliased(value: Untyped) -> Untyped:
@@ -388,7 +451,8 @@ def _join_entries(a: Entries, b: Entries, fork: Fork, depth: int) -> Entries:
         else:  # on the other side it is absent, or under a key that is not known
             known[key] = join_all([value, NONE, *(b.rest if key in a.known else a.rest)])
     sides = [reduce(lambda x, y: join(x, y, depth=depth + 1), rest) for rest in (a.rest, b.rest) if rest]
-    return Entries(known, (join(sides[0], sides[-1], fork, depth + 1),) if sides else ())
+    rest = (join(sides[0], sides[-1], fork, depth + 1),) if sides else ()
+    return Entries(known, rest, a.has_plain_keys and b.has_plain_keys)
 
 
 def _join_simple(a: Value, b: Value, fork: Fork) -> Value:

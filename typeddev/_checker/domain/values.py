@@ -248,6 +248,16 @@ class Maybe(Value):
         self.value = value
 
 
+class Either(Maybe):
+    """One of several values of different types. Code that does not tell them apart sees `value`, which covers all."""
+
+    __slots__ = ("members",)
+
+    def __init__(self, members: tuple[Value, ...], value: Value) -> None:
+        super().__init__(value)
+        self.members = members
+
+
 class Parameter(Value):
     """A tensor that keeps its identity when its module moves."""
 
@@ -297,9 +307,10 @@ class Seq(Value):
 class Entries(Value):
     """The contents of a dict: values by constant key, and values whose keys are not known."""
 
-    __slots__ = ("known", "rest")
+    __slots__ = ("has_plain_keys", "known", "rest")
 
-    def __init__(self, known: dict[object, Value], rest: tuple[Value, ...] = ()) -> None:
+    def __init__(self, known: dict[object, Value], rest: tuple[Value, ...] = (), has_plain_keys: bool = False) -> None:
+        self.has_plain_keys = has_plain_keys or not rest  # no key holds a tensor
         self.known = known
         self.rest = rest
         _mark_plural(rest)
@@ -308,8 +319,8 @@ class Entries(Value):
 class Dict(Value):
     __slots__ = ("cell",)
 
-    def __init__(self, known: dict[object, Value], rest: tuple[Value, ...] = ()) -> None:
-        self.cell = _new({0: Entries(known, rest)})
+    def __init__(self, known: dict[object, Value], rest: tuple[Value, ...] = (), has_plain_keys: bool = False) -> None:
+        self.cell = _new({0: Entries(known, rest, has_plain_keys)})
 
     @property
     def entries(self) -> Entries:
@@ -495,6 +506,18 @@ def not_none(value: Value) -> Value:
     return value.value if isinstance(value, Maybe) else value
 
 
+def cases(value: Value) -> tuple[Value, ...]:
+    """List what a value may be, type by type, with None among them."""
+    if isinstance(value, Either):
+        return value.members
+    return (*cases(value.value), NONE) if isinstance(value, Maybe) else (value,)
+
+
+def is_plain(value: Value) -> bool:
+    """Tell whether a value is a constant, a number, text or the like, and so holds no tensor."""
+    return isinstance(value, (Const, Number, Opaque, Shape, DType)) or value in (TEXT, OTHER)
+
+
 def opaque_module(home: Tensor) -> Instance:
     """A module of which only the device is known. It takes its input there."""
     module = Instance(None, "Pretrained", is_module=True)
@@ -541,17 +564,19 @@ def parts_of(value: Value) -> list[Value]:
     elif isinstance(value, Parameter):
         found = (value.tensor,)
     elif isinstance(value, Maybe):
-        found = (value.value,)
+        found = value.members if isinstance(value, Either) else (value.value,)
     elif isinstance(value, Bound):
         found = (value.receiver,)
     elif isinstance(value, Partial):
         found = (value.function, *value.args.all())
-    return list(map(not_none, found))
+    return [case for each in found for case in (each.members if isinstance(each, Either) else (not_none(each),))]
 
 
 def _mark_plural(members: Iterable[Value], depth: int = 0) -> None:
-    for member in map(unwrap, members):
-        if isinstance(member, (Tensor, DeviceValue)):
+    for given in members:
+        if isinstance(given, Either):
+            _mark_plural(given.members, depth)
+        if isinstance(member := unwrap(given), (Tensor, DeviceValue)):
             member.device.is_plural = True
             for each in member.device.alternatives if isinstance(member.device, OneOf) else ():
                 each.device.is_plural = True

@@ -13,6 +13,7 @@ from typeddev._checker.libraries import (
     numpy_arrays,
     python_builtins,
     python_copy,
+    python_standard,
     reflection,
     stubbed,
     tensor_dicts,
@@ -38,6 +39,7 @@ from typeddev._rules import table
 _LIBRARIES = (
     python_builtins,
     python_copy,
+    python_standard,
     reflection,
     numpy_arrays,
     einops_patterns,

@@ -6,11 +6,11 @@ import ast
 
 from typeddev._checker.contracts import stores
 from typeddev._checker.domain import joins
-from typeddev._checker.domain.values import Seq, Untyped, Value, unwrap
+from typeddev._checker.domain.values import NONE, Seq, Untyped, Value, unwrap
 from typeddev._checker.engine import naming
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import attributes, global_values, iteration, subscripts
+from typeddev._checker.interpreter import attributes, global_values, iteration, subscripts, unions
 from typeddev._checker.objects import hints, untyped
 
 HANDLERS = Handlers()
@@ -43,7 +43,8 @@ def assign(run: Run, target: ast.expr, value: Value, statement: ast.stmt | None 
         if run.check.hints is not None:
             hints.note(run, target, value, is_binding=True)
     elif isinstance(target, ast.Attribute):
-        attributes.store(run, run.eval(target.value), target.attr, value, target, statement)
+        owner = run.eval(target.value)
+        unions.each(run, owner, lambda member: attributes.store(run, member, target.attr, value, target, statement))
     elif isinstance(target, ast.Subscript):
         subscripts.store(run, target, run.eval(target.value), run.eval(target.slice), value)
     elif isinstance(target, (ast.Tuple, ast.List)):
@@ -66,6 +67,9 @@ def rebind(run: Run, target: ast.expr, value: Value) -> None:
 def _unpack(run: Run, value: Value, target: ast.Tuple | ast.List) -> list[Value]:
     count = len(target.elts)
     star = next((i for i, element in enumerate(target.elts) if isinstance(element, ast.Starred)), None)
+    if unions.is_mixed(value):
+        rows = [_unpack(run, member, target) for member in value.members if member is not NONE]
+        return [joins.join_all(column) for column in zip(*rows, strict=True)]
     value = unwrap(value)
     if isinstance(value, Untyped) and not value.used_as_tensor:
         parts = [

@@ -49,7 +49,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import functions, global_values, instances
+from typeddev._checker.interpreter import functions, global_values, instances, unions
 from typeddev._checker.objects import aliases, containers, effects, untyped
 from typeddev._checker.pytorch import nn_module, placement, tensors, untyped_values
 from typeddev._checker.source import syntax
@@ -61,7 +61,10 @@ HANDLERS = Handlers()
 
 @HANDLERS.of(ast.Attribute)
 def _attribute(run: Run, node: ast.Attribute) -> Value:
-    return load(run, run.eval(node.value), node.attr, node)
+    owner = run.eval(node.value)
+    if unions.is_mixed(owner):
+        return unions.for_each(run, owner, lambda member: load(run, member, node.attr, node))
+    return load(run, owner, node.attr, node)
 
 
 def load(run: Run, owner: Value, name: str, node: Located) -> Value:

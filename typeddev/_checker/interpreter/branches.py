@@ -15,6 +15,7 @@ from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.placements import Fork
 from typeddev._checker.domain.values import (
     DEVICE_TEST,
+    NONE,
     NUMBER,
     TRUE,
     UNKNOWN,
@@ -25,13 +26,15 @@ from typeddev._checker.domain.values import (
     Function,
     Instance,
     Seq,
+    Tensor,
     Value,
-    not_none,
+    cases,
+    unwrap,
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import narrowing
+from typeddev._checker.interpreter import narrowing, patterns
 
 HANDLERS = Handlers()
 
@@ -44,7 +47,7 @@ def truth(value: Value) -> bool | None:
     if isinstance(value, Dict):
         return None if value.entries.rest or value.entries.known else False
     if isinstance(value, (Function, Class)) or (
-        isinstance(value, Instance) and value.cls and not value.cls.find("__len__")
+        isinstance(value, Instance) and value.cls and not (value.cls.find("__len__") or value.cls.find("__bool__"))
     ):
         return True
     return None
@@ -122,7 +125,7 @@ def _boolean(run: Run, node: ast.BoolOp) -> Value:
     frame, outer = run.frame, run.frame.condition
     results: list[Value] = []
     for part in node.values:
-        value = run.perhaps(partial(run.eval, part)) if results else run.eval(part)
+        value = run.perhaps(partial(_later_part, run, node, part)) if results else run.eval(part)
         decided = truth(value)
         if stops_on and isinstance(value, DeviceValue) and isinstance(value.device, InferredDevice):
             decided = True  # as in `device or "cpu"`
@@ -130,7 +133,7 @@ def _boolean(run: Run, node: ast.BoolOp) -> Value:
         if decided is stops_on and not results:
             return value
         if decided is None or decided is stops_on or part is node.values[-1]:
-            results.append(not_none(value) if stops_on and part is not node.values[-1] else value)
+            results.append(_present(value) if stops_on and part is not node.values[-1] else value)
             test = Test(part, run.serial, isinstance(value, DeviceTest))
             frame.condition = condition_of(test, value, not stops_on, frame.condition)
         if decided is stops_on:
@@ -143,7 +146,19 @@ def _boolean(run: Run, node: ast.BoolOp) -> Value:
     tests = [each for each in results if isinstance(each, DeviceTest)]
     if tests:
         return _combined(tests, stops_on, is_whole=len(tests) == len(results))
-    return joins.join_all(results) if stops_on else NUMBER
+    has_tensor = any(isinstance(unwrap(each), Tensor) for each in results)
+    return joins.join_all(results) if stops_on or (has_tensor and run.is_thorough) else NUMBER
+
+
+def _later_part(run: Run, node: ast.BoolOp, part: ast.expr) -> Value:
+    """Evaluate an operand of `and` or `or`, which is reached only if those before it had one outcome."""
+    for earlier in node.values[: node.values.index(part)]:
+        narrowing.narrow_union(run, earlier, isinstance(node.op, ast.And))
+    return run.eval(part)
+
+
+def _present(value: Value) -> Value:
+    return joins.either([case for case in cases(value) if case is not NONE])
 
 
 def _combined(tests: Sequence[DeviceTest], is_or: bool, is_whole: bool) -> DeviceTest:
@@ -177,17 +192,25 @@ def _match(run: Run, node: ast.Match) -> bool:
 
     def follow(case: ast.match_case) -> bool:
         enter(run, node.subject, DEVICE_TEST if isinstance(subject, DeviceValue) else UNKNOWN)
-        for part in ast.walk(case.pattern):
-            if name := getattr(part, "name", None) or getattr(part, "rest", None):
-                run.bind(name, UNKNOWN)
+        earlier = [each.pattern for each in node.cases[: node.cases.index(case)] if not each.guard]
+
+        def is_left(member: Value) -> bool:
+            is_taken = any(patterns.matches(run, pattern, member) for pattern in earlier)
+            return not is_taken and patterns.matches(run, case.pattern, member) is not False
+
+        left = list(filter(is_left, cases(subject)))
+        if not left:
+            return False
+        narrowing.keep(run, node.subject, is_left)
+        patterns.bind(run, case.pattern, joins.either(left))
         if case.guard:
             enter(run, case.guard, run.eval(case.guard))
         return run.block(case.body)
 
-    last = node.cases[-1]
-    is_total = isinstance(last.pattern, ast.MatchAs) and last.pattern.pattern is None and last.guard is None
-    cases = [partial(follow, case) for case in node.cases]
-    return alternatives(run, run.heap.mark(), cases, [] if is_total else [Outcome({})])
+    sure = [case.pattern for case in node.cases if not case.guard]
+    is_total = all(any(patterns.matches(run, each, member) for each in sure) for member in cases(subject))
+    flows = [partial(follow, case) for case in node.cases]
+    return alternatives(run, run.heap.mark(), flows, [] if is_total else [Outcome({})])
 
 
 def _constant_case(node: ast.Match, subject: Value) -> ast.match_case | None:

@@ -47,7 +47,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import FunctionModel, Handlers
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import attributes, branches, functions, instances, iteration
+from typeddev._checker.interpreter import attributes, branches, functions, instances, iteration, unions
 from typeddev._checker.objects import containers, effects, unseen
 from typeddev._checker.pytorch import (
     autograd,
@@ -64,6 +64,10 @@ from typeddev._checker.source import syntax
 from typeddev._rules import table
 
 HANDLERS = Handlers()
+MAX_UNIONS = 3
+_TESTS_TYPES = frozenset(
+    {"isinstance", "torch.is_tensor", "hasattr", "typing.cast", "reveal_type", "typing.reveal_type"}
+)
 _MAY_RETURN_SELF = frozenset({"to", "cpu", "cuda", "float", "type", "type_as", "contiguous"})
 _ARRAY_TO_ARRAY = frozenset({"reshape", "round", "copy", "transpose", "flatten", "ravel", "clip", "repeat", "cumsum"})
 
@@ -74,6 +78,12 @@ def _call(run: Run, node: ast.Call) -> Value:
     if not isinstance(func, ast.Attribute):
         return call(run, run.eval(func), _arguments(run, node))
     owner = run.eval(func.value)
+    if unions.is_mixed(owner):
+        return unions.for_each(run, owner, partial(_call_attribute, run, node, func))
+    return _call_attribute(run, node, func, owner)
+
+
+def _call_attribute(run: Run, node: ast.Call, func: ast.Attribute, owner: Value) -> Value:
     held = unwrap(owner)
     if isinstance(held, Tensor):
         result = tensors.call_method(run, held, func.attr, _arguments(run, node))
@@ -125,9 +135,13 @@ def _arguments(run: Run, node: ast.Call) -> Args:
 
 
 def call(run: Run, callee: Value, args: Args) -> Value:
+    if unions.is_mixed(callee):
+        return unions.for_each(run, callee, lambda member: call(run, member, args))
     if isinstance(callee, Maybe):
         callee = callee.value
     if isinstance(callee, Ref):
+        if run.is_thorough and callee.name not in _TESTS_TYPES and any(map(unions.is_mixed, args.values)):
+            return _call_with_each(run, callee, args)
         model = run.models.of_functions.get(callee.name) or _torch_model(callee.name) or run.models.find(callee.name)
         return (model and model(run, callee.name, args)) or unseen.library_call(run, callee.name, args)
     if isinstance(callee, Instance):
@@ -148,6 +162,7 @@ def call(run: Run, callee: Value, args: Args) -> Value:
     elif isinstance(callee, Method):
         return _method(run, callee.receiver, callee.name, args)
     elif isinstance(callee, Promise):
+        _check_undeclared(run, callee, args)
         return signatures.call_promise(run, callee, args)
     elif isinstance(callee, Choice):
         return _call_each(run, callee, args)
@@ -161,6 +176,25 @@ def call(run: Run, callee: Value, args: Args) -> Value:
     if callee is OTHER:
         return unseen.call_opaque(run, Opaque("function"), args, "function")
     return unseen.call(run, args, syntax.last_name(args.node) or "function", callee)
+
+
+def _call_with_each(run: Run, callee: Ref, args: Args) -> Value:
+    """Call a library with each member of the first union among the arguments."""
+    values = args.values
+    at, union = next((at, value) for at, value in enumerate(values) if unions.is_mixed(value))
+    if sum(map(unions.is_mixed, values)) > MAX_UNIONS:
+        return unseen.call(run, args, callee.name)
+    return unions.for_each(
+        run, union, lambda member: call(run, callee, args.having([*values[:at], member, *values[at + 1 :]]))
+    )
+
+
+def _check_undeclared(run: Run, callee: Promise, args: Args) -> None:
+    """Fail closed if a `Callable` is given tensors for which its type names no device."""
+    parameters = callee.annotation.parts[:-1]
+    undeclared = [v for at, v in enumerate(args.values) if at >= len(parameters) or not parameters[at].is_contract]
+    if next(unseen.reached([*undeclared, *(args.more or ()), *args.keywords.values(), *args.mappings]), None):
+        unseen.call(run, args, syntax.last_name(args.node) or "function")
 
 
 def _call_each(run: Run, choice: Choice, args: Args) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from functools import partial
 
 from typeddev._checker.domain import conditions, joins
@@ -24,23 +25,29 @@ MAX_GUARDED_STATEMENTS = 3
 def _try(run: Run, node: ast.Try) -> bool:
     if not node.finalbody:
         return _attempt(run, node)
+    return finishing(run, partial(_attempt, run, node), partial(run.block, node.finalbody))
+
+
+def finishing(run: Run, attempt: Callable[[], bool], finish: Callable[[], bool]) -> bool:
+    """Follow a block, and then code that runs however the block is left."""
     frame, heap = run.frame, run.heap
-    outer, earlier = frame.condition, {id(each) for each in _exits(run)}
+    outer, earlier = frame.condition, {id(each) for each in exits(run)}
     with heap.history() as history:
-        is_reached = _attempt(run, node)
+        is_reached = attempt()
     condition, completed = frame.condition, heap.mark()
     _interrupt(run, history)
     frame.condition, interrupted = conditions.hypothetical(run.serial, outer), heap.mark()
-    leaving = [each for each in _exits(run) if id(each) not in earlier]
-    if run.block(node.finalbody):
+    leaving = [each for each in exits(run) if id(each) not in earlier]
+    if finish():
         for each in leaving:
             each.changes.update(heap.changes(interrupted))
     heap.undo(completed)
     frame.condition = condition
-    return run.block(node.finalbody) and is_reached
+    return finish() and is_reached
 
 
-def _exits(run: Run) -> list[Exit]:
+def exits(run: Run) -> list[Exit]:
+    """List the jumps that have left the present function or loop so far."""
     loop = run.frame.loop
     return [*run.frame.exits, *(loop.breaks + loop.continues if loop else ())]
 
@@ -76,13 +83,13 @@ def _attempt(run: Run, node: ast.Try) -> bool:
     return is_reached
 
 
-def suppressing(run: Run, body: list[ast.stmt]) -> bool:
+def suppressing(run: Run, body: Callable[[], bool]) -> bool:
     """Follow a block that swallows exceptions, those of devices perhaps among them."""
     outer, caught = run.frame.condition, run.caught
     run.caught = _ERRORS
     try:
         with run.heap.history() as history:
-            run.block(body)
+            body()
     finally:
         run.caught = caught
     _interrupt(run, history)

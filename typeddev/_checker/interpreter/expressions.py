@@ -22,7 +22,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import assignment, closures, iteration
+from typeddev._checker.interpreter import assignment, closures, contexts, iteration
 from typeddev._checker.objects import containers
 from typeddev._checker.pytorch import placement
 
@@ -107,6 +107,7 @@ def _yield(run: Run, node: ast.Yield) -> Value:
     value = run.eval(node.value) if node.value else NONE
     run.frame.yields.append(value)
     signatures.check_result(run, node, Seq((value,), True, ""), is_yield=True)
+    contexts.resume(run, value)
     return signatures.sent(run, node)
 
 

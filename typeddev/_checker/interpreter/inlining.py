@@ -11,6 +11,7 @@ from typeddev._checker.domain.values import (
     Args,
     Array,
     Bound,
+    Const,
     DeviceValue,
     Dict,
     Function,
@@ -28,6 +29,7 @@ from typeddev._checker.symbols.function_info import FunctionInfo
 
 # In statements. A longer function of another file is followed only with an argument whose device is fixed or declared.
 MAX_WITHOUT_TORCH, MAX_INLINED, MAX_SUMMARISED = 6, 25, 60
+MAX_RECURSION = 4  # enough for a helper that walks a nested batch
 
 
 def may_tell_something(run: Run, function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> bool:
@@ -65,7 +67,8 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
     frame = run.frame
     if run.fuel <= 0 or frame.depth >= MAX_CALL_DEPTH:
         return False
-    if _times_entered(frame, function) > run.is_program:
+    is_descending = run.is_thorough and any(isinstance(each, (Seq, Dict, Tensor, Const)) for each in args.values[:1])
+    if _times_entered(frame, function) > (MAX_RECURSION if is_descending else run.is_program):
         return False  # a model's parts may be of one class, so a program gets a second turn
     if run.is_program or function.scope.parent or any(map(_is_telling, args.all())):
         return True

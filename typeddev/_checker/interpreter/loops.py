@@ -18,6 +18,7 @@ from typeddev._checker.domain.values import (
     Const,
     DeviceValue,
     Dict,
+    Either,
     Entries,
     Instance,
     Items,
@@ -28,12 +29,13 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    is_plain,
     unwrap,
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Exit, Loop, Run
-from typeddev._checker.interpreter import assignment, branches, closures, iteration
+from typeddev._checker.interpreter import assignment, branches, closures, entry_loops, iteration
 from typeddev._checker.objects import module_tree
 from typeddev._checker.source.syntax import Located
 
@@ -44,6 +46,8 @@ MAX_ROUNDS = 8
 
 @HANDLERS.of(ast.For, ast.AsyncFor)
 def _for(run: Run, node: ast.For) -> bool:
+    if run.is_thorough and entry_loops.follow(run, node, for_each):
+        return True
     items = _turns(run, iteration.iterate(run, run.eval(node.iter), node.iter))
     closures.note_kept(run, node.iter)
 
@@ -172,6 +176,8 @@ def _of_members(member: Value, changes: Changes) -> Changes:
 
 def _outline(value: object, is_exact: bool, used_constants: bool, depth: int = 0) -> frozenset[object]:
     """What another turn could make something of. Unless `is_exact`, that is the devices that the code has placed."""
+    if isinstance(value, Either):
+        return frozenset((type(m), each) for m in value.members for each in _outline(m, is_exact, False, depth + 1))
     held = unwrap(value) if isinstance(value, Value) else value
     held = held.items if isinstance(held, Seq) else held.entries if isinstance(held, Dict) else held
     found: set[object] = {type(value), getattr(held, "exact", None)} if is_exact else set()
@@ -265,5 +271,6 @@ def _mapping(run: Run, node: ast.DictComp) -> Value:
     known = {key.value: value for key, value in pairs if isinstance(key, Const)}
     rest = [value for key, value in pairs if not isinstance(key, Const)]
     if is_exact or not known:
-        return Dict(known, joins.union(rest) or (() if is_exact else (UNKNOWN,)))
+        has_plain_keys = all(is_plain(key) for key, _ in pairs)
+        return Dict(known, joins.union(rest) or (() if is_exact else (UNKNOWN,)), has_plain_keys)
     return Dict({}, (joins.join_all([value for _, value in pairs]),))

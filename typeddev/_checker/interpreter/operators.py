@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from typeddev._checker.contracts import stores
 from typeddev._checker.domain import devices, joins, lattice
+from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.conditions import Fact
 from typeddev._checker.domain.devices import AbstractDevice, Evidence, InferredDevice, UnknownDevice, concrete
 from typeddev._checker.domain.dimensions import NONSCALAR
@@ -27,6 +28,7 @@ from typeddev._checker.domain.values import (
     DeviceValue,
     Dict,
     DType,
+    Either,
     Instance,
     Marker,
     Maybe,
@@ -47,8 +49,8 @@ from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import attributes, branches, calls
-from typeddev._checker.objects import containers, unseen
+from typeddev._checker.interpreter import attributes, branches, calls, unions
+from typeddev._checker.objects import containers, type_tests, unseen
 from typeddev._checker.pytorch import dtypes, operations, placement
 from typeddev._checker.source.syntax import Located
 from typeddev._rules import table
@@ -76,6 +78,8 @@ _OPERATORS: dict[type, tuple[str, str, Callable[[Any, Any], Any] | None]] = {
     ast.Gt: (">", "gt", operator.gt),
     ast.GtE: (">=", "ge", operator.ge),
 }
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_UNARY = {ast.USub: "__neg__", ast.UAdd: "__pos__", ast.Invert: "__invert__"}
 
 
 @HANDLERS.of(ast.BinOp)
@@ -84,8 +88,21 @@ def _binary(run: Run, node: ast.BinOp) -> Value:
 
 
 def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_place: bool = False) -> Value:
+    if isinstance(op, (ast.Add, ast.Sub, ast.Div, ast.MatMult)) and not in_place:
+        left, right = _as_operand(left, right), _as_operand(right, left)
+    if unions.is_mixed(left):
+        return unions.for_each(run, left, lambda member: binary(run, node, op, member, right, in_place))
+    if unions.is_mixed(right):
+        return unions.for_each(run, right, lambda member: binary(run, node, op, left, member, in_place))
     a, b = unwrap(left), unwrap(right)
     symbol, method, fold = _OPERATORS[type(op)]
+    if symbol == "|" and isinstance(b, (Ref, Class)) and isinstance(a, (Ref, Class, Seq)) and run.is_thorough:
+        return Seq((*type_tests.listed(a), b), True, "tuple")  # a union of classes, as `isinstance` takes it
+    if isinstance(a, Instance) or isinstance(b, Instance):
+        ways = ((a, f"i{method}" * in_place, b), (a, method, b), (b, _MIRRORED.get(method, f"r{method}"), a))
+        for receiver, name, operand in ways:
+            if result := call_special(run, node, receiver, f"__{name}__", operand):
+                return result
     if _holds_no_tensor(a) or _holds_no_tensor(b):
         other = b if _holds_no_tensor(a) else a
         if isinstance(other, (Tensor, Const, Number, Marker, Untyped)):
@@ -94,8 +111,9 @@ def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_p
         return _of_constants(run, a, b, fold)
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         return _of_tensors(run, node, symbol, method, a, b, in_place)
-    if isinstance(a, Instance) and a.cls and a.cls.find(f"__{method}__"):
-        return calls.call(run, attributes.load(run, a, f"__{method}__", node), Args(node, [b]))
+    if any(isinstance(each, Instance) and not each.is_module for each in (a, b)):
+        unseen.call(run, Args(node, [a, b]), symbol)
+        return UNKNOWN
     if in_place and isinstance(a, (Seq, Dict)):
         b = stores.check_method(run, a, "extend" if isinstance(a, Seq) else "update", Args(node, [b])).values[0]
     if isinstance(a, (Seq, Shape, Dict, Instance)) or isinstance(b, (Seq, Shape)):
@@ -115,6 +133,20 @@ def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_p
     if isinstance(a, Array) or isinstance(b, Array):
         return array if a is not UNKNOWN and b is not UNKNOWN and symbol != "@" else UNKNOWN
     return TEXT if TEXT in (a, b) else UNKNOWN
+
+
+def _as_operand(value: Value, other: Value) -> Value:
+    """Drop the containers from a union that meets a tensor, since they raise a TypeError on any device."""
+    if isinstance(value, Either) and isinstance(other, Tensor) and any(map(as_tensor, value.members)):
+        return joins.either([member for member in value.members if not isinstance(member, (Seq, Dict))])
+    return value
+
+
+def call_special(run: Run, node: Located, receiver: Value, name: str, *operands: Value) -> Value | None:
+    """Call the method by which a class of the checked code defines an operator, if it has one."""
+    if isinstance(receiver, Instance) and receiver.cls and receiver.cls.find(name):
+        return calls.call(run, attributes.load(run, receiver, name, node), Args(node, list(operands)))
+    return None
 
 
 def _holds_no_tensor(value: Value) -> bool:
@@ -205,6 +237,8 @@ def _unary(run: Run, node: ast.UnaryOp) -> Value:
             else NUMBER
         )
     value = unwrap(value)
+    if result := call_special(run, node, value, _UNARY[type(node.op)]):
+        return result
     if isinstance(value, Const):
         return (
             Const(-value.value) if isinstance(node.op, ast.USub) and isinstance(value.value, (int, float)) else NUMBER
@@ -259,6 +293,10 @@ def _contains(run: Run, node: ast.Compare, container: Value, member: Value) -> V
             if is_plain and isinstance(tested, DeviceValue)
             else DEVICE_TEST
         )
+    if call_special(run, node, container, "__contains__", member):
+        return NUMBER
+    if as_tensor(container) and as_tensor(member) and isinstance(container, Tensor) != isinstance(member, Tensor):
+        containers.compare(run, node, '"in"', [container, member])
     if isinstance(container, Tensor) and isinstance(member, Tensor):
         require.common_device(
             run, node, '"in"', [Operand(Role.CPU_SCALAR, container), Operand(Role.CPU_SCALAR, member)]
@@ -293,6 +331,10 @@ def _ordered(run: Run, node: ast.Compare, op: ast.cmpop, left: Value, right: Val
             return Const((_OPERATORS[type(op)][2] or operator.eq)(a.value, b.value))
         except TypeError:
             return NUMBER
+    if unions.is_mixed(left) or unions.is_mixed(right) or (run.is_thorough and _defines(op, a, b)):
+        return binary(run, node, op, left, right)
+    if all(isinstance(each, (Seq, Dict, Instance)) for each in (a, b)):  # their parts are compared
+        require.presume_together(run, node, "A comparison mixes {0} and {1}", _compared(a, b))
     is_numeric = (Tensor, Untyped, Number, Const, Marker, Array)
     if not (isinstance(a, is_numeric) and isinstance(b, is_numeric)) or NONE in (a, b):
         return NUMBER
@@ -305,6 +347,19 @@ def _ordered(run: Run, node: ast.Compare, op: ast.cmpop, left: Value, right: Val
         return NUMBER if result is TEXT else result
     _presume_operable(run, node, _OPERATORS[type(op)][0], a, b)
     return UNKNOWN if as_tensor(a) or as_tensor(b) else NUMBER
+
+
+def _defines(op: ast.cmpop, a: Value, b: Value) -> bool:
+    """Tell whether the class of either operand defines a comparison."""
+    method = _OPERATORS[type(op)][1]
+    ways = ((a, method), (b, _MIRRORED[method]))
+    return any(isinstance(each, Instance) and each.cls and each.cls.find(f"__{name}__") for each, name in ways)
+
+
+def _compared(a: Value, b: Value) -> Iterator[Tensor]:
+    sides = [list(unseen.reached([each])) for each in (a, b) if not getattr(each, "is_module", False)]
+    if len(sides) == 2 and all(sides):
+        yield from (*sides[0], *sides[1])
 
 
 def _is_device(value: Value, compared_with: Value) -> bool:

@@ -4,24 +4,14 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.contracts import signatures, stores
-from typeddev._checker.contracts.promises import ITEM_CONTRACT
-from typeddev._checker.domain import joins
-from typeddev._checker.domain.devices import unknown
+from typeddev._checker.contracts import promises, signatures, stores
+from typeddev._checker.domain.annotations import ANY
 from typeddev._checker.domain.values import (
     NONE,
-    STUB,
     UNKNOWN,
-    Args,
     DeviceTest,
-    DeviceValue,
-    Instance,
-    Method,
-    Ref,
     Scope,
-    Seq,
     Tensor,
-    Untyped,
     unwrap,
 )
 from typeddev._checker.engine.registry import Handlers
@@ -30,7 +20,6 @@ from typeddev._checker.interpreter import (
     assignment,
     branches,
     closures,
-    exceptions,
     global_values,
     narrowing,
     operators,
@@ -42,7 +31,6 @@ from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Imported
 
 HANDLERS = Handlers()
-_EXPECTS_ERROR = frozenset({"raises", "assertRaises", "assertRaisesRegex", "assertRaisesRegexp"})
 
 
 @HANDLERS.of(ast.Expr)
@@ -87,7 +75,9 @@ def _augmented(run: Run, node: ast.AugAssign) -> bool:
         container, index = run.eval(target.value), run.eval(target.slice)
         before = subscripts.load(run, target, container, index)
         after = operators.binary(run, node, node.op, before, run.eval(node.value), in_place=True)
-        if not isinstance(unwrap(container), Tensor):
+        if run.is_thorough and not isinstance(unwrap(container), Tensor):
+            subscripts.store(run, target, container, index, after)
+        elif not isinstance(unwrap(container), Tensor):
             subscripts.store_in_container(run, unwrap(container), index, after)
         elif isinstance(after, Tensor) and isinstance(tensor := unwrap(container), Tensor):
             indexing.write(run, target, tensor, index, after)
@@ -106,6 +96,8 @@ def _return(run: Run, node: ast.Return) -> bool:
         body, orelse = (ast.copy_location(ast.Return(arm), node) for arm in (choice.body, choice.orelse))
         return run.block([ast.copy_location(ast.If(choice.test, [body], [orelse]), node)])
     value = run.eval(node.value) if node.value else NONE
+    if frame.depth and frame.function and run.is_thorough:
+        value = promises.trusted(run, value, run.symbols.info(frame.function).annotations.get("return", ANY), node)
     if not frame.depth and node.value:
         signatures.check_result(run, node, value)
     signatures.check_exit(run, node, value)
@@ -117,7 +109,7 @@ def _return(run: Run, node: ast.Return) -> bool:
 
 @HANDLERS.of(ast.Raise)
 def _raise(run: Run, node: ast.Raise) -> bool:
-    for argument in getattr(node.exc, "args", ()):
+    for argument in (*getattr(node.exc, "args", ()), *(each.value for each in getattr(node.exc, "keywords", ()))):
         if not isinstance(argument, (ast.Constant, ast.JoinedStr)) or run.is_program:
             run.eval(argument)
     return False
@@ -126,7 +118,9 @@ def _raise(run: Run, node: ast.Raise) -> bool:
 @HANDLERS.of(ast.Assert)
 def _assert(run: Run, node: ast.Assert) -> bool:
     value = run.eval(node.test)
-    if isinstance(value, DeviceTest):
+    if node.msg and run.is_thorough:
+        branches.fork(run, node.test, value, lambda outcome: outcome or not (node.msg and run.eval(node.msg)))
+    elif isinstance(value, DeviceTest):
         branches.enter(run, node.test, value)
     else:
         narrowing.narrow(run, node.test, True)
@@ -143,54 +137,12 @@ def _delete(run: Run, node: ast.Delete) -> bool:
     return True
 
 
-@HANDLERS.of(ast.With, ast.AsyncWith)
-def _with(run: Run, node: ast.With) -> bool:
-    depth, current, expects_error = len(run.device_contexts), None, False
-    try:
-        for item in node.items:
-            context = item.context_expr
-            value = unwrap(run.eval(context))
-            if isinstance(value, DeviceValue):
-                run.device_contexts.append(value)
-            elif isinstance(value, Instance) and value.kind == "CurrentGpu":
-                current = current or run.state["current"]
-                run.heap.write(run.state, "current", value.attrs["current"])
-            elif isinstance(value, Untyped) and (value.names_device or _is_given_a_device(run, context)):
-                run.device_contexts.append(DeviceValue(unknown("is made in a block that may set the default device")))
-            expects_error = expects_error or syntax.last_name(context) in _EXPECTS_ERROR
-            if isinstance(value, Instance) and STUB in value.attrs:
-                value = run.interpreter.call(run, Method(value, "__enter__"), Args(context, []))
-            elif isinstance(value, Seq) and ITEM_CONTRACT in value.cell:  # a generator that manages a context
-                value = joins.join_all(value.items.members)
-            elif not isinstance(value, DeviceValue):
-                value = Untyped("context()")
-            if item.optional_vars:
-                assignment.assign(run, item.optional_vars, value)
-        if any(syntax.last_name(item.context_expr) == "suppress" for item in node.items):
-            return exceptions.suppressing(run, node.body)
-        with run.muting(expects_error):
-            return run.block(node.body) or expects_error
-    finally:
-        del run.device_contexts[depth:]
-        if current:
-            run.heap.write(run.state, "current", current)
-
-
-def _is_given_a_device(run: Run, context: ast.expr) -> bool:
-    """Whether a context manager that is not torch's own is called with a device."""
-    if not isinstance(context, ast.Call):
-        return False
-    callee = run.symbols.names.resolve(context.func, run.frame.scope)
-    if isinstance(callee, Ref) and callee.name.startswith("torch."):
-        return False
-    with run.muting():
-        given = [run.eval(each) for each in (*context.args, *(keyword.value for keyword in context.keywords))]
-    return any(isinstance(each, DeviceValue) or getattr(each, "names_device", False) for each in given)
-
-
 @HANDLERS.of(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 def _definition(run: Run, node: ast.FunctionDef | ast.ClassDef) -> bool:
     scope = run.frame.scope
+    for decorator in node.decorator_list if run.frame.function and run.is_thorough else ():
+        for argument in getattr(decorator, "args", ()):
+            run.eval(argument)
     run.bind(
         node.name,
         run.symbols.define_class(node, scope) if isinstance(node, ast.ClassDef) else closures.define(run, node),

@@ -34,16 +34,18 @@ from typeddev._checker.domain.values import (
     Value,
     as_tensor,
     constant,
+    is_plain,
     unwrap,
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import attributes, calls, iteration
+from typeddev._checker.interpreter import attributes, calls, iteration, operators, unions
 from typeddev._checker.objects import caches, containers, effects, unseen, untyped
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
 from typeddev._checker.pytorch import indexing
+from typeddev._checker.symbols import ordinary_types
 from typeddev._rules.model import Role
 
 HANDLERS = Handlers()
@@ -52,6 +54,8 @@ HANDLERS = Handlers()
 @HANDLERS.of(ast.Subscript)
 def _subscript(run: Run, node: ast.Subscript) -> Value:
     container = run.eval(node.value)
+    if isinstance(container, Ref) and ordinary_types.gives_only_what_it_gets(container.name):
+        container = OTHER  # such as `os.environ`
     if isinstance(container, (Class, Ref)) and (isinstance(container, Class) or container.name.startswith("t")):
         if not isinstance(node.slice, (ast.Name, ast.Attribute)):
             run.eval(node.slice)
@@ -60,6 +64,10 @@ def _subscript(run: Run, node: ast.Subscript) -> Value:
 
 
 def load(run: Run, node: ast.Subscript, container: Value, index: Value) -> Value:
+    if unions.is_mixed(container):
+        return unions.for_each(run, container, lambda member: load(run, node, member, index))
+    if unions.is_mixed(index):
+        return unions.for_each(run, index, lambda member: load(run, node, container, member))
     container, index = unwrap(container), unwrap(index)
     if isinstance(container, Shape):
         return _of_shape(container, index)
@@ -79,7 +87,7 @@ def load(run: Run, node: ast.Subscript, container: Value, index: Value) -> Value
     if isinstance(container, Seq):
         return _of_sequence(container, index)
     if isinstance(container, Dict):
-        return containers.lookup(container, index)
+        return containers.item(run, container, index)
     if isinstance(container, Array):
         if isinstance(index, Tensor) and (index.rank.least > 1 or (index.rank.least and not index.rank.is_lone)):
             require.on_cpu(run, node, "Indexing a NumPy array", index, node.slice)
@@ -150,7 +158,12 @@ def _of_sequence(sequence: Seq, index: Value) -> Value:
 
 
 def store(run: Run, node: ast.Subscript, container: Value, index: Value, value: Value) -> None:
+    if unions.is_mixed(container):
+        unions.each(run, container, lambda member: store(run, node, member, index, value))
+        return
     container = unwrap(container)
+    if run.is_thorough and operators.call_special(run, node, container, "__setitem__", index, value):
+        return
     if isinstance(container, Seq) and isinstance(index, Slice):
         added = stores.check_method(run, container, "extend", Args(node, [value])).values[0]
         kept = () if all(bound is NONE for bound in index.bounds) else container.items.members
@@ -197,7 +210,7 @@ def store_in_container(run: Run, container: Value, index: Value, value: Value) -
             placed = UNKNOWN if isinstance(index, Slice) else value
             containers.write(run, container, Items((joins.join_all([*members, placed]),), False))
     else:
-        if isinstance(container, Untyped):
+        if isinstance(container, Untyped) and not (isinstance(container, Opaque) and is_plain(value)):
             name = ("key", key) if isinstance(key, str) else HAS_UNKNOWN_KEYS
             run.heap.write(container.parts, name, value)
         if not isinstance(unwrap(value), (Seq, Dict, Number)):

@@ -14,6 +14,7 @@ from typeddev._checker.interpreter import (
     attributes,
     branches,
     calls,
+    contexts,
     exceptions,
     expressions,
     functions,
@@ -26,7 +27,19 @@ from typeddev._checker.interpreter import (
     subscripts,
 )
 
-_PARTS = (assignment, attributes, branches, calls, exceptions, expressions, loops, operators, statements, subscripts)
+_PARTS = (
+    assignment,
+    attributes,
+    branches,
+    calls,
+    contexts,
+    exceptions,
+    expressions,
+    loops,
+    operators,
+    statements,
+    subscripts,
+)
 
 call = calls.call
 call_function = functions.call

@@ -1,10 +1,10 @@
-"""Python's built-in functions, and the few of its standard library that carry tensors around."""
+"""Python's built-in functions, and the library functions that behave like them."""
 
 from __future__ import annotations
 
 import ast
 
-from typeddev._checker.contracts import promises, records
+from typeddev._checker.contracts import promises
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.devices import Evidence, InferredDevice
 from typeddev._checker.domain.values import (
@@ -15,13 +15,11 @@ from typeddev._checker.domain.values import (
     Args,
     Const,
     DeviceValue,
-    Dict,
     Instance,
     Items,
     Listed,
     Number,
-    Partial,
-    Ref,
+    Opaque,
     Seq,
     Shape,
     Slice,
@@ -55,6 +53,8 @@ def _number(run: Run, name: str, args: Args) -> Value:
     first = args.get(0)
     if name == "math.prod" and containers.tensors_in(args.all()):
         return _fold(run, args, ast.Mult())
+    if name == "divmod" and containers.tensors_in(args.all()):
+        return unseen.call(run, args, name)
     return first if name == "int" and isinstance(first, Number) else NUMBER
 
 
@@ -93,14 +93,16 @@ def _counter() -> Number:
     return Number(InferredDevice("the GPU of this turn of the loop", Evidence.PICKED, holds_tensor=True))
 
 
-@MODELS.functions("list", "tuple", "set", "sorted", "reversed", "iter", "collections.deque", "itertools.cycle")
+@MODELS.functions(
+    "list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "collections.deque", "itertools.cycle"
+)
 @MODELS.family(r"tqdm(\.\w+)*\.tqdm|itertools\.islice|rich\.progress\.track|torch\.Size")
 def _sequence(run: Run, name: str, args: Args) -> Value:
     first = unwrap(args.get(0) or NONE)
     if isinstance(first, Shape) or (isinstance(first, Instance) and first.kind == "DataLoader" and name != "list"):
         return first
     if first is NONE and "tqdm" in name:
-        return UNKNOWN
+        return UNKNOWN if "iterable" in args.keywords else Opaque("tqdm()")
     items, kind = _first(run, args), "tuple" if name in ("tuple", "torch.Size") else "list" if name == "list" else ""
     keys = _applied(run, args.keywords.get("key"), items, args.node) or items.members
     if name == "sorted":
@@ -114,7 +116,8 @@ def _sequence(run: Run, name: str, args: Args) -> Value:
 def _next(run: Run, name: str, args: Args) -> Value:
     members = _first(run, args).members
     is_parameters = members and isinstance(members[0], Listed)
-    return members[0] if is_parameters else joins.join_all(members)
+    default = [each for each in args.values[1:] if each is not NONE or run.is_thorough]
+    return members[0] if is_parameters else joins.join_all([*members, *default])
 
 
 @MODELS.functions("enumerate")
@@ -137,12 +140,6 @@ def _zip(run: Run, name: str, args: Args) -> Value:
     if all(column.exact for column in columns):
         return Seq(tuple(Seq(row, True, "tuple") for row in zip(*(c.members for c in columns), strict=False)), True, "")
     return Seq((Seq(tuple(containers.any_member(column.members) for column in columns), True, "tuple"),), False, "")
-
-
-@MODELS.functions("itertools.chain")
-def _chain(run: Run, name: str, args: Args) -> Value:
-    members = [member for value in args.all() for member in iteration.iterate(run, value, args.node).members]
-    return Seq(joins.union(members), False, "")
 
 
 @MODELS.functions("map")
@@ -193,6 +190,7 @@ def _extreme(run: Run, name: str, args: Args) -> Value:
     items = Items(tuple(args.values), True) if len(args.values) > 1 or name == "abs" else _first(run, args)
     choices = items.members
     keys = _applied(run, args.keywords.get("key"), Items(choices, True), args.node) or choices
+    choices += tuple(filter(None, [args.keywords.get("default")]))
     compared = [Operand(Role.CPU_SCALAR, held) for held in map(unwrap, keys) if isinstance(held, Tensor)]
     if len(compared) > 1:
         require.common_device(run, args.node, f'"{name}"', compared)
@@ -202,7 +200,7 @@ def _extreme(run: Run, name: str, args: Args) -> Value:
         return joins.join_all(choices)
     if name == "abs" and choices and not containers.is_numeric(choices[0]):
         return choices[0]
-    if any(map(as_tensor, choices)):
+    if any(map(as_tensor, choices)) or (run.is_thorough and not any(map(containers.is_numeric, choices))):
         return joins.join_all(choices)
     return NUMBER if any(containers.is_numeric(choice) for choice in choices) else UNKNOWN
 
@@ -212,48 +210,11 @@ def _dict(run: Run, name: str, args: Args) -> Value:
     return containers.as_dict(run, args)
 
 
-@MODELS.functions("collections.defaultdict")
-def _defaultdict(run: Run, name: str, args: Args) -> Value:
-    factory = args.get(0)
-    is_list = isinstance(factory, Ref) and factory.name == "list"
-    return Dict({}, (Seq((UNKNOWN,), False) if is_list and not run.is_program else UNKNOWN,))
-
-
 @MODELS.functions("types.SimpleNamespace", "argparse.Namespace")
 def _namespace(run: Run, name: str, args: Args) -> Value:
     namespace = Instance(None, "Namespace")
     namespace.attrs.update(args.keywords)
     return namespace
-
-
-@MODELS.functions("functools.partial")
-def _partial(run: Run, name: str, args: Args) -> Value:
-    return Partial(args.values[0], args.having(args.values[1:])) if args.values else UNKNOWN
-
-
-@MODELS.functions("functools.reduce")
-def _reduce(run: Run, name: str, args: Args) -> Value:
-    items = iteration.iterate(run, args.get(1) or UNKNOWN, args.node)
-    total, *rest = [*args.values[2:], *items.members * (1 if items.exact else 3)] or [UNKNOWN]
-    for member in rest:
-        step = calls.call(run, args.get(0) or UNKNOWN, Args(args.node, [total, member]))
-        total = step if items.exact else joins.join(total, step)
-    return total
-
-
-@MODELS.family(r"operator\.(add|sub|mul|truediv|matmul|and_|or_|pow)|pow")
-def _operator(run: Run, name: str, args: Args) -> Value:
-    kinds = {"add": ast.Add, "sub": ast.Sub, "mul": ast.Mult, "truediv": ast.Div, "matmul": ast.MatMult}
-    kind = (kinds | {"and_": ast.BitAnd, "or_": ast.BitOr, "pow": ast.Pow})[name.removeprefix("operator.")]
-    return operators.binary(run, args.node, kind(), args.get(0) or UNKNOWN, args.get(1) or UNKNOWN)
-
-
-@MODELS.functions("dataclasses.replace", "copy.replace", "attrs.evolve", "attr.evolve")
-def _replace(run: Run, name: str, args: Args) -> Value:
-    record = unwrap(args.get(0) or UNKNOWN)
-    if isinstance(record, Instance) and record.cls and record.cls.is_record:
-        return records.replaced(run, record, args)
-    return unseen.call(run, args, name)
 
 
 @MODELS.functions("typing.cast")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typeddev._checker.domain import joins
 from typeddev._checker.domain.values import (
     MAY_ALIAS,
     UNKNOWN,
     Args,
     Bound,
     Dict,
+    Either,
     Instance,
     Maybe,
     Method,
@@ -31,6 +33,10 @@ def _copy(run: Run, name: str, args: Args) -> Value:
     if name == "copy.copy" and isinstance(value, Instance):
         effects.escape(run, value)
         return UNKNOWN
+    if name == "copy.copy" and isinstance(value, Seq):
+        return Seq(value.items.members, value.items.exact, value.kind, value.fields)
+    if name == "copy.copy" and isinstance(value, Dict):
+        return Dict(value.entries.known, value.entries.rest, value.entries.has_plain_keys)
     return _duplicate(run, value, {}, 0)
 
 
@@ -51,6 +57,8 @@ def _duplicate(run: Run, value: Value, copies: dict[Value, Value], depth: int) -
         copy.attrs.update((name, again(held)) for name, held in list(value.attrs.items()) if name != MAY_ALIAS)
     elif isinstance(value, Parameter):
         copy = Parameter(value.tensor)
+    elif isinstance(value, Either):
+        copy = joins.either([again(member) for member in value.members])
     elif isinstance(value, Maybe):
         copy = Maybe(again(value.value))
     elif isinstance(value, Seq):
@@ -69,7 +77,7 @@ def _duplicate(run: Run, value: Value, copies: dict[Value, Value], depth: int) -
         copy = Partial(
             again(value.function), Args(args.node, [*map(again, args.values)], keywords, args.more, args.more_keywords)
         )
-    elif isinstance(value, Untyped):
+    elif type(value) is Untyped:
         copy = Untyped(value.name, value.device, value.origin)
         copy.is_module, copy.used_as_tensor = value.is_module, value.used_as_tensor
     copies[value] = copy

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from typeddev._checker.domain import joins, qualnames
+from typeddev._checker.domain import joins
 from typeddev._checker.domain.classes import Class
-from typeddev._checker.domain.devices import InferredDevice, UnknownDevice
+from typeddev._checker.domain.devices import InferredDevice
 from typeddev._checker.domain.values import (
-    ESCAPED,
-    MAY_ALIAS,
     NONE,
     NUMBER,
+    OTHER,
     UNKNOWN,
     Args,
-    Array,
     Const,
-    DeviceValue,
     Dict,
     Instance,
     Maybe,
-    Number,
-    Parameter,
+    Opaque,
     Ref,
     Seq,
     Super,
@@ -27,18 +23,17 @@ from typeddev._checker.domain.values import (
     Untyped,
     Value,
     constant,
+    is_plain,
     module_device,
     unwrap,
 )
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes
-from typeddev._checker.objects import containers, effects, unseen
+from typeddev._checker.objects import containers, effects, type_tests, unseen
 from typeddev._checker.pytorch import nn_module
 
 MODELS = Models()
-_ARRAY_TYPES = ("torch.Tensor", "numpy.ndarray")
-_SIMPLE_TYPES = {"int", "float", "bool", "str", "bytes", "list", "tuple", "dict", "set", *_ARRAY_TYPES}
 
 
 @MODELS.functions("super")
@@ -52,12 +47,16 @@ def _super(run: Run, name: str, args: Args) -> Value:
 @MODELS.functions("type")
 def _type(run: Run, name: str, args: Args) -> Value:
     first = args.get(0)
+    if run.is_thorough and (isinstance(first, Dict) or (isinstance(first, Seq) and first.kind and not first.fields)):
+        return Ref(first.kind if isinstance(first, Seq) else "dict")
     return first.cls if isinstance(first, Instance) and first.cls and len(args.values) == 1 else UNKNOWN
 
 
 @MODELS.functions("exec", "globals", "locals", "vars")
 def _reflection(run: Run, name: str, args: Args) -> Value:
     """Any variable may be overridden, as by a script that reads its settings so."""
+    if name == "vars" and isinstance(args.get(0), Opaque):
+        return unseen.call_opaque(run, Opaque(name), args, name)
     if name == "vars":
         return unseen.call(run, args, name)
     names = run.frame.scope.names
@@ -71,6 +70,8 @@ def _reflection(run: Run, name: str, args: Args) -> Value:
 def _getattr(run: Run, name: str, args: Args) -> Value:
     owner, attribute, default = unwrap(args.get(0) or UNKNOWN), constant(args.get(1)), args.get(2)
     if not isinstance(attribute, str) or not attribute.isidentifier():
+        if isinstance(owner, Opaque) and all(map(is_plain, owner.parts.values())):
+            return joins.join(Opaque("attribute()"), default or OTHER)
         if isinstance(owner, Instance) and not isinstance(module_device(owner), InferredDevice):
             effects.escape(run, owner)
         return Untyped("attribute()")
@@ -94,46 +95,17 @@ def _setattr(run: Run, name: str, args: Args) -> Value:
 def _hasattr(run: Run, name: str, args: Args) -> Value:
     owner, attribute = unwrap(args.get(0) or UNKNOWN), constant(args.get(1))
     if isinstance(owner, Tensor) and attribute in ("to", "cuda", "cpu", "detach", "device", "numpy"):
-        return Const(True)
-    return NUMBER
+        return NUMBER if isinstance(args.get(0), Maybe) else Const(True)
+    is_builtin = isinstance(owner, (Dict, Const)) or (isinstance(owner, Seq) and owner.kind == "list")
+    return Const(False) if is_builtin and attribute in ("to", "cuda", "cpu", "detach", "_fields") else NUMBER
 
 
 @MODELS.functions("isinstance", "torch.is_tensor")
 def _isinstance(run: Run, name: str, args: Args) -> Value:
     value = args.get(0) or UNKNOWN
     kinds = Ref("torch.Tensor") if name == "torch.is_tensor" else args.get(1) or UNKNOWN
-    if isinstance(value, Maybe) or (isinstance(value, Tensor) and isinstance(value.device, UnknownDevice)):
-        return NUMBER
-    choices = kinds.items.members if isinstance(kinds, Seq) else (kinds,)
-    if isinstance(value, Untyped) and any(getattr(kind, "name", "") in _ARRAY_TYPES for kind in choices):
+    choices = type_tests.listed(kinds)
+    if isinstance(value, Untyped) and any(getattr(kind, "name", "") in type_tests.ARRAY_TYPES for kind in choices):
         value.is_type_tested |= not value.used_as_tensor and not run.frame.depth
-    answers = [_is_a(value, kind) for kind in choices]
-    return Const(True) if True in answers else NUMBER if None in answers or not answers else Const(False)
-
-
-def _is_a(value: Value, kind: Value) -> bool | None:
-    name = kind.name if isinstance(kind, Ref) else ""
-    name = "torch.Tensor" if name == "typeddev.Tensor" else name
-    layer = qualnames.layer_name(name)
-    is_closed = name in _SIMPLE_TYPES or bool(layer)
-    if isinstance(value, (Tensor, Parameter)):
-        return name == "torch.Tensor" if is_closed or name.startswith("typing.") else None
-    if isinstance(value, Instance) and ESCAPED not in value.attrs and MAY_ALIAS not in value.attrs:
-        if isinstance(kind, Class):
-            return any(cls.node is kind.node for cls in value.cls.mro) if value.cls else False
-        if value.cls and value.cls.has_unknown_base:
-            return None
-        if layer and value.is_module and value.kind != "Pretrained":
-            return (
-                True if layer in ("Module", value.kind) else None if layer[0] == "_" or layer in value.kind else False
-            )
-        return False if name in ("torch.Tensor", "numpy.ndarray", "str", "int", "float") else None
-    if isinstance(value, Seq) and value.kind and is_closed:
-        return name == value.kind
-    if isinstance(value, Dict) and is_closed:
-        return name == "dict"
-    if isinstance(value, Array) and is_closed:
-        return name == "numpy.ndarray"
-    if isinstance(value, Const) and is_closed:
-        return name == type(value.value).__name__ or (name == "int" and isinstance(value.value, bool))
-    return False if isinstance(value, (Number, Seq, DeviceValue)) and name in _ARRAY_TYPES else None
+    answer = type_tests.is_instance(value, kinds) if type(value) is not Maybe else None
+    return NUMBER if answer is None else Const(answer)

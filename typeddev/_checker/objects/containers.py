@@ -22,6 +22,7 @@ from typeddev._checker.domain.values import (
     Items,
     Maybe,
     Number,
+    Opaque,
     Seq,
     Shape,
     Tensor,
@@ -29,6 +30,7 @@ from typeddev._checker.domain.values import (
     Value,
     as_tensor,
     constant,
+    is_plain,
     unwrap,
 )
 from typeddev._checker.engine import require
@@ -37,6 +39,9 @@ from typeddev._checker.objects import aliases, effects, unseen, untyped
 from typeddev._checker.source.syntax import Located
 
 MAX_EXACT = 24
+MAKES_LISTS = "<makes lists>"  # of a `defaultdict(list)`
+IS_SHARED = "<shared>"  # of a list that stands for those under any number of keys
+_OF_PROGRESS_BARS = ("set_description", "set_postfix", "set_postfix_str", "refresh", "close", "write")
 _ANYTHING = Items((UNKNOWN,), False)
 
 
@@ -86,10 +91,23 @@ def lookup(mapping: Dict, key: Value, default: Value | None = None) -> Value:
     return any_member([*choices, default] if default else choices)
 
 
+def item(run: Run, mapping: Dict, key: Value) -> Value:
+    """Read `mapping[key]`, which makes the entry if it is a `defaultdict`."""
+    entries = mapping.entries
+    if MAKES_LISTS in mapping.cell and not entries.rest and constant(key) not in entries.known:
+        made = Seq((), False)
+        made.cell[IS_SHARED] = NONE
+        if isinstance(key, Const):
+            put(run, mapping, key, made)
+        else:
+            write(run, mapping, Entries(entries.known, (made,), is_plain(key)))
+    return lookup(mapping, key)
+
+
 def put(run: Run, mapping: Dict, key: Value, value: Value) -> None:
     entries = mapping.entries
     if isinstance(key, Const):
-        updated = Entries({**entries.known, key.value: value}, entries.rest)
+        updated = Entries({**entries.known, key.value: value}, entries.rest, entries.has_plain_keys)
     else:  # it may replace any entry
         known = {
             name: old if isinstance(old, Instance) else joins.join(old, value) for name, old in entries.known.items()
@@ -99,6 +117,7 @@ def put(run: Run, mapping: Dict, key: Value, value: Value) -> None:
             joins.union([*entries.rest, value])
             if isinstance(value, Instance)
             else (joins.join_all([*entries.rest, value]),),
+            entries.has_plain_keys and is_plain(key) and key is not OTHER,
         )
     write(run, mapping, updated)
 
@@ -149,6 +168,8 @@ def combine(run: Run, symbol: str, a: Value, b: Value, in_place: bool) -> Value:
         merged = a if in_place else Dict(a.entries.known, a.entries.rest)
         update(run, merged, b)
         return merged
+    if symbol in "|&-^" and isinstance(a, Seq) and isinstance(b, Seq) and not in_place:  # sets
+        return Seq(joins.union([*a.items.members, *b.items.members]), False, "")
     return UNKNOWN
 
 
@@ -160,20 +181,23 @@ def sequence_method(run: Run, sequence: Seq, name: str, args: Args) -> Value:
         compare(run, args.node, '"sort"', pairwise(items))
     if name in ("append", "add"):
         extend(run, sequence, Items((first,), True))
-    elif name == "extend":
+    elif name in ("extend", "update") and args.values:
         extend(run, sequence, run.interpreter.iterate(run, first, args.node))
     elif name in ("insert", "appendleft"):
         write(run, sequence, Items(joins.union([*args.values[-1:], *items.members]), False))
+    elif name in _OF_PROGRESS_BARS:
+        return NONE
     elif name == "copy":
         return Seq(items.members, items.exact, sequence.kind)
     elif name == "clear":
-        write(run, sequence, Items((), True))
+        write(run, sequence, Items((), True) if IS_SHARED not in sequence.cell else items)
     elif name in ("index", "count"):
         return NUMBER
     elif name == "pop" and items.exact and items.members and not args.values:
         write(run, sequence, Items(items.members[:-1], True))
         return items.members[-1]
-    elif name in ("sort", "reverse"):
+    elif name in ("sort", "reverse", "rotate", "discard"):
+        unseen.call_back(run, args)
         write(run, sequence, Items(joins.union(items.members), False))
     elif name in ("pop", "popleft", "remove"):
         member = any_member(items.members)
@@ -200,13 +224,17 @@ def mapping_method(run: Run, mapping: Dict, name: str, args: Args) -> Value:
             write(run, mapping, Entries(known, entries.rest))
         return found
     if name == "copy":
-        return Dict(entries.known, entries.rest)
+        return Dict(entries.known, entries.rest, entries.has_plain_keys)
     if name == "update":
         for source in (*args.values, from_keywords(args)):
             update(run, mapping, unwrap(source))
     elif name == "clear":
         write(run, mapping, Entries({}))
-    else:
+    elif name in ("most_common", "popitem"):
+        pairs = _view(mapping, "items").members
+        return any_member(pairs) if name == "popitem" else Seq(joins.union(pairs), False)
+    elif name != "move_to_end":
+        unseen.call(run, args, name, mapping)
         effects.escape(run, mapping)
         return UNKNOWN
     return NONE
@@ -219,7 +247,11 @@ def from_keywords(args: Args) -> Dict:
 
 def update(run: Run, mapping: Dict, source: Value) -> None:
     if isinstance(source, Dict):
-        pairs = [*((OTHER, v) for v in source.entries.rest), *((Const(k), v) for k, v in source.entries.known.items())]
+        some_key = TEXT if source.entries.has_plain_keys else OTHER
+        pairs = [
+            *((some_key, v) for v in source.entries.rest),
+            *((Const(k), v) for k, v in source.entries.known.items()),
+        ]
         for key, value in pairs:
             old = mapping.entries.known.get(constant(key)) if isinstance(value, Maybe) else None  # it may be absent
             put(run, mapping, key, joins.join(value, old) if old else value)
@@ -240,7 +272,7 @@ def as_dict(run: Run, args: Args) -> Dict:
 def _view(mapping: Dict, name: str) -> Items:
     entries = mapping.entries
     pairs: list[tuple[Value, Value]] = [(Const(key), value) for key, value in entries.known.items()]
-    pairs += [(Untyped("key"), value) for value in entries.rest]
+    pairs += [((Opaque if entries.has_plain_keys else Untyped)("key"), value) for value in entries.rest]
     chosen = [Seq(pair, True, "tuple") if name == "items" else pair[name == "values"] for pair in pairs]
     return Items(tuple(chosen), not entries.rest)
 

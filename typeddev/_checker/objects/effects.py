@@ -7,7 +7,7 @@ import copy
 import itertools
 from collections.abc import Callable
 
-from typeddev._checker.domain import lattice
+from typeddev._checker.domain import joins, lattice
 from typeddev._checker.domain.devices import CPU, SAVED, AbstractDevice, ConcreteDevice, DeviceVariable, unknown
 from typeddev._checker.domain.dimensions import BATCH, NONSCALAR, PRESUMED
 from typeddev._checker.domain.lattice import Alternative
@@ -21,6 +21,7 @@ from typeddev._checker.domain.values import (
     Bound,
     DeviceValue,
     Dict,
+    Either,
     Entries,
     Function,
     Instance,
@@ -173,6 +174,9 @@ def _rewrite(run: Run, value: Value, change: Callable[[Tensor], Value], seen: se
     """Apply a change to each tensor that can be reached. Containers and objects are changed in place."""
     if isinstance(value, Tensor):
         return change(value)
+    if isinstance(value, Either):
+        members = tuple(_rewrite(run, member, change, seen, depth) for member in value.members)
+        return value if members == value.members else joins.either(members)
     if isinstance(value, Maybe):
         inner = _rewrite(run, value.value, change, seen, depth)
         return value if inner is value.value else Maybe(inner)
@@ -243,6 +247,8 @@ def perhaps_moved(tensor: Tensor, reason: str = _HANDED_ON) -> Tensor:
 
 def escape(run: Run, value: Value) -> None:
     """Code that is not followed may have moved whatever this holds, and added to it."""
+    for member in value.members if isinstance(value, Either) else ():
+        escape(run, member)
     if isinstance(value, Maybe):
         value = value.value
     if isinstance(value, (Bound, Method)):

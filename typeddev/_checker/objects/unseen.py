@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from typeddev._checker.domain import joins, lattice
+from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import unknown
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
@@ -21,6 +21,7 @@ from typeddev._checker.domain.values import (
     Dict,
     Function,
     Instance,
+    Maybe,
     Method,
     Opaque,
     Partial,
@@ -30,6 +31,8 @@ from typeddev._checker.domain.values import (
     Untyped,
     Value,
     as_tensor,
+    cases,
+    is_plain,
     module_device,
     parts_of,
     unwrap,
@@ -39,6 +42,7 @@ from typeddev._checker.engine.obligations import Operand, Rule
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import effects, module_tree, untyped
 from typeddev._checker.source import syntax
+from typeddev._checker.symbols import ordinary_types
 from typeddev._rules.model import Role
 
 MAX_DEPTH = 6
@@ -56,6 +60,7 @@ _ONLY_LOOKS = re.compile(
 _MOVES_NOTHING = re.compile(
     r"(math|numpy|itertools|functools)\..*|torch\.(onnx|autograd|optim|testing|nn\.init|nn\.utils\.clip\w*)\..*"
 )
+_LOGS = frozenset({"debug", "info", "warning", "error", "format"})  # methods that only print their arguments
 _STUB_IT = 'Give "{}" a device signature, in a stub if it is a library\'s, or put all that it is given on one device'
 
 
@@ -79,7 +84,7 @@ def _compute(run: Run, args: Args, name: str, receiver: Value = NONE) -> None:
 
 def reached(values: Iterable[Value], depth: int = 0) -> Iterator[Tensor]:
     """Yield a tensor for each device that code which is given these values can reach."""
-    for value in map(unwrap, values):
+    for value in (unwrap(case) for each in values for case in cases(each)):
         if isinstance(value, Untyped) and (value.names_device or value.is_dtype):
             continue
         if tensor := as_tensor(value if depth < MAX_DEPTH else UNKNOWN):
@@ -113,6 +118,9 @@ def library_call(run: Run, name: str, args: Args) -> Value:
     result: Untyped
     if name == MODULE_CLASS.name:
         return _new_module(run, args)
+    spelled = f"{name.rpartition('.')[2]}()"
+    if run.is_thorough and _gives_no_tensor(run, name, args):
+        return Opaque(spelled)
     if _ONLY_LOOKS.fullmatch(name) or _GIVES_NO_TENSOR.fullmatch(name):
         call_back(run, args)
     elif _MOVES_NOTHING.fullmatch(name):
@@ -121,7 +129,6 @@ def library_call(run: Run, name: str, args: Args) -> Value:
         result = call(run, args, name)
         untyped.follow(result, args)
         return result
-    spelled = f"{name.rpartition('.')[2]}()"
     return (
         Opaque(spelled)
         if _GIVES_NO_TENSOR.fullmatch(name)
@@ -139,9 +146,27 @@ def _new_module(run: Run, args: Args) -> Untyped:
     return module
 
 
+def _gives_no_tensor(run: Run, name: str, args: Args) -> bool:
+    """Tell whether the standard library is given nothing to hand back, or an installed package declares as much."""
+    is_given_none = all(map(_is_plain_throughout, (*args.all(), *args.mappings)))
+    if ordinary_types.gives_only_what_it_gets(name):
+        return is_given_none
+    if not ordinary_types.is_installed_plain(run.symbols.names.imports, run.frame.scope.file, name):
+        return False
+    call(run, args, name)
+    return is_given_none or name.rpartition(".")[2].islower()  # an object may keep what it is given
+
+
+def _is_plain_throughout(value: Value, depth: int = 0) -> bool:
+    if isinstance(value, (Seq, Dict, Maybe)):
+        return depth < MAX_DEPTH and all(_is_plain_throughout(part, depth + 1) for part in parts_of(value))
+    return is_plain(value) or (isinstance(value, Ref) and ordinary_types.gives_only_what_it_gets(value.name))
+
+
 def call_opaque(run: Run, receiver: Untyped, args: Args, name: str) -> Value:
     """Call something that holds no tensor, or its method. It can give back only what it is given."""
-    if next(reached([*args.all(), *args.mappings]), None) is None:
+    is_untouched = untyped.HAS_UNKNOWN_KEYS not in receiver.parts
+    if name in _LOGS or (is_untouched and next(reached([*args.all(), *args.mappings]), None) is None):
         call_back(run, args)
         return Opaque(f"{name}()")
     run.heap.write(receiver.parts, untyped.HAS_UNKNOWN_KEYS, UNKNOWN)
@@ -183,15 +208,6 @@ def _call_module(run: Run, module: Untyped, args: Args) -> Untyped:
     if lattice.must_be_same(home.device, home.device):
         return Untyped(f"{name}()", home.device, run.origin(args.node, f'is the result of "{name}" at {{place}}'))
     return untyped.fresh(run, args.node, f"{name}()", f'result of "{name}"')
-
-
-def either_result(a: Value, b: Value) -> Value:
-    """Join the results of two modules. If their shapes differ, all that is kept is a device that they share."""
-    joined = joins.join(a, b)
-    found = list(reached([a, b])) if joined is UNKNOWN else []
-    if found and all(lattice.must_be_same(found[0].device, each.device) for each in found):
-        return Untyped("result", found[0].device, found[0].origin)
-    return joined
 
 
 def _check_inputs(run: Run, callee: Untyped, args: Args, is_placed: bool) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from typeddev._checker.domain import lattice
+from typeddev._checker.domain import joins, lattice
 from typeddev._checker.domain.devices import SAVED, UNREACHED, ConcreteDevice, DeviceVariable, InferredDevice, unknown
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
@@ -149,7 +149,7 @@ def call(run: Run, module: Instance, args: Args) -> Value:
     result = _with_hooks(run, module, args)
     for other in aliases.may_be(module)[1:]:  # whichever of them it is
         each = _with_hooks(run, other, args) if isinstance(other, Instance) else run.interpreter.call(run, other, args)
-        result = unseen.either_result(result, each)
+        result = joins.join(result, each)
     return result
 
 

@@ -29,6 +29,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Imported
+from typeddev._checker.symbols import ordinary_types
 from typeddev._checker.symbols.imports import LIBRARIES
 from typeddev._checker.symbols.names import Names
 
@@ -48,7 +49,7 @@ _SIMPLE = {
     **dict.fromkeys(("torch.device", "typeddev.Device", "typeddev.DeviceLike"), Annotation(Form.DEVICE)),
     "torch.nn.Module": Annotation(Form.MODULE),
 }
-_PLAIN = ("str", "bytes", "complex", "pathlib.Path", "os.PathLike")
+_DATA = (Form.TENSOR, Form.SEQUENCE, Form.TUPLE, Form.MAPPING)
 _PLACED = ("typeddev.Tensor", "typeddev.Scalar", "typeddev.Device", "typeddev.DeviceLike")
 _PLACES = {f"typeddev.{kind.title()}": devices.some(kind) for kind in ("cpu", "cuda", "mps", "xpu", "meta")}
 _SEQUENCES = re.compile(
@@ -81,12 +82,12 @@ def substitute(annotation: Annotation, given: dict[str, Annotation]) -> Annotati
             return argument
         return replace(annotation, device=argument.device, is_contract=argument.device is not None)
     parts = [substitute(part, given) for part in annotation.parts]
-    return _holding(annotation.form, parts, annotation.cls) if parts else annotation
+    return _holding(annotation.form, parts, annotation.cls, annotation.kind) if parts else annotation
 
 
-def _holding(form: Form, parts: list[Annotation], cls: Class | None = None) -> Annotation:
+def _holding(form: Form, parts: list[Annotation], cls: Class | None = None, kind: str = "") -> Annotation:
     is_contract = any(part.is_contract or (form is Form.INSTANCE and part.device is not None) for part in parts)
-    return Annotation(form, tuple(parts), cls=cls, is_contract=is_contract)
+    return Annotation(form, tuple(parts), cls=cls, is_contract=is_contract, kind=kind)
 
 
 def _union(given: list[Annotation], is_checked: bool = False) -> Annotation:
@@ -107,15 +108,12 @@ def _union(given: list[Annotation], is_checked: bool = False) -> Annotation:
         is_alike = len(placed) == len(parts) and len({(part.form, part.rank) for part in parts}) == 1
         is_fixed = is_alike and not any(part.variables for part in parts)
         joined = replace(placed[0], device=_any_of(placed)) if is_fixed else _holding(Form.UNION, parts)
+    elif all(part.is_plain for part in parts):
+        joined = PLAIN if is_checked else ANY
     else:
-        joined = PLAIN if is_checked and all(map(_holds_no_tensor, parts)) else ANY
+        is_data = all(part.is_plain or part.example or (part.form in _DATA and not part.is_contract) for part in parts)
+        joined = _holding(Form.UNION, parts) if is_checked and is_data else ANY
     return _holding(Form.OPTIONAL, [joined]) if is_optional and joined is not ANY else joined
-
-
-def _holds_no_tensor(annotation: Annotation) -> bool:
-    if annotation.form in (Form.SEQUENCE, Form.TUPLE, Form.MAPPING, Form.OPTIONAL):
-        return all(map(_holds_no_tensor, annotation.parts))
-    return annotation is PLAIN or annotation.example is NUMBER
 
 
 def _any_of(parts: list[Annotation]) -> AbstractDevice:
@@ -169,13 +167,15 @@ class _Reader:
         value = self._resolve(node)
         if alias := self._alias(node, value, depth):
             return alias[0]
+        if not self.scope.file.path.endswith(".pyi") and ordinary_types.is_plain(value):
+            return PLAIN
         if isinstance(value, Class):
             is_structural = value.is_annotated and value.derives_from("TypedDict", "Protocol")
             return Annotation(Form.INSTANCE, cls=value, is_contract=is_structural)
         name = value.name if isinstance(value, Ref) else ""
         if name in _PLACES or name == "typeddev.Dev":
             return Annotation(Form.PLACE, device=_PLACES.get(name) or self.context.variable("Dev", None))
-        if name in _PLAIN and self.is_checked:
+        if self.is_checked and ordinary_types.is_installed_plain(self.context.names.imports, self.scope.file, name):
             return PLAIN
         return _SIMPLE.get(name) or (_SIMPLE["torch.nn.Module"] if qualnames.layer_name(name) else ANY)
 
@@ -245,17 +245,20 @@ class _Reader:
             parameters = getattr(arguments[0], "elts", ())
             return _holding(Form.CALLABLE, [self.read(part, depth) for part in (*parameters, arguments[-1])])
         if name == "typing.Literal":
-            return PLAIN if self.is_checked else ANY
+            return ANY if self.scope.file.path.endswith(".pyi") else PLAIN
         parts = [self.read(argument, depth) for argument in arguments[: 1 if _WRAPPERS.fullmatch(name) else None]]
         if name in ("typing.Optional", "typing.Union"):
             return _union([*parts, _NOTHING] if name == "typing.Optional" else parts, self.is_checked)
         if name in ("tuple", "typing.Tuple"):
             is_open = isinstance(arguments[-1], ast.Constant) and arguments[-1].value is Ellipsis
-            return _holding(Form.SEQUENCE, parts[:1]) if is_open else _holding(Form.TUPLE, parts)
+            return (
+                _holding(Form.SEQUENCE, parts[:1], kind=self._kind("tuple")) if is_open else _holding(Form.TUPLE, parts)
+            )
         if _SEQUENCES.fullmatch(name) and (parts[0].is_contract or not name.startswith("torch.")):
-            return _holding(Form.SEQUENCE, parts if name.endswith("Generator") else parts[:1])
+            kind = self._kind("list" if name in ("list", "typing.List") else "")
+            return _holding(Form.SEQUENCE, parts if name.endswith("Generator") else parts[:1], kind=kind)
         if _MAPPINGS.fullmatch(name):
-            return _holding(Form.MAPPING, parts[-1:])
+            return _holding(Form.MAPPING, parts[-1:], kind="" if parts[0].is_plain else "keyed")
         if qualnames.layer_name(name) and parts[0].device:
             return Annotation(Form.MODULE, device=parts[0].device, is_contract=True)
         if _WRAPPERS.fullmatch(name):
@@ -266,6 +269,10 @@ class _Reader:
         elif name not in ("type", "typing.Type"):
             self._note_if_unread(node, name, parts)
         return _SIMPLE.get(name, ANY)
+
+    def _kind(self, kind: str) -> str:
+        """Code without device annotations often passes a tuple for a list, and tests for either."""
+        return kind if self.is_checked else ""
 
     def _note_if_unread(self, node: ast.Subscript, name: str, parts: list[Annotation]) -> None:
         """Tell of a subscripted name whose meaning is not known, if a device type is or may be in it."""

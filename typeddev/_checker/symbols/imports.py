@@ -109,6 +109,14 @@ class Imports:
         self._memo.note(Read(path, self._digest(path), WHOLE))
         return None
 
+    def declarations(self, namespace: Namespace) -> ParsedFile | None:
+        """Parse an installed module for its ordinary annotations, which `file` passes over."""
+        if namespace.path:
+            self._memo.note(Read(namespace.path, self._digest(namespace.path), WHOLE))
+            with suppress(UnreadableError):
+                return self._store.parsed(namespace.path, namespace.is_installed)
+        return None
+
     def torch_release(self) -> str | None:
         """Return the release of the project's own torch, such as "2.16", or None if it has none."""
         return self._memo.get("torch release", self._read_torch_release, None)
