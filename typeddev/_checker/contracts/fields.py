@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typeddev._checker.contracts import promises, stores
 from typeddev._checker.contracts.conformance import Demand
 from typeddev._checker.domain.annotations import ANY, Annotation, Form
+from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import ConcreteDevice, DeviceVariable
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import (
@@ -68,13 +69,19 @@ def check(run: Run, instance: Instance, name: str, value: Value, node: Located, 
         value = _check_declared(run, instance, name, value, node)
     elif is_registered:
         check_members(run, instance, [value], node, f'The value of "{name}"')
-    elif not is_being_built(run, instance) and (promised := inferred(run, instance, name)):
+    elif not _defines(run, cls, name) and (promised := inferred(run, instance, name)):
         message = f'"{name}" is on {{0}}, as the constructor declares, and is given a value on {{1}}'
         require.presume_together(run, node, message, unseen.reached([promised, value]), is_declared=True)
     elif isinstance(held, Tensor) and _starts_as_number(instance, name):
         message = f'"{name}" starts as a number, and is given a tensor'
         require.presume(run, node, message, "Annotate the attribute", is_declared=True)
     return value
+
+
+def _defines(run: Run, cls: Class, name: str) -> bool:
+    """Tell whether the flow is in the constructor that gives an attribute its type."""
+    found, function = cls.parameter_stored_in(name), run.frame.function
+    return bool(found and function and function.node is found[0].outline.members.get("__init__"))
 
 
 def _starts_as_number(instance: Instance, name: str) -> bool:
@@ -105,7 +112,7 @@ def inferred(run: Run, instance: Instance, name: str) -> Value | None:
         return None
     owner, written = found
     annotation = run.symbols.annotation(written, owner.scope)
-    is_settled = not (cls.later_storers(name) or cls.is_assigned_outside(name))
+    is_settled = not (owner.later_storers(name) or owner.is_assigned_outside(name))
     is_kept = bool(annotation.variables) and annotation.is_contract
     if annotation is ANY or not (is_kept or is_settled) or not set(annotation.variables) <= set(owner.variables):
         return None

@@ -137,11 +137,8 @@ class Class(Value):
 
     def parameter_stored_in(self, attribute: str) -> tuple[Class, ast.expr] | None:
         """Find the annotation of the constructor's parameter that an attribute is filled from, as mypy does."""
-        for cls in self.mro:
-            if attribute in cls.outline.stores:
-                annotation = cls.outline.stored_parameters.get(attribute)
-                return (cls, annotation) if annotation else None
-        return None
+        found = ((cls, cls.outline.stored_parameters.get(attribute)) for cls in reversed(self.mro))
+        return next(((cls, annotation) for cls, annotation in found if annotation), None)
 
     def is_assigned_outside(self, attribute: str) -> bool:
         """Tell whether code that names the class, in the class's file, assigns or moves an attribute from outside."""

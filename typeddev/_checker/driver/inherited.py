@@ -24,15 +24,23 @@ def affected(run: Run, cls: Class) -> list[Function]:
         added = [each.outline for each in cls.mro if each not in checked]
         changed = {name for outline in added for name in (*outline.members, *outline.stores)}
         for name, node in ancestor.outline.members.items() if not ancestor.scope.file.is_installed else ():
-            if not isinstance(node, FUNCTIONS) or name == "__init__" or not _can_run(cls, ancestor, name):
+            if not isinstance(node, FUNCTIONS) or name == "__init__":
                 continue
             method = Function(node, ancestor.scope, ancestor)
             info = run.symbols.info(method)
-            if not info.has_contract or info.outline.is_stub or info.binding == "static":
+            if not info.has_contract:
                 continue
-            if not changed.isdisjoint({"__init__", "*", *_used_by(cls, method)}):
-                found.append(method)
+            if _is_displaced(cls, method):
+                found += [method] * (name in changed)
+            elif not info.outline.is_stub and info.binding != "static" and _can_run(cls, ancestor, name):
+                found += [method] * (not changed.isdisjoint({"__init__", "*", *_used_by(cls, method)}))
     return found
+
+
+def _is_displaced(cls: Class, method: Function) -> bool:
+    """Tell whether an assignment or an unrelated class's method takes its place, without inheriting its signature."""
+    found = cls.find(method.name)
+    return found is not None and (method.owner not in found[0].mro or not isinstance(found[1], FUNCTIONS))
 
 
 def _can_run(cls: Class, ancestor: Class, name: str) -> bool:
@@ -66,9 +74,17 @@ def enter(run: Run, method: Function, instance: Instance, is_thorough: bool) -> 
     entry_points.begin(run, info.has_contract, is_thorough)
     heading = signatures.heading(cls.node)
     promised = {name: overrides.seen_from(cls, owner, each) for name, each in info.annotations.items()}
-    receiver = cls if info.binding == "class" else instance
+    receiver = None if info.binding == "static" else cls if info.binding == "class" else instance
     given = entry_points.parameters(run, method, promised, receiver, heading)
-    result = functions.enter(run, method, info, given, Args(heading, []), receiver, is_inherited=True)
-    if result is not UNKNOWN or info.outline.returns:
+    is_displaced = _is_displaced(cls, method)
+    if is_displaced:
+        result = run.interpreter.load(run, instance, method.name, heading)
+        if info.binding != "property":
+            values = [given[each.arg] for each in info.outline.positional if given[each.arg] is not receiver]
+            keywords = {each.arg: given[each.arg] for each in method.node.args.kwonlyargs}
+            result = run.interpreter.call(run, result, Args(heading, values, keywords))
+    else:
+        result = functions.enter(run, method, info, given, Args(heading, []), receiver, is_inherited=True)
+    if result is not UNKNOWN or info.outline.returns or is_displaced:
         subject = f'The result of "{method.name}", which "{cls.name}" inherits,'
         Demand(run, heading, subject, None).holds(result, promised.get("return", ANY))
