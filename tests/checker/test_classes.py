@@ -33,3 +33,21 @@ def test_a_file_without_annotations_inherits_proofs_and_none_of_their_gaps(repor
     found = [each for each in report(source, base=BASE).findings if each.code != "device-required"]
     assert [(each.span.line, each.code) for each in found] == [(5, "device-unproved"), (6, "device-unproved")]
     assert all(each.span.path.endswith("main.py") for each in found)
+
+
+def test_an_override_that_moves_on_purpose_is_no_error_by_default(expect):
+    source = """\
+    import torch
+    from base import Base
+    class Serving(Base):
+        def forward(self, x):
+            return super().forward(x.to(self.weight.device)).cpu()
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(4))
+    class Careless(Base):
+        def bias(self, x):
+            return torch.zeros(4)  # error
+    print(Serving().cuda()(torch.ones(4)).numpy())
+    """
+    expect(source, base=BASE)

@@ -64,10 +64,10 @@ def check_call(
             is_sole = annotation.parts[0].device in optional_devices(info, None if is_init else receiver)
             value = DeviceValue(placement.named(run, value)) if is_sole else value
         demand = Demand(run, args.node, f'Argument "{name}" of "{callee}"', bindings)
-        if not demand.holds(value, annotation):
+        if name in info.inherited:  # an override may well take more than it must
+            _presume_inherited(demand, value, annotation)
+        elif not demand.holds(value, annotation):
             return None
-        if name in info.inherited:
-            _check_inherited(demand, value, annotation)
     for annotation in (each for name, each in info.annotations.items() if name != "return"):
         if _is_optional_device(annotation):  # None means the default device
             origin = run.origin(args.node, "is made at {place} without a device", is_default=True)
@@ -148,8 +148,10 @@ def check_result(run: Run, node: Located, value: Value, is_yield: bool = False) 
         if run.symbols.info(function).outline.is_generator and not is_yield:
             annotation = annotation.parts[2] if len(annotation.parts) == 3 else ANY
         demand = Demand(run, node, f'The result of "{function.name}"', None)
-        if demand.holds(value, annotation) and "return" in run.symbols.info(function).inherited:
-            _check_inherited(demand, value, annotation)
+        if "return" in run.symbols.info(function).inherited and is_by_choice(value):
+            _presume_inherited(demand, value, annotation)
+        else:
+            demand.holds(value, annotation)
 
 
 def sent(run: Run, node: Located) -> Value:
@@ -199,10 +201,20 @@ def heading(definition: ast.stmt | ast.Lambda) -> Located:
     return ast.Pass(lineno=line, col_offset=start, end_lineno=line, end_col_offset=start + len(words.encode()))
 
 
-def _check_inherited(demand: Demand, value: Value, annotation: Annotation) -> None:
-    """Hold a container to a tensor's annotation that was inherited, as no type checker has refused it."""
+def is_by_choice(result: Value) -> bool:
+    """Tell whether an override that departs from its inherited result does so by more than an omitted device."""
+    return not isinstance(result, Tensor) or result.origin is None or not result.origin.is_default
+
+
+def _presume_inherited(demand: Demand, value: Value, annotation: Annotation) -> None:
+    """Hold a value to an annotation that the override does not write, so that only a proof needs it."""
+    run, node, subject, bindings = demand
+    start = len(run.obligations)
+    demand.holds(value, annotation)
+    run.obligations[start:] = [
+        each._replace(is_presumption=each.is_presumption or each.is_declared) for each in run.obligations[start:]
+    ]
     if annotation.form is Form.TENSOR and isinstance(value, (Seq, Dict, Instance)):
-        run, node, subject, bindings = demand
         tensors = (*unseen.reached([value]), Tensor(promises.resolved(annotation.device, bindings)))
         cure = "Annotate the override"
         require.presume_together(run, node, subject + " has parts on {0} and {1}", tensors, cure, is_declared=True)

@@ -7,12 +7,14 @@ from typeddev._checker.contracts import injection, overloading, promises, signat
 from typeddev._checker.domain import conditions, joins
 from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.classes import Class
+from typeddev._checker.domain.devices import CPU
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.values import (
     DTYPE,
     NONE,
     UNKNOWN,
     Args,
+    Array,
     Const,
     DeviceValue,
     Dict,
@@ -23,6 +25,7 @@ from typeddev._checker.domain.values import (
     Ref,
     Scope,
     Seq,
+    Tensor,
     Untyped,
     Value,
     clock,
@@ -75,6 +78,8 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
         result = _skip(run, function, info, args, receiver)
     if isinstance(result, DType) and any(map(_is_device, args.all())):
         return DTYPE  # a helper that picks a dtype for a device presumably knows what the device lacks
+    if "return" in info.inherited and _departs(result, promised):
+        promised = None
     if promised:
         aliases.link(promised, result, start)
     result = promised or (result if info.wrapping is Wrapping.KEEPS else _presumed(run, function, info, args, receiver))
@@ -94,6 +99,13 @@ def _is_left_to_subclasses(run: Run, info: FunctionInfo, receiver: Value | None)
     if entry is None or root.receiver is not receiver or entry.name == "__init__":
         return False
     return run.symbols.info(entry).has_contract and (root.parent is None or root.parent.receiver is receiver)
+
+
+def _departs(result: Value, promised: Value | None) -> bool:
+    """Tell whether a body is seen to give something else than the signature that it inherits, on purpose."""
+    if isinstance(promised, Tensor) and isinstance(result, (Seq, Dict, Array, Number)):
+        return True
+    return isinstance(result, Tensor) and result.device is CPU and signatures.is_by_choice(result)
 
 
 def _as_module(run: Run, function: Function, args: Args, result: Value) -> Value:
