@@ -75,6 +75,8 @@ def assume(
     form, cls = annotation.form, annotation.cls
     if annotation.example:
         return Number() if annotation.example is NUMBER else annotation.example
+    if annotation.model:
+        return Instance(None, annotation.model)
     is_looked_into = run.is_thorough or run.frame.scope.file.imports_typeddev
     if form is Form.PLAIN and is_looked_into:
         return Opaque(name)

@@ -38,6 +38,7 @@ class Annotation:
     cls: Class | None = None
     example: Value | None = None
     is_contract: bool = False
+    model: str = ""  # the kind of a library's object that has one
     kind: str = ""  # a sequence's "list" or "tuple"; "keyed" for a mapping whose keys may hold tensors
 
     @property

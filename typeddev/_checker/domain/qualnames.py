@@ -16,6 +16,12 @@ _DTYPES = re.compile(
 )
 _DTYPE_ALIASES = {"double": "float64", "float": "float32", "half": "float16", "cdouble": "complex128"}
 _NUMBERS = re.compile(r"(math|torch|numpy)\.(pi|e|inf|nan|tau)")
+TRAINING_OBJECTS = {
+    "Optimizer": r"torch\.optim\.[A-Z]\w*",
+    "LRScheduler": r"torch\.optim\.(lr_scheduler\._?[A-Z]\w+|swa_utils\.SWALR)",
+    "GradScaler": r"torch\.((cuda\.)?amp\.(grad_scaler\.)?)?GradScaler",
+    "SummaryWriter": r"torch\.utils\.tensorboard\.(writer\.)?SummaryWriter",
+}
 _ALIASES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -44,6 +50,11 @@ def reference(name: str) -> Value:
     if match := _DTYPES.fullmatch(name.replace("typeddev.", "torch.")):
         return dtype(_DTYPE_ALIASES.get(match[1], match[1]))
     return NUMBER if _NUMBERS.fullmatch(name) else Ref(name)
+
+
+def object_kind(dotted: str) -> str:
+    """Give the kind of a torch class that drives training and needs no device of its own, or nothing."""
+    return next((kind for kind, pattern in TRAINING_OBJECTS.items() if re.fullmatch(pattern, dotted)), "")
 
 
 @cache

@@ -160,11 +160,20 @@ class Tensor(Value):
 class Listed(Tensor):
     """One of the tensors that `Module.parameters()` gives."""
 
-    __slots__ = ("module",)
+    __slots__ = ("module", "parameters")
 
-    def __init__(self, tensor: Tensor, module: Instance) -> None:
+    def __init__(self, tensor: Tensor, module: Instance, parameters: Iterable[Parameter] = ()) -> None:
         super().__init__(tensor.device, BATCH, tensor.origin)
         self.module = module
+        self.parameters = tuple(parameters)  # those that it stands for, and moves with
+
+    @property
+    def tensor(self) -> Tensor:
+        """Give what it is now, as its module may have moved since it was listed."""
+        homes = {each.tensor.device: each.tensor for each in self.parameters}
+        if all(device is self.device for device in homes):
+            return self
+        return Listed(homes.popitem()[1] if len(homes) == 1 else Tensor(unknown()), self.module, self.parameters)
 
 
 class Slice(Value):
@@ -534,7 +543,7 @@ def unwrap(value: Value) -> Value:
     """The value as an operation sees it: not None, and a parameter's present tensor."""
     if isinstance(value, Maybe):
         value = value.value
-    return value.tensor if isinstance(value, Parameter) else value
+    return value.tensor if isinstance(value, (Parameter, Listed)) else value
 
 
 def as_tensor(value: Value) -> Tensor | None:

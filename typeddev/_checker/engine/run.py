@@ -15,7 +15,7 @@ from typeddev._checker.domain.heap import Changes, Heap, Mark
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.snapshots import Snapshot
-from typeddev._checker.domain.values import Args, Cell, DeviceValue, Function, Instance, Items, Scope, Value
+from typeddev._checker.domain.values import Args, Cell, DeviceValue, Function, Instance, Items, Scope, Tensor, Value
 from typeddev._checker.engine.obligations import CallSite, Obligation
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.report import Hint, Span
@@ -134,6 +134,8 @@ class Run:
         self.state: Cell = {"default": DeviceValue(default), "current": DeviceValue(CUDA)}
         self.device_contexts: list[DeviceValue] = []
         self.optional_devices: set[AbstractDevice] = set()  # variables that None for a device binds to the default
+        self.gradient_hooks: list[tuple[Tensor, Args]] = []  # with their tensors, which a module may yet move
+        self.optimizers: set[Instance] = set()  # those that hold state for parameters which are not all known
         self.containers_called: set[Value] = set()  # modules whose parts are being called, as one may contain itself
 
     def eval(self, node: ast.expr) -> Value:

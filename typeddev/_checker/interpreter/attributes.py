@@ -240,8 +240,8 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
         _store_on_tensor(run, holder, name, value, node)
     elif isinstance(holder, Untyped) and name != "data":
         run.heap.write(holder.parts, name, value)
-        if not effects.replace_layer(run, holder, name, value) and isinstance(unwrap(value), Instance):
-            effects.escape(run, value)
+        if not effects.replace_layer(run, holder, name, value):
+            untyped_values.store(run, holder, name, value, node)
     else:
         effects.escape(run, value)
         if name == "data":

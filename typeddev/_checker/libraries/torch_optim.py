@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typeddev._checker.domain.devices import UNREACHED, Evidence, InferredDevice
 from typeddev._checker.domain.dimensions import BATCH
+from typeddev._checker.domain.qualnames import TRAINING_OBJECTS
 from typeddev._checker.domain.values import (
+    FALSE,
     NONE,
     NUMBER,
     UNKNOWN,
@@ -18,6 +20,7 @@ from typeddev._checker.domain.values import (
     Parameter,
     Seq,
     Tensor,
+    Untyped,
     Value,
     constant,
     unwrap,
@@ -27,6 +30,7 @@ from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import iteration
 from typeddev._checker.objects import aliases, containers, module_tree, unseen
+from typeddev._checker.pytorch import moves
 
 MODELS = Models()
 _PARAMETERS, _STATE = "<parameters>", "<state>"
@@ -97,10 +101,22 @@ def _make_state(run: Run, optimizer: Instance, parameters: _Parameters, args: Ar
 
 @MODELS.methods("Optimizer")
 def _method(run: Run, optimizer: Instance, name: str, args: Args) -> Value | None:
+    if name == "add_param_group" and isinstance(held := optimizer.attrs.get(_PARAMETERS), _Parameters):
+        more = _Parameters(held.has_state, held.are_flattened)
+        more.members, more.others = [*held.members], [*held.others]
+        more.add(run, Seq((args.get(0, "param_group") or UNKNOWN,)), args)
+        run.heap.write(optimizer.attrs, _PARAMETERS, more)
+        if isinstance(state := optimizer.attrs[_STATE], Seq):
+            added = (_NO_STATE,) * (len(more.members) - len(held.members))
+            run.heap.write(optimizer.attrs, _STATE, Seq((*state.items.members, *added), True, "tuple"))
+        return NONE
     if name not in ("step", "load_state_dict"):
         return NONE if name == "zero_grad" else UNKNOWN if name == "state_dict" else None
     closure = args.get(0, "closure") or NONE
     loss = run.interpreter.call(run, closure, Args(args.node, [])) if name == "step" and closure is not NONE else NONE
+    _watch_moves(run, optimizer, name, args)
+    if optimizer.attrs.get(_PARAMETERS) is UNKNOWN and not aliases.peers(optimizer):
+        require.unfollowed(run, args.node, "An optimizer whose parameters differ by branch", "Make it in one place")
     for each in aliases.may_be(optimizer):
         if isinstance(each, Instance) and isinstance(parameters := each.attrs.get(_PARAMETERS), _Parameters):
             if name == "step":
@@ -108,6 +124,19 @@ def _method(run: Run, optimizer: Instance, name: str, args: Args) -> Value | Non
             else:  # which copies the state to each parameter's device
                 _make_state(run, each, parameters, args)
     return loss
+
+
+def _watch_moves(run: Run, optimizer: Instance, name: str, args: Args) -> None:
+    """Where its parameters are not all known, any module that moves once it has state may hold them."""
+    parameters = optimizer.attrs.get(_PARAMETERS)
+    if isinstance(parameters, _Parameters) and (parameters.has_state is False or not parameters.others):
+        return
+    if optimizer.attrs.get(moves.MAY_BE_STALE, FALSE) is not FALSE:
+        if name == "step":
+            cure = "Move the parameters before the optimizer makes or loads its state"
+            require.presume(run, args.node, '"step" uses state from before a module was moved', cure)
+        run.heap.write(optimizer.attrs, moves.MAY_BE_STALE, FALSE)
+    run.optimizers.add(optimizer)
 
 
 def _step(run: Run, optimizer: Instance, parameters: _Parameters, args: Args) -> None:
@@ -137,7 +166,9 @@ def _attribute(run: Run, optimizer: Instance, name: str) -> Value:
     if name == "param_groups":
         parameters = optimizer.attrs.get(_PARAMETERS)
         tensors = parameters.tensors() if isinstance(parameters, _Parameters) else []
-        return Seq((Dict({"params": Seq(tuple(tensors) or (UNKNOWN,), False)}, (Opaque("option"),)),), False)
+        return Seq(
+            (Dict({"params": Seq(tuple(tensors) or (Untyped("parameter"),), False)}, (Opaque("option"),)),), False
+        )
     if name == "state":  # code that reaches for it may move it
         for each in aliases.may_be(optimizer):
             if isinstance(each, Instance):
@@ -146,7 +177,7 @@ def _attribute(run: Run, optimizer: Instance, name: str) -> Value:
     return Opaque(name) if name == "defaults" else Method(optimizer, name)
 
 
-@MODELS.family(r"torch\.optim\.(lr_scheduler\.[A-Z]\w+|swa_utils\.SWALR)")
+@MODELS.family(TRAINING_OBJECTS["LRScheduler"])
 def _scheduler(run: Run, name: str, args: Args) -> Value:
     schedule = args.get(1, "lr_lambda") if name.endswith((".LambdaLR", ".MultiplicativeLR")) else None
     for function in schedule.items.members if isinstance(schedule, Seq) else [schedule] if schedule else []:
@@ -154,8 +185,7 @@ def _scheduler(run: Run, name: str, args: Args) -> Value:
     return Instance(None, "LRScheduler")
 
 
-@MODELS.functions("torch.GradScaler", "torch.amp.GradScaler", "torch.cuda.amp.GradScaler")
-@MODELS.family(r"torch\.(cuda\.)?amp\.grad_scaler\.GradScaler")
+@MODELS.family(TRAINING_OBJECTS["GradScaler"])
 def _scaler(run: Run, name: str, args: Args) -> Value:
     return Instance(None, "GradScaler")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typeddev._checker.domain.devices import CPU
 from typeddev._checker.domain.dimensions import NONSCALAR
+from typeddev._checker.domain.qualnames import TRAINING_OBJECTS
 from typeddev._checker.domain.values import NONE, NUMBER, UNKNOWN, Args, Instance, Opaque, Seq, Tensor, Value, as_tensor
 from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Models
@@ -45,7 +46,7 @@ def _random_state(run: Run, name: str, args: Args) -> Value:
     return NONE
 
 
-@MODELS.family(r"torch\.utils\.tensorboard\.(writer\.)?SummaryWriter")
+@MODELS.family(TRAINING_OBJECTS["SummaryWriter"])
 def _writer(run: Run, name: str, args: Args) -> Value:
     return Instance(None, "SummaryWriter")
 

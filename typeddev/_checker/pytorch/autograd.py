@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import Evidence, InferredDevice
@@ -24,7 +25,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import effects, unseen
+from typeddev._checker.objects import effects, module_tree, unseen
 from typeddev._checker.pytorch import trees
 from typeddev._checker.source.syntax import Located
 from typeddev._rules.model import Role
@@ -72,8 +73,24 @@ def hook_tensor(run: Run, tensor: Tensor, args: Args) -> Value:
         _follow_hook(run, moved, args)
         run.heap.undo(mark)
     else:
-        run.perhaps(lambda: _follow_hook(run, tensor, args))
+        follow_hooks(run, [(tensor, args)], tensor)
+        run.gradient_hooks.append((tensor, args))
     return Instance(None, HANDLE)
+
+
+def hooks_on(run: Run, module: Instance) -> list[tuple[Tensor, Args]]:
+    """List the gradient hooks of a module's parameters."""
+    own = module_tree.own_tensors(module) if run.gradient_hooks else []
+    return [
+        (tensor, args)
+        for tensor, args in run.gradient_hooks
+        if any(each in own for each in (tensor, *(held.tensor for held in getattr(tensor, "parameters", ()))))
+    ]
+
+
+def follow_hooks(run: Run, hooks: list[tuple[Tensor, Args]], home: Tensor) -> None:
+    for tensor, args in hooks:
+        run.perhaps(partial(_follow_hook, run, tensor.beside(home), args))
 
 
 def _follow_hook(run: Run, tensor: Tensor, args: Args) -> None:

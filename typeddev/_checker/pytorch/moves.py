@@ -21,6 +21,7 @@ from typeddev._checker.domain.values import (
     DTYPE,
     NONE,
     OTHER,
+    TRUE,
     UNKNOWN,
     Args,
     Const,
@@ -46,9 +47,16 @@ from typeddev._checker.report import Fix, Note
 from typeddev._checker.source import syntax
 
 MOVES = frozenset({"to", "cuda", "cpu", "xpu", "type", "type_as"})
+MAY_BE_STALE = "<may be stale>"
 LEGACY_TYPE = re.compile(
     r"torch\.(cuda\.)?(?:sparse\.)?(Float|Double|Half|BFloat16|Byte|Char|Short|Int|Long|Bool)Tensor"
 )
+
+
+def note_module_move(run: Run) -> None:
+    """Tell each optimizer whose parameters are not all known that they may have left its state behind."""
+    for optimizer in run.optimizers:
+        run.heap.write(optimizer.attrs, MAY_BE_STALE, TRUE)
 
 
 def of_tensor(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
@@ -169,6 +177,8 @@ def of_untyped(run: Run, value: Untyped, name: str, args: Args) -> Value:
     if target is None:
         return value
     untyped.note_move(value.device, device)
+    if is_in_place and device is not value.device:
+        note_module_move(run)
     effects.escape(run, value.parts.get(untyped.WHOLE_MODULE, NONE))
     moved: Value = UNKNOWN
     if not isinstance(device, UnknownDevice):

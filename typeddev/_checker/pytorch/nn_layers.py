@@ -174,7 +174,8 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
 def _meet_parts(run: Run, layer: Instance, rule: Layer, args: Args) -> None:
     """Presume that the input meets what the rule leaves out: replaced tensors, inner layers and callbacks."""
     attrs, what = layer.attrs, f'"{layer.kind}"'
-    given = next(iter(args.all()), UNKNOWN)
+    given = unwrap(next(iter(args.all()), UNKNOWN))
+    given = given.attrs.get("data", given) if isinstance(given, Instance) else given  # a packed sequence
     parts = [attrs[name] for name in rule.tensors if name in attrs and name not in rule.holds]
     is_replaced = bool(rule.tensors) and all(name in attrs for name in rule.tensors)
     if _MAY_USE_OWN in attrs or (USES_OWN in attrs and not is_replaced):

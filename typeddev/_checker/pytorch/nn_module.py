@@ -44,7 +44,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import aliases, containers, effects, module_tree, unseen, untyped
 from typeddev._checker.objects.module_tree import UNNAMED, USES_OWN
-from typeddev._checker.pytorch import dtypes, hooks, moves, nn_layers
+from typeddev._checker.pytorch import autograd, dtypes, hooks, moves, nn_layers
 from typeddev._checker.pytorch.moves import MOVES
 from typeddev._rules import table
 
@@ -125,7 +125,7 @@ def attribute(run: Run, module: Instance, name: str) -> Value | None:
         if name in rule.init and name not in (*rule.tensors, "device", "dtype", "activation"):
             return Opaque(name)
         if _MORE_TENSORS.fullmatch(name):
-            return Listed(home.tensor, module)
+            return Listed(home.tensor, module, [home])
         if _INNER_LAYERS.fullmatch(name):
             part = Untyped(name, home.tensor.device, home.tensor.origin)
             part.is_module, part.parts[untyped.WHOLE_MODULE] = True, module
@@ -187,7 +187,11 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
     if name in MOVES or name == "to_empty":
         target = moves.destination(run, None, "to" if name == "to_empty" else name, args)
         if target:
+            if run.optimizers and any(_may_leave(each, target) for each in module_tree.own_tensors(module)):
+                moves.note_module_move(run)
+            hooked = autograd.hooks_on(run, module)
             effects.move_by_call(run, module, target)
+            autograd.follow_hooks(run, hooked, target)
         dtypes.cast_module(run, module, name, args)
         return module
     if name == "__init__":
@@ -242,6 +246,11 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
         effects.escape(run, module)
         return result
     return OTHER
+
+
+def _may_leave(parameter: Tensor, target: Tensor) -> bool:
+    """Tell whether a move may concern an optimizer from elsewhere, which cannot know a module that was just made."""
+    return parameter.device is not target.device and not (parameter.origin and parameter.origin.is_default)
 
 
 def _follow_overrides(run: Run, module: Instance, names: tuple[str, ...], args: Args) -> None:
@@ -338,7 +347,11 @@ def _listing(run: Run, module: Instance, method: str) -> Value:
         # One for each device. Assigning its `.data` would move only that one, so the module is given up then.
         tensors = _state(module) if what == "buffers" else module_tree.own_tensors(module)
         homes = {tensor.device: tensor for tensor in tensors} or {UNREACHED: Tensor(unknown())}
-        pairs = [(None, Listed(tensor, module)) for tensor in homes.values()]
+        parameters = module_tree.own_parameters(module) if what == "parameters" else []
+        pairs = [
+            (None, Listed(tensor, module, (each for each in parameters if each.tensor.device is device)))
+            for device, tensor in homes.items()
+        ]
     elif what == "modules" and is_built and run.is_thorough:
         pairs = [(None, part) for part in _parts(run, module)]
         is_exact = len(pairs) <= containers.MAX_EXACT

@@ -15,6 +15,7 @@ from typeddev._checker.domain.values import (
     Array,
     Const,
     DeviceValue,
+    Listed,
     Method,
     Seq,
     Shape,
@@ -52,7 +53,7 @@ def attribute(run: Run, tensor: Tensor, name: str, node: Located) -> Value:
         untyped.note_device_read(run, tensor.device)
         return placement.is_of_kind(run, tensor.device, {placement.KIND_TESTS[name]})
     if name in ("data", "grad"):
-        return tensor
+        return tensor.shaped(tensor.rank) if name == "data" and isinstance(tensor, Listed) else tensor
     operation = table.operation(f"Tensor.{name}")
     if operation is None:
         return UNKNOWN

@@ -10,13 +10,16 @@ from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
     DTYPE,
     ESCAPED,
+    FALSE,
     NONE,
     NUMBER,
     TEXT,
     UNKNOWN,
     Args,
     DeviceValue,
+    Instance,
     Opaque,
+    Parameter,
     Seq,
     Shape,
     Tensor,
@@ -24,12 +27,17 @@ from typeddev._checker.domain.values import (
     Value,
     as_tensor,
     constant,
+    not_none,
 )
+from typeddev._checker.engine import require
+from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import caches, unseen, untyped
+from typeddev._checker.objects import caches, effects, unseen, untyped
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
 from typeddev._checker.pytorch import moves, placement, tensors
+from typeddev._checker.source.syntax import Located
 from typeddev._rules import table
+from typeddev._rules.model import Role
 
 # Tensor methods that other common objects have too, so that calling one proves nothing.
 _PYTHON = """add split values indices copy get index count pop sort format update
@@ -92,6 +100,17 @@ def attribute(run: Run, value: Untyped, name: str) -> Value:
     return part
 
 
+def store(run: Run, holder: Untyped, name: str, value: Value, node: Located) -> None:
+    """Hold a new part to a module of unknown class, whose default signature holds only while it is on one device."""
+    held = not_none(value)
+    if holder.is_module and (isinstance(held, Parameter) or getattr(held, "is_module", False)):
+        message = f'"{holder.name}" is on {{0}}, and its new "{name}" on {{1}}'
+        operands = (Operand(Role.SAME, each) for each in unseen.reached([Tensor(holder.device, NONSCALAR), held]))
+        require.presume(run, node, message, "Move the new part to the module's device", operands, is_lasting=True)
+    if isinstance(held, Instance):
+        effects.escape(run, value)
+
+
 def _state_of(module: Untyped) -> Tensor:
     """Any one of its parameters."""
     for device in lattice.inferred(module.device):
@@ -125,6 +144,8 @@ def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
         if name.removeprefix("named_") in ("parameters", "buffers"):
             state = _state_of(value)
             return Seq((Seq((TEXT, state), True, "tuple") if name.startswith("named_") else state,), False, "")
+        if name == "load_state_dict" and (args.more_keywords or (args.get(2, "assign") or FALSE) is not FALSE):
+            effects.escape(run, value)
         return value if name in ("eval", "train") else UNKNOWN
     if name not in _SHARED_WITH_PYTHON or value.used_as_tensor:
         if table.operation(f"Tensor.{name}") and not value.is_module:

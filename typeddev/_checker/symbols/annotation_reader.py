@@ -177,6 +177,8 @@ class _Reader:
             return Annotation(Form.PLACE, device=_PLACES.get(name) or self.context.variable("Dev", None))
         if self.is_checked and ordinary_types.is_installed_plain(self.context.names.imports, self.scope.file, name):
             return PLAIN
+        if self.is_checked and (kind := qualnames.object_kind(name)):
+            return Annotation(Form.SIMPLE, model=kind)
         return _SIMPLE.get(name) or (_SIMPLE["torch.nn.Module"] if qualnames.layer_name(name) else ANY)
 
     def _alias(self, node: ast.expr, resolved: Value, depth: int) -> tuple[Annotation, list[str]] | None:
