@@ -166,6 +166,11 @@ def test_a_cpu_tensor_in_a_collective(codes, body, is_refused):
     assert codes(textwrap.dedent(source)) == [MISMATCH] * is_refused
 
 
+def test_no_call_of_a_distribution_contradicts_the_cuda_build(oracle):
+    done = oracle("-m", "conformance.libraries", "torch.distributions", values=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize(("release", "size", "count"), [("2.13", "(2, 2, 2)", 1), ("2.13", "1", 0), ("2.16", "2", 0)])
 def test_a_kernel_that_only_some_calls_need(report, tmp_path, release, size, count):
     (tmp_path / "site/torch").mkdir(parents=True)

@@ -28,6 +28,8 @@ def placed(run: Run, value: Value, home: Tensor) -> Value:
         moved = Untyped(held.name, home.device, home.origin) if held.is_module else Untyped(held.name)
         moved.is_module = held.is_module
         return moved
+    elif isinstance(held, Instance) and held.cls and held.cls.has_unknown_base:
+        effects.escape(run, held)  # it may be a module
     return value
 
 

@@ -6,6 +6,7 @@ import ast
 
 from typeddev._checker.domain import qualnames
 from typeddev._checker.domain.values import (
+    ARRAY,
     DTYPE,
     NONE,
     NUMBER,
@@ -78,6 +79,10 @@ def _numpy(run: Run, name: str, args: Args) -> Value:
     first = unwrap(args.get(0) or UNKNOWN)
     if verb in (*_ELEMENTWISE, *_CASTS) and all(map(_is_number, args.all())):
         return NUMBER
+    if verb == "random.choice" and len(args.all()) == 1 and (_is_number(first) or _are_numbers(first)):
+        return NUMBER
+    if verb == "random.permutation" or (verb == "random.choice" and (args.get(1, "size") or NONE) is not NONE):
+        return ARRAY
     if verb in _REDUCING and len(args.all()) == 1 and (isinstance(first, (Array, Shape)) or _are_numbers(first)):
         return NUMBER
     has_tensors = bool(containers.tensors_in(args.values[:2]))  # some functions then give a tensor

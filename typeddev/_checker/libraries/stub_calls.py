@@ -17,6 +17,7 @@ from typeddev._checker.domain.values import (
     MEMBERS,
     NONE,
     STUB,
+    TEXT,
     Args,
     Const,
     Dict,
@@ -62,6 +63,8 @@ def call(run: Run, function: Function, args: Args, receiver: Instance | None, na
     returned = run.symbols.info(overload).annotations.get("return", ANY)
     if returned.form is Form.TENSOR and FAILED in binding.devices.values():
         return FAILED
+    if getattr(getattr(overload.node, "returns", None), "id", "") == "str":
+        return TEXT
     if returned is not ANY:
         return stub_objects.described(run, returned, binding, f"{name}()")
     result = untyped.fresh(run, args.node, f"{name}()", f'result of "{name}"')

@@ -54,8 +54,11 @@ def stub_of(run: Run, instance: Instance) -> Class:
     return cls
 
 
-def some_device(cls: Class) -> InferredDevice:
-    return InferredDevice(f'the device of the "{cls.name}"', holds_tensor=True)
+def some_device(run: Run, cls: Class) -> InferredDevice:
+    """Give an unknown device for an object, which is the same wherever that object is used."""
+    device = InferredDevice(f'the device of the "{cls.name}"', holds_tensor=True)
+    device.extent = None if cls.find("__getitem__") else run.extent  # the items of a batch may be apart
+    return device
 
 
 def make(cls: Class, arguments: list[Tensor]) -> Instance:
@@ -79,7 +82,7 @@ def carried(run: Run, instance: Instance, owner: Class | None = None) -> dict[st
     cls, attrs = stub_of(run, instance), instance.attrs
     for name in cls.variables if instance.cls and not (cls.is_module or instance.is_module) else ():
         if ("variable", name) not in attrs:
-            run.heap.write(attrs, ("variable", name), Tensor(some_device(cls), BATCH))
+            run.heap.write(attrs, ("variable", name), Tensor(some_device(run, cls), BATCH))
     held = {name: unwrap(attrs.get(("variable", name)) or attrs.get(MODULE_DEVICE, UNKNOWN)) for name in cls.variables}
     found = {name: each if isinstance(each, Tensor) else Tensor(unknown()) for name, each in held.items()}
     if attrs.get(IS_MIXED, FALSE) is not FALSE:

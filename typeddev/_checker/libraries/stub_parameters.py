@@ -30,7 +30,7 @@ def _annotated(run: Run, function: Function) -> dict[str, Value]:
         cls = declaration.value if declaration and not declaration.attributes else None
         is_described = isinstance(cls, Class) and not cls.is_module and stub_objects.tells_more(cls)
         if isinstance(cls, Class) and is_described and parameter.arg not in outline.defaults:
-            homes = [Tensor(stub_objects.some_device(cls), BATCH) for _ in cls.variables]
+            homes = [Tensor(stub_objects.some_device(run, cls), BATCH) for _ in cls.variables]
             found[parameter.arg] = stub_objects.make(cls, homes)
     return found
 

@@ -80,7 +80,9 @@ def _construct(run: Run, cls: Class, args: Args) -> Value:
     for variable in cls.variables:
         is_open = args.more_keywords or "device" in args.keywords
         default = unknown("may be placed by its constructor's arguments") if is_open else run.default_device
-        bound.setdefault(variable, Tensor(default if cls.is_module else stub_objects.some_device(cls), BATCH, origin))
+        bound.setdefault(
+            variable, Tensor(default if cls.is_module else stub_objects.some_device(run, cls), BATCH, origin)
+        )
     parts = tuple(Annotation(Form.PLACE, device=run.symbols.variable(name)) for name in cls.variables)
     return stub_objects.described(run, Annotation(Form.INSTANCE, parts, cls=cls), Binding(bound, {}), f"{cls.name}()")
 

@@ -170,10 +170,16 @@ def _parts(value: Value) -> list[Value]:
     """List the tensors and parameters that an argument is or holds."""
     held = not_none(value)
     if isinstance(held, Instance):
-        return _parts(held.attrs.get(_PARTS, UNKNOWN))
+        return [*_parts(held.attrs.get(_PARTS, UNKNOWN)), *_assigned(held)]
     if isinstance(held, Seq):
         return [part for member in held.items.members for part in _parts(member)]
     return [held] if as_tensor(held) else []
+
+
+def _assigned(holder: Instance) -> list[Value]:
+    """List what the checked code has stored in an object's attributes, which may replace its parameters."""
+    stored = (value for name, value in holder.attrs.items() if str(name).isidentifier())
+    return [value for value in map(not_none, stored) if as_tensor(value)]
 
 
 def _home(value: Value) -> Tensor | None:
@@ -185,7 +191,8 @@ def _home(value: Value) -> Tensor | None:
     if not isinstance(home, Tensor):
         return None if home is NONE else Tensor(unknown())
     parameters = [part.tensor for part in _parts(held) if isinstance(part, Parameter)]
-    return home if _agree([home, *parameters]) else Tensor(unknown("holds a parameter that may have moved"))
+    parameters += filter(None, map(as_tensor, _assigned(held)))
+    return home if _agree([home, *parameters]) else Tensor(unknown("holds a parameter that has moved or been replaced"))
 
 
 def _homes(values: Sequence[Value]) -> list[Tensor]:

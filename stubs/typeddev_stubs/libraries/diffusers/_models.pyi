@@ -6,6 +6,7 @@ from typeddev import Cpu, Dev, Device, Scalar, Tensor
 
 class Output(Generic[Dev]):
     sample: Tensor[Dev]
+    def __getitem__(self, key: Any, /) -> Tensor[Dev]: ...
 
 class Latents(Generic[Dev]):
     mean: Tensor[Dev]

@@ -17,6 +17,7 @@ class Output(Generic[Dev]):
     logits_per_image: Tensor[Dev]
     image_embeds: Tensor[Dev]
     text_embeds: Tensor[Dev]
+    def __getitem__(self, key: Any, /) -> Tensor[Dev] | Any: ...
     @overload
     def get(self, key: Literal["logits"], /) -> Tensor[Dev]: ...
     @overload

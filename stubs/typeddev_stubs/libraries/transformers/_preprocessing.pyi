@@ -10,6 +10,12 @@ from typeddev import Cpu, Dev, Device, Tensor
 _Pictures = TypeVar("_Pictures", default=Cpu)
 
 class Tokenizer:
+    bos_token_id: int | None
+    eos_token_id: int | None
+    mask_token_id: int | None
+    pad_token_id: int | None
+    model_max_length: int
+    vocab_size: int
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Tokenizer: ...
     @overload
