@@ -149,6 +149,25 @@ def _derivative_at(run: Run, name: str, args: Args) -> Value | None:
     return _beside_all(run, args, f'"{name}"', [result, *(each for each in args.all() if each is not function)])
 
 
+@MODELS.functions("torch.func.vjp")
+def _pull_back(run: Run, name: str, args: Args) -> Value | None:
+    """Give the result, and the function that takes its seed to the gradients of the inputs."""
+    if not args.values or args.keywords or args.more is not None or args.more_keywords:
+        return None
+    function, *inputs = args.values
+    result = run.interpreter.call(run, function, Args(args.node, inputs))
+    return Seq(
+        (result, Partial(Ref("<vjp>"), Args(args.node, [result, Seq(tuple(inputs), True, "tuple")]))), True, "tuple"
+    )
+
+
+@MODELS.functions("<vjp>")
+def _pulled_back(run: Run, name: str, args: Args) -> Value:
+    result, inputs = args.values[:2]
+    autograd.check_gradients(run, args.node, '"vjp"', result, args.get(2, "cotangents") or UNKNOWN)
+    return trees.map_tensors(inputs, lambda t: t.shaped(t.rank))
+
+
 def _beside_all(run: Run, args: Args, what: str, values: list[Value]) -> Value:
     """Give a tensor, or a tree of them, on the one device that some values are presumed to share."""
     tensors = list(unseen.reached(values))

@@ -27,6 +27,7 @@ _CONTEXT_MANAGERS = ("contextlib.contextmanager", "contextlib.asynccontextmanage
 # Decorators that leave arguments and results where they are.
 _TRANSPARENT = re.compile(
     r"torch\.(no_grad|enable_grad|inference_mode|autocast|compile|compiler\..*|jit\..*|amp\..*|cuda\.amp\..*|fx\.wrap)"
+    r"|torch\.autograd\.once_differentiable"
     r"|functools\.(wraps|lru_cache|cache)|abc\.abstractmethod|typing\.(overload|override|final|no_type_check)"
     r"|typeddev\.(checked|guard)|jaxtyping\.jaxtyped|(beartype\.)+beartype|typeguard\.typechecked|pytest\.mark\..*"
 )
