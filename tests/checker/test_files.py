@@ -55,6 +55,26 @@ def test_an_installed_package_gives_its_annotations_and_not_its_body(expect, tmp
     expect(source, installed=[site])
 
 
+def test_an_installed_packages_ordinary_types_are_trusted(tmp_path):
+    site, main = tmp_path / "site", tmp_path / "main.py"
+    site.mkdir()
+    main.write_text(
+        "import sizes\nfrom typeddev import Dev, Tensor\n"
+        "def f(x: Tensor[Dev], box: sizes.Box) -> Tensor[Dev]:\n    return x * sizes.count() * box.width()\n"
+    )
+
+    def gaps(count, width):
+        (site / "sizes.py").write_text(
+            f"def count() -> {count}: ...\nclass Box:\n    def width(self) -> {width}: ...\n"
+        )
+        report = Project(installed=[str(site)]).check(str(main))
+        assert str(site / "sizes.py") in report.dependencies and "sizes.py" not in str(report.uses)
+        return [found.code for found in report.findings]
+
+    assert gaps("int", "float") == []
+    assert gaps("Any", "float") == gaps("int", "Any") == ["device-unproved"]
+
+
 def test_a_report_does_not_depend_on_what_was_checked_before(tmp_path):
     (tmp_path / "masks.py").write_text(MASKS)
     (tmp_path / "main.py").write_text("import torch, masks\nmasks.masked(torch.ones(3).cuda())\n")

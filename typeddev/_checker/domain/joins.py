@@ -156,7 +156,7 @@ def join(a: Value, b: Value, fork: Fork = UNRELATED, depth: int = 0) -> Value:
     if isinstance(a, Dict) and isinstance(b, Dict):
         entries = _join_entries(a.entries, b.entries, fork, depth)
         return aliasing(Dict(entries.known, entries.rest, entries.has_plain_keys), a, b)
-    if _are_kept_apart(a, b):
+    if _are_kept_apart(a, b, fork):
         return either((a, b))
     if _is_like_a_function(a) != _is_like_a_function(b) and (isinstance(a, _CALLABLE) or isinstance(b, _CALLABLE)):
         return _join_callables(a, b, fork)
@@ -206,12 +206,13 @@ def _sort(value: Value) -> object:
     return (Seq, value.kind) if isinstance(value, Seq) else type(value) if isinstance(value, (Dict, Array)) else value
 
 
-def _are_kept_apart(a: Value, b: Value) -> bool:
+def _are_kept_apart(a: Value, b: Value, fork: Fork) -> bool:
     """Tell whether two values differ in type, so that their join would lose a device that an annotation declares."""
     if not all(isinstance(each, (Tensor, Seq, Dict, Array)) or is_plain(each) for each in (a, b)):
         return False
     sorts = {_sort(a), _sort(b)}
-    return len(sorts) > 1 and sorts != {Tensor, Number} and (_is_declared(a) or _is_declared(b))
+    is_total = sorts == {Tensor, Number} and not (fork.left and fork.right)  # a sum that starts at 0 stays a tensor
+    return len(sorts) > 1 and not is_total and (_is_declared(a) or _is_declared(b))
 
 
 def _is_declared(value: Value, depth: int = 0) -> bool:
@@ -302,7 +303,8 @@ def _join_opaque(a: Value, b: Value, fork: Fork) -> Value:
         return _join_with_tensor(a, b, fork) if type(other) is not Untyped else _aliased(other)
     if isinstance(other, DeviceValue) and not other.is_kind:
         return _join_devices(opaque.device, other.device, UNRELATED)
-    return Opaque(opaque.name) if is_plain(other) else _lose(a, b)
+    is_plain_tuple = isinstance(other, Seq) and other.kind == "tuple" and all(map(is_plain, other.items.members))
+    return Opaque(opaque.name) if is_plain(other) or is_plain_tuple else _lose(a, b)
 
 
 def _aliased(value: Untyped) -> Untyped:

@@ -54,6 +54,7 @@ from typeddev._checker.objects import aliases, containers, effects, untyped
 from typeddev._checker.pytorch import nn_module, placement, tensors, untyped_values
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
+from typeddev._checker.symbols import ordinary_types
 from typeddev._rules.model import Role
 
 HANDLERS = Handlers()
@@ -89,6 +90,8 @@ def load(run: Run, owner: Value, name: str, node: Located) -> Value:
     if isinstance(owner, (Seq, Dict, Const, Shape)):
         return Method(owner, name)
     if isinstance(owner, Class):
+        if run.is_thorough and ordinary_types.is_plain(owner) and not owner.method(name):
+            return OTHER  # a member of an enum
         return _of_class(run, owner, None, name, node) or (Method(owner, name) if name == "apply" else UNKNOWN)
     if isinstance(owner, Super):
         receiver = owner.receiver

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import deque
 from functools import cache, partial
 
 from typeddev._checker.contracts import fields, records, signatures, stores
@@ -27,6 +28,7 @@ from typeddev._checker.domain.values import (
     Const,
     DeviceValue,
     Dict,
+    Either,
     Function,
     Instance,
     Maybe,
@@ -68,6 +70,7 @@ MAX_UNIONS = 3
 _TESTS_TYPES = frozenset(
     {"isinstance", "torch.is_tensor", "hasattr", "typing.cast", "reveal_type", "typing.reveal_type"}
 )
+_CONVERTERS = frozenset({"torch.as_tensor", "torch.asarray", "torch.tensor"})
 _MAY_RETURN_SELF = frozenset({"to", "cpu", "cuda", "float", "type", "type_as", "contiguous"})
 _ARRAY_TO_ARRAY = frozenset({"reshape", "round", "copy", "transpose", "flatten", "ravel", "clip", "repeat", "cumsum"})
 
@@ -78,6 +81,8 @@ def _call(run: Run, node: ast.Call) -> Value:
     if not isinstance(func, ast.Attribute):
         return call(run, run.eval(func), _arguments(run, node))
     owner = run.eval(func.value)
+    if unions.is_mixed(owner) and not any(hasattr(kind, func.attr) for kind in (list, dict, set, deque)):
+        owner = unions.as_tensor_argument(owner)
     if unions.is_mixed(owner):
         return unions.for_each(run, owner, partial(_call_attribute, run, node, func))
     return _call_attribute(run, node, func, owner)
@@ -140,7 +145,7 @@ def call(run: Run, callee: Value, args: Args) -> Value:
     if isinstance(callee, Maybe):
         callee = callee.value
     if isinstance(callee, Ref):
-        if run.is_thorough and callee.name not in _TESTS_TYPES and any(map(unions.is_mixed, args.values)):
+        if run.is_thorough and any(_is_told_apart(callee, value) for value in args.values):
             return _call_with_each(run, callee, args)
         model = run.models.of_functions.get(callee.name) or _torch_model(callee.name) or run.models.find(callee.name)
         return (model and model(run, callee.name, args)) or unseen.library_call(run, callee.name, args)
@@ -178,12 +183,24 @@ def call(run: Run, callee: Value, args: Args) -> Value:
     return unseen.call(run, args, syntax.last_name(args.node) or "function", callee)
 
 
+def _is_told_apart(callee: Ref, value: Value) -> bool:
+    """Tell whether a library's function must be followed for each member of a union."""
+    if callee.name in _CONVERTERS:  # they leave a tensor where it is, and put a number on the default device
+        return isinstance(value, Either)
+    return callee.name not in _TESTS_TYPES and unions.is_mixed(value)
+
+
 def _call_with_each(run: Run, callee: Ref, args: Args) -> Value:
     """Call a library with each member of the first union among the arguments."""
     values = args.values
-    at, union = next((at, value) for at, value in enumerate(values) if unions.is_mixed(value))
+    at, union = next((at, value) for at, value in enumerate(values) if _is_told_apart(callee, value))
+    assert isinstance(union, Either)
     if sum(map(unions.is_mixed, values)) > MAX_UNIONS:
         return unseen.call(run, args, callee.name)
+    if table.operation(callee.name) and callee.name not in _CONVERTERS:
+        left = unions.as_tensor_argument(union, takes_lists=True)
+        if not unions.is_mixed(left):
+            return call(run, callee, args.having([*values[:at], left, *values[at + 1 :]]))
     return unions.for_each(
         run, union, lambda member: call(run, callee, args.having([*values[:at], member, *values[at + 1 :]]))
     )

@@ -17,6 +17,7 @@ from typeddev._checker.domain.values import (
     GlobalVariable,
     Instance,
     Number,
+    Opaque,
     Partial,
     Ref,
     Scope,
@@ -67,11 +68,15 @@ def _of_variable(run: Run, file: ParsedFile, name: str) -> Value:
     first = bindings[0]
     if isinstance(first, ast.AnnAssign) and all(isinstance(each, ast.Global) for each in bindings[1:]):
         annotation = run.symbols.annotation(first.annotation, scope)
+        if annotation.is_plain and isinstance(first.value, _COLLECTIONS) and run.check.file.imports_typeddev:
+            return Opaque(name)
         if annotation.is_contract:
             return promises.assume(_aside(run, scope), annotation, name, first, {})
     node = names.assigned_once(name, bindings)
     if kept := cache(file, name, node):
         return kept
+    if node and run.check.file.imports_typeddev and _holds_constants(node):
+        return Opaque(name)
     if node is None or (isinstance(node, _COLLECTIONS) and not _is_table(node)):
         return Untyped(name)
     return stable(name, evaluate(run, node, scope))
@@ -93,6 +98,15 @@ def _is_only_indexed(file: ParsedFile, name: str) -> bool:
     spared |= {id(node.comparators[0]) for node in nodes if isinstance(node, ast.Compare)}
     uses = (node for node in nodes if isinstance(node, (ast.Name, ast.Attribute)) and syntax.last_name(node) == name)
     return all(id(node) in spared or (isinstance(node, ast.Name) and type(node.ctx) is ast.Store) for node in uses)
+
+
+def _holds_constants(node: ast.expr) -> bool:
+    """Tell whether a display is filled with numbers and text alone, which makes that its type."""
+    members = node.values if isinstance(node, ast.Dict) else node.elts if isinstance(node, ast.List) else []
+    given = (member.operand if isinstance(member, ast.UnaryOp) else member for member in members)
+    return bool(members) and all(
+        (isinstance(each, ast.Constant) and each.value is not None) or _holds_constants(each) for each in given
+    )
 
 
 def _is_table(node: ast.expr) -> bool:

@@ -28,7 +28,6 @@ from typeddev._checker.domain.values import (
     DeviceValue,
     Dict,
     DType,
-    Either,
     Instance,
     Marker,
     Maybe,
@@ -88,8 +87,9 @@ def _binary(run: Run, node: ast.BinOp) -> Value:
 
 
 def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_place: bool = False) -> Value:
-    if isinstance(op, (ast.Add, ast.Sub, ast.Div, ast.MatMult)) and not in_place:
-        left, right = _as_operand(left, right), _as_operand(right, left)
+    if isinstance(op, ast.operator) and not in_place:
+        left = unions.as_tensor_argument(left) if isinstance(right, Tensor) else left
+        right = unions.as_tensor_argument(right) if isinstance(left, Tensor) else right
     if unions.is_mixed(left):
         return unions.for_each(run, left, lambda member: binary(run, node, op, member, right, in_place))
     if unions.is_mixed(right):
@@ -133,13 +133,6 @@ def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_p
     if isinstance(a, Array) or isinstance(b, Array):
         return array if a is not UNKNOWN and b is not UNKNOWN and symbol != "@" else UNKNOWN
     return TEXT if TEXT in (a, b) else UNKNOWN
-
-
-def _as_operand(value: Value, other: Value) -> Value:
-    """Drop the containers from a union that meets a tensor, since they raise a TypeError on any device."""
-    if isinstance(value, Either) and isinstance(other, Tensor) and any(map(as_tensor, value.members)):
-        return joins.either([member for member in value.members if not isinstance(member, (Seq, Dict))])
-    return value
 
 
 def call_special(run: Run, node: Located, receiver: Value, name: str, *operands: Value) -> Value | None:

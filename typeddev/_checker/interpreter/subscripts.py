@@ -64,6 +64,8 @@ def _subscript(run: Run, node: ast.Subscript) -> Value:
 
 
 def load(run: Run, node: ast.Subscript, container: Value, index: Value) -> Value:
+    if isinstance(index, Seq) and any(isinstance(part, Slice) for part in index.items.members):
+        container = unions.as_tensor_argument(container)
     if unions.is_mixed(container):
         return unions.for_each(run, container, lambda member: load(run, node, member, index))
     if unions.is_mixed(index):

@@ -7,9 +7,11 @@ from functools import partial
 from typing import TypeGuard
 
 from typeddev._checker.domain import conditions, joins
-from typeddev._checker.domain.values import NONE, UNKNOWN, Either, Value
+from typeddev._checker.domain.conditions import Condition
+from typeddev._checker.domain.values import NONE, UNKNOWN, Dict, Either, Seq, Tensor, Value
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import branches
+from typeddev._checker.objects import unseen
 
 
 def is_mixed(value: Value) -> TypeGuard[Either]:
@@ -19,16 +21,16 @@ def is_mixed(value: Value) -> TypeGuard[Either]:
 
 def for_each(run: Run, union: Either, operation: Callable[[Value], Value]) -> Value:
     """Follow an operation for each member. A test that was not understood may rule one out, so a clash is a gap."""
-    results: list[Value] = []
+    results: list[tuple[Value, tuple[Condition, ...]]] = []
 
     def follow(member: Value) -> bool:
-        run.frame.condition = conditions.hypothetical(run.serial, run.frame.condition)
-        results.append(operation(member))
+        run.frame.condition = chosen = conditions.hypothetical(run.serial, run.frame.condition)
+        results.append((operation(member), (chosen,)))
         return True
 
     flows = [partial(follow, member) for member in union.members if member is not NONE]
     branches.alternatives(run, run.heap.mark(), flows, [])
-    return joins.join_all(results)
+    return joins.join_paths(results)
 
 
 def each(run: Run, value: Value, operation: Callable[[Value], None]) -> None:
@@ -42,3 +44,14 @@ def each(run: Run, value: Value, operation: Callable[[Value], None]) -> None:
         for_each(run, value, step)
     else:
         operation(value)
+
+
+def as_tensor_argument(value: Value, takes_lists: bool = False) -> Value:
+    """Drop the members of a union that raise on any device where a tensor is wanted, which are containers."""
+    if not (isinstance(value, Either) and any(isinstance(member, Tensor) for member in value.members)):
+        return value
+
+    def is_refused(member: Value) -> bool:
+        return isinstance(member, (Seq, Dict)) and not (takes_lists and next(unseen.reached([member]), None))
+
+    return joins.either([member for member in value.members if not is_refused(member)])

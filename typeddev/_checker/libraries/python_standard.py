@@ -15,12 +15,14 @@ from typeddev._checker.domain.values import (
     Args,
     Const,
     Dict,
+    Function,
     Instance,
     Items,
     Opaque,
     Partial,
     Ref,
     Seq,
+    Tensor,
     Value,
     constant,
     is_plain,
@@ -69,8 +71,33 @@ def _defaultdict(run: Run, name: str, args: Args) -> Value:
         mapping = Dict({}, (NUMBER,) if made in ("int", "float") else (), True)
         mapping.cell[containers.MAKES_LISTS] = NONE
         return mapping
+    if run.is_thorough and len(args.all()) == 1 and isinstance(factory, Function):
+        default = run.perhaps(lambda: calls.call(run, factory, Args(args.node, [])))
+        return Dict({}, (default if isinstance(default, Tensor) or is_plain(default) else UNKNOWN,), True)
     unseen.call_back(run, args)
     return Dict({}, (Seq((UNKNOWN,), False) if made == "list" and not run.is_program else UNKNOWN,))
+
+
+@MODELS.functions("dict.fromkeys")
+def _from_keys(run: Run, name: str, args: Args) -> Value:
+    return Dict({}, (args.get(1) or NONE,), is_plain(_any_item(run, args, args.get(0))))
+
+
+@MODELS.functions("collections.namedtuple")
+def _named_tuple(run: Run, name: str, args: Args) -> Value | None:
+    listed = args.get(1) or UNKNOWN
+    given = listed.items.members if isinstance(listed, Seq) and listed.items.exact else (listed,)
+    if args.keywords or not all(isinstance(constant(each), str) for each in given):
+        return None
+    fields = " ".join(str(constant(each)) for each in given).replace(",", " ")
+    return Partial(Ref(f"{name}.__call__"), Args(args.node, [Const(fields)]))
+
+
+@MODELS.functions("collections.namedtuple.__call__")
+def _row(run: Run, name: str, args: Args) -> Value | None:
+    fields = tuple(str(constant(args.get(0))).split())
+    given = [value for position, field in enumerate(fields, 1) if (value := args.get(position, field))]
+    return Seq(tuple(given), True, "tuple", fields) if len(given) == len(fields) else None
 
 
 @MODELS.functions("collections.Counter")

@@ -90,7 +90,7 @@ def _holding(form: Form, parts: list[Annotation], cls: Class | None = None, kind
     return Annotation(form, tuple(parts), cls=cls, is_contract=is_contract, kind=kind)
 
 
-def _union(given: list[Annotation], is_checked: bool = False) -> Annotation:
+def _union(given: list[Annotation], is_checked: bool = False, is_stub: bool = True) -> Annotation:
     is_optional = any(part is _NOTHING or part.form is Form.OPTIONAL for part in given)
     present = (part.parts[0] if part.form is Form.OPTIONAL else part for part in given if part is not _NOTHING)
     parts = list(
@@ -109,7 +109,7 @@ def _union(given: list[Annotation], is_checked: bool = False) -> Annotation:
         is_fixed = is_alike and not any(part.variables for part in parts)
         joined = replace(placed[0], device=_any_of(placed)) if is_fixed else _holding(Form.UNION, parts)
     elif all(part.is_plain for part in parts):
-        joined = PLAIN if is_checked else ANY
+        joined = ANY if is_stub else PLAIN
     else:
         is_data = all(part.is_plain or part.example or (part.form in _DATA and not part.is_contract) for part in parts)
         joined = _holding(Form.UNION, parts) if is_checked and is_data else ANY
@@ -132,7 +132,8 @@ class _Reader:
         self.context = context
         self.scope = scope
         self.top = top  # a string's own nodes have no place in the file
-        self.is_checked = scope.file.imports_typeddev and not scope.file.path.endswith(".pyi")  # it may hold proofs
+        self.is_stub = scope.file.path.endswith(".pyi")
+        self.is_checked = scope.file.imports_typeddev and not self.is_stub  # it may hold proofs
 
     def read(self, node: ast.expr, depth: int) -> Annotation:
         if depth > MAX_DEPTH or next(self.parts) > MAX_PARTS:
@@ -142,7 +143,9 @@ class _Reader:
         if isinstance(node, ast.Subscript):
             return self._subscripted(node, depth + 1)
         if isinstance(node, ast.BinOp):
-            return _union([self.read(node.left, depth + 1), self.read(node.right, depth + 1)], self.is_checked)
+            return _union(
+                [self.read(node.left, depth + 1), self.read(node.right, depth + 1)], self.is_checked, self.is_stub
+            )
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             try:
                 return self.read(ast.parse(node.value.strip(), mode="eval").body, depth + 1)
@@ -167,7 +170,7 @@ class _Reader:
         value = self._resolve(node)
         if alias := self._alias(node, value, depth):
             return alias[0]
-        if not self.scope.file.path.endswith(".pyi") and ordinary_types.is_plain(value):
+        if not self.is_stub and ordinary_types.is_plain(value):
             return PLAIN
         if isinstance(value, Class):
             is_structural = value.is_annotated and value.derives_from("TypedDict", "Protocol")
@@ -247,10 +250,10 @@ class _Reader:
             parameters = getattr(arguments[0], "elts", ())
             return _holding(Form.CALLABLE, [self.read(part, depth) for part in (*parameters, arguments[-1])])
         if name == "typing.Literal":
-            return ANY if self.scope.file.path.endswith(".pyi") else PLAIN
+            return ANY if self.is_stub else PLAIN
         parts = [self.read(argument, depth) for argument in arguments[: 1 if _WRAPPERS.fullmatch(name) else None]]
         if name in ("typing.Optional", "typing.Union"):
-            return _union([*parts, _NOTHING] if name == "typing.Optional" else parts, self.is_checked)
+            return _union([*parts, _NOTHING] if name == "typing.Optional" else parts, self.is_checked, self.is_stub)
         if name in ("tuple", "typing.Tuple"):
             is_open = isinstance(arguments[-1], ast.Constant) and arguments[-1].value is Ellipsis
             return (

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from typeddev._checker.domain import devices
 from typeddev._checker.domain.devices import UNREACHED, AbstractDevice, DeviceVariable
-from typeddev._checker.domain.values import NONE, DeviceValue, Maybe, Seq, Tensor, Value, unwrap
+from typeddev._checker.domain.values import NONE, DeviceValue, Seq, Tensor, Value, cases, unwrap
 from typeddev._checker.driver.inference.proposals import CPU, DEV, Type
 from typeddev._checker.driver.inference.usage import Usage
 from typeddev._checker.source import syntax
@@ -74,7 +74,7 @@ def whole(values: Sequence[Value]) -> Type | None:
     else:
         found = placed(held)
         found = None if found and found.name == "Device" else found  # it may be a string
-    is_optional = any(value is NONE or isinstance(value, Maybe) for value in values)
+    is_optional = any(NONE in cases(value) for value in values)
     return Type("Optional", (found,)) if found and is_optional else found
 
 
