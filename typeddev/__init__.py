@@ -23,6 +23,7 @@ __all__ = [
     "GuardWarning",
     "Meta",
     "Mps",
+    "On",
     "Scalar",
     "SimulationError",
     "Tensor",
@@ -172,7 +173,19 @@ if TYPE_CHECKING:
         zeros_like,
     )
     from typeddev._runtime.creation.factories import range as range
-    from typeddev._runtime.device_types.types import Cpu, Cuda, Dev, Device, DeviceLike, Meta, Mps, Scalar, Tensor, Xpu
+    from typeddev._runtime.device_types.types import (
+        Cpu,
+        Cuda,
+        Dev,
+        Device,
+        DeviceLike,
+        Meta,
+        Mps,
+        On,
+        Scalar,
+        Tensor,
+        Xpu,
+    )
     from typeddev._runtime.serialization.loading import load
     from typeddev._runtime.tracing.baked import baked_devices
     from typeddev._runtime.tracing.portable import move_like
@@ -207,6 +220,7 @@ else:
             "DeviceLike",
             "Meta",
             "Mps",
+            "On",
             "Scalar",
             "Tensor",
             "Xpu",

@@ -23,6 +23,7 @@ from mypy.types import (
     TypeOfAny,
     TypeVarType,
     UnboundType,
+    UnionType,
     get_proper_type,
 )
 
@@ -30,6 +31,8 @@ _STRICT = ("typeddev.strict.", "typeddev_stubs.strict.")
 _TYPES = "typeddev._runtime.device_types.types"
 _PHANTOMS = frozenset(f"{_TYPES}.{name}" for name in ("Tensor", "Scalar", "Device", "DeviceLike"))
 _LAST_NAMED = "torch._C.device"  # by `DeviceLike`, which is defined last, and before mypy caches the others
+_ON = f"{_TYPES}.On"
+_MODULE = "torch.nn.modules.module.Module"
 _DEV = f"{_TYPES}.Dev"
 _INIT = "typeddev._runtime.creation.construction.init"
 _MARK = TypeOfAny.implementation_artifact  # a kind of `Any` that no declared default has
@@ -90,13 +93,17 @@ class Eraser:
 
     def _type_callback(self, devices: Sequence[bool], ctx: AnalyzeTypeContext) -> Type:
         analyser = cast("TypeAnalyser", ctx.api)
-        for argument, is_device in zip(ctx.type.args, devices, strict=False):
-            if is_device and isinstance(argument, UnboundType):
+        arguments = list(ctx.type.args)
+        for index, (argument, is_device) in enumerate(zip(ctx.type.args, devices, strict=False)):
+            if is_device and _is_own_device(argument, analyser):
+                arguments[index] = AnyType(TypeOfAny.special_form)
+            elif is_device and isinstance(argument, UnboundType):
                 self._mark(argument, analyser)
+        written = ctx.type.copy_modified(args=arguments)
         # mypy's own analysis, with its errors. It asks for this hook again first, and must then get none.
         self._is_delegating = True
         try:
-            return _erased(analyser.visit_unbound_type_nonoptional(ctx.type, False), devices)
+            return _erased(analyser.visit_unbound_type_nonoptional(written, False), devices)
         finally:
             self._is_delegating = False
 
@@ -118,6 +125,8 @@ class Eraser:
         """For each type parameter of a class or alias, whether it is a device."""
         if fullname in _PHANTOMS:
             return [True]
+        if fullname == _ON:
+            return [False, True]
         symbol = None if fullname.startswith(_WITHOUT_DEVICES) else self._lookup(fullname)
         node = symbol.node if symbol is not None else None
         if isinstance(node, TypeAlias):
@@ -143,6 +152,17 @@ def _allow_isinstance(types: MypyFile) -> None:
             alias.python_3_12_type_alias, alias.no_args = False, True
 
 
+def _is_own_device(argument: Type, analyser: TypeAnalyser) -> bool:
+    """Whether this names `Dev` inside a module's class, where it needs no `Generic[Dev]` or signature to bind it."""
+    if isinstance(argument, UnionType):
+        return any(_is_own_device(member, analyser) for member in argument.items)
+    owner = analyser.api.type
+    if not isinstance(argument, UnboundType) or owner is None or not (owner.has_base(_MODULE) or owner.fallback_to_any):
+        return False
+    symbol = analyser.lookup_qualified(argument.name, argument, suppress_errors=True)
+    return symbol is not None and symbol.fullname == _DEV and analyser.tvar_scope.get_binding(symbol) is None
+
+
 def _is_marked(variable: Type) -> bool:
     default = get_proper_type(variable.default) if isinstance(variable, TypeVarType) else None
     return isinstance(default, AnyType) and default.type_of_any == _MARK
@@ -151,6 +171,8 @@ def _is_marked(variable: Type) -> bool:
 def _erased(analysed: Type, devices: Sequence[bool]) -> Type:
     if isinstance(analysed, TypeAliasType) and analysed.alias is not None and analysed.alias.fullname in _PHANTOMS:
         return analysed.alias.target if len(analysed.args) <= 1 else analysed
+    if isinstance(analysed, TypeAliasType) and analysed.alias is not None and analysed.alias.fullname == _ON:
+        return analysed.args[0] if len(analysed.args) == 2 else analysed
     if not isinstance(analysed, Instance | TypeAliasType) or len(analysed.args) != len(devices):
         return analysed
     unknown = AnyType(TypeOfAny.special_form)  # the kind that the `--disallow-any` flags pass over

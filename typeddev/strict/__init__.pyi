@@ -64,6 +64,7 @@ from typeddev import GuardError as GuardError
 from typeddev import GuardWarning as GuardWarning
 from typeddev import Meta as Meta
 from typeddev import Mps as Mps
+from typeddev import On as On
 from typeddev import SimulationError as SimulationError
 from typeddev import Trace as Trace
 from typeddev import UncheckedWarning as UncheckedWarning
@@ -728,13 +729,13 @@ from typeddev_stubs.strict.tensors import mps as mps
 from typeddev_stubs.strict.tensors import xpu as xpu
 
 __all__ = ["Cpu", "Cuda", "Dev", "Device", "DeviceError", "DeviceLike", "DeviceWarning", "Generator", "GuardError",
-    "GuardWarning", "Meta", "Mps", "Scalar", "SimulationError", "Size", "SymInt", "Tensor", "Trace", "UncheckedWarning",
-    "Xpu", "abs_", "absolute", "acos", "acos_", "acosh", "acosh_", "adaptive_avg_pool1d", "adaptive_max_pool1d", "add",
-    "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addmv_", "addr", "adjoint", "affine_grid_generator",
-    "alias_copy", "allclose", "alpha_dropout", "alpha_dropout_", "amax", "amin", "aminmax", "amp", "angle", "arange",
-    "arccos", "arccos_", "arccosh", "arccosh_", "arcsin", "arcsin_", "arcsinh", "arcsinh_", "arctan", "arctan2",
-    "arctan_", "arctanh", "arctanh_", "argmax", "argmin", "argsort", "argwhere", "as_strided", "as_strided_",
-    "as_strided_copy", "as_strided_scatter", "as_tensor", "asarray", "asin", "asin_", "asinh", "asinh_",
+    "GuardWarning", "Meta", "Mps", "On", "Scalar", "SimulationError", "Size", "SymInt", "Tensor", "Trace",
+    "UncheckedWarning", "Xpu", "abs_", "absolute", "acos", "acos_", "acosh", "acosh_", "adaptive_avg_pool1d",
+    "adaptive_max_pool1d", "add", "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addmv_", "addr", "adjoint",
+    "affine_grid_generator", "alias_copy", "allclose", "alpha_dropout", "alpha_dropout_", "amax", "amin", "aminmax",
+    "amp", "angle", "arange", "arccos", "arccos_", "arccosh", "arccosh_", "arcsin", "arcsin_", "arcsinh", "arcsinh_",
+    "arctan", "arctan2", "arctan_", "arctanh", "arctanh_", "argmax", "argmin", "argsort", "argwhere", "as_strided",
+    "as_strided_", "as_strided_copy", "as_strided_scatter", "as_tensor", "asarray", "asin", "asin_", "asinh", "asinh_",
     "assert_device", "assert_same_device", "atan", "atan2", "atan_", "atanh", "atanh_", "atleast_1d", "atleast_2d",
     "atleast_3d", "audit", "autocast", "autograd", "avg_pool1d", "baddbmm", "baked_devices", "bartlett_window",
     "batch_norm", "batch_norm_backward_elemt", "batch_norm_backward_reduce", "batch_norm_elemt",

@@ -5,7 +5,7 @@
 NAMES = {
     "typeddev.strict": (
         "Cpu", "Cuda", "Dev", "Device", "DeviceError", "DeviceLike", "DeviceWarning", "Generator", "GuardError",
-        "GuardWarning", "Meta", "Mps", "Scalar", "SimulationError", "Size", "SymInt", "Tensor", "Trace",
+        "GuardWarning", "Meta", "Mps", "On", "Scalar", "SimulationError", "Size", "SymInt", "Tensor", "Trace",
         "UncheckedWarning", "Xpu", "abs", "abs_", "absolute", "acos", "acos_", "acosh", "acosh_", "adaptive_avg_pool1d",
         "adaptive_max_pool1d", "add", "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addmv_", "addr", "adjoint",
         "affine_grid_generator", "alias_copy", "all", "allclose", "alpha_dropout", "alpha_dropout_", "amax", "amin",

@@ -48,7 +48,11 @@ class Meta:
 if TYPE_CHECKING:
     # Aliases, because a nominal generic would make `x = x.to(device)` and `return F.relu(x)` errors.
     _X = TypeVar("_X", default=Any)
+    _Held = TypeVar("_Held")
+    _Place = TypeVar("_Place")
 
+    On = TypeAliasType("On", _Held, type_params=(_Held, _Place))
+    """`On[T, X]` is a `T` whose tensors, parameters and buffers are all on the device X."""
     Tensor = TypeAliasType("Tensor", torch.Tensor, type_params=(_X,))
     """`Tensor[X]` is a `torch.Tensor` on the device X."""
     Scalar = TypeAliasType("Scalar", torch.Tensor, type_params=(_X,))
@@ -58,6 +62,7 @@ if TYPE_CHECKING:
     DeviceLike = TypeAliasType("DeviceLike", torch.device | str | int, type_params=(_X,))
     """`DeviceLike[X]` is a `torch.device`, a string or an index that names the device X."""
 else:
+    from typeddev._runtime.device_types.on import On as On
     from typeddev._runtime.device_types.phantom import Phantom, TensorPhantom
 
     class Tensor(torch.Tensor, metaclass=TensorPhantom):
