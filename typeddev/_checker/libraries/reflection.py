@@ -15,6 +15,7 @@ from typeddev._checker.domain.values import (
     Dict,
     Instance,
     Maybe,
+    Number,
     Opaque,
     Ref,
     Seq,
@@ -107,5 +108,9 @@ def _isinstance(run: Run, name: str, args: Args) -> Value:
     choices = type_tests.listed(kinds)
     if isinstance(value, Untyped) and any(getattr(kind, "name", "") in type_tests.ARRAY_TYPES for kind in choices):
         value.is_type_tested |= not value.used_as_tensor and not run.frame.depth
-    answer = type_tests.is_instance(value, kinds) if type(value) is not Maybe else None
+    # A parameter that is only taken to be like its default may be of any class that the code asks about.
+    is_guess = isinstance(value, Number) and not all(getattr(k, "name", "") in type_tests.ARRAY_TYPES for k in choices)
+    answer = (
+        None if type(value) is Maybe or (is_guess and not run.is_thorough) else type_tests.is_instance(value, kinds)
+    )
     return NUMBER if answer is None else Const(answer)
