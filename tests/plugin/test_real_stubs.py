@@ -12,14 +12,14 @@ MARK = re.compile(r"# error: ([\w-]+)$")
 
 @pytest.fixture(scope="module")
 def runs(new_project):
-    """The errors of a cold run, and of one in which `erasure_library` and torch come from the cache."""
+    """The errors of a cold run, and of one in which the libraries and torch come from the cache."""
     project = new_project()
     project.configure(base="strict = True\ncheck_untyped_defs = False\n")
     for case in CASES:
         shutil.copy(case, project.folder)
     cold = project.errors()
     for case in CASES:
-        if case.stem != "erasure_library":
+        if not case.stem.endswith("_library"):
             project.write(case.name, case.read_text() + "\n")
     return {"cold": cold, "warm": project.errors()}
 

@@ -32,6 +32,7 @@ KEYS = (
     "default-device",
     "outside-tensors",
     "backends",
+    "module-types",
     "fail-under",
     "baseline",
     "overrides",
@@ -67,6 +68,7 @@ class Settings:
     stub_paths: tuple[str, ...] = ()  # absolute
     backends: tuple[str, ...] = ("cuda",)
     fail_under: float | None = None  # in percent
+    module_types: bool = True  # for the mypy plugin
 
     def shows(self, finding: Finding, path: str | os.PathLike[str]) -> bool:
         """Whether the finding is reported in the file at `path`. Ignore comments are the driver's business."""
@@ -286,6 +288,7 @@ def _build(table: object, file: str) -> Settings:
         stub_paths=_folders(values, "stub-paths", root),
         backends=backends or Settings.backends,
         fail_under=percentage(values["fail-under"], '"fail-under"') if "fail-under" in values else None,
+        module_types=_word(values, "module-types", ("true", "false")) == "true",
     )
 
 

@@ -12,24 +12,36 @@ from functools import cached_property
 
 from mypy.nodes import MypyFile
 from mypy.options import Options
-from mypy.plugin import MethodContext, ReportConfigContext
-from mypy.types import Type
+from mypy.plugin import (
+    AttributeContext,
+    ClassDefContext,
+    FunctionContext,
+    FunctionSigContext,
+    MethodContext,
+    Plugin,
+    ReportConfigContext,
+)
+from mypy.types import FunctionLike, Type
 
 from typeddev._config.settings import SettingsError
 from typeddev._mypy import compatibility, configuration, fingerprint, internals, markers, phantoms
 from typeddev._mypy.configuration import Configuration
 from typeddev._mypy.drivers import Batch, Daemon, Driver
+from typeddev._mypy.modules.hooks import ModuleTypes
 
 
 class DevicePlugin(phantoms.ErasingPlugin):
-    """The first plugin to claim a name wins, so this one claims only the names that carry a device."""
+    """The first plugin to claim a name wins, so this one claims only names of modules and those that carry a device."""
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._configuration: Configuration | SettingsError
+        self._module_types = Plugin(options)  # which has no hooks
         try:
             self._configuration = configuration.read(options.config_file)
             self._fingerprint = fingerprint.take(self._configuration.identity)
+            if self._configuration.settings.module_types:
+                self._module_types = ModuleTypes(options)
         except SettingsError as error:
             self._configuration = error
             self._fingerprint = fingerprint.take(None)
@@ -47,6 +59,7 @@ class DevicePlugin(phantoms.ErasingPlugin):
 
     def set_modules(self, modules: dict[str, MypyFile]) -> None:
         super().set_modules(modules)
+        self._module_types.set_modules(modules)
         self._driver  # noqa: B018  (in a worker of a parallel run, no other hook comes early enough)
 
     def report_config_data(self, ctx: ReportConfigContext) -> str | None:
@@ -63,4 +76,16 @@ class DevicePlugin(phantoms.ErasingPlugin):
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if fullname == markers.METHOD and isinstance(self._driver, Daemon):
             return self._driver.marker_callback
-        return None
+        return self._module_types.get_method_hook(fullname)
+
+    def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
+        return self._module_types.get_function_hook(fullname) or super().get_function_hook(fullname)
+
+    def get_function_signature_hook(self, fullname: str) -> Callable[[FunctionSigContext], FunctionLike] | None:
+        return self._module_types.get_function_signature_hook(fullname)
+
+    def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
+        return self._module_types.get_attribute_hook(fullname)
+
+    def get_base_class_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
+        return self._module_types.get_base_class_hook(fullname)
