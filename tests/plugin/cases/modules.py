@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, assert_type
 
-from modules_library import Block, Extended, Helped, Net, Overloaded, OwnCall, Pair, Stack, Tagged
+from modules_library import Block, Extended, Grown, Helped, Net, Overloaded, OwnCall, Pair, Stack, Tagged
 from torch import Tensor, nn
 
 
@@ -16,9 +16,12 @@ class Child(Block):
 
 
 class Constants(Helped):
-    def __init__(self) -> None:
+    def __init__(self, weight: Tensor | None, prior: Tensor | None) -> None:
         super().__init__()
+        self.register_buffer("weight", weight)
+        self.register_buffer("prior", self.kept if prior is None else prior)
         self.constant("eps", 0.1)
+        assert_type((self.weight, self.prior), tuple[Tensor | None, Tensor])
         assert_type(self.eps, Tensor)
         assert_type(self.kept, Tensor)
 
@@ -74,10 +77,20 @@ def members(net: Net, x: Tensor, key: str) -> None:
         assert_type(pair, Pair)
     assert_type(list(enumerate(net.blocks)), list[tuple[int, Block]])
     assert_type(Stack()(x), Tensor)
+    assert_type(Grown(True)(x), Any)
     local = nn.Sequential(nn.Linear(2, 2), Block())
     assert_type(local(x), Tensor)
     net.mlp("text")  # error: arg-type
     net.pairs[0](x)  # error: call-arg
+
+
+def unpacked(net: Net) -> None:
+    first, second = net.mixed
+    assert_type((first, second), tuple[Block, Pair])
+    for block, pair in net.rows:
+        assert_type((block, pair), tuple[Block, Pair])
+    for _, (block, pair) in enumerate(net.rows):
+        assert_type((block, pair), tuple[Block, Pair])
 
 
 def changed_members(net: Net, extended: Extended, x: Tensor) -> None:
@@ -99,6 +112,12 @@ def reused_variables(net: Net, x: Tensor) -> None:
     layers = net.blocks
     layers = net.pairs
     layers[0](x, x)
+    for head in net.heads.values():
+        head(x)
+    for head in net.modules():
+        head(x, x)
+    collected = list(net.copied.values())
+    collected.append(Pair())
     one = net.mixed[0]
     one = net.mixed[1]
     one(x, x)

@@ -56,6 +56,14 @@ class Stack(nn.Sequential):
         super().__init__(nn.Linear(2, 2), nn.ReLU())
 
 
+class Grown(nn.Sequential):
+    def __init__(self, counted: bool) -> None:
+        super().__init__(nn.Linear(2, 2))
+        self.norm = nn.LayerNorm(2)
+        if counted:
+            self.add_module("count", Overloaded())
+
+
 class Helped(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -78,9 +86,10 @@ class Net(nn.Module):
         self.blocks = nn.ModuleList(Block() for _ in range(2))
         self.mixed = nn.ModuleList([Block(), Pair()])
         self.parts = nn.ModuleDict({"block": Block(), "pair": Pair()})
-        self.mlp = nn.Sequential(nn.Linear(2, 2), nn.GELU(), nn.Identity())
+        self.mlp = nn.Sequential(nn.Linear(2, 2), nn.GELU(), nn.Dropout() if wide else nn.Identity())
         self.named = nn.Sequential(OrderedDict(first=nn.Linear(2, 2), last=Block()))
         self.stages = nn.ModuleList([nn.Sequential(nn.Linear(n, n), nn.ReLU()) for n in range(2)])
+        self.rows = nn.ModuleList([nn.ModuleList([Block(), Pair()]) for _ in range(2)])
         self.weights = nn.ParameterList([nn.Parameter(torch.ones(2))])
         self.table = nn.ParameterDict({"w": nn.Parameter(torch.ones(2))})
         self.pairs = nn.ModuleList()
@@ -101,6 +110,7 @@ class Net(nn.Module):
         self.later = nn.ModuleList([Block()])
         self.aliased = nn.ModuleList([Block()])
         self.inherited = nn.ModuleList([Block()])
+        self.copied = nn.ModuleDict({"one": Block()})
         self.patched = nn.ModuleList([Block()])
 
     def grow(self) -> None:

@@ -74,11 +74,11 @@ def result(module: Type, api: CheckerPluginInterface, context: Context) -> Type 
 
 def _chained(sequential: Instance, api: CheckerPluginInterface, context: Context) -> CallableType | None:
     """Return the signature of a `Sequential`, from its first member's parameter to its last member's result."""
-    members, last = Members.of(sequential), declarations.last_member(sequential.type)
-    if members is not None:
+    results = {result(each, api, context) for each in declarations.last_members(sequential.type)}
+    if (members := Members.of(sequential)) is not None:
         takes, gives = members.get(TAKES), members.get(GIVES)
-    elif last is not None:
-        takes, gives = None, result(last, api, context)
+    elif len(results) == 1:
+        takes, gives = None, results.pop()
     else:
         return None
     function = api.named_generic_type("builtins.function", [])

@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mypy import nodes
 from mypy.nodes import CallExpr, Expression, FuncDef, MemberExpr, NameExpr, TypeInfo
 from mypy.plugin import ClassDefContext
 from mypy.plugins.common import add_attribute_to_class
+from mypy.server.subexpr import get_subexpressions
 from mypy.server.trigger import make_trigger
 from mypy.types import Instance, NoneType, Type, UnboundType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars_with_any
 
 from typeddev._mypy.modules import registrations
-from typeddev._mypy.modules.names import MODULE, PARAMETER, SEQUENTIAL, TENSOR
+from typeddev._mypy.modules.names import IDENTITY, MODULE, PARAMETER, SEQUENTIAL, TENSOR
 from typeddev._mypy.modules.registrations import Registrar, Registration
-from typeddev._mypy.modules.writes import Kind, Write, functions, is_self, own_attribute, spelling, statements, writes
+from typeddev._mypy.modules.writes import (
+    ADDERS,
+    Kind,
+    Write,
+    functions,
+    is_self,
+    own_attribute,
+    spelling,
+    statements,
+    writes,
+)
 
 _METADATA = "typeddev"
-_LAST = "<last>"  # a hidden attribute of a subclass of `Sequential`, with the type of its last member
+_LAST = "<last>"  # a hidden attribute of a subclass of `Sequential`, with the types that its last member may have
+_APPENDERS = ("append", "add_module", "register_module")
 
 
 def is_declared(info: TypeInfo, name: str) -> bool:
@@ -31,10 +43,10 @@ def is_written(info: TypeInfo, name: str) -> bool:
     return name in _recorded(info, "written") or name in _recorded(info, "registered")
 
 
-def last_member(info: TypeInfo) -> Type | None:
-    """Return the type of the member that a subclass of `Sequential` ends in."""
-    symbol = info.names.get(_LAST)
-    return symbol.type if symbol is not None else None
+def last_members(info: TypeInfo) -> Sequence[Type]:
+    """Return the types of the members that a subclass of `Sequential` may end in."""
+    last = get_proper_type(info.names[_LAST].type) if _LAST in info.names else None
+    return last.items if isinstance(last, UnionType) else ()
 
 
 def _recorded(info: TypeInfo, key: str) -> Sequence[str]:
@@ -106,31 +118,52 @@ class Declarer:
         present = [(value, method) for value, method in values if spelling(value) != "None"]
         if kind == MODULE and len(classes := {self._module(value, method) for value, method in present}) == 1:
             declared = classes.pop() or declared
-        return declared if len(present) == len(values) else UnionType([declared, NoneType()])
+        is_optional = len(present) < len(values) or any(self._is_optional(*each) for each in present)
+        return UnionType([declared, NoneType()]) if is_optional else declared
+
+    def _is_optional(self, value: Expression | None, method: FuncDef) -> bool:
+        """Tell whether the value is a parameter that admits None, which the method mentions nowhere else."""
+        name = spelling(value)
+        if not any(each.variable.name == name and _admits_none(each.type_annotation) for each in method.arguments):
+            return False
+        return [spelling(each) for each in get_subexpressions(method.body)].count(name) == 1
 
     def _declare_last(self) -> None:
-        """Note the last argument of `super().__init__(...)`, if the class adds no member in any other way."""
-        calls = [
-            (statement.expr, method)
-            for method in self._writes
-            for statement in statements(method.body.body)
-            if isinstance(statement, nodes.ExpressionStmt) and isinstance(statement.expr, CallExpr)
-            if isinstance(statement.expr.callee, nodes.SuperExpr) and statement.expr.callee.name == "__init__"
-        ]
-        may_add = any(
-            (write.kind is Kind.ADD and is_self(write.target, method))
-            or (own_attribute(write.target, method) and isinstance(write.source, CallExpr))
-            for method, found in self._writes.items()
-            for write in found
-        )
-        if may_add or len(calls) != 1 or [base.type.fullname for base in self._class.info.bases] != [SEQUENTIAL]:
+        """Note which members may come last in a subclass of `Sequential` that only its constructor fills."""
+        added = {method: list(self._additions(method)) for method in self._writes}
+        filling = [method for method, found in added.items() if found]
+        if [each.name for each in filling] != ["__init__"] or self._class.info.mro[1].fullname != SEQUENTIAL:
             return
-        ((call, method),) = calls
-        last = self._module(call.args[-1], method) if call.arg_kinds[-1:] == [nodes.ARG_POS] else None
-        if last is not None and not last.type.has_base(SEQUENTIAL):
-            add_attribute_to_class(self._api, self._class, _LAST, last, overwrite_existing=True)
-            for cause in (f"{self._class.fullname}.{_LAST}", f"{last.type.fullname}.forward"):
+        last: list[Instance] = []
+        for value, statement in reversed(added[filling[0]]):
+            member = self._module(value, filling[0])
+            if member is None or member.type.has_base(SEQUENTIAL):
+                return
+            if member.type.fullname != IDENTITY:
+                last.append(member)
+                if statement in filling[0].body.body:  # and so under no condition
+                    break
+        if last:
+            add_attribute_to_class(self._api, self._class, _LAST, UnionType([*last]), overwrite_existing=True)
+            for cause in (f"{self._class.fullname}.{_LAST}", *(f"{each.type.fullname}.forward" for each in last)):
                 self._api.add_plugin_dependency(make_trigger(cause), make_trigger(f"{self._class.fullname}.forward"))
+
+    def _additions(self, method: FuncDef) -> Iterator[tuple[Expression | None, nodes.Statement]]:
+        """Yield in order each value that may become a member of `self`, or None where that is not one value."""
+        for statement in statements(method.body.body):
+            match statement:
+                case nodes.ExpressionStmt(expr=CallExpr(callee=nodes.SuperExpr(name="__init__")) as call):
+                    for value, kind in zip(call.args, call.arg_kinds, strict=True):
+                        yield None if kind.is_star() else value, statement
+                case nodes.ExpressionStmt(expr=CallExpr(callee=MemberExpr(expr=receiver, name=name)) as call) if (
+                    is_self(receiver, method) and name in (*ADDERS, "__setattr__", "pop")
+                ):
+                    yield call.args[-1] if call.args and name in _APPENDERS else None, statement
+                case nodes.ExpressionStmt(expr=CallExpr(callee=NameExpr(name="setattr"))):
+                    yield None, statement
+                case nodes.AssignmentStmt(lvalues=[target], rvalue=value) if own_attribute(target, method):
+                    if isinstance(value, CallExpr | nodes.ConditionalExpr) or self._module(value, method):
+                        yield value, statement
 
     def _module(self, value: Expression | None, method: FuncDef) -> Instance | None:
         """Return the type of a constructor call, of a variable bound once to one, or of an annotated parameter."""
@@ -162,6 +195,16 @@ def _alternatives(value: Expression | None) -> list[Expression | None]:
     if isinstance(value, nodes.ConditionalExpr):
         return [*_alternatives(value.if_expr), *_alternatives(value.else_expr)]
     return [value]
+
+
+def _admits_none(annotation: Type | None) -> bool:
+    spelled = get_proper_type(annotation)
+    if isinstance(spelled, UnionType):
+        return any(map(_admits_none, spelled.items))
+    name = spelled.name.rpartition(".")[2] if isinstance(spelled, UnboundType) else None
+    if name == "Union" and isinstance(spelled, UnboundType):
+        return any(map(_admits_none, spelled.args))
+    return name in ("None", "Optional")
 
 
 def _is_annotated(target: Expression, method: FuncDef) -> bool:

@@ -77,6 +77,8 @@ class Filler:
                 yield from [Entry(None, None, False)] if kind.is_star() else self._collection(argument)
             elif kind.is_star() or _is_dict_call(argument):
                 yield from self._collection(argument)
+            elif isinstance(argument, nodes.ConditionalExpr) and argument is call.args[-1]:
+                yield from (Entry(None, self._member(each), False) for each in (argument.if_expr, argument.else_expr))
             else:
                 yield Entry(None, self._member(argument))
 

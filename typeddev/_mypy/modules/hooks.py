@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, cast
 
 from mypy.nodes import CallExpr, TypeInfo, Var
 from mypy.options import Options
 from mypy.plugin import (
     AttributeContext,
-    CheckerPluginInterface,
     ClassDefContext,
     FunctionContext,
     FunctionSigContext,
@@ -22,11 +20,8 @@ from mypy.types import FunctionLike, Instance, NoneType, Type, UnionType, get_pr
 from typeddev._mypy.modules import calls, declarations, names, reading
 from typeddev._mypy.modules.filling import Filler
 from typeddev._mypy.modules.members import Members, plain
-from typeddev._mypy.modules.survey import Survey
-from typeddev._mypy.modules.writes import ADDERS
-
-if TYPE_CHECKING:
-    from mypy.checker import TypeChecker
+from typeddev._mypy.modules.survey import Surveys
+from typeddev._mypy.modules.writes import ADDERS, Kind
 
 _NOT_MODELS = ("builtins.", "typing.", "torch.", "numpy.", "_typeshed.")  # torch declares what its layers register
 _ITERATORS = ("builtins.enumerate", "builtins.reversed", "builtins.zip")
@@ -35,14 +30,14 @@ _ITERATORS = ("builtins.enumerate", "builtins.reversed", "builtins.zip")
 class ModuleTypes(Plugin):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._latest = Survey([])
+        self._surveys = Surveys()
         self._method_hooks: dict[str, Callable[[MethodContext], Type]] = {
             f"{names.IDENTITY}.__call__": calls.identity_callback
         }
         for container in names.CONTAINERS:
             self._method_hooks[f"{container}.__getitem__"] = reading.item_callback
             for method in ("values", "items") if container in names.DICTS else ("__iter__",):
-                self._method_hooks[f"{container}.{method}"] = reading.values_callback
+                self._method_hooks[f"{container}.{method}"] = partial(reading.values_callback, self._surveys)
             for method in (*ADDERS, "__setitem__"):
                 self._method_hooks[f"{container}.{method}"] = partial(self._addition_callback, method)
 
@@ -54,7 +49,7 @@ class ModuleTypes(Plugin):
         return self._constructor_callback if fullname in names.CONTAINERS else None
 
     def get_function_signature_hook(self, fullname: str) -> Callable[[FunctionSigContext], FunctionLike] | None:
-        return reading.iterator_callback if fullname in _ITERATORS else None
+        return partial(reading.iterator_callback, self._surveys) if fullname in _ITERATORS else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         return self._method_hooks.get(fullname)
@@ -75,19 +70,13 @@ class ModuleTypes(Plugin):
         symbol = self.lookup_fully_qualified(fullname) if "." in fullname else None
         return symbol.node if symbol is not None and isinstance(symbol.node, TypeInfo) else None
 
-    def _survey(self, api: CheckerPluginInterface) -> Survey:
-        body = cast("TypeChecker", api).tree.defs
-        if self._latest.body is not body:
-            self._latest = Survey(body)
-        return self._latest
-
     def _constructor_callback(self, ctx: FunctionContext) -> Type:
         """See Note [Settled containers]."""
         container = get_proper_type(ctx.default_return_type)
         # Where mypy reports no errors it drops the bodies of most functions, and with them the changes that they make.
         if ctx.api.path in ctx.api.msg.errors.ignored_files or not isinstance(container, Instance):
             return container
-        found = self._survey(ctx.api).settled.get(ctx.context)
+        found = self._surveys.of(ctx.api).settled.get(ctx.context)
         if found is None or not isinstance(ctx.context, CallExpr):
             return container
         variable = found[0].target.node
@@ -100,7 +89,7 @@ class ModuleTypes(Plugin):
 
     def _addition_callback(self, method: str, ctx: MethodContext) -> Type:
         members = Members.of(ctx.type)
-        if members is not None and ctx.context in self._survey(ctx.api).additions:
+        if members is not None and ctx.context in self._surveys.of(ctx.api).additions:
             arguments = [each for formal in ctx.args for each in formal]
             Filler(members, ctx.api, ctx.context).add(method, arguments)
         return ctx.default_return_type
@@ -109,17 +98,19 @@ class ModuleTypes(Plugin):
         members, receiver = Members.of(ctx.default_attr_type), calls.instance_of(ctx.type)
         if members is None:
             return ctx.default_attr_type
-        survey = self._survey(ctx.api)
+        survey = self._surveys.of(ctx.api)
         others = [each for each in receiver.type.mro if each is not owner] if receiver is not None else []
         is_changed = name in survey.changed_from_outside or any(declarations.is_written(each, name) for each in others)
         if is_changed or ctx.context in survey.plain:
             return plain(members.container)
+        if (count := survey.unpacked.get((Kind.BIND, ctx.context))) and (row := members.unpacked(count, ctx.api)):
+            return row
         # A copy, because mypy strips the extra attributes in place from the types that it joins in a union.
         return members.container.copy_modified()
 
     def _member_callback(self, name: str, ctx: AttributeContext) -> Type:
         members = Members.of(ctx.type)
-        if members is None or not members.has(name) or ctx.context in self._survey(ctx.api).plain:
+        if members is None or not members.has(name) or ctx.context in self._surveys.of(ctx.api).plain:
             return ctx.default_attr_type
         return members.at(name) or ctx.default_attr_type
 

@@ -7,7 +7,8 @@ the container is still a plain `ModuleList` to every assignment and call.
 from __future__ import annotations
 
 from mypy.erasetype import erase_typevars
-from mypy.types import AnyType, ExtraAttrs, Instance, Type, TypeOfAny, get_proper_type
+from mypy.plugin import CheckerPluginInterface
+from mypy.types import AnyType, ExtraAttrs, Instance, TupleType, Type, TypeOfAny, get_proper_type
 
 from typeddev._mypy.modules.names import CONTAINERS
 
@@ -57,6 +58,13 @@ class Members:
 
     def has(self, key: str) -> bool:
         return slot(key) in self._facts
+
+    def unpacked(self, count: int, api: CheckerPluginInterface) -> TupleType | None:
+        """Return the members as a tuple, if there are `count` of them and each is known."""
+        items = [member for position in range(count) if (member := self.get(slot(position))) is not None]
+        if len(items) != count or slot(count) in self._facts:
+            return None
+        return TupleType(items, api.named_generic_type("builtins.tuple", [UNKNOWN]))
 
     def merged(self, other: Members) -> Members:
         """Return what holds of both containers."""

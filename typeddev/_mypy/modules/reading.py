@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from mypy.expandtype import expand_type
-from mypy.nodes import Expression, IndexExpr, IntExpr, MemberExpr, NameExpr, SliceExpr, StrExpr, UnaryExpr
-from mypy.plugin import FunctionSigContext, MethodContext
+from mypy.nodes import Context, Expression, IndexExpr, IntExpr, MemberExpr, NameExpr, SliceExpr, StrExpr, UnaryExpr
+from mypy.plugin import CheckerPluginInterface, FunctionSigContext, MethodContext
 from mypy.typeops import get_all_type_vars
 from mypy.types import FunctionLike, Instance, TupleType, Type, get_proper_type
 
 from typeddev._mypy.modules import names
 from typeddev._mypy.modules.members import EVERY, Members
+from typeddev._mypy.modules.survey import Surveys
+from typeddev._mypy.modules.writes import Kind
 
 
 def item_callback(ctx: MethodContext) -> Type:
@@ -26,10 +28,10 @@ def item_callback(ctx: MethodContext) -> Type:
     return members.at(_literal(index)) or ctx.default_return_type
 
 
-def values_callback(ctx: MethodContext) -> Type:
+def values_callback(surveys: Surveys, ctx: MethodContext) -> Type:
     """Type `__iter__`, `values` and `items`, whose results have the member as their last type argument."""
     members = Members.of(ctx.type)
-    member = members.get(EVERY) if members is not None else None
+    member = _item(members, ctx.context, surveys, ctx.api) if members is not None else None
     result = get_proper_type(ctx.default_return_type)
     if member is None or not isinstance(result, Instance) or not result.args:
         return result
@@ -39,7 +41,7 @@ def values_callback(ctx: MethodContext) -> Type:
     return result.copy_modified(args=[*result.args[:-1], member])
 
 
-def iterator_callback(ctx: FunctionSigContext) -> FunctionLike:
+def iterator_callback(surveys: Surveys, ctx: FunctionSigContext) -> FunctionLike:
     """Type `enumerate`, `reversed` and `zip`, which see a container through a protocol, where mypy calls no hook."""
     signature = ctx.default_signature
     for position, given in enumerate(ctx.args):
@@ -49,7 +51,9 @@ def iterator_callback(ctx: FunctionSigContext) -> FunctionLike:
         is_sequence = isinstance(parameter, Instance) and parameter.type.name in ("Iterable", "SupportsLenAndGetItem")
         variables = get_all_type_vars(parameter) if is_sequence else []
         members = Members.of(ctx.api.get_expression_type(given[0])) if len(variables) == 1 else None
-        if members is None or members.container.type.fullname in names.DICTS or not (member := members.get(EVERY)):
+        if members is None or members.container.type.fullname in names.DICTS:
+            continue
+        if (member := _item(members, given[0], surveys, ctx.api)) is None:
             continue
         parameters = [*signature.arg_types[:position], members.container, *signature.arg_types[position + 1 :]]
         solved = signature.copy_modified(
@@ -57,6 +61,15 @@ def iterator_callback(ctx: FunctionSigContext) -> FunctionLike:
         )
         signature = expand_type(solved, {variables[0].id: member})
     return signature
+
+
+def _item(members: Members, container: Context, surveys: Surveys, api: CheckerPluginInterface) -> Type | None:
+    """Return what a loop gets from a container. In `for attention, mlp in self.layers` that is a tuple."""
+    member = members.get(EVERY)
+    if (nested := Members.of(member)) is None:
+        return member
+    count = surveys.of(api).unpacked.get((Kind.LOOP, container))
+    return (nested.unpacked(count, api) if count else None) or member
 
 
 def _literal(index: Expression) -> str | int | None:

@@ -9,12 +9,30 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, cast
 
 from mypy.nodes import CallExpr, ClassDef, Context, Expression, FuncDef, MemberExpr, NameExpr, Statement
+from mypy.plugin import CheckerPluginInterface
 
-from typeddev._mypy.modules.writes import Kind, Write, holder, own_attribute, spelling, statements, writes
+from typeddev._mypy.modules.writes import Kind, Write, origins, own_attribute, spelling, statements, unpackings, writes
+
+if TYPE_CHECKING:
+    from mypy.checker import TypeChecker
 
 _Place = tuple[Context | None, str]  # a class and its attribute, a function and its variable, or a global
+
+
+class Surveys:
+    """Keeps the survey of the file that mypy is checking."""
+
+    def __init__(self) -> None:
+        self._latest = Survey([])
+
+    def of(self, api: CheckerPluginInterface) -> Survey:
+        body = cast("TypeChecker", api).tree.defs
+        if self._latest.body is not body:
+            self._latest = Survey(body)
+        return self._latest
 
 
 class Survey:
@@ -24,6 +42,7 @@ class Survey:
         self.additions: set[Context] = set()  # the calls and subscripts that add to a settled container
         self.plain: set[Context] = set()  # the reads of an attribute that must not tell its members
         self.changed_from_outside: set[str] = set()  # the names of attributes, as in `model.layers[0] = ...`
+        self.unpacked: dict[tuple[Kind, Context], int] = {}  # into how many names
         self._writes: defaultdict[_Place, list[tuple[FuncDef | None, Write]]] = defaultdict(list)
         self._sources: defaultdict[_Place, list[tuple[Expression, _Place | None]]] = defaultdict(list)
         self._unsettled: set[_Place] = set()
@@ -44,15 +63,15 @@ class Survey:
             bound = {spelling(each.target) for each in found if each.kind in (Kind.BIND, Kind.LOOP)}
             self._locals[function] = parameters | bound
             self._parameters.update((function, name) for name in parameters)
+        self.unpacked.update({(kind, source): count for kind, source, count in unpackings(body)})
         for write in found:
-            origin = holder(write.source) if write.kind in (Kind.BIND, Kind.LOOP) else None
             place = self._place(write.target, owner, scopes)
             if place is None:
                 self.changed_from_outside.add(write.target.name)
                 continue
             self._writes[place].append((function, write))
-            if origin is not None:
-                self._sources[place].append((origin, self._place(origin, owner, scopes)))
+            if write.kind in (Kind.BIND, Kind.LOOP):
+                self._sources[place] += [(each, self._place(each, owner, scopes)) for each in origins(write.source)]
         for statement in statements(body):
             if isinstance(statement, FuncDef):
                 self._read(statement.body.body, owner, (*scopes, statement))
@@ -73,7 +92,11 @@ class Survey:
             for layer in self.decoders: ...
         """
         found = [write for _, write in self._writes[place]]
-        bindings = {(each.kind, spelling(each.source)) for each in found if each.kind in (Kind.BIND, Kind.LOOP)}
+        bindings = {
+            (each.kind, *map(spelling, (each.source, *origins(each.source))))
+            for each in found
+            if each.kind in (Kind.BIND, Kind.LOOP)
+        }
         is_changed = any(each.kind is Kind.ADD for each in found)
         if is_changed or len(bindings) > 1 or place in self._parameters:
             self._hide_sources(place, is_changed)

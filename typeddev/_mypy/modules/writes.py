@@ -5,7 +5,7 @@ This reads syntax alone, so it gives the same answer before and after mypy has a
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -99,6 +99,21 @@ def holder(expression: Expression | None) -> NameExpr | MemberExpr | None:
     return None
 
 
+def origins(value: Expression | None) -> list[NameExpr | MemberExpr]:
+    """Return the names and attributes that a value, or the items of a list, may be taken from."""
+    parts: Sequence[Expression]
+    match value:
+        case nodes.ListExpr(items=parts) | nodes.ListComprehension(generator=nodes.GeneratorExpr(sequences=parts)):
+            pass
+        case CallExpr(callee=NameExpr(name="list" | "sorted" | "iter" | "next" | "reversed"), args=parts):
+            pass
+        case nodes.ConditionalExpr():
+            parts = value.if_expr, value.else_expr
+        case _:
+            return [root] if (root := holder(value)) is not None else []
+    return [root for part in parts for root in origins(part)]
+
+
 def writes(body: Iterable[Statement]) -> Iterator[Write]:
     """Yield the writes of one scope."""
     for statement in statements(body):
@@ -125,6 +140,25 @@ def writes(body: Iterable[Statement]) -> Iterator[Write]:
                 for each in get_subexpressions(statement):
                     if isinstance(each, CallExpr):
                         yield from _call_writes(each)
+
+
+def unpackings(body: Iterable[Statement]) -> Iterator[tuple[Kind, Expression, int]]:
+    """Yield what is unpacked into several names, with their number. In a loop, it is each item that is unpacked."""
+    for statement in statements(body):
+        if isinstance(statement, nodes.ForStmt):
+            yield from _unpackings(Kind.LOOP, statement.index, statement.expr)
+        elif isinstance(statement, nodes.AssignmentStmt) and len(statement.lvalues) == 1:
+            yield from _unpackings(Kind.BIND, statement.lvalues[0], statement.rvalue)
+
+
+def _unpackings(kind: Kind, target: Expression, source: Expression | None) -> Iterator[tuple[Kind, Expression, int]]:
+    if not isinstance(target, nodes.TupleExpr) or any(isinstance(each, nodes.StarExpr) for each in target.items):
+        return
+    if isinstance(source, NameExpr | MemberExpr):
+        yield kind, source, len(target.items)
+    elif kind is Kind.LOOP and isinstance(source, CallExpr) and spelling(source.callee) in ("enumerate", "zip"):
+        for item, part in zip(target.items, _parts(source, len(target.items)), strict=True):
+            yield from _unpackings(kind, item, part)
 
 
 def _changes(*targets: Expression) -> Iterator[Write]:
