@@ -11,6 +11,9 @@ from torch._C._distributed_c10d import HashStore
 import typeddev as td
 from conformance import probes
 from conformance.hardware.pool import AGREES, Check
+from tools.rules.trial import is_oracle
+
+NO_NCCL = Check("skipped", "need the new NCCL backend of torch 2.15, which the oracle cannot start")
 
 
 class Section(NamedTuple):
@@ -42,6 +45,8 @@ def _outcomes(section: Section) -> list[tuple[str, str]]:
 
 
 def compare(section: Section) -> list[Check]:
+    if section.title.startswith("NCCL") and is_oracle() and hasattr(dist, "ProcessGroupNCCL2"):
+        return [NO_NCCL] * len(section.lines)
     with td.simulate():
         simulated = _outcomes(section)
         if dist.is_initialized():

@@ -174,7 +174,7 @@ def heads(width=16, dtype=torch.half, count=2, length=8, device="cuda"):
         (lambda: [heads(8).mT] * 3, {}, False, False),
         (lambda: [heads(), heads(length=4), heads(length=4)], {"is_causal": True}, False, True),
         (lambda: [heads(count=4), heads(), heads()], {}, False, False),
-        (lambda: [heads(count=4), heads(), heads()], {"is_grouped": True}, True, False),
+        (lambda: [heads(count=4), heads(), heads()], {"is_grouped": True}, True, torch.__version__ >= "2.14"),
     ],
 )
 def test_which_fused_attention_kernels_fit(make, options, flash, efficient):

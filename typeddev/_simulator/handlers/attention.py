@@ -18,6 +18,8 @@ __tracebackhide__ = True
 
 _HALVES = (torch.float16, torch.bfloat16)
 _WIDEST_HEAD = 256
+# After 2.13, every kernel takes grouped heads, a single key head and inputs without a batch.
+_IS_RECENT = torch.__version__ >= "2.14"
 _LOWER_RIGHT = 2  # a `custom_mask_type`. 1 is the upper left, and 0 is no mask
 
 
@@ -40,7 +42,8 @@ def _suits_any(params: Params, dtypes: tuple[torch.dtype, ...], can_group_heads:
         return False
     if query.is_nested:
         return params.attn_mask is None
-    is_grouped = can_group_heads and params.enable_gqa and key.size(1) and query.size(1) % key.size(1) == 0
+    may_group = params.enable_gqa and (can_group_heads or _IS_RECENT)
+    is_grouped = (may_group and key.size(1) and query.size(1) % key.size(1) == 0) or (_IS_RECENT and key.size(1) == 1)
     return bool(
         query.size(0) == key.size(0) == value.size(0)
         and key.size(1) == value.size(1)
@@ -92,6 +95,8 @@ def _has_fused_kernel(args: Args, kwargs: Kwargs) -> bool:
     query, key, value, mask = (argument(args, kwargs, *place) for place in enumerate(Params._fields[:4]))
     if autocast.is_on():
         query, key, value = autocast.lowered((query, key, value))
+    if _IS_RECENT and query.dim() == key.dim() == value.dim() == 3:
+        query, key, value = query[None], key[None], value[None]
     params = Params(query, key, value, mask, argument(args, kwargs, 5, "is_causal"), kwargs.get("enable_gqa", False))
     return can_use_flash(params) or can_use_efficient(params) or _may_use_cudnn(params)
 
