@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from typeddev._checker.contracts import promises
+from typeddev._checker.contracts import holdings, promises
 from typeddev._checker.contracts.promises import Bindings, Promise
 from typeddev._checker.domain import devices, joins, lattice
 from typeddev._checker.domain.annotations import Annotation, Form
@@ -15,7 +15,6 @@ from typeddev._checker.domain.devices import CPU, AbstractDevice, DeviceVariable
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.values import (
-    MODULE_DEVICE,
     NONE,
     UNKNOWN,
     Args,
@@ -83,13 +82,32 @@ class Demand(NamedTuple):
             return not is_named or self.is_on(named, annotation.device)
         if form is Form.UNION:
             return self._holds_one_of(value, annotation.parts, depth)
-        if form in (Form.INSTANCE, Form.MODULE) and not isinstance(value, Dict):
+        if form in (Form.HOLDER, Form.INSTANCE, Form.MODULE) and annotation.device:
+            if not self._is_all_on(value, annotation.device):
+                return False
+            if not annotation.parts:
+                return True
+        if form is Form.INSTANCE and not isinstance(value, Dict):
             return self._instance_holds(value, annotation)
         if form is Form.CALLABLE:
             return self._callable_holds(value, annotation)
         if form is Form.INSTANCE and isinstance(value, Dict):
             return self._record_holds(value, annotation, depth)
         return all(self.holds(member, part, depth + 1) for member, part in self._members(value, annotation))
+
+    def _is_all_on(self, value: Value, device: AbstractDevice) -> bool:
+        """Hold all the tensors, parameters and buffers in a value to a device."""
+        for held in holdings.of(self.run, value, self.node):
+            about = self if held is value else self._replace(subject=f"A part of {_inside(self.subject)}")
+            if isinstance(held, Untyped) and not (held.is_tensor or held.is_module or lattice.is_placed(held.device)):
+                about._presume("may hold tensors, on an unknown device")
+                continue
+            tensors = holdings.of_module(self.run, held) if isinstance(held, Instance) else [as_tensor(held)]
+            if not all(about.is_on(tensor.shaped(NONSCALAR), device) for tensor in tensors if tensor):
+                return False
+            if isinstance(held, Instance) and tensors and tensors[0]:
+                check_whole(self.run, self.node, _inside(self.subject), held, tensors[0])
+        return True
 
     def _presume(self, doubt: str, cure: str = "Annotate where it comes from") -> None:
         require.presume(self.run, self.node, f"{self.subject} {doubt}", cure, is_declared=True)
@@ -118,6 +136,11 @@ class Demand(NamedTuple):
     def _holds_one_of(self, value: Value, parts: Sequence[Annotation], depth: int) -> bool:
         tensors_allowed = [part for part in parts if part.form is Form.TENSOR and part.device]
         tensor = as_tensor(value)
+        if holders := [part for part in parts if part.form is Form.HOLDER]:
+            if len({device for part in parts for device in part.devices}) == 1:
+                return self.holds(value, holders[0], depth + 1)
+            self._holds_some(value, parts)
+            return True
         if tensor and not tensors_allowed and not isinstance(value, Tensor):  # it may be any of them
             return all(self.holds(value, part, depth + 1) for part in parts)
         if tensor is None or not tensors_allowed:
@@ -146,7 +169,7 @@ class Demand(NamedTuple):
 
     def _holds_some(self, value: Value, parts: Sequence[Annotation]) -> None:
         """Hold a value that may have the type of several members of a union to the device that they all name."""
-        named = {device for part in parts for device in _devices_named(part)}
+        named = {device for part in parts for device in part.devices}
         if len(named) == 1 and all(part.is_contract for part in parts):
             for tensor in unseen.reached([value]):
                 self.is_on(tensor, next(iter(named)))
@@ -155,25 +178,21 @@ class Demand(NamedTuple):
 
     def _instance_holds(self, value: Value, annotation: Annotation) -> bool:
         run, cls = self.run, annotation.cls
-        wanted = [part.device for part in annotation.parts] if cls else [annotation.device]
-        if isinstance(value, Function) and cls and (called := cls.method("__call__")):
+        assert cls
+        wanted = [part.device for part in annotation.parts]
+        if isinstance(value, Function) and (called := cls.method("__call__")):
             return self.replaces(value, called, None, dict(zip(cls.variables, annotation.parts, strict=False)))
         if not isinstance(value, Instance):
             tensor = as_tensor(value) if not isinstance(value, Tensor) else None
             return tensor is None or all(self.is_on(tensor.shaped(NONSCALAR), device) for device in wanted if device)
-        if (
-            cls
-            and value.cls
-            and cls.derives_from("Protocol")
-            and all(own.node is not cls.node for own in value.cls.mro)
-        ):
+        if value.cls and cls.derives_from("Protocol") and all(own.node is not cls.node for own in value.cls.mro):
             return self._implements(value, annotation, cls)
-        variable = run.symbols.device_variable(cls) if cls and value.is_module else None
-        actual = promises.class_bindings(run, value, cls) if cls else {}
-        for name, device in zip(cls.variables if cls else [""], wanted, strict=False):
+        variable = run.symbols.device_variable(cls) if value.is_module else None
+        actual = promises.class_bindings(run, value, cls)
+        for name, device in zip(cls.variables, wanted, strict=False):
             found = [actual[name]] if name in actual else []
-            if cls is None or (variable and name == variable.name):
-                found = _placed_tensors(run, value) or found
+            if variable and name == variable.name:
+                found = holdings.of_module(run, value) or found
             elif not found and device:
                 found = [Tensor(unknown(f'is an object whose "{name}" is not known'), NONSCALAR)]
             if device and not all(self.is_on(tensor.shaped(NONSCALAR), device) for tensor in found):
@@ -282,20 +301,28 @@ def check_whole(run: Run, node: Located, subject: str, module: Instance, home: T
     """A module's own proofs take all its state to be on its device, but for what they see being kept on the CPU."""
     found = module_tree.own_tensors(module)
     for part in module_tree.descendants(module):
+        found += [Tensor(each.device, NONSCALAR, each.origin) for each in module_tree.unknown_parts(part)]
         held = ((name, unwrap(value)) for name, value in part.attrs.items() if isinstance(name, str))
         for name, tensor in held:
-            is_declared = part.cls is not None and name in part.cls.fields
             if isinstance(tensor, Tensor) and name.isidentifier():
-                annotation = run.symbols.field(part.cls, name) if part.cls and is_declared else None
-                is_state = module_tree.is_buffer(part, name) or (
-                    annotation.variables[:1] == part.cls.variables[:1] != []
-                    if annotation and part.cls
-                    else devices.is_type_variable(tensor.device)
-                )
-                found += [tensor] * is_state
+                found += [tensor] * (module_tree.is_buffer(part, name) or _is_state(run, part, name, tensor))
     for tensor in {tensor.device: tensor for tensor in found}.values():
         pair = (tensor.shaped(NONSCALAR), home.shaped(NONSCALAR))
         require.presume_together(run, node, f"A part of {subject}{_MUST}", pair, is_declared=True)
+
+
+def _is_state(run: Run, module: Instance, name: str, tensor: Tensor) -> bool:
+    """Tell whether a module's proofs take a plain attribute to be on the module's device."""
+    cls = module.cls
+    own = run.symbols.device_variable(cls) if cls else None
+    if cls and name in cls.fields:
+        return own is not None and own.name in promises.own_field(run, cls, name).variables
+    if cls and own and isinstance(given := module.attrs.get(("variable", own.name)), Tensor):
+        init = cls.method("__init__")
+        written = run.symbols.info(init).annotations.values() if init else ()
+        if tensor.device is given.device and any(own.name in each.variables_of(Form.TENSOR) for each in written):
+            return True
+    return devices.is_type_variable(tensor.device)
 
 
 def _may_be_a(value: Value, annotation: Annotation) -> bool:
@@ -308,20 +335,6 @@ def _may_be_a(value: Value, annotation: Annotation) -> bool:
     if isinstance(value, Instance) and value.cls and annotation.cls:
         return any(cls.node is annotation.cls.node for cls in value.cls.mro)
     return True
-
-
-def _devices_named(annotation: Annotation) -> set[AbstractDevice]:
-    return {*filter(None, [annotation.device])}.union(*map(_devices_named, annotation.parts))
-
-
-def _placed_tensors(run: Run, module: Instance) -> list[Tensor]:
-    """One for each device that a module has tensors on."""
-    home = module.attrs.get(MODULE_DEVICE)
-    run.interpreter.finish_init(run, module, force=home is None)
-    found = module_tree.own_tensors(module)
-    for part in module_tree.descendants(module):
-        found += [value for _, value in module_tree.registered(part) if isinstance(value, Tensor)]
-    return list({tensor.device: tensor for tensor in reversed(found)}.values())
 
 
 def _inside(subject: str) -> str:

@@ -12,6 +12,7 @@ from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import ConcreteDevice, DeviceVariable
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import (
+    ALL_ON,
     Instance,
     Parameter,
     Tensor,
@@ -47,6 +48,10 @@ def check(run: Run, instance: Instance, name: str, value: Value, node: Located, 
     cls, held = instance.cls, not_none(value)
     if cls and cls.is_annotated and type(held) is Untyped:
         held.is_module |= _is_slot_for_modules(run, instance, name)
+    whole = instance.attrs.get(ALL_ON)
+    if isinstance(whole, Tensor) and isinstance(whole.device, DeviceVariable):  # callers count on it afterwards
+        declared = Annotation(Form.HOLDER, device=DeviceVariable("its holder"), is_contract=True)
+        Demand(run, node, f'The value of "{name}"', {"its holder": whole}).holds(value, declared)
     is_registered = instance.is_module and (is_registered or module_tree.is_buffer(instance, name) or _registers(held))
     if cls is None or not cls.is_annotated:
         if is_registered:
@@ -143,6 +148,8 @@ def _check_left_behind(run: Run, module: Instance, name: str, value: Value, node
     tensor = as_tensor(value)
     if tensor is None or run.frame.depth or not run.symbols.field(module.cls, name).variables:
         return
+    if tensor.device is run.symbols.device_variable(module.cls):
+        return  # each call is held to the attribute's being beside the module
     if module.cls.later_storers(name) or not isinstance(tensor.device, ConcreteDevice):
         message = f'"{name}" is a plain attribute, so it stays behind when the module moves'
         require.presume(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import reduce
 from typing import TypeAlias
 
@@ -9,14 +10,17 @@ from typeddev._checker.domain import joins, lattice
 from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable, InferredDevice, unknown
-from typeddev._checker.domain.dimensions import NONSCALAR
+from typeddev._checker.domain.dimensions import BATCH, NONSCALAR
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import (
+    ALL_ON,
     DEFERRED_INIT,
+    MEMBERS,
     MODULE_DEVICE,
     NONE,
     NUMBER,
+    TRUE,
     UNKNOWN,
     Args,
     DeviceValue,
@@ -35,13 +39,17 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import module_tree, untyped
+from typeddev._checker.pytorch import nn_layers
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols import annotation_reader
+from typeddev._rules import table
 
 # What each type variable stands for in one call. None: inside the annotated function, where each stands for itself.
 Bindings: TypeAlias = dict[str, Tensor] | None
+MAX_NESTING = 5  # of typed dicts
 ITEM_CONTRACT = "<item annotation>"
 FIELD_CONTRACTS = "<field annotations>"
+_HOME = DeviceVariable("its holder's device")  # that of an object under `On`, in the annotations of its fields
 
 
 class Promise(Value):
@@ -69,13 +77,24 @@ def resolved(device: AbstractDevice | None, bindings: Bindings) -> AbstractDevic
 
 
 def assume(
-    run: Run, annotation: Annotation, name: str, node: Located, bindings: Bindings, origin: Origin | None = None
+    run: Run,
+    annotation: Annotation,
+    name: str,
+    node: Located,
+    bindings: Bindings,
+    origin: Origin | None = None,
+    within: tuple[Class, ...] = (),
 ) -> Value:
-    """A value of which only the annotation is known."""
+    """Make a value of which only the annotation is known, as a part of the typed dicts that it is `within`."""
     form, cls = annotation.form, annotation.cls
     if annotation.example:
         return Number() if annotation.example is NUMBER else annotation.example
-    if annotation.model:
+    if form in (Form.HOLDER, Form.MODULE) and annotation.device:
+        home = Tensor(
+            resolved(annotation.device, bindings), BATCH, origin or run.origin(node, "is annotated at {place}")
+        )
+        return _layer(annotation.kind, home) if form is Form.MODULE else _holder(run, annotation.model, name, home)
+    if annotation.model and form is Form.SIMPLE:
         return Instance(None, annotation.model)
     is_looked_into = run.is_thorough or run.frame.scope.file.imports_typeddev
     if form is Form.PLAIN and is_looked_into:
@@ -86,12 +105,12 @@ def assume(
         device, origin = resolved(annotation.device, bindings), origin or run.origin(node, "is annotated at {place}")
         return DeviceValue(device) if form is Form.DEVICE else Tensor(device, annotation.rank, origin)
     if form in (Form.OPTIONAL, Form.UNION):
-        parts = [assume(run, part, name, node, bindings, origin) for part in annotation.parts]
+        parts = [assume(run, part, name, node, bindings, origin, within) for part in annotation.parts]
         return joins.join(parts[0], NONE) if form is Form.OPTIONAL else _one_of(parts)
     if form in (Form.SEQUENCE, Form.TUPLE, Form.MAPPING):
         is_tuple = form is Form.TUPLE
         items = annotation.parts if is_tuple else annotation.parts[:1]
-        members = tuple(assume(run, part, f"{name}[...]", node, bindings, origin) for part in items)
+        members = tuple(assume(run, part, f"{name}[...]", node, bindings, origin, within) for part in items)
         container = (
             Dict({}, members, is_looked_into and not annotation.kind)
             if form is Form.MAPPING
@@ -102,11 +121,10 @@ def assume(
         return container
     if form is Form.CALLABLE and (annotation.is_contract or (run.is_thorough and annotation.parts[-1].is_plain)):
         return Promise(annotation, bindings)
+    if form is Form.INSTANCE and cls and cls.derives_from("TypedDict") and (annotation.is_contract or is_looked_into):
+        return _typed_dict(run, annotation, name, node, bindings, within)
     if form is Form.INSTANCE and cls and (annotation.is_contract or cls.is_annotated or is_looked_into):
         return _assume_instance(run, annotation, cls, node, bindings)
-    if form is Form.MODULE and annotation.device:
-        home = Tensor(resolved(annotation.device, bindings), NONSCALAR, run.origin(node, "is annotated at {place}"))
-        return opaque_module(home)
     value = untyped.fresh(run, node, name, f'parameter "{name}"')
     if form is Form.TENSOR:
         untyped.mark_as_tensor(value)
@@ -115,6 +133,32 @@ def assume(
     value.names_device = form is Form.DEVICE
     value.cls = cls if form is Form.INSTANCE else None
     return value
+
+
+def _layer(kind: str, home: Tensor) -> Instance:
+    """Make any module of one of torch's classes that is on a device."""
+    layer, rule = _any_module(home), table.layer(kind)
+    if kind in (*nn_layers.SEQUENCES, *nn_layers.MAPPINGS):
+        member = Parameter(home) if kind.startswith("Parameter") else _any_module(home)
+        layer.attrs[MEMBERS] = Dict({}, (member,), True) if kind in nn_layers.MAPPINGS else Seq((member,), False)
+    elif rule is None or rule.forward is None:
+        return layer
+    elif rule.has_tensors or rule.switches or rule.holds:
+        layer.attrs[module_tree.USES_OWN] = TRUE
+    layer.kind = kind
+    return layer
+
+
+def _any_module(home: Tensor) -> Instance:
+    module = opaque_module(home)
+    module.attrs[nn_layers.HAS_DEFAULT_SIGNATURE] = TRUE
+    return module
+
+
+def _holder(run: Run, dotted: str, name: str, home: Tensor) -> Value:
+    """Make any object of a library's class, or of any class at all, whose tensors are on a device."""
+    models = (model for pattern, model in run.models.of_examples.items() if re.fullmatch(pattern, dotted))
+    return next(filter(None, (model(run, dotted, home) for model in models)), None) or untyped.all_on(name, home)
 
 
 def _one_of(members: list[Value]) -> Value:
@@ -133,21 +177,52 @@ def trusted(run: Run, value: Value, annotation: Annotation, node: Located) -> Va
 
 
 def type_arguments(annotation: Annotation, cls: Class, bindings: Bindings, origin: Origin | None) -> dict[str, Tensor]:
-    given = zip(cls.variables, annotation.parts, strict=False)
-    return {name: Tensor(resolved(part.device, bindings), NONSCALAR, origin) for name, part in given if part.device}
+    """Give what the class's type variables stand for. `On` places those that its brackets leave out."""
+    given = {name: part.device for name, part in zip(cls.variables, annotation.parts, strict=False) if part.device}
+    found = {name: Tensor(resolved(device, bindings), NONSCALAR, origin) for name, device in given.items()}
+    if annotation.device:
+        home = Tensor(resolved(annotation.device, bindings), NONSCALAR, origin)
+        found = dict.fromkeys((*cls.variables, _HOME.name), home) | found
+    return found
+
+
+def field_of(run: Run, record: Annotation, name: str) -> Annotation:
+    """Give a field's annotation in terms of the variables that `type_arguments` binds."""
+    assert record.cls
+    annotation = own_field(run, record.cls, name)
+    return annotation.on(_HOME) if record.device else annotation
+
+
+def _typed_dict(
+    run: Run, annotation: Annotation, name: str, node: Located, bindings: Bindings, within: tuple[Class, ...]
+) -> Value:
+    """Make any typed dict. One that holds itself is unfolded once, and below that only its one device is known."""
+    cls = annotation.cls
+    assert cls
+    origin = run.origin(node, "is annotated at {place}")
+    arguments = type_arguments(annotation, cls, bindings, origin)
+    declared = {key: field_of(run, annotation, key) for key in cls.fields}
+    if within.count(cls) > 1 or len(within) > MAX_NESTING:
+        homes = {resolved(device, arguments) for each in declared.values() for device in each.devices}
+        is_known = len(homes) == 1 and all(each.is_placed for each in declared.values())
+        return untyped.all_on(name, Tensor(homes.pop(), BATCH, origin)) if is_known else UNKNOWN
+    record = Dict(
+        {key: assume(run, each, key, node, arguments, None, (*within, cls)) for key, each in declared.items()}
+    )
+    record.cell[FIELD_CONTRACTS] = Promise(annotation, arguments)
+    return record
 
 
 def _assume_instance(run: Run, annotation: Annotation, cls: Class, node: Located, bindings: Bindings) -> Value:
     arguments = type_arguments(annotation, cls, bindings, run.origin(node, "is annotated at {place}"))
-    if cls.derives_from("TypedDict"):
-        record = Dict({name: assume(run, own_field(run, cls, name), name, node, arguments) for name in cls.fields})
-        record.cell[FIELD_CONTRACTS] = Promise(annotation, arguments)
-        return record
     instance = Instance(cls, cls.layer, cls.is_module)
+    whole = arguments.pop(_HOME.name, None)
+    if whole and not cls.is_module:
+        instance.attrs[ALL_ON] = whole
     instance.attrs.update((("variable", name), tensor) for name, tensor in arguments.items())
     if cls.is_module:
         variable = run.symbols.device_variable(cls)
-        home = arguments.get(variable.name) if variable else None
+        home = (arguments.get(variable.name) if variable else None) or whole
         own = InferredDevice("the module's device", holds_tensor=True)
         instance.attrs[MODULE_DEVICE] = Parameter(home or Tensor(own, NONSCALAR))
         instance.attrs[DEFERRED_INIT] = Partial(DeviceValue(unknown()), Args(node, [], None, (UNKNOWN,), True))
@@ -169,9 +244,29 @@ def class_bindings(run: Run, instance: Instance, cls: Class) -> dict[str, Tensor
         is_declared = isinstance(home, Parameter) and isinstance(home.tensor.device, DeviceVariable)
         homes = [home.tensor] if is_declared and home else module_tree.own_tensors(instance)
         bindings.pop(variable.name, None)
-        if len({tensor.device for tensor in homes}) == 1:
+        if len({tensor.device for tensor in homes}) == 1 and not is_stateless(run, instance, variable):
             bindings[variable.name] = homes[0]
     return bindings
+
+
+def is_stateless(run: Run, module: Instance, own: DeviceVariable) -> bool:
+    """Tell whether a module, such as an activation or a loss, has nothing that ties it to a device."""
+    for part in module_tree.descendants(module):
+        cls, attrs = part.cls, part.attrs
+        if isinstance(attrs.get(DEFERRED_INIT), Partial) or ("variable", own.name) in attrs:
+            return False
+        if part.kind == "Pretrained" or nn_layers.may_have_tensors(part):
+            return False
+        if cls and (
+            cls.variables or not cls.is_plain_module or any(run.symbols.field(cls, n).places for n in cls.fields)
+        ):
+            return False
+        state = (value for name, value in module_tree.registered(part) if name != MODULE_DEVICE)
+        if not all(isinstance(value, Instance) for value in state):
+            return False
+        if any(type(not_none(value)) is Untyped or value is UNKNOWN for value in attrs.values()):
+            return False
+    return True
 
 
 def own_field(run: Run, cls: Class, name: str) -> Annotation:
@@ -187,7 +282,8 @@ def own_field(run: Run, cls: Class, name: str) -> Annotation:
 def as_self(run: Run, cls: Class, node: Located) -> Value:
     """Any instance, as the class's own methods see it."""
     parts = tuple(Annotation(Form.PLACE, device=run.symbols.class_variable(cls, name)) for name in cls.variables)
-    return _assume_instance(run, Annotation(Form.INSTANCE, parts, cls=cls), cls, node, None)
+    own = run.symbols.device_variable(cls) if cls.is_module else None
+    return _assume_instance(run, Annotation(Form.INSTANCE, parts, own, cls=cls), cls, node, None)
 
 
 def generic_instance(run: Run, cls: Class) -> Instance:
@@ -201,6 +297,9 @@ def generic_instance(run: Run, cls: Class) -> Instance:
 def field(run: Run, instance: Instance, name: str, plain_too: bool = False) -> Value | None:
     """What a class's annotation says of an attribute."""
     cls = instance.cls
+    if cls and plain_too and isinstance(whole := instance.attrs.get(ALL_ON), Tensor):
+        bindings = class_bindings(run, instance, cls) | {_HOME.name: whole}
+        return assume(run, _as_declared(run, cls, name).on(_HOME), name, _somewhere(run), bindings, whole.origin)
     if cls is None or name not in cls.fields:
         return None
     annotation = run.symbols.field(cls, name)
@@ -212,6 +311,15 @@ def field(run: Run, instance: Instance, name: str, plain_too: bool = False) -> V
     place = statement if owner.scope.file is run.frame.scope.file else _somewhere(run)
     with run.muting(place is not statement):
         return assume(run, annotation, f"self.{name}", place, class_bindings(run, instance, owner), origin)
+
+
+def _as_declared(run: Run, cls: Class, name: str) -> Annotation:
+    """Give the annotation of a field, or of the constructor's parameter that fills it."""
+    if name in cls.fields:
+        return own_field(run, cls, name)
+    found = cls.parameter_stored_in(name)
+    annotation = run.symbols.annotation(found[1], found[0].scope) if found else ANY
+    return ANY if annotation.is_contract else annotation
 
 
 def _somewhere(run: Run) -> Located:

@@ -9,6 +9,7 @@ from typeddev._checker.contracts.conformance import Demand
 from typeddev._checker.contracts.promises import Promise
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.annotations import ANY, Annotation, Form
+from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
@@ -76,7 +77,7 @@ def check_call(
         remember(run, instance, bindings)
     elif instance and owner and instance.is_module:
         variable = run.symbols.device_variable(owner)
-        if variable and variable.name in bindings:
+        if variable and variable.name in bindings and not promises.is_stateless(run, instance, variable):
             conformance.check_whole(run, args.node, "the module", instance, bindings[variable.name])
     return bindings
 
@@ -85,7 +86,8 @@ def optional_devices(info: FunctionInfo, receiver: Value | None) -> set[Abstract
     """The type variables that nothing binds but one optional device, so that None binds them to the default."""
     given = [annotation for name, annotation in info.annotations.items() if name != "return"]
     uses = [name for annotation in given for name in annotation.variables]
-    uses += receiver.cls.variables if isinstance(receiver, Instance) and receiver.cls else ()
+    if isinstance(receiver, Instance) and receiver.cls:
+        uses += [*receiver.cls.variables, *["Dev"] * receiver.is_module]
     found = (each.parts[0].device for each in given if _is_optional_device(each))
     return {device for device in found if isinstance(device, DeviceVariable) and uses.count(device.name) == 1}
 
@@ -107,9 +109,18 @@ def _default(run: Run, function: Function, info: FunctionInfo, name: str) -> Val
 def remember(run: Run, instance: Instance, bindings: dict[str, Tensor]) -> None:
     for name, tensor in bindings.items():
         run.heap.write(instance.attrs, ("variable", name), tensor)
-    variable = run.symbols.device_variable(instance.cls) if instance.cls and instance.is_module else None
+    variable = built_on(run, instance.cls) if instance.cls and instance.is_module else None
     if variable and variable.name in bindings:
         run.heap.write(instance.attrs, MODULE_DEVICE, Parameter(bindings[variable.name]))
+
+
+def built_on(run: Run, cls: Class) -> DeviceVariable | None:
+    """Give a module's own variable if its constructor takes that device, and so promises to build it there."""
+    variable, init = run.symbols.device_variable(cls), cls.method("__init__")
+    if variable is None or init is None or init.owner is None:
+        return variable if cls.is_record else None
+    written = (overrides.seen_from(cls, init.owner, each) for each in run.symbols.info(init).annotations.values())
+    return variable if any(variable.name in each.variables_of(Form.DEVICE) for each in written) else None
 
 
 def result(

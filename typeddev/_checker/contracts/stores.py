@@ -94,7 +94,7 @@ def check_item(run: Run, container: Seq | Dict, key: Value, value: Value, node: 
 def _check_item(run: Run, container: Seq | Dict, key: Value, value: Value, node: Located) -> Value:
     promise, record = container.cell.get(ITEM_CONTRACT), container.cell.get(FIELD_CONTRACTS)
     if isinstance(record, Promise) and record.annotation.cls and constant(key) in record.annotation.cls.fields:
-        promise = Promise(promises.own_field(run, record.annotation.cls, str(constant(key))), record.bindings)
+        promise = Promise(promises.field_of(run, record.annotation, str(constant(key))), record.bindings)
     if not isinstance(promise, Promise):
         return value
     bindings = promise.bindings and dict(promise.bindings)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
 from typeddev._checker.domain import lattice
@@ -24,6 +24,7 @@ class Form(StrEnum):
     CALLABLE = auto()  # its parts are the parameters, then the result
     INSTANCE = auto()  # of a class in the checked code; its parts are the type arguments
     MODULE = auto()
+    HOLDER = auto()  # anything else that `On` places; its model is the dotted name of a library's class
     SIMPLE = auto()  # it holds no tensor
     PLAIN = auto()  # nothing is known of it but that it holds no tensor, which only a proof needs to know
     ANY = auto()
@@ -58,9 +59,36 @@ class Annotation:
     @property
     def places(self) -> list[str]:
         """The type variables that stand where a device does."""
-        if self.form in (Form.TENSOR, Form.DEVICE, Form.MODULE):
+        if self.form in (Form.TENSOR, Form.DEVICE, Form.MODULE, Form.HOLDER, Form.INSTANCE):
             return self.variables
         return [name for part in self.parts for name in part.places]
+
+    @property
+    def devices(self) -> set[AbstractDevice]:
+        """All the devices that it names."""
+        return {*filter(None, [self.device])}.union(*(part.devices for part in self.parts))
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether it names the device of every tensor that it may hold."""
+        return self.is_plain or self.device is not None or (bool(self.parts) and all(p.is_placed for p in self.parts))
+
+    def variables_of(self, form: Form) -> list[str]:
+        """List the type variables of its parts that have a form."""
+        return (
+            self.variables if self.form is form else [name for part in self.parts for name in part.variables_of(form)]
+        )
+
+    def on(self, device: AbstractDevice) -> Annotation:
+        """Give this type with all that it holds on a device, but for the parts that name their own."""
+        if self.is_plain or self.example or self.form in (Form.CALLABLE, Form.DEVICE):
+            return self
+        if self.form in (Form.SEQUENCE, Form.TUPLE, Form.MAPPING, Form.OPTIONAL, Form.UNION):
+            parts = tuple(part.on(device) for part in self.parts)
+            return replace(self, parts=parts, is_contract=any(part.is_contract for part in parts))
+        if self.form in (Form.TENSOR, Form.MODULE, Form.INSTANCE, Form.HOLDER):
+            return replace(self, device=self.device or device, is_contract=True)
+        return Annotation(Form.HOLDER, device=device, is_contract=True, model=self.model)
 
 
 ANY = Annotation(Form.ANY)

@@ -78,6 +78,11 @@ class Class(Value):
         return bool(self.layer) or (self.has_unknown_base and self.find("forward") is not None)
 
     @cached_property
+    def is_plain_module(self) -> bool:
+        """Whether no library class but those of `torch.nn` gives it state or a device."""
+        return not self.has_unknown_base and not any(map(_MODULE_BASES.fullmatch, self.library_bases))
+
+    @cached_property
     def is_annotated(self) -> bool:
         """Whether it may have device annotations."""
         return any(cls.scope.file.imports_typeddev for cls in self.mro)
@@ -123,6 +128,11 @@ class Class(Value):
             for attribute, methods in cls.outline.stores.items():
                 found[attribute] = found.get(attribute, set()) | methods
         return found
+
+    @cached_property
+    def attributes(self) -> list[str]:
+        """The names of the attributes that it declares or assigns."""
+        return [name for name in {**self.fields, **self._stores} if name != "*" and not self.method(name)]
 
     def storers(self, attribute: str) -> set[str]:
         """The methods that may assign an attribute of `self`, or an item of it."""

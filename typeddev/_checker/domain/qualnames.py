@@ -8,7 +8,7 @@ from functools import cache
 from typeddev._checker.domain.values import NUMBER, DType, Ref, Value
 from typeddev._rules import table
 
-_OWN_NAMES = """Tensor Scalar Device DeviceLike Cpu Cuda Mps Xpu Meta Dev cpu cuda mps xpu meta init load move_like
+_OWN_NAMES = """Tensor Scalar Device DeviceLike Cpu Cuda Mps Xpu Meta Dev On cpu cuda mps xpu meta init load move_like
 assert_device assert_same_device checked audit baked_devices install_import_hook simulate record guard DeviceError"""
 OWN_NAMES = frozenset(_OWN_NAMES.split())
 _DTYPES = re.compile(

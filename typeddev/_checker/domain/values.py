@@ -339,6 +339,7 @@ class Dict(Value):
 
 # The checker's own records among an instance's attributes.
 MODULE_DEVICE = "<home>"  # a Parameter that stands for a module's own tensors, and for its device
+ALL_ON = "<all on>"  # a Tensor on the device that `On` declares for all that an object holds
 MEMBERS = "<members>"  # the Seq or Dict inside a container module
 DEFERRED_INIT = "<unbuilt>"  # the Partial of a constructor that was put off, or BUILT once it has been followed
 BUILT = Marker("built")

@@ -94,7 +94,7 @@ def _build(
     if file.sets_default_device or cls.name in file.called_under_device:
         run.forget_default_device()
     if instance.is_module:
-        declared = construction.declared_device(run, cls, own_init)
+        declared = signatures.built_on(run, cls) if own_init else None
         nn_layers.give_home(run, instance, cls.node, declared or run.default_device)
     anything = Args(cls.node, [], None, (UNKNOWN,), True)
     if own_init:

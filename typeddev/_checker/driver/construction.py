@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
+from typeddev._checker.contracts import signatures
 from typeddev._checker.contracts.conformance import Demand
 from typeddev._checker.contracts.fields import Stored
 from typeddev._checker.domain.annotations import Annotation, Form
-from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import DeviceVariable
 from typeddev._checker.domain.values import Function, Instance, Parameter, not_none
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import module_tree
 
 
-def declared_device(run: Run, cls: Class, init: Function | None) -> DeviceVariable | None:
-    """The module's device, where the constructor's signature binds it."""
-    variable = run.symbols.device_variable(cls)
-    written = run.symbols.info(init).annotations.values() if init and variable else ()
-    return variable if variable and any(variable.name in annotation.variables for annotation in written) else None
-
-
 def check(run: Run, module: Instance, init: Function) -> None:
     if not module.is_module or module.cls is None or run.frame.function is not init:
         return
-    if declared := declared_device(run, module.cls, init):
+    if declared := signatures.built_on(run, module.cls):
         _check_declared(run, module, declared)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from typeddev._checker.domain.values import Args, Instance, Items, Value
+from typeddev._checker.domain.values import Args, Instance, Items, Tensor, Value
 from typeddev._checker.source.syntax import Located
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ FunctionModel: TypeAlias = Callable[["Run", str, Args], Value | None]
 MethodModel: TypeAlias = Callable[["Run", Instance, str, Args], Value | None]
 AttributeModel: TypeAlias = Callable[["Run", Instance, str], Value]
 IterationModel: TypeAlias = Callable[["Run", Instance, Located], Items]
+ContentsModel: TypeAlias = Callable[["Run", Instance, Located], Iterable[Value]]
+ExampleModel: TypeAlias = Callable[["Run", str, Tensor], Value | None]
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
@@ -50,6 +52,8 @@ class Models:
         self.of_methods: dict[str, MethodModel] = {k: v for p in parts for k, v in p.of_methods.items()}
         self.of_attributes: dict[str, AttributeModel] = {k: v for p in parts for k, v in p.of_attributes.items()}
         self.of_iteration: dict[str, IterationModel] = {k: v for p in parts for k, v in p.of_iteration.items()}
+        self.of_contents: dict[str, ContentsModel] = {k: v for p in parts for k, v in p.of_contents.items()}
+        self.of_examples: dict[str, ExampleModel] = {k: v for p in parts for k, v in p.of_examples.items()}
         self.find = cache(self._find)
 
     def functions(self, *names: str) -> Callable[[_F], _F]:
@@ -67,6 +71,14 @@ class Models:
 
     def iteration(self, *kinds: str) -> Callable[[_F], _F]:
         return _entering(self.of_iteration, kinds)
+
+    def contents(self, *kinds: str) -> Callable[[_F], _F]:
+        """Register what `On` holds to its device in objects whose attributes do not show it."""
+        return _entering(self.of_contents, kinds)
+
+    def examples(self, pattern: str) -> Callable[[_F], _F]:
+        """Register how to make any object that is on a given device, for the classes whose dotted names match."""
+        return _entering(self.of_examples, [pattern])
 
     def _find(self, name: str) -> FunctionModel | None:
         return next((model for pattern, model in self.of_families.items() if re.fullmatch(pattern, name)), None)

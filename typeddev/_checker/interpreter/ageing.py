@@ -123,7 +123,8 @@ def _take_for_tensor(run: Run, instance: Instance, name: str, first: Value) -> N
 def forget_constructor_variables(run: Run, instance: Instance) -> None:
     """Make each type variable that the constructor has, and its class lacks, stand for some one device."""
     assert instance.cls
-    kept = {*instance.cls.variables, getattr(run.symbols.device_variable(instance.cls), "name", "")}
+    own = run.symbols.device_variable(instance.cls) if instance.is_module else None
+    kept = {*instance.cls.variables, getattr(own, "name", "")}
     init = instance.cls.method("__init__")
     for name in (
         {n for each in run.symbols.info(init).annotations.values() for n in each.variables} - kept if init else ()

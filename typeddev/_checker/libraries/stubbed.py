@@ -41,6 +41,13 @@ from typeddev._checker.symbols.stubs import Variable
 MODELS = Models()
 
 
+@MODELS.examples(".+")
+def _object_on(run: Run, name: str, home: Tensor) -> Value | None:
+    declaration = run.symbols.stubs.find(run.frame.scope.file, name)
+    cls = declaration.value if declaration and not declaration.attributes else None
+    return stub_objects.make(cls, [home] * len(cls.variables)) if isinstance(cls, Class) and cls.variables else None
+
+
 @MODELS.family(r".*")
 def call(run: Run, name: str, args: Args) -> Value:
     declaration = run.symbols.stubs.find(run.frame.scope.file, name)

@@ -119,6 +119,11 @@ def _batches(run: Run, loader: Instance, node: Located) -> Items:
     return Items((sent(batch, target) if isinstance(target, Tensor) else batch,), False)
 
 
+@MODELS.contents("DataLoader", "Dataset")
+def _contents(run: Run, data: Instance, node: Located) -> tuple[Value, ...]:
+    return iteration.iterate(run, data, node).members
+
+
 def sent(batch: Value, target: Tensor, depth: int = 0) -> Value:
     """Give a batch with each of its tensors moved."""
     batch = unwrap(batch)

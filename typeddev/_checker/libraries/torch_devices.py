@@ -131,9 +131,14 @@ def _set_default_type(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("torch.Generator", "torch.manual_seed", "torch.random.manual_seed")
 def _generator(run: Run, name: str, args: Args) -> Value:
-    generator = Instance(None, "Generator")
     home = placement.requested(run, args, args.get(0, "device")) if name == "torch.Generator" else None
     home = home or Tensor(CPU, origin=run.origin(args.node, "is a generator made at {place} without a device"))
+    return _generator_on(run, name, home)
+
+
+@MODELS.examples(r"torch\.(_C\.)?Generator")
+def _generator_on(run: Run, name: str, home: Tensor) -> Value:
+    generator = Instance(None, "Generator")
     generator.attrs.update({"<on>": home, "device": DeviceValue(home.device)})
     return generator
 

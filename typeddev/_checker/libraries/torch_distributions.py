@@ -161,6 +161,12 @@ def _make(kind: str, family: Value, home: Tensor | None, parts: Sequence[Value])
     return made
 
 
+@MODELS.examples(r"torch\.distributions\.(?!\w*Transform$)[A-Z]\w*")
+def _distribution_on(run: Run, name: str, home: Tensor) -> Value:
+    family = name.rpartition(".")[2]
+    return _make("Distribution", Const(family) if family in _ELEMENTWISE + _OVER_EVENTS else NONE, home, [home])
+
+
 def _family(value: Value) -> Value:
     held = unwrap(value)
     return held.attrs.get(_FAMILY, NONE) if isinstance(held, Instance) else NONE

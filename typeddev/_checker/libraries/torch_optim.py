@@ -31,6 +31,7 @@ from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import iteration
 from typeddev._checker.objects import aliases, containers, module_tree, unseen
 from typeddev._checker.pytorch import moves
+from typeddev._checker.source.syntax import Located
 
 MODELS = Models()
 _PARAMETERS, _STATE = "<parameters>", "<state>"
@@ -83,6 +84,19 @@ def _holding(parameters: _Parameters) -> Instance:
     optimizer.attrs[_PARAMETERS] = parameters
     optimizer.attrs[_STATE] = Seq((_NO_STATE,) * len(parameters.members), True, "tuple")
     return optimizer
+
+
+@MODELS.examples(TRAINING_OBJECTS["Optimizer"])
+def _optimizer_on(run: Run, name: str, home: Tensor) -> Value:
+    parameters = _Parameters(None)
+    parameters.others.append(home)
+    return _holding(parameters)
+
+
+@MODELS.contents("Optimizer")
+def _contents(run: Run, optimizer: Instance, node: Located) -> list[Value]:
+    parameters = optimizer.attrs.get(_PARAMETERS)
+    return [*parameters.tensors(), optimizer.attrs[_STATE]] if isinstance(parameters, _Parameters) else [UNKNOWN]
 
 
 def parameter_groups() -> Value:

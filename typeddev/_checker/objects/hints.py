@@ -6,9 +6,20 @@ import ast
 
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import UnknownDevice, unknown
-from typeddev._checker.domain.values import DeviceValue, Instance, Tensor, Untyped, Value, unwrap
+from typeddev._checker.domain.values import (
+    ALL_ON,
+    STUB,
+    DeviceValue,
+    Dict,
+    Instance,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    unwrap,
+)
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import module_tree
+from typeddev._checker.objects import unseen
 from typeddev._checker.report import Hint
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
@@ -27,17 +38,31 @@ def reveal(run: Run, call: Located, value: Value) -> None:
 
 
 def _spell(value: Value, even_unknown: bool = False) -> str | None:
-    value = unwrap(value)
-    if isinstance(value, Instance) and value.is_module:
-        homes = {tensor.device for tensor in module_tree.own_tensors(value)}
-        kind, device = value.cls.name if value.cls else value.kind, homes.pop() if len(homes) == 1 else unknown()
+    value, is_generic = unwrap(value), True
+    if isinstance(value, Instance):
+        homes = {tensor.device for tensor in unseen.reached([value])}
+        described = value.cls or value.attrs.get(STUB)
+        kind = described.name if described else "Module" if value.kind == "Pretrained" else value.kind
+        if not value.is_module and (len(homes) != 1 or (value.cls and ALL_ON not in value.attrs)):
+            return None
+        device = homes.pop() if len(homes) == 1 else unknown()
+        is_generic = bool(value.cls and value.cls.variables)
+    elif isinstance(value, (Seq, Dict)) or (
+        isinstance(value, Untyped) and ALL_ON in value.parts and not value.is_tensor
+    ):
+        homes = {tensor.device for tensor in unseen.reached([value])}
+        if len(homes) != 1 or not lattice.is_exact(device := homes.pop()):
+            return None
+        kind = "dict" if isinstance(value, Dict) else (value.kind or "Iterable") if isinstance(value, Seq) else "Any"
+        is_generic = False
     elif isinstance(value, Tensor) or (isinstance(value, Untyped) and value.is_tensor):
         kind, device = "Tensor", value.device
     elif isinstance(value, DeviceValue):
         kind, device = "Device", value.device
     else:
         return None
-    return f"{kind}[{lattice.spell(device)}]" if even_unknown or not isinstance(device, UnknownDevice) else None
+    spelled = f"{kind}[{lattice.spell(device)}]" if is_generic else f"On[{kind}, {lattice.spell(device)}]"
+    return spelled if even_unknown or not isinstance(device, UnknownDevice) else None
 
 
 class HintingRun(Run):

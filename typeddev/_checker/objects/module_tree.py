@@ -43,6 +43,13 @@ def registered(module: Instance) -> Iterator[tuple[object, Value]]:
             yield name, held
 
 
+def unknown_parts(module: Instance) -> list[Untyped]:
+    """List its submodules whose class is not known."""
+    named = (not_none(value) for name, value in module.attrs.items() if str(name).isidentifier())
+    found = [each for each in named if isinstance(each, Untyped) and each.is_module]
+    return found + [each for _, each in registered(module) if type(each) is Untyped]
+
+
 def whole_of(value: Value) -> Instance | None:
     """Give the library's model that an untyped value is a part of, such as one of its layers."""
     whole = value.parts.get(WHOLE_MODULE) if isinstance(value, Untyped) else None

@@ -9,6 +9,7 @@ from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, Infe
 from typeddev._checker.domain.dimensions import PRESUMED
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.values import (
+    ALL_ON,
     UNKNOWN,
     Args,
     DeviceValue,
@@ -38,6 +39,13 @@ def fresh(run: Run, node: Located, name: str, subject: str) -> Untyped:
     device = InferredDevice(f'the device of "{name}"')
     device.annotation_site = (run.frame.scope.file.span(node), subject)
     return Untyped(name, device)
+
+
+def all_on(name: str, home: Tensor) -> Untyped:
+    """Make a value of unknown type whose items and attributes are all on one device."""
+    value = Untyped(name, home.device, home.origin)
+    value.parts[ALL_ON] = home
+    return value
 
 
 def rename(value: Untyped, name: str) -> None:
@@ -100,6 +108,8 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
     child: Untyped
     if type(value) is Opaque:
         child = Opaque(name, None if key in (ANY_ITEM, ANY_KEY) else whole.extent)
+    elif ALL_ON in value.parts:
+        child = all_on(name, value.parts[ALL_ON])
     elif lattice.is_exact(whole) and not is_attribute and not value.is_module:
         child = Untyped(name, whole, value.origin)
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice, DeviceVariable, concrete, unknown
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
@@ -44,6 +45,7 @@ SEQUENCES = ("Sequential", "ModuleList", "ParameterList")
 MAPPINGS = ("ModuleDict", "ParameterDict")
 WRAPPERS = ("DataParallel", "DistributedDataParallel")
 AVERAGED = "AveragedModel"
+HAS_DEFAULT_SIGNATURE = "<default signature>"  # it is declared to give its results on its own device
 _STACKS = {"TransformerEncoder": "encoder_layer", "TransformerDecoder": "decoder_layer"}
 _CALLBACKS = {"activation": 1, "distance_function": 2}  # with the number of inputs that each is given
 _MAY_USE_OWN = "<may have tensors>"  # an option that is not known decides it
@@ -84,6 +86,11 @@ def initialise(run: Run, module: Instance, args: Args) -> None:
         write(module.attrs, "norm", args.get(2, "norm") or (UNKNOWN if args.more_keywords else NONE))
     elif rule := table.layer(kind):
         _initialise_by_rule(run, module, rule, args)
+
+
+def may_have_tensors(layer: Instance) -> bool:
+    """Tell whether one of torch's layers may have parameters or buffers of its own."""
+    return USES_OWN in layer.attrs or _MAY_USE_OWN in layer.attrs
 
 
 def copy_of(run: Run, module: Value, node: Located) -> Value:
@@ -147,15 +154,21 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
     rule = table.layer(kind)
     if rule is None or rule.forward is None:
         home = attrs.get(MODULE_DEVICE)
-        if kind == "Pretrained" and isinstance(home, Parameter) and (tensor := as_tensor(first)):
+        if kind == "Pretrained" and isinstance(home, Parameter):
+            tensor = as_tensor(first if args.values else NONE) or next(unseen.reached(args.all()), home.tensor)
             common = require.common_device(
                 run, args.node, "The model", [Operand(Role.SAME, home.tensor), Operand(Role.SAME, tensor)]
             )
             given = unseen.reached([home, *args.all(), *args.mappings])
             require.presume_together(run, args.node, "The model mixes {0} and {1}", given)
             unseen.call_back(run, args)
-            if isinstance(common.device, DeviceVariable) and common.device is home.tensor.device:
-                return Untyped("module()", common.device, common.origin)
+            is_declared = isinstance(common.device, DeviceVariable) or HAS_DEFAULT_SIGNATURE in attrs
+            if (
+                is_declared
+                and common.device is home.tensor.device
+                and lattice.must_be_same(common.device, common.device)
+            ):
+                return untyped.all_on("module()", common)
             return FAILED if common is FAILED else presumed_result(run, args, common.device)
         require.unfollowed(run, args.node, f'"{kind}"')
         return presumed_result(run, args, None)

@@ -136,6 +136,8 @@ def attribute(run: Run, module: Instance, name: str) -> Value | None:
         return Maybe(home)  # an argument such as `affine` decides whether it is there
     if name == "device" and module.cls and not module.cls.has_unknown_base and DEFERRED_INIT not in attrs:
         return DeviceValue(home.tensor.device)  # Lightning's and transformers' own property
+    if name in ("weight", "bias") and nn_layers.HAS_DEFAULT_SIGNATURE in attrs and module.kind == "Pretrained":
+        return Maybe(home)
     if module.kind == "Pretrained" and not isinstance(home.tensor.device, InferredDevice):
         return UNKNOWN
     return None

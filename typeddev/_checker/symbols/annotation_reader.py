@@ -37,6 +37,7 @@ MAX_DEPTH = 30
 MAX_PARTS = 500  # aliases can multiply one annotation without end
 
 _PLAIN_TENSOR = Annotation(Form.TENSOR)
+_ITSELF = Annotation(Form.PLAIN, kind="itself")  # an alias, in its own definition
 _NOTHING = Annotation(Form.SIMPLE, example=NONE)
 _SIMPLE = {
     **dict.fromkeys(("int", "float", "bool"), Annotation(Form.SIMPLE, example=NUMBER)),
@@ -60,13 +61,14 @@ _MAPPINGS = re.compile(
     r"dict|typing\.(Dict|(Mutable)?Mapping|OrderedDict|DefaultDict)|collections\.(OrderedDict|defaultdict)"
 )
 _WRAPPERS = re.compile(r"typing\.(Annotated|Final|ClassVar|Required|NotRequired|ReadOnly|Awaitable|Unpack)")
-_DEVICE_WORDS = re.compile(r"\b((Tensor|Scalar|Device|DeviceLike)\[|(Dev|Cpu|Cuda|Mps|Xpu)\b)")
+_DEVICE_WORDS = re.compile(r"\b((Tensor|Scalar|Device|DeviceLike|On)\[|(Dev|Cpu|Cuda|Mps|Xpu)\b)")
 _ADVICE = "use Cpu, Cuda, Cuda[Literal[0]], Mps, Xpu, Meta, a union of those, or a type variable"
 
 
 class Context(NamedTuple):
     names: Names
     variable: Callable[[str, frozenset[str] | None], DeviceVariable]
+    places: Callable[[Class], frozenset[str]]  # the type parameters of a class that stand for devices
     refuse: Callable[[ParsedFile, ast.expr, str], None]  # is told of an annotation that is wrong
     skip: Callable[[ParsedFile, ast.expr, str], None]  # is told of one that may hold a device type, and is not read
 
@@ -76,12 +78,14 @@ def read(node: ast.expr, scope: Scope, context: Context) -> Annotation:
 
 
 def substitute(annotation: Annotation, given: dict[str, Annotation]) -> Annotation:
+    parts = [substitute(part, given) for part in annotation.parts]
     if isinstance(annotation.device, DeviceVariable) and annotation.device.name in given:
         argument = given[annotation.device.name]
         if annotation.form is Form.PLACE:
             return argument
-        return replace(annotation, device=argument.device, is_contract=argument.device is not None)
-    parts = [substitute(part, given) for part in annotation.parts]
+        return replace(annotation, parts=tuple(parts), device=argument.device, is_contract=argument.device is not None)
+    if annotation.device:
+        return replace(annotation, parts=tuple(parts))
     return _holding(annotation.form, parts, annotation.cls, annotation.kind) if parts else annotation
 
 
@@ -105,7 +109,7 @@ def _union(given: list[Annotation], is_checked: bool = False, is_stub: bool = Tr
         others = [part for part in parts if part.device is None]
         joined = others[0] if others else Annotation(Form.PLACE, device=_any_of(placed))
     elif any(part.is_contract for part in parts) and _PLAIN_TENSOR not in parts:
-        is_alike = len(placed) == len(parts) and len({(part.form, part.rank) for part in parts}) == 1
+        is_alike = len(placed) == len(parts) and len({replace(part, device=None) for part in parts}) == 1
         is_fixed = is_alike and not any(part.variables for part in parts)
         joined = replace(placed[0], device=_any_of(placed)) if is_fixed else _holding(Form.UNION, parts)
     elif all(part.is_plain for part in parts):
@@ -114,6 +118,34 @@ def _union(given: list[Annotation], is_checked: bool = False, is_stub: bool = Tr
         is_data = all(part.is_plain or part.example or (part.form in _DATA and not part.is_contract) for part in parts)
         joined = _holding(Form.UNION, parts) if is_checked and is_data else ANY
     return _holding(Form.OPTIONAL, [joined]) if is_optional and joined is not ANY else joined
+
+
+def _closed(alias: Annotation) -> Annotation:
+    """Put in the place of an alias's mentions of itself what is known of them: that they hold what the rest does."""
+    if alias.is_plain:
+        return alias
+    named = alias.devices
+    inner = ANY.on(named.pop()) if len(named) == 1 and alias.is_placed else ANY
+
+    def close(part: Annotation) -> Annotation:
+        parts = tuple(map(close, part.parts))
+        if part is _ITSELF or parts == part.parts:
+            return inner if part is _ITSELF else part
+        return replace(part, parts=parts, is_contract=part.is_contract or any(each.is_contract for each in parts))
+
+    return close(alias)
+
+
+def _library_type(name: str) -> Annotation | None:
+    """Give what `On` needs to know of a library's class, beyond what an ordinary annotation says."""
+    if layer := qualnames.layer_name(name):
+        return Annotation(Form.MODULE, kind=layer)
+    if _SEQUENCES.fullmatch(name) or name in ("tuple", "typing.Tuple"):
+        return Annotation(Form.SEQUENCE, (ANY,), kind=name if name in ("list", "tuple") else "")
+    if _MAPPINGS.fullmatch(name):
+        return Annotation(Form.MAPPING, (ANY,))
+    is_other = "." in name and name not in _SIMPLE and not name.startswith("typing.")
+    return Annotation(Form.HOLDER, model=name) if is_other else None
 
 
 def _any_of(parts: list[Annotation]) -> AbstractDevice:
@@ -129,6 +161,8 @@ class _Reader:
     ) -> None:
         self.use = use  # the annotation that led here, perhaps through aliases
         self.parts = parts
+        self.aliases: tuple[ast.stmt, ...] = ()  # those whose definitions led here
+        self.is_placing = False  # it is inside `On`, which needs to know more of a library's classes
         self.context = context
         self.scope = scope
         self.top = top  # a string's own nodes have no place in the file
@@ -178,6 +212,8 @@ class _Reader:
         name = value.name if isinstance(value, Ref) else ""
         if name in _PLACES or name == "typeddev.Dev":
             return Annotation(Form.PLACE, device=_PLACES.get(name) or self.context.variable("Dev", None))
+        if self.is_placing and (placed := _library_type(name)):
+            return placed
         if self.is_checked and ordinary_types.is_installed_plain(self.context.names.imports, self.scope.file, name):
             return PLAIN
         if self.is_checked and (kind := qualnames.object_kind(name)):
@@ -207,7 +243,10 @@ class _Reader:
         value = getattr(statement, "value", None)
         if not isinstance(value, ast.expr):
             return None
+        if statement in self.aliases:
+            return _ITSELF, []
         reader = _Reader(self.context, self.context.names.scope(file), value, self.parts, self.use)
+        reader.is_placing, reader.aliases = self.is_placing, (*self.aliases, statement)
         declared = [parameter.name for parameter in getattr(statement, "type_params", ())]
         if isinstance(value, ast.Call):
             keywords = {keyword.arg: keyword.value for keyword in value.keywords}
@@ -222,7 +261,7 @@ class _Reader:
             listed = getattr(keywords.get("type_params"), "elts", ())
             declared = [name for parameter in listed for name in reader.read(parameter, depth + 1).variables]
             value = value.args[1]
-        annotation = reader.read(value, depth + 1)
+        annotation = _closed(reader.read(value, depth + 1))
         return annotation, declared or annotation.variables
 
     def _subscripted(self, node: ast.Subscript, depth: int) -> Annotation:
@@ -230,11 +269,15 @@ class _Reader:
         if not arguments:
             return ANY
         value = self._resolve(node.value)
-        if (alias := self._alias(node.value, value, depth)) and alias[1]:
+        if (alias := self._alias(node.value, value, depth)) and alias[0] is _ITSELF:
+            return _ITSELF
+        if alias and alias[1]:
             return substitute(alias[0], {n: self.read(a, depth) for n, a in zip(alias[1], arguments, strict=False)})
         if isinstance(value, Class):
-            return _holding(Form.INSTANCE, [self.read(argument, depth) for argument in arguments], value)
+            return self._instance(value, [self.read(argument, depth) for argument in arguments])
         name = value.name if isinstance(value, Ref) else ""
+        if name == "typeddev.On":
+            return self._on(node, arguments, depth)
         if name in _PLACED:
             device = self._place(node, arguments, depth)
             return replace(_SIMPLE[name], device=device, is_contract=device is not None)
@@ -259,7 +302,7 @@ class _Reader:
             return (
                 _holding(Form.SEQUENCE, parts[:1], kind=self._kind("tuple")) if is_open else _holding(Form.TUPLE, parts)
             )
-        if _SEQUENCES.fullmatch(name) and (parts[0].is_contract or not name.startswith("torch.")):
+        if _SEQUENCES.fullmatch(name) and (parts[0].is_contract or self.is_placing or not name.startswith("torch.")):
             kind = self._kind("list" if name in ("list", "typing.List") else "")
             return _holding(Form.SEQUENCE, parts if name.endswith("Generator") else parts[:1], kind=kind)
         if _MAPPINGS.fullmatch(name):
@@ -274,6 +317,27 @@ class _Reader:
         elif name not in ("type", "typing.Type"):
             self._note_if_unread(node, name, parts)
         return _SIMPLE.get(name, ANY)
+
+    def _instance(self, cls: Class, given: list[Annotation]) -> Annotation:
+        """Read a generic class's arguments. A type variable is a device only where the class takes one."""
+        for position, (name, part) in enumerate(zip(cls.variables, given, strict=False)):
+            is_free = part.form is Form.PLACE and part.variables not in ([], ["Dev"])
+            if is_free and not cls.scope.file.path.endswith(".pyi") and name not in self.context.places(cls):
+                given[position] = ANY
+        return _holding(Form.INSTANCE, given, cls)
+
+    def _on(self, node: ast.Subscript, arguments: list[ast.expr], depth: int) -> Annotation:
+        if len(arguments) != 2:
+            self._refuse('"On" takes a type and a device, as in "On[nn.Module, Dev]"')
+            return ANY
+        device, was_placing = self._place(node, arguments[1:], depth), self.is_placing
+        self.is_placing = was_placing or device is not None
+        held = self.read(arguments[0], depth)
+        self.is_placing = was_placing
+        if held.form is Form.PLACE and held.variables in ([], ["Dev"]):
+            self._refuse('"On" takes the type first and the device second, as in "On[nn.Module, Dev]"')
+            return ANY
+        return held.on(device) if device else held
 
     def _kind(self, kind: str) -> str:
         """Code without device annotations often passes a tuple for a list, and tests for either."""

@@ -9,6 +9,7 @@ from typeddev._checker.domain.annotations import ANY, Annotation
 from typeddev._checker.domain.classes import Base, Class
 from typeddev._checker.domain.devices import DeviceVariable
 from typeddev._checker.domain.values import Function, Ref, Scope
+from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.store import Store
 from typeddev._checker.symbols import annotation_reader, overrides
@@ -54,7 +55,7 @@ class Resolver:
             self.unread.setdefault(file, {}).setdefault(place, message)
 
         scope = scope if scope.parent else self.names.scope(scope.file)  # not that of one run through the top level
-        return annotation_reader.read(node, scope, Context(self.names, self.variable, refuse, skip))
+        return annotation_reader.read(node, scope, Context(self.names, self.variable, self.places, refuse, skip))
 
     def variable(self, name: str, options: frozenset[str] | None = None) -> DeviceVariable:
         return self._variables.setdefault((name, options), DeviceVariable(name, options))
@@ -79,21 +80,44 @@ class Resolver:
         return self.annotation(statement.annotation, owner.scope)
 
     def device_variable(self, cls: Class) -> DeviceVariable | None:
-        """The type parameter of a generic module that stands for its own device."""
-        return self.memo.get(("device", cls.node), lambda: self._device_variable(cls), None) if cls.variables else None
+        """Find the type variable that stands for a module's own device: `Dev`, or else its first device parameter."""
+        if not (cls.variables or cls.is_annotated):
+            return None
+        return self.memo.get(("device", cls.node), lambda: self._device_variable(cls), None)
 
     def _device_variable(self, cls: Class) -> DeviceVariable | None:
-        methods = (method for name in cls.outline.members if (method := cls.method(name)))
-        written = [each for method in methods for each in self.info(method).annotations.values()]
-        written += [self.field(cls, name) for name in cls.fields]
-        places = {"Dev", *(name for annotation in written for name in annotation.places)}
         for base in cls.bases:
             inherited = self.device_variable(base.value) if isinstance(base.value, Class) else None
             if inherited and isinstance(base.value, Class):
-                given = dict(zip(base.value.variables, base.arguments, strict=False)).get(inherited.name)
-                places.add(getattr(given, "name", ""))
-        name = next((name for name in cls.variables if name in places), None)
+                given = dict(zip(base.value.variables, base.arguments, strict=False)).get(inherited.name, inherited)
+                if (name := getattr(given, "name", "")) in cls.variables or name == "Dev":
+                    return self.class_variable(cls, name)
+        if "Dev" in cls.variables or self._mentions_dev(cls):
+            return self.class_variable(cls, "Dev")
+        name = next((name for name in cls.variables if name in self.places(cls)), None)
         return self.class_variable(cls, name) if name else None
+
+    def _mentions_dev(self, cls: Class) -> bool:
+        infos = (self.info(method) for name in cls.outline.members if (method := cls.method(name)))
+        written = [
+            each for info in infos if info.binding not in ("static", "class") for each in info.annotations.values()
+        ]
+        return any("Dev" in each.variables for each in (*written, *(self.field(cls, name) for name in cls.fields)))
+
+    def places(self, cls: Class) -> frozenset[str]:
+        """Find the type parameters of a class that stand for devices."""
+        return self.memo.get(("places", cls.node), lambda: self._places(cls), frozenset({"Dev"}))
+
+    def _places(self, cls: Class) -> frozenset[str]:
+        found = {"Dev"}
+        for node in syntax.nodes(cls.node.body) if cls.is_annotated else ():
+            if written := getattr(node, "annotation", None) or getattr(node, "returns", None):
+                found.update(self._read(written, cls.scope).places)
+        for base in cls.bases:
+            if isinstance(base.value, Class):
+                given = zip(base.value.variables, base.arguments, strict=False)
+                found.update(getattr(each, "name", "") for name, each in given if name in self.places(base.value))
+        return frozenset(found)
 
     def class_variable(self, cls: Class, name: str) -> DeviceVariable:
         given = (argument for base in cls.bases for argument in base.arguments if isinstance(argument, DeviceVariable))
