@@ -24,7 +24,8 @@ from typeddev._checker.source.parsed import ParsedFile
 
 Position: TypeAlias = tuple[int, int, int, int]  # line, column, end line and end column
 # The operations and calls that have an obligation. A helper's summary serves many proofs, so they share this.
-obliged: set[tuple[str, Position]] = set()
+# Each says whether it is about several values. That of a call which is not followed may be about one object.
+obliged: dict[tuple[str, Position], bool] = {}
 _evaluating: list[ast.AST] = []  # the nodes that the checker is inside
 
 
@@ -84,9 +85,9 @@ def _spying(demand: Callable[..., None]) -> Callable[..., None]:
         # What a `return` or an assignment demands of a finished value is no obligation of the operation that made it.
         is_own = node in _evaluating or isinstance(getattr(node, "ctx", None), ast.Store)
         args = tuple(list(each) if isinstance(each, Iterator) else each for each in args)
-        is_of_one = Rule.SUPPORTED in args or any(isinstance(each, list) and len(each) < 2 for each in args)
-        if is_own and not is_of_one and not run.muted:
-            obliged.add((run.frame.scope.file.path, position(node)))
+        if is_own and Rule.SUPPORTED not in args and not run.muted:
+            place = run.frame.scope.file.path, position(node)
+            obliged[place] = obliged.get(place) or all(len(each) > 1 for each in args if isinstance(each, list))
         demand(run, *args, **details)
 
     return spy

@@ -13,7 +13,6 @@ from typeddev._checker.domain.values import Value
 from typeddev._checker.symbols.function_info import FunctionInfo
 
 MAX_DEPTH = 4
-_NO_TENSORS = (values.Const, values.Number, values.Shape, values.DType, values.Array, values.DeviceTest, values.Opaque)
 
 
 def place(device: AbstractDevice | None) -> Place | None:
@@ -32,7 +31,7 @@ def place(device: AbstractDevice | None) -> Place | None:
 
 def of_value(value: Value, depth: int = 0) -> Claim:
     if isinstance(value, values.Maybe):
-        return either((of_value(value.value, depth), claim.NONE))
+        return either(claim.NONE if case is values.NONE else of_value(case, depth) for case in values.cases(value))
     value = values.unwrap(value)
     if isinstance(value, values.Tensor):
         return TensorOn(place(value.device), value.rank.is_scalar)
@@ -40,7 +39,7 @@ def of_value(value: Value, depth: int = 0) -> Claim:
         return either((TensorOn(where), DeviceOn(where)))
     if isinstance(value, values.DeviceValue) and not value.is_kind and (where := place(value.device)):
         return DeviceOn(where)
-    if isinstance(value, _NO_TENSORS) or value in (values.OTHER, values.TEXT):
+    if values.is_plain(value) or isinstance(value, values.Array | values.DeviceTest):
         return NoTensor()
     if isinstance(value, values.Seq | values.Dict) and depth < MAX_DEPTH:
         members = (

@@ -185,7 +185,7 @@ class Watcher:
         self._sought.add(path)
         places = [(frame.f_code.co_filename, _running_at(frame)) for frame in frames]
         self.operations.add(places[0])
-        if not any(_is_obliged(*place) for place in places):
+        if not _obligation(*places[0]) and all(_obligation(*place) is None for place in places[1:]):
             inside = f" at {places[0][0]}:{places[0][1][0]}" * (len(places) > 1)
             self._report(call, Kind.UNOBLIGED, places[-1][1], op.name + inside)
 
@@ -232,7 +232,7 @@ def _running_at(frame: FrameType) -> Position:
     return line or 0, column or 0, end_line or 0, end_column or 0
 
 
-def _is_obliged(path: str, running: Position) -> bool:
-    """Python starts a method's call at its name, if that is on a later line than its receiver."""
-    longer = (node for file, node in obliged if file == path and node[2:] == running[2:] and node[0] < running[0])
-    return (path, running) in obliged or any(longer)
+def _obligation(path: str, running: Position) -> bool | None:
+    """Look a place up in `obliged`. Python starts a method's call at its name, if that is on a later line."""
+    longer = (each for each in obliged if each[0] == path and each[1][2:] == running[2:] and each[1][0] < running[0])
+    return obliged.get((path, running) if (path, running) in obliged else next(longer, (path, running)))
