@@ -28,6 +28,8 @@ from typeddev._simulator.handlers import general
 
 _Value = TypeVar("_Value")
 _BOUND = (Role.SAME, Role.CPU_SCALAR, Role.ANY_SCALAR, Role.INDEX)
+# An operation that a line reaches through these alone is the line's own. Any other is inside a library that it calls.
+_RULED = ("conformance.", "typeddev.", "torch.nn.", "torch.functional", "torch.overrides", "torch._tensor")
 
 
 class Kind(StrEnum):
@@ -177,7 +179,7 @@ class Watcher:
 
     def _seek_obligation(self, call: Call, op: Op, args: Args, kwargs: Kwargs) -> None:
         """The obligation may be the operation's own, or that of any call which leads to it from the function."""
-        inner = itertools.takewhile(lambda frame: frame is not call.frame.f_back, stack(sys._getframe()))
+        inner = list(itertools.takewhile(lambda frame: frame is not call.frame.f_back, stack(sys._getframe())))
         frames = [frame for frame in inner if self._ownership.of(frame)]
         path = tuple((frame.f_code, frame.f_lasti) for frame in frames)
         if path in self._sought or not _may_clash(op, args, kwargs):
@@ -185,7 +187,10 @@ class Watcher:
         self._sought.add(path)
         places = [(frame.f_code.co_filename, _running_at(frame)) for frame in frames]
         self.operations.add(places[0])
-        if not _obligation(*places[0]) and all(_obligation(*place) is None for place in places[1:]):
+        is_own = all(
+            str(frame.f_globals.get("__name__")).startswith(_RULED) for frame in inner[: inner.index(frames[0])]
+        )
+        if not _obligation(*places[0]) and all(_obligation(*place) is None for place in places[is_own:]):
             inside = f" at {places[0][0]}:{places[0][1][0]}" * (len(places) > 1)
             self._report(call, Kind.UNOBLIGED, places[-1][1], op.name + inside)
 
