@@ -19,6 +19,7 @@ from typeddev._checker.domain.values import (
     Function,
     Instance,
     Maybe,
+    Parameter,
     Partial,
     Ref,
     Scope,
@@ -87,12 +88,19 @@ def _holds_modules(annotation: Annotation) -> bool:
 
 
 def check_call(run: Run, function: Function, given: dict[str, Value], receiver: Value | None, node: Located) -> None:
-    """Hold the known modules that a call has handed to annotated code to the default signature."""
+    """Hold what a call hands to annotated code to what that takes it for, such as the default signature of a module."""
     info, owner = run.symbols.info(function), function.owner
     if run.muted or run.frame.is_proved_apart or not (info.has_contract or (owner and owner.is_annotated)):
         return
     if not info.has_contract and not (function.name == "__init__" and _has_contracts(run, owner)):
         return
+    is_proved_again = receiver is run.frame.receiver  # as a subclass is, which calls its base's constructor
+    for name, default in () if info.has_contract or is_proved_again else info.outline.defaults.items():
+        is_number = name not in info.annotations and isinstance(getattr(default, "value", None), (int, float))
+        is_tensor = name in given and isinstance(not_none(given[name]), (Tensor, Parameter))
+        if is_number and is_tensor and name not in info.outline.tested_for_tensors:
+            message = f'"{name}" is given a tensor, but the proofs of its class take it for a number, like its default'
+            require.presume(run, node, message, "Annotate the parameter", is_declared=True)
     injected = [
         part
         for each in info.outline.named

@@ -273,9 +273,11 @@ def _join_with_tensor(a: Value, b: Value, fork: Fork) -> Value:
     first, second = as_tensor(a), as_tensor(b)
     if first and second:
         joined = _join_tensors(first, second, fork)
+        may_be_plain = any(not isinstance(each, Parameter) or each.may_be_plain for each in (a, b))
         for value in (a, b):
             if isinstance(value, Parameter):  # assigned to a module, it must still be registered
-                return value if joined is value.tensor else Parameter(joined)
+                is_same = joined is value.tensor and value.may_be_plain == may_be_plain
+                return value if is_same else Parameter(joined, may_be_plain=may_be_plain)
         return joined
     tensor, other = (a, b) if first else (b, a)
     if isinstance(tensor, Tensor):

@@ -270,11 +270,12 @@ class Either(Maybe):
 class Parameter(Value):
     """A tensor that keeps its identity when its module moves."""
 
-    __slots__ = ("cell", "is_buffer")
+    __slots__ = ("cell", "is_buffer", "may_be_plain")
 
-    def __init__(self, tensor: Tensor, is_buffer: bool = False) -> None:
+    def __init__(self, tensor: Tensor, is_buffer: bool = False, may_be_plain: bool = False) -> None:
         self.cell = _new({0: tensor})
         self.is_buffer = is_buffer  # an `nn.Buffer` that has not been assigned yet
+        self.may_be_plain = may_be_plain  # in some branch it is a plain tensor, which no module would register
 
     @property
     def tensor(self) -> Tensor:

@@ -115,9 +115,12 @@ def parameters(
         elif maker := injection.module_class(run, function, parameter):
             given[name] = maker
         elif by_default := default and not info.has_contract and _like_default(run, default, name in annotations):
+            if isinstance(by_default, Number) and name in outline.tested_for_tensors:
+                tensor = promises.assume(run, Annotation(Form.TENSOR), name, at or parameter, None)
+                by_default = joins.either((by_default, tensor))
             given[name] = by_default
             message = f'"{name}" has no annotation, and is taken to be like its default'
-            require.presume(run, parameter, message, "Annotate it", is_lasting=not isinstance(by_default, Number))
+            require.presume(run, parameter, message, "Annotate it", is_lasting=isinstance(by_default, Ref))
         else:
             value = promises.assume(run, annotations.get(name, ANY), name, at or parameter, None)
             value = untyped.singled_out(run, value, name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from typeddev._checker.domain import joins
@@ -282,10 +283,18 @@ def pairwise(items: Items) -> tuple[Value, ...]:
     return items.members if items.exact else items.members * 2
 
 
-def compare(run: Run, node: Located, what: str, values: Sequence[Value]) -> None:
+def compare(run: Run, node: Located, what: str, values: Sequence[Value], depth: int = 0) -> None:
     """Presume that Python can compare some of these with "==" or "<". It need not come to that."""
     if any(isinstance(unwrap(value), Tensor) for value in values):
         require.presume_together(run, node, what + " mixes {0} and {1}", filter(None, map(as_tensor, values)))
+    rows = [held.items for held in map(unwrap, values) if isinstance(held, Seq)]
+    if len(rows) < 2 or depth >= joins.MAX_DEPTH:
+        return
+    if all(row.exact for row in rows):  # sequences are compared member by member
+        for column in itertools.zip_longest(*(row.members for row in rows), fillvalue=NONE):
+            compare(run, node, what, column, depth + 1)
+    else:
+        compare(run, node, what, [member for row in rows for member in row.members], depth + 1)
 
 
 def is_numeric(value: Value) -> bool:

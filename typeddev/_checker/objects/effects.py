@@ -14,6 +14,7 @@ from typeddev._checker.domain.lattice import Alternative
 from typeddev._checker.domain.values import (
     DEFERRED_INIT,
     ESCAPED,
+    FALSE,
     MAY_ALIAS,
     MEMBERS,
     MODULE_DEVICE,
@@ -34,6 +35,7 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    as_tensor,
     not_none,
     parts_of,
 )
@@ -80,7 +82,10 @@ def move(run: Run, module: Instance, target: Tensor) -> None:
         if MODULE_DEVICE not in attrs and (part.cls or DEFERRED_INIT in attrs):
             write(attrs, MODULE_DEVICE, Parameter(Tensor(unknown(), BATCH)))
         for name, value in module_tree.registered(part):
-            if isinstance(value, Parameter):
+            if module_tree.may_be_plain(part, name) and as_tensor(value):
+                write(attrs, ("buffer", name), FALSE)
+                write(attrs, name, Tensor(unknown('is registered in one branch only, so ".to()" may pass it by')))
+            elif isinstance(value, Parameter):
                 write(value.cell, 0, value.tensor.at(target.device, target.origin))
             elif module_tree.is_buffer(part, name) and isinstance(value, (Tensor, Untyped)):
                 rank = (

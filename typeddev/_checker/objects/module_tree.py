@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from typeddev._checker.domain.values import (
+    FALSE,
     MEMBERS,
     MODULE_DEVICE,
     Dict,
@@ -25,7 +26,12 @@ UNNAMED = "<unnamed>"  # a Seq of the modules and parameters that were registere
 
 
 def is_buffer(module: Instance, name: object) -> bool:
-    return ("buffer", name) in module.attrs
+    return module.attrs.get(("buffer", name), FALSE) is not FALSE
+
+
+def may_be_plain(module: Instance, name: object) -> bool:
+    """Tell whether some branch has left a tensor in an attribute without registering it."""
+    return module.attrs.get(("plain", name), FALSE) is not FALSE
 
 
 def registered(module: Instance) -> Iterator[tuple[object, Value]]:

@@ -80,6 +80,10 @@ def store(run: Run, module: Instance, name: str, value: Value, statement: ast.st
         if name.isdigit() or name not in attrs:
             replaced = (*items.members[:position], held, *items.members[position + 1 :])
             write(members.cell, 0, Items(replaced, items.exact))
+    is_plain = held.may_be_plain if isinstance(held, Parameter) else type(held) is Untyped or isinstance(held, Tensor)
+    is_plain = is_plain and not module_tree.is_buffer(module, name) and not getattr(held, "is_module", False)
+    if is_plain != module_tree.may_be_plain(module, name):
+        write(attrs, ("plain", name), TRUE if is_plain else FALSE)
     write(attrs, name, value)
 
 

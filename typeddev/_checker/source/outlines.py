@@ -44,6 +44,16 @@ class FunctionOutline:
         return frozenset(map(syntax.last_name, self.calls))
 
     @cached_property
+    def tested_for_tensors(self) -> frozenset[str]:
+        """The variables of which it asks whether they are tensors."""
+        tests = (call for call in self.calls if call.args and syntax.last_name(call) in ("is_tensor", "isinstance"))
+        return frozenset(
+            getattr(call.args[0], "id", "")
+            for call in tests
+            if not {"Tensor", "is_tensor"}.isdisjoint(map(syntax.last_name, syntax.nodes([call])))
+        )
+
+    @cached_property
     def own_calls(self) -> frozenset[str]:
         """The methods of `self` that it calls."""
         called = (call.func for call in self.calls)
