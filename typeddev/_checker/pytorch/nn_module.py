@@ -153,7 +153,11 @@ def call(run: Run, module: Instance, args: Args) -> Value:
         result: Value = unseen.call(run, args, "module")
         return result
     result = _with_hooks(run, module, args)
-    for other in aliases.may_be(module)[1:]:  # whichever of them it is
+    others = aliases.may_be(module)[1:]
+    if others and not run.is_thorough:
+        require.unfollowed(run, args.node, "Each of the modules that this may be")
+        return result
+    for other in others:  # whichever of them it is
         each = _with_hooks(run, other, args) if isinstance(other, Instance) else run.interpreter.call(run, other, args)
         result = joins.join(result, each)
     return result
