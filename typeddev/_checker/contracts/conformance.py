@@ -194,6 +194,9 @@ class Demand(NamedTuple):
             if variable and name == variable.name:
                 found = holdings.of_module(run, value) or found
             elif not found and device:
+                home = Tensor(promises.resolved(device, self.bindings), NONSCALAR)
+                if lattice.is_exact(home.device) and promises.bind_by_use(run, value, name, home):
+                    continue
                 found = [Tensor(unknown(f'is an object whose "{name}" is not known'), NONSCALAR)]
             if device and not all(self.is_on(tensor.shaped(NONSCALAR), device) for tensor in found):
                 return False

@@ -103,7 +103,7 @@ def check_call(run: Run, function: Function, given: dict[str, Value], receiver: 
             require.presume(run, node, message, "Annotate the parameter", is_declared=True)
     injected = [
         part
-        for each in info.outline.named
+        for each in (*info.outline.named, *filter(None, (function.node.args.vararg, function.node.args.kwarg)))
         if each.arg in given and given[each.arg] is not receiver
         if _holds_modules(info.annotations.get(each.arg, ANY)) or module_class(run, function, each)
         for part in _unpacked(given[each.arg])

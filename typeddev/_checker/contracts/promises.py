@@ -50,6 +50,7 @@ MAX_NESTING = 5  # of typed dicts
 ITEM_CONTRACT = "<item annotation>"
 FIELD_CONTRACTS = "<field annotations>"
 _HOME = DeviceVariable("its holder's device")  # that of an object under `On`, in the annotations of its fields
+UNBOUND = "<unbound>"  # of an object whose constructor left a type variable for its first use to bind
 
 
 class Promise(Value):
@@ -266,6 +267,17 @@ def is_stateless(run: Run, module: Instance, own: DeviceVariable) -> bool:
             return False
         if any(type(not_none(value)) is Untyped or value is UNKNOWN for value in attrs.values()):
             return False
+    return True
+
+
+def bind_by_use(run: Run, instance: Instance, name: str, home: Tensor) -> bool:
+    """Bind a type variable that an object's constructor left open. The result tells whether it was still open."""
+    is_open = UNBOUND in instance.attrs and ("variable", name) not in instance.attrs
+    if not (is_open and instance.cls and name in instance.cls.variables):
+        return False
+    is_lasting = home.device.extent in (None, run.check.extent)
+    changing = unknown("was first used on a device that differs from turn to turn")
+    run.heap.write(instance.attrs, ("variable", name), home if is_lasting else home.at(changing, None))
     return True
 
 

@@ -6,11 +6,11 @@ import ast
 
 from typeddev._checker.contracts import conformance, promises
 from typeddev._checker.contracts.conformance import Demand
-from typeddev._checker.contracts.promises import Promise
+from typeddev._checker.contracts.promises import UNBOUND, Promise
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.classes import Class
-from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable
+from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable, is_type_variable
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
     MODULE_DEVICE,
@@ -23,6 +23,8 @@ from typeddev._checker.domain.values import (
     Instance,
     Maybe,
     Parameter,
+    Partial,
+    Ref,
     Seq,
     Tensor,
     Untyped,
@@ -33,6 +35,7 @@ from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import unseen, untyped
 from typeddev._checker.pytorch import placement
+from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols import overrides
 from typeddev._checker.symbols.function_info import FunctionInfo
@@ -52,7 +55,7 @@ def check_call(
         each.arg: form for each, form in ((arguments.vararg, Form.SEQUENCE), (arguments.kwarg, Form.MAPPING)) if each
     }
     omitted = [name for name in info.annotations if name not in given and name != "return"]
-    for name in [*given, *omitted]:
+    for name in sorted([*given, *omitted], key=lambda name: _waits_for_bindings(given.get(name))):
         annotation = info.annotations.get(name)
         if annotation is None or not annotation.is_contract or (name in given and given[name] is receiver):
             continue
@@ -73,6 +76,16 @@ def check_call(
         if _is_optional_device(annotation):  # None means the default device
             origin = run.origin(args.node, "is made at {place} without a device", is_default=True)
             bindings = dict.fromkeys(annotation.variables, Tensor(run.default_device, NONSCALAR, origin)) | bindings
+    if variable_passed_on := passed_on(function, info):
+        home = Tensor(promises.resolved(variable_passed_on, bindings), NONSCALAR)
+        surplus = [value for name, value in args.keywords.items() if name not in info.outline.names]
+        surplus += [given[arguments.vararg.arg]] if arguments.vararg else []
+        message = f'"{callee}" passes arguments on beside {{0}}, and is given one on {{1}}'
+        tensors = (home, *unseen.reached([*surplus, *args.mappings]))
+        require.presume_together(run, args.node, message, tensors, "Declare that parameter", is_declared=True)
+    if instance and not is_init:
+        for name, tensor in bindings.items():
+            promises.bind_by_use(run, instance, name, tensor)
     if instance and owner and is_init:
         remember(run, instance, bindings)
     elif instance and owner and instance.is_module:
@@ -80,6 +93,29 @@ def check_call(
         if variable and variable.name in bindings and not promises.is_stateless(run, instance, variable):
             conformance.check_whole(run, args.node, "the module", instance, bindings[variable.name])
     return bindings
+
+
+def _waits_for_bindings(value: Value | None) -> bool:
+    """Tell whether an argument takes its devices from the others, as a lambda or an empty generic object does."""
+    return isinstance(value, (Function, Partial, Ref)) or (isinstance(value, Instance) and UNBOUND in value.attrs)
+
+
+def passed_on(function: Function, info: FunctionInfo) -> AbstractDevice | None:
+    """Give the one type variable of a function that only passes its starred arguments on, which must be there."""
+    arguments = function.node.args
+    starred = [each.arg for each in (arguments.vararg, arguments.kwarg) if each]
+    if not arguments.kwarg or any(info.annotations.get(name, ANY).form is not Form.ANY for name in starred):
+        return None
+    given = (each for name, each in info.annotations.items() if name != "return" and each.form is Form.TENSOR)
+    named = {each.device for each in given if each.is_contract}
+    if len(named) != 1 or not is_type_variable(device := named.pop()):
+        return None
+    inside = syntax.nodes([function.node])
+    uses = {node for node in inside if isinstance(node, ast.Name) and node.id in starred}
+    calls = [node for node in inside if isinstance(node, ast.Call) and any(each.arg is None for each in node.keywords)]
+    spread = {each.value for call in calls for each in call.keywords if each.arg is None}
+    spread |= {each.value for call in calls for each in call.args if isinstance(each, ast.Starred)}
+    return device if uses and uses <= spread else None
 
 
 def optional_devices(info: FunctionInfo, receiver: Value | None) -> set[AbstractDevice]:

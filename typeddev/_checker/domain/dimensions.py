@@ -10,6 +10,8 @@ class Rank(NamedTuple):
     is_presumed: bool = False  # it came from outside, so it presumably has more dimensions than `least`
     is_lone: bool = False  # it may be known to have one element, which index assignment treats as 0-dim
     is_scalar: bool = False  # it is known to have no dimensions
+    is_flat: bool = False  # it is known to have at most one, so that its items are scalars
+    may_be_number: bool = False  # it is a total that started as a number, and may have gained no tensor
 
     @property
     def presumed(self) -> int:
@@ -24,11 +26,15 @@ class Rank(NamedTuple):
             self.is_presumed and other.is_presumed,
             self.is_lone or other.is_lone,
             self.is_scalar and other.is_scalar,
+            self.is_flat and other.is_flat,
+            self.may_be_number or other.may_be_number,
         )
 
 
 ANY_RANK = Rank()
-SCALAR = Rank(is_scalar=True)
+SCALAR = Rank(is_scalar=True, is_flat=True)
+OF_NUMBER = SCALAR._replace(may_be_number=True)
+VECTOR = Rank(1, is_flat=True)
 NONSCALAR = Rank(1)
 PRESUMED = Rank(0, is_presumed=True)
 BATCH = Rank(1, is_presumed=True)

@@ -10,7 +10,7 @@ from typeddev._checker.domain import devices, lattice, placements
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.conditions import Condition
 from typeddev._checker.domain.devices import CPU, AbstractDevice, unknown
-from typeddev._checker.domain.dimensions import BATCH, PRESUMED, SCALAR, Rank
+from typeddev._checker.domain.dimensions import BATCH, OF_NUMBER, PRESUMED, SCALAR, Rank
 from typeddev._checker.domain.heap import ABSENT, Changes, Heap, Mark
 from typeddev._checker.domain.lattice import Alternative, OneOf
 from typeddev._checker.domain.placements import UNRELATED, Fork
@@ -281,7 +281,7 @@ def _join_with_tensor(a: Value, b: Value, fork: Fork) -> Value:
         return joined
     tensor, other = (a, b) if first else (b, a)
     if isinstance(tensor, Tensor):
-        return tensor.shaped(tensor.rank.join(SCALAR)) if isinstance(other, (Const, Number)) else UNKNOWN
+        return tensor.shaped(tensor.rank.join(OF_NUMBER)) if isinstance(other, (Const, Number)) else UNKNOWN
     return tensor
 
 
@@ -481,7 +481,7 @@ def _join_simple(a: Value, b: Value, fork: Fork) -> Value:
     if isinstance(a, DType) and isinstance(b, DType):
         return join_dtypes(a, b, fork)
     if isinstance(a, Array) and isinstance(b, Array):
-        return Array(join_dtypes(a.dtype, b.dtype, fork))
+        return Array(join_dtypes(a.dtype, b.dtype, fork), a.is_flat and b.is_flat)
     if isinstance(a, Slice) and isinstance(b, Slice):
         return Slice((UNKNOWN, UNKNOWN, UNKNOWN))
     if isinstance(a, Shape) and isinstance(b, Shape):

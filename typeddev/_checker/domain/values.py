@@ -106,10 +106,11 @@ DTYPE = DType({})  # some dtype
 class Array(Value):
     """A NumPy array."""
 
-    __slots__ = ("dtype",)
+    __slots__ = ("dtype", "is_flat")
 
-    def __init__(self, dtype: DType = DTYPE) -> None:
+    def __init__(self, dtype: DType = DTYPE, is_flat: bool = False) -> None:
         self.dtype = dtype
+        self.is_flat = is_flat  # it is known to have one dimension, so that its items are numbers
 
 
 ARRAY = Array()
@@ -527,6 +528,13 @@ def cases(value: Value) -> tuple[Value, ...]:
 def is_plain(value: Value) -> bool:
     """Tell whether a value is a constant, a number, text or the like, and so holds no tensor."""
     return isinstance(value, (Const, Number, Opaque, Shape, DType)) or value in (TEXT, OTHER)
+
+
+def is_flat(value: Value) -> bool:
+    """Tell whether NumPy reads a value as a number, or as one row of numbers."""
+    if isinstance(value, Seq):
+        return all(isinstance(member, (Const, Number)) for member in value.items.members)
+    return isinstance(value, (Const, Number)) or (isinstance(value, Array) and value.is_flat)
 
 
 def opaque_module(home: Tensor) -> Instance:

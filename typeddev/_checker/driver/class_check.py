@@ -22,9 +22,8 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.driver import construction, inherited, unregistered
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import ageing, functions
-from typeddev._checker.libraries import torch_optim
 from typeddev._checker.objects import effects, module_tree
-from typeddev._checker.pytorch import nn_layers
+from typeddev._checker.pytorch import nn_layers, optimizer_state
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import FUNCTIONS
 
@@ -61,7 +60,7 @@ def check_class(
     initial = ageing.generalise(run, instance, initialisers)
     ageing.generalise_parts(run, instance, skip=instance)
     if cls.derives_from("Optimizer"):
-        run.heap.write(instance.attrs, "param_groups", torch_optim.parameter_groups())
+        run.heap.write(instance.attrs, "param_groups", optimizer_state.parameter_groups())
     fresh = Snapshot()
     fresh.add(instance)
     for method in (*methods, *affected):

@@ -28,7 +28,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import LIBRARY_FUEL, Frame, Run
-from typeddev._checker.interpreter import functions
+from typeddev._checker.interpreter import closures, functions
 from typeddev._checker.libraries import stub_parameters, torch_autograd
 from typeddev._checker.objects import untyped
 from typeddev._checker.source import syntax
@@ -76,6 +76,8 @@ def enter(
     if enclosing and enclosing.owner and enclosing.owner.is_annotated and not run.symbols.info(enclosing).binding:
         for parameter in enclosing.node.args.args[:1]:  # a closure in a method, whose `self` keeps its declarations
             scope.names[parameter.arg] = promises.as_self(run, enclosing.owner, parameter)
+    if enclosing and info.has_contract:
+        function.scope.names.update(closures.lasting_variables(run, function, enclosing))
     signatures.check_defaults(run, function, info)
     given = parameters(run, function, info.annotations, receiver)
     given.update(stub_parameters.of(run, function, receiver))
@@ -137,6 +139,8 @@ def parameters(
     for starred, form in ((arguments.vararg, Form.SEQUENCE), (arguments.kwarg, Form.MAPPING)):
         if starred:
             member = promises.assume(run, annotations.get(starred.arg, ANY), f"{starred.arg}[...]", at or starred, None)
+            if home := signatures.passed_on(function, info):
+                member = Untyped(f"{starred.arg}[...]", home)
             whole = Seq((member,), False, "tuple") if form is Form.SEQUENCE else Dict({}, (member,))
             given[starred.arg] = member if signatures.is_unpacked(annotations.get(starred.arg, ANY), form) else whole
     return given

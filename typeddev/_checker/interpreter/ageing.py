@@ -11,6 +11,7 @@ from typeddev._checker.domain.values import (
     NONE,
     NUMBER,
     UNKNOWN,
+    Array,
     Const,
     DeviceValue,
     Dict,
@@ -50,6 +51,9 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
         is_left_behind = isinstance(held, Tensor) and instance.is_module and isinstance(held.device, ConcreteDevice)
         is_known = is_left_behind or (getattr(held, "is_module", False) and value is held)
         if cls.is_annotated and not is_known and (declared := promises.field(run, instance, name)):
+            if isinstance(declared, Tensor) and isinstance(held, Tensor) and held.rank.is_flat:
+                is_fixed = not (_changers(cls, name, held) or cls.storers("*"))
+                declared = declared.shaped(held.rank) if is_fixed else declared
             run.heap.write(instance.attrs, name, declared)  # every store is held to it
             continue
         if isinstance(held, Instance) and held.is_module:
@@ -64,6 +68,12 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
             run.heap.write(instance.attrs, name, NUMBER)  # as a type checker infers, and every store is held to
             run.heap.write(instance.attrs, ("number", name), NUMBER)
             continue
+        if (
+            isinstance(held, Array)
+            and cls.is_annotated
+            and not (cls.is_replaced_later(name) or cls.is_assigned_outside(name))
+        ):
+            continue  # only its items change
         changers = _changers(cls, name, held).difference(initialisers)
         if changers and (inferred := fields.inferred(run, instance, name)):
             run.heap.write(instance.attrs, name, inferred)

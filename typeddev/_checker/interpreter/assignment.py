@@ -6,12 +6,13 @@ import ast
 
 from typeddev._checker.contracts import stores
 from typeddev._checker.domain import joins
-from typeddev._checker.domain.values import NONE, Seq, Untyped, Value, unwrap
+from typeddev._checker.domain.values import NONE, Args, Ref, Seq, Untyped, Value, unwrap
 from typeddev._checker.engine import naming
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes, global_values, iteration, subscripts, unions
 from typeddev._checker.objects import hints, untyped
+from typeddev._checker.source import syntax
 
 HANDLERS = Handlers()
 
@@ -45,11 +46,22 @@ def assign(run: Run, target: ast.expr, value: Value, statement: ast.stmt | None 
     elif isinstance(target, ast.Attribute):
         owner = run.eval(target.value)
         unions.each(run, owner, lambda member: attributes.store(run, member, target.attr, value, target, statement))
+    elif isinstance(target, ast.Subscript) and run.is_thorough and (holder := _owner_of_attributes(target.value)):
+        given = Args(target, [run.eval(holder), run.eval(target.slice), value])
+        run.eval(target.value)
+        run.interpreter.call(run, Ref("setattr"), given)
     elif isinstance(target, ast.Subscript):
         subscripts.store(run, target, run.eval(target.value), run.eval(target.slice), value)
     elif isinstance(target, (ast.Tuple, ast.List)):
         for element, member in zip(target.elts, _unpack(run, value, target), strict=True):
             assign(run, element.value if isinstance(element, ast.Starred) else element, member)
+
+
+def _owner_of_attributes(node: ast.expr) -> ast.expr | None:
+    """Find `x` in `vars(x)` or `x.__dict__`."""
+    if isinstance(node, ast.Attribute):
+        return node.value if node.attr == "__dict__" else None
+    return syntax.argument(node, 0) if syntax.last_name(node) == "vars" else None
 
 
 def rebind(run: Run, target: ast.expr, value: Value) -> None:

@@ -51,7 +51,7 @@ from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import functions, global_values, instances, unions
 from typeddev._checker.objects import aliases, containers, effects, untyped
-from typeddev._checker.pytorch import nn_module, placement, tensors, untyped_values
+from typeddev._checker.pytorch import nn_module, optimizer_state, placement, tensors, untyped_values
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols import ordinary_types
@@ -163,6 +163,8 @@ def _of_instance(run: Run, owner: Instance, name: str, node: Located) -> Value:
         return model(run, owner, name) if model else Method(owner, name)
     elif name == "_replace" and cls and cls.is_record:
         return Method(owner, name)
+    if cls and run.is_thorough and name in ("state", "param_groups") and cls.derives_from("Optimizer"):
+        return optimizer_state.of_optimizer(owner) if name == "state" else optimizer_state.parameter_groups()
     if name == "__class__" and cls:
         return cls
     if name == "__dict__":
@@ -254,7 +256,7 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
 def _store_on_tensor(run: Run, holder: Parameter | Tensor, name: str, value: Value, node: Located) -> None:
     tensor, given = as_tensor(holder), as_tensor(value) or Tensor(unknown())
     assert tensor
-    if name == "data" and not given.rank.is_scalar:
+    if name == "data" and not (given.rank.is_scalar if tensor.rank.is_scalar else given.rank.is_flat):
         tensors.note_new_shape(run, tensor, 'Assigning ".data"', node)
     if name == "grad":
         require.common_device(run, node, 'Assigning ".grad"', [Operand(Role.SAME, tensor), Operand(Role.SAME, given)])

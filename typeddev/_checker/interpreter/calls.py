@@ -44,6 +44,7 @@ from typeddev._checker.domain.values import (
     Value,
     as_tensor,
     constant,
+    is_flat,
     unwrap,
 )
 from typeddev._checker.engine import require
@@ -58,6 +59,7 @@ from typeddev._checker.pytorch import (
     nn_layers,
     nn_module,
     operations,
+    optimizer_state,
     placement,
     tensors,
     untyped_values,
@@ -243,6 +245,7 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
     if isinstance(receiver, Seq):
         return containers.sequence_method(run, receiver, name, stores.check_method(run, receiver, name, args))
     if isinstance(receiver, Dict):
+        optimizer_state.check_entries(run, receiver, [*args.all(), *args.mappings], args.node)
         return containers.mapping_method(run, receiver, name, stores.check_method(run, receiver, name, args))
     if isinstance(receiver, Tensor):
         return tensors.call_method(run, receiver, name, args)
@@ -290,7 +293,9 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
         for tensor in containers.tensors_in(args.all()):
             require.presume_on_cpu(run, args.node, f'"{name}" of a NumPy array', tensor)
         if name == "astype":
-            return Array(dtypes.of_argument(args.get(0, "dtype")) or DTYPE)
+            return Array(dtypes.of_argument(args.get(0, "dtype")) or DTYPE, receiver.is_flat)
+        if name in ("reshape", "clip") and receiver.is_flat and not (name == "clip" and all(map(is_flat, args.all()))):
+            return Array(receiver.dtype)
         return receiver if name in _ARRAY_TO_ARRAY else Seq((OTHER,), False) if name == "tolist" else UNKNOWN
     return unseen.call(run, args, name)
 

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 
-from typeddev._checker.domain.values import Function
+from typeddev._checker.contracts import promises
+from typeddev._checker.domain.annotations import ANY, Form
+from typeddev._checker.domain.values import NUMBER, Function, Tensor, Untyped, Value
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
 from typeddev._checker.source import outlines, syntax
 from typeddev._checker.source.syntax import FunctionNode, Located
+
+_LAZY = ("map", "filter", "starmap")
+_MAY_NOT_CONSUME = ("any", "all", "next", "zip", "enumerate", "iter", "islice")
 
 
 def define(run: Run, node: FunctionNode) -> Function:
@@ -24,6 +30,59 @@ def define(run: Run, node: FunctionNode) -> Function:
 def _is_variable(run: Run, default: ast.expr) -> bool:
     """It may be assigned again before the function is called."""
     return isinstance(default, ast.Name) and run.frame.scope.holder(default.id) is not None
+
+
+def lasting_variables(run: Run, inner: Function, outer: Function) -> dict[str, Value]:
+    """Give what an inner function may rely on whenever it runs: the declared variables around it, and the counters."""
+    info, nodes = run.symbols.info(outer), syntax.nodes([outer.node])
+    stores = Counter(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    declared = {each.arg: info.annotations.get(each.arg, ANY) for each in info.outline.named if not stores[each.arg]}
+    counted: Counter[str] = Counter()
+    for node in nodes:
+        if isinstance(node, (ast.Assign, ast.AnnAssign, ast.AugAssign)):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if isinstance(target, ast.Name) and _is_number(node.value):
+                counted[target.id] += 1
+            elif isinstance(target, ast.Name) and isinstance(node, ast.AnnAssign) and stores[target.id] == 1:
+                declared[target.id] = run.symbols.annotation(node.annotation, inner.scope)
+    found: dict[str, Value] = {name: NUMBER for name in counted if counted[name] == stores[name]}
+    found = {name: value for name, value in found.items() if name not in info.outline.names}
+    for name, annotation in declared.items():
+        is_movable = annotation.form is Form.MODULE or (annotation.cls and annotation.cls.is_module)
+        is_lost = annotation.is_contract and type(inner.scope.names.get(name)) is Untyped
+        if is_lost and not (is_movable and info.outline.moves):
+            found[name] = promises.assume(run, annotation, name, inner.node, None)
+    return found
+
+
+def _is_number(node: ast.expr | None) -> bool:
+    if isinstance(node, ast.Call):
+        return syntax.last_name(node) in ("len", "int", "float", "item", "numel")
+    return isinstance(node, ast.Constant) and isinstance(node.value, (int, float))
+
+
+def evaluate_whole(run: Run, node: ast.expr) -> Value:
+    """Evaluate a statement's value. An iterator is followed at once, so it must not move what it may never reach."""
+    if not (run.is_thorough and _is_lazy(run, node)):
+        return run.eval(node)
+    mark = run.heap.mark()
+    value = run.eval(node)
+    writes = ((old, cell[key]) for cell, key, old in run.heap.first_writes(mark))
+    if any(isinstance(old, Tensor) and getattr(new, "device", None) is not old.device for old, new in writes):
+        message = "This iterator moves something, which happens only as far as it is consumed"
+        require.presume(run, node, message, 'Use a "for" loop or a list', is_lasting=True)
+    return value
+
+
+def _is_lazy(run: Run, node: ast.expr) -> bool:
+    if not isinstance(node, ast.Call):
+        return isinstance(node, ast.GeneratorExp)
+    if syntax.last_name(node) in _MAY_NOT_CONSUME:
+        return any(_is_lazy(run, argument) for argument in node.args)
+    callee = run.symbols.names.resolve(node.func, run.frame.scope)
+    if isinstance(callee, Function):
+        return run.symbols.info(callee).outline.is_generator or isinstance(callee.node, ast.AsyncFunctionDef)
+    return syntax.last_name(node) in _LAZY
 
 
 def note_kept(run: Run, node: ast.expr) -> None:

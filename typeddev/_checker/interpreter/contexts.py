@@ -9,8 +9,9 @@ from functools import partial
 from typeddev._checker.contracts.promises import ITEM_CONTRACT
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.annotations import ANY
-from typeddev._checker.domain.devices import unknown
+from typeddev._checker.domain.devices import some, unknown
 from typeddev._checker.domain.values import (
+    NONE,
     STUB,
     Args,
     DeviceValue,
@@ -23,6 +24,7 @@ from typeddev._checker.domain.values import (
     Value,
     unwrap,
 )
+from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import assignment, exceptions, operators
@@ -97,10 +99,11 @@ def resume(run: Run, value: Value) -> None:
 
 def _manage(run: Run, context: ast.expr, manager: Value, inside: Callable[[Value], bool]) -> bool:
     depth, current, value = len(run.device_contexts), None, unwrap(manager)
-    if run.is_thorough and (entered := operators.call_special(run, context, value, "__enter__")):
+    start, end = _special_methods(value)
+    if run.is_thorough and (entered := operators.call_special(run, context, value, start)):
 
         def finish() -> bool:
-            operators.call_special(run, context, value, "__exit__", *(Opaque("error") for _ in range(3)))
+            operators.call_special(run, context, value, end, *(Opaque("error") for _ in range(3)))
             return True
 
         return exceptions.finishing(run, partial(inside, entered), finish)
@@ -124,13 +127,35 @@ def _manage(run: Run, context: ast.expr, manager: Value, inside: Callable[[Value
             run.heap.write(run.state, "current", current)
 
 
+def _special_methods(manager: Value) -> tuple[str, str]:
+    is_async = isinstance(manager, Instance) and manager.cls and not manager.cls.find("__enter__")
+    return ("__aenter__", "__aexit__") if is_async else ("__enter__", "__exit__")
+
+
+def enter_until_later(run: Run, args: Args) -> Value | None:
+    """Follow `ExitStack.enter_context`. It is not known when the manager is left, so both states hold from here on."""
+    manager = unwrap(args.get(0) or NONE)
+    start, end = _special_methods(manager)
+    if entered := operators.call_special(run, args.node, manager, start):
+        errors = [Opaque("error") for _ in range(3)]
+        run.perhaps(partial(operators.call_special, run, args.node, manager, end, *errors))
+    elif isinstance(manager, DeviceValue):
+        run.forget_default_device()
+    elif getattr(manager, "kind", "") == "CurrentGpu":
+        run.heap.write(run.state, "current", DeviceValue(some("cuda")))
+    elif isinstance(manager, Seq):
+        message = "A generator that an ExitStack enters is not followed"
+        require.presume(run, args.node, message, 'Enter it in a "with" statement', is_lasting=True)
+    return entered
+
+
 def _entered(run: Run, context: ast.expr, manager: Value) -> Value:
     """Give what follows `as`, for a manager whose code is not followed."""
     if isinstance(manager, Instance) and STUB in manager.attrs:
         return run.interpreter.call(run, Method(manager, "__enter__"), Args(context, []))
     if isinstance(manager, Seq) and ITEM_CONTRACT in manager.cell:  # a generator that manages a context
         return joins.join_all(manager.items.members)
-    is_itself = isinstance(manager, (DeviceValue, Opaque)) or getattr(manager, "kind", "") == "Executor"
+    is_itself = isinstance(manager, (DeviceValue, Opaque)) or getattr(manager, "kind", "") in ("Executor", "ExitStack")
     return manager if is_itself else Untyped("context()")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 
-from typeddev._checker.contracts import records
+from typeddev._checker.contracts import promises, records
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.values import (
@@ -41,6 +41,8 @@ def construct(run: Run, cls: Class, args: Args) -> Value:
         instance.attrs[DEFERRED_INIT] = Partial(DeviceValue(run.default_device), args)
     else:
         initialise(run, instance, args)
+        if not cls.is_module and any(("variable", name) not in instance.attrs for name in cls.variables):
+            run.heap.write(instance.attrs, promises.UNBOUND, OTHER)
     return instance
 
 

@@ -9,8 +9,10 @@ from typeddev._checker.domain.values import (
     ESCAPED,
     MEMBERS,
     NONE,
+    NUMBER,
     UNKNOWN,
     Args,
+    Array,
     Either,
     Instance,
     Items,
@@ -29,6 +31,8 @@ def iterate(run: Run, value: Value, node: Located) -> Items:
         found = [each for case in value.members if case is not NONE for each in iterate(run, case, node).members]
         return Items((joins.join_all(found),), False)
     value = unwrap(value)
+    if isinstance(value, Array) and value.is_flat and run.is_thorough:
+        return Items((NUMBER,), False)
     if isinstance(value, Instance):
         if model := run.models.of_iteration.get(value.kind):
             return model(run, value, node)

@@ -9,11 +9,13 @@ from functools import partial
 from typeddev._checker.domain import conditions, devices, joins, lattice
 from typeddev._checker.domain.conditions import Condition
 from typeddev._checker.domain.devices import Extent, UnknownDevice
+from typeddev._checker.domain.dimensions import ANY_RANK
 from typeddev._checker.domain.heap import Changes, Mark
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.values import (
     NONE,
     UNKNOWN,
+    Array,
     Choice,
     Const,
     DeviceValue,
@@ -188,12 +190,15 @@ def _outline(value: object, is_exact: bool, used_constants: bool, depth: int = 0
             elif is_exact or lattice.is_placed(held.device):
                 found.add(UnknownDevice)
         if is_exact:
-            found |= {type(held.device), isinstance(held, Tensor) and held.rank.is_scalar}
+            rank = held.rank if isinstance(held, Tensor) else ANY_RANK
+            found |= {type(held.device), (rank.is_scalar, rank.is_flat, rank.may_be_number)}
     elif isinstance(held, (Items, Entries)) and depth < 3:
         members = held.members if isinstance(held, Items) else (*held.known.values(), *held.rest)
         for position, member in enumerate(members):
             inner = _outline(member, is_exact, False, depth + 1)
             found |= {(position, each) for each in inner} if getattr(held, "exact", True) and is_exact else inner
+    elif isinstance(held, Array) and is_exact:
+        found.add((Array, held.is_flat))
     elif isinstance(held, Choice) and is_exact:
         found.add(len(held.options))
     elif isinstance(value, Const) and used_constants:

@@ -41,6 +41,7 @@ from typeddev._checker.domain.values import (
     Value,
     as_tensor,
     constant,
+    is_flat,
     unwrap,
 )
 from typeddev._checker.engine import require
@@ -124,9 +125,8 @@ def binary(run: Run, node: Located, op: ast.AST, left: Value, right: Value, in_p
     if first and second and lattice.is_exact(first.device) and lattice.is_exact(second.device):
         return _of_tensors(run, node, symbol, method, first, second, in_place)
     _presume_operable(run, node, symbol, a, b)
-    if dtypes.is_wide((array := Array(dtypes.of_arrays(symbol, a, b))).dtype) and not any(
-        getattr(each, "is_tensor", False) for each in (a, b)
-    ):
+    array = Array(dtypes.of_arrays(symbol, a, b), is_flat(a) and is_flat(b))
+    if dtypes.is_wide(array.dtype) and not any(getattr(each, "is_tensor", False) for each in (a, b)):
         return array
     if isinstance(a, Untyped) or isinstance(b, Untyped):
         return _of_untyped(run, node, symbol, a, b)

@@ -38,7 +38,7 @@ def _expression(run: Run, node: ast.Expr) -> bool:
     value = node.value
     if not isinstance(value, ast.Constant):
         run.dropped = value
-        run.eval(value)
+        closures.evaluate_whole(run, value)
     return True
 
 
@@ -50,7 +50,8 @@ def _assign(run: Run, node: ast.Assign) -> bool:
         and assignment.assign_spread(run, node.targets[0], node.value)
     ):
         return True
-    value = run.eval(node.value)
+    is_unpacked = isinstance(node.targets[0], (ast.Tuple, ast.List))
+    value = run.eval(node.value) if is_unpacked else closures.evaluate_whole(run, node.value)
     closures.note_kept(run, node.value)
     if len(node.targets) > 1:
         value = untyped.singled_out(run, value, "value")

@@ -44,7 +44,7 @@ from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes, calls, iteration, operators, unions
 from typeddev._checker.objects import caches, containers, effects, unseen, untyped
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
-from typeddev._checker.pytorch import indexing
+from typeddev._checker.pytorch import indexing, optimizer_state
 from typeddev._checker.symbols import ordinary_types
 from typeddev._rules.model import Role
 
@@ -78,6 +78,8 @@ def load(run: Run, node: ast.Subscript, container: Value, index: Value) -> Value
     if isinstance(container, Untyped):
         return _of_untyped(run, node, container, index)
     if isinstance(container, Instance):
+        if container.kind == optimizer_state.KIND:
+            return optimizer_state.of_parameter(run, container, index, node)
         if STUB in container.attrs:
             return calls.call(run, Method(container, "__getitem__"), Args(node, [index]))
         if container.cls and container.cls.find("__getitem__"):
@@ -93,13 +95,20 @@ def load(run: Run, node: ast.Subscript, container: Value, index: Value) -> Value
     if isinstance(container, Array):
         if isinstance(index, Tensor) and (index.rank.least > 1 or (index.rank.least and not index.rank.is_lone)):
             require.on_cpu(run, node, "Indexing a NumPy array", index, node.slice)
-        parts = index.items.members if isinstance(index, Seq) and index.kind == "tuple" else (index,)
-        return container if any(isinstance(part, Slice) or part is NONE for part in parts) else UNKNOWN
+        return _of_array(run, container, index)
     if container is OTHER:
         return OTHER
     if container is UNKNOWN:
         _presume_indexable(run, node, container, index)
     return TEXT if container is TEXT or isinstance(container, Const) else UNKNOWN
+
+
+def _of_array(run: Run, array: Array, index: Value) -> Value:
+    parts = index.items.members if isinstance(index, Seq) and index.kind == "tuple" else (index,)
+    if any(isinstance(part, Slice) or part is NONE or (run.is_thorough and type(part) is Array) for part in parts):
+        stays_flat = isinstance(index, Slice) or (isinstance(index, Array) and index.is_flat)
+        return array if stays_flat or not array.is_flat else Array(array.dtype)
+    return NUMBER if array.is_flat and run.is_thorough and containers.is_numeric(index) else UNKNOWN
 
 
 def _of_shape(shape: Shape, index: Value) -> Value:
@@ -177,7 +186,11 @@ def store(run: Run, node: ast.Subscript, container: Value, index: Value, value: 
         return
     if effects.replace_layer(run, container, constant(index), value):
         return
+    if isinstance(container, Instance) and container.kind == optimizer_state.KIND:
+        optimizer_state.check_entries(run, optimizer_state.of_parameter(run, container, index, node), [value], node)
+        return
     if isinstance(container, (Seq, Dict)):
+        optimizer_state.check_entries(run, container, [value], node)
         value = stores.check_item(run, container, index, value, node)
     elif isinstance(container, Instance) and container.is_module:
         fields.check_members(run, container, [value], node, "The new part")
@@ -214,6 +227,8 @@ def store_in_container(run: Run, container: Value, index: Value, value: Value) -
     else:
         if isinstance(container, Untyped) and not (isinstance(container, Opaque) and is_plain(value)):
             name = ("key", key) if isinstance(key, str) else HAS_UNKNOWN_KEYS
+            if run.is_thorough and isinstance(key, str):
+                untyped.entry(container, key)  # so that a flow which does not store here keeps what was there
             run.heap.write(container.parts, name, value)
         if not isinstance(unwrap(value), (Seq, Dict, Number)):
             effects.escape(run, value)

@@ -122,7 +122,7 @@ def _shape(value: Value, found: list[Value], depth: int = 0) -> object:
     if isinstance(value, (Number, Shape)):
         return type(value), getattr(value, "rank", 0)
     if isinstance(value, (DType, Array)) and not dtypes.is_wide(value if isinstance(value, DType) else value.dtype):
-        return type(value)
+        return type(value), getattr(value, "is_flat", False)
     is_global = isinstance(value, (Function, Class)) and not value.scope.parent and not value.scope.names
     if is_global or isinstance(value, (Marker, Ref)):
         return getattr(value, "node", value)

@@ -6,20 +6,23 @@ import ast
 
 from typeddev._checker.domain import qualnames
 from typeddev._checker.domain.values import (
-    ARRAY,
     DTYPE,
     NONE,
     NUMBER,
     UNKNOWN,
     Args,
     Array,
+    Const,
     DType,
     Instance,
+    Number,
     Opaque,
+    Ref,
     Seq,
     Shape,
     Value,
     constant,
+    is_flat,
     unwrap,
 )
 from typeddev._checker.engine import require
@@ -39,11 +42,15 @@ _ELEMENTWISE = str.split(
     log1p log2 maximum minimum power rad2deg round sign sin sinh sqrt square tan tanh"""
 )
 _CASTS = ["float32", "float64", "int32", "int64", "uint8"]
-_SHAPE_KEEPING = [*_ELEMENTWISE, *_CASTS, "array", "asarray", "asanyarray", "ascontiguousarray", "copy"]
+_SHAPE_KEEPING = [*_ELEMENTWISE, *_CASTS, "array", "asarray", "asanyarray", "ascontiguousarray", "copy", "argsort"]
 _REDUCING = ["amax", "amin", "max", "mean", "median", "min", "prod", "std", "sum", "var"]
 _ALWAYS_ARRAYS = str.split(
-    """concatenate stack vstack hstack dstack column_stack append unique sort tile outer bincount cumsum repeat"""
+    """concatenate stack vstack hstack dstack column_stack append unique sort tile outer bincount cumsum repeat
+    flatnonzero setdiff1d delete pad"""
 )
+_SEVERAL_ARRAYS = str.split("split array_split hsplit vsplit meshgrid nonzero triu_indices tril_indices histogram")
+_KEEPING_ROWS = [*_SHAPE_KEEPING, "sort", "cumsum", "unique", "flatnonzero", "zeros_like", "ones_like"]
+_ROW_OF_NUMBERS = [*_OF_BOUNDS, "zeros", "ones", "empty"]
 _DTYPE_AT = {
     **dict.fromkeys(("zeros", "ones", "empty", "identity", "zeros_like", "ones_like", "empty_like"), 1),
     **dict.fromkeys(("array", "asarray", "asanyarray", "ascontiguousarray"), 1),
@@ -69,26 +76,28 @@ def _numpy(run: Run, name: str, args: Args) -> Value:
     if verb in _OF_SIZES:
         if not args.values:
             return NUMBER if verb.startswith("random.") and args.more is None else UNKNOWN
-        return UNKNOWN if _is_empty(args.values[0]) else Array(_dtype(run, verb, args))
+        return UNKNOWN if _is_empty(args.values[0]) else _array(run, verb, args)
     if verb.startswith("random.") and verb.removeprefix("random.") in _DRAWS:
         return _draw(run, verb.removeprefix("random."), args)
-    result = stubbed.call(run, name, args)
+    result, first = stubbed.call(run, name, args), unwrap(args.get(0) or UNKNOWN)
+    is_several = verb in _SEVERAL_ARRAYS or (verb == "where" and len(args.all()) == 1)
+    if is_several and next(unseen.reached(args.all()), None) is None:
+        return Seq((Array(DTYPE, verb != "meshgrid" and is_flat(first)),), False, "")
     if run.symbols.stubs.find(run.frame.scope.file, name) is None:
         _presume_converted(run, verb, args)
         return result
-    first = unwrap(args.get(0) or UNKNOWN)
     if verb in (*_ELEMENTWISE, *_CASTS) and all(map(_is_number, args.all())):
         return NUMBER
     if verb == "random.choice" and len(args.all()) == 1 and (_is_number(first) or _are_numbers(first)):
         return NUMBER
     if verb == "random.permutation" or (verb == "random.choice" and (args.get(1, "size") or NONE) is not NONE):
-        return ARRAY
+        return Array(DTYPE, is_flat(first) and isinstance(args.get(1, "size") or NUMBER, (Const, Number)))
     if verb in _REDUCING and len(args.all()) == 1 and (isinstance(first, (Array, Shape)) or _are_numbers(first)):
         return NUMBER
     has_tensors = bool(containers.tensors_in(args.values[:2]))  # some functions then give a tensor
     keeps_shape = (verb in _SHAPE_KEEPING or verb.endswith("_like")) and isinstance(first, (Array, Seq))
     if verb in _ALWAYS_ARRAYS or keeps_shape or (verb in (*_OF_BOUNDS, "interp") and not has_tensors):
-        return Array(_dtype(run, verb, args))
+        return _array(run, verb, args)
     return UNKNOWN
 
 
@@ -110,13 +119,23 @@ def _draw(run: Run, verb: str, args: Args) -> Value:
     if size is NONE:
         return NUMBER if all(_is_number(each) or each is NONE for each in args.all()) else UNKNOWN
     is_float64 = verb in _REAL_DRAWS and "dtype" not in args.keywords and len(args.values) <= _DRAWS[verb] + 1
-    return Array(qualnames.dtype("float64") if is_float64 else DTYPE)
+    return Array(qualnames.dtype("float64") if is_float64 else DTYPE, containers.is_numeric(size))
 
 
 def _presume_converted(run: Run, verb: str, args: Args) -> None:
     """A function that the stub lacks may convert any of its arguments."""
     for tensor in unseen.reached(args.all()):
         require.presume_on_cpu(run, args.node, f'"np.{verb}"', tensor)
+
+
+def _array(run: Run, verb: str, args: Args) -> Array:
+    given = [each for each in args.values if not isinstance(each, (DType, Ref))]
+    if verb in _KEEPING_ROWS:
+        is_row = all(map(is_flat, given))
+    else:
+        is_row = verb in _ROW_OF_NUMBERS and all(map(containers.is_numeric, given))
+    is_told = args.more is None and not args.more_keywords and args.keywords.keys() <= {"dtype", "num", "endpoint"}
+    return Array(_dtype(run, verb, args), is_row and is_told)
 
 
 def _dtype(run: Run, verb: str, args: Args) -> DType:
@@ -137,6 +156,8 @@ def _dtype(run: Run, verb: str, args: Args) -> DType:
     if isinstance(mapped, ast.ListComp) and not any(map(containers.is_numeric, flat)) and _may_be_float(mapped.elt):
         with run.muting():
             flat = [run.eval(mapped.generators[0].iter)]  # a function of floats presumably gives floats
+    if verb in ("argsort", "flatnonzero"):
+        return DTYPE
     return next((each.dtype for each in flat if isinstance(each, Array) and dtypes.is_wide(each.dtype)), DTYPE)
 
 

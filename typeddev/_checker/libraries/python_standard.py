@@ -30,7 +30,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import calls, iteration, operators, subscripts
+from typeddev._checker.interpreter import calls, contexts, iteration, operators, subscripts
 from typeddev._checker.objects import containers, unseen
 
 MODELS = Models()
@@ -178,6 +178,23 @@ def _heap(run: Run, name: str, args: Args) -> Value | None:
     for column in itertools.zip_longest(*columns, fillvalue=NONE):  # tuples are compared part by part
         containers.compare(run, args.node, f'"{name}"', column * 2)
     return containers.any_member(members)
+
+
+@MODELS.functions("heapq.nsmallest", "heapq.nlargest")
+def _best(run: Run, name: str, args: Args) -> Value:
+    key = {"key": args.get(2, "key") or NONE}
+    ranked = calls.call(run, Ref("sorted"), Args(args.node, [args.get(1, "iterable") or UNKNOWN], key))
+    return Seq(containers.members(ranked).members, False)
+
+
+@MODELS.functions("contextlib.ExitStack", "contextlib.AsyncExitStack")
+def _exit_stack(run: Run, name: str, args: Args) -> Value:
+    return Instance(None, "ExitStack")
+
+
+@MODELS.methods("ExitStack")
+def _enter_context(run: Run, stack: Instance, name: str, args: Args) -> Value | None:
+    return contexts.enter_until_later(run, args) if name in ("enter_context", "enter_async_context") else None
 
 
 @MODELS.functions("functools.partial")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import InferredDevice
@@ -31,10 +33,20 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes
-from typeddev._checker.objects import containers, effects, type_tests, unseen
+from typeddev._checker.objects import computed_names, containers, effects, type_tests, unseen
 from typeddev._checker.pytorch import nn_module
+from typeddev._checker.source import syntax
 
 MODELS = Models()
+_ANY_FUNCTIONAL = Ref("<function of torch.nn.functional>")
+_ANY_MEMBER = {"torch.nn": unseen.MODULE_CLASS, "torch.nn.functional": _ANY_FUNCTIONAL}
+
+
+@MODELS.functions(_ANY_FUNCTIONAL.name)
+def _any_functional(run: Run, name: str, args: Args) -> Value:
+    """Call one of `torch.nn.functional`. Where all that it is given is on one device, its result is there too."""
+    result, first = unseen.call(run, args, "function"), unwrap(args.get(0) or UNKNOWN)
+    return Tensor(first.device, origin=first.origin) if isinstance(first, Tensor) else result
 
 
 @MODELS.functions("super")
@@ -73,6 +85,15 @@ def _getattr(run: Run, name: str, args: Args) -> Value:
     if not isinstance(attribute, str) or not attribute.isidentifier():
         if isinstance(owner, Opaque) and all(map(is_plain, owner.parts.values())):
             return joins.join(Opaque("attribute()"), default or OTHER)
+        if isinstance(owner, Ref) and owner.name in _ANY_MEMBER and run.frame.scope.file.imports_typeddev:
+            return joins.join_all([_ANY_MEMBER[owner.name], *filter(None, [default])])
+        wanted = computed_names.pattern(syntax.argument(args.node, 1))
+        if (
+            run.is_thorough
+            and isinstance(owner, Instance)
+            and (found := computed_names.read(run, owner, wanted, args.node))
+        ):
+            return containers.any_member([*found, *filter(None, [default])])
         if isinstance(owner, Instance) and not isinstance(module_device(owner), InferredDevice):
             effects.escape(run, owner)
         return Untyped("attribute()")
@@ -86,7 +107,7 @@ def _setattr(run: Run, name: str, args: Args) -> Value:
     if isinstance(attribute, str):
         attributes.store(run, owner, attribute, value, args.node)
     elif isinstance(owner, Instance) and owner.is_module:
-        nn_module.store_unnamed(run, owner, value)
+        nn_module.store_unnamed(run, owner, value, syntax.argument(args.node, 1), args.node)
     else:
         unseen.call(run, args, name)
     return NONE
@@ -106,6 +127,10 @@ def _isinstance(run: Run, name: str, args: Args) -> Value:
     value = args.get(0) or UNKNOWN
     kinds = Ref("torch.Tensor") if name == "torch.is_tensor" else args.get(1) or UNKNOWN
     choices = type_tests.listed(kinds)
+    if run.is_thorough and isinstance(value, Tensor) and value.rank.may_be_number:
+        value = joins.either([value.shaped(value.rank._replace(may_be_number=False)), NUMBER])
+        if isinstance(variable := syntax.argument(args.node, 0), ast.Name):
+            run.interpreter.rebind(run, variable, value)
     if isinstance(value, Untyped) and any(getattr(kind, "name", "") in type_tests.ARRAY_TYPES for kind in choices):
         value.is_type_tested |= not value.used_as_tensor and not run.frame.depth
     # A parameter that is only taken to be like its default may be of any class that the code asks about.

@@ -77,7 +77,8 @@ def _from_numpy(run: Run, name: str, args: Args) -> Value:
     home = placement.requested(run, args, args.keywords.get("device"))
     origin = home.origin if home else run.origin(args.node, "comes from NumPy at {place}", is_default=True)
     data = unwrap(args.get(0) or UNKNOWN)
-    return Tensor(home.device if home else CPU, BATCH, origin, data.dtype if isinstance(data, Array) else DTYPE)
+    rank, dtype = (ranks.of_data(data), data.dtype) if isinstance(data, Array) else (BATCH, DTYPE)
+    return Tensor(home.device if home else CPU, rank, origin, dtype)
 
 
 @MODELS.functions("torch.Tensor")
@@ -137,6 +138,7 @@ def _dtype(run: Run, name: str, args: Args) -> Value:
 @MODELS.functions("torch.nn.Parameter", "torch.nn.Buffer")
 def _parameter(run: Run, name: str, args: Args) -> Value:
     tensor = as_tensor(args.get(0, "data") or UNKNOWN) or Tensor(unknown())
+    tensor = tensor.shaped(tensor.rank._replace(is_flat=tensor.rank.is_scalar))  # its `.data` may be replaced
     return Parameter(tensor, is_buffer=name.endswith("Buffer"))
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typeddev._checker.domain.devices import UNREACHED, Evidence, InferredDevice
-from typeddev._checker.domain.dimensions import BATCH
+from typeddev._checker.domain.devices import UNREACHED
 from typeddev._checker.domain.qualnames import TRAINING_OBJECTS
 from typeddev._checker.domain.values import (
     FALSE,
@@ -97,13 +96,6 @@ def _optimizer_on(run: Run, name: str, home: Tensor) -> Value:
 def _contents(run: Run, optimizer: Instance, node: Located) -> list[Value]:
     parameters = optimizer.attrs.get(_PARAMETERS)
     return [*parameters.tensors(), optimizer.attrs[_STATE]] if isinstance(parameters, _Parameters) else [UNKNOWN]
-
-
-def parameter_groups() -> Value:
-    """What a subclass of `Optimizer` finds in `self.param_groups`."""
-    device = InferredDevice("the parameter's device", Evidence.SHOWN, holds_tensor=True)
-    device.is_plural = True
-    return Seq((Dict({"params": Seq((Tensor(device, BATCH),), False)}, (UNKNOWN,)),), False)
 
 
 def _make_state(run: Run, optimizer: Instance, parameters: _Parameters, args: Args) -> None:

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from typeddev._checker.domain import joins
+from typeddev._checker.domain.dimensions import SCALAR
 from typeddev._checker.domain.values import (
     ESCAPED,
     MEMBERS,
@@ -49,6 +50,8 @@ _ANYTHING = Items((UNKNOWN,), False)
 def members(value: Value) -> Items:
     if isinstance(value, Seq):
         return value.items
+    if isinstance(value, Tensor) and value.rank.is_flat:
+        return Items((value.shaped(SCALAR),), False)
     if isinstance(value, Tensor):
         return Items(
             (value.ranked(max(value.rank.least - 1, 0), value.rank.is_presumed and value.rank.least > 1),), False

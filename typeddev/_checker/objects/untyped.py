@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 
 from typeddev._checker.domain import lattice
@@ -58,16 +59,29 @@ def rename(value: Untyped, name: str) -> None:
 def singled_out(run: Run, value: Value, name: str) -> Value:
     """Give a value that a variable now holds an identity of its own, where it stood for several or for any."""
     if isinstance(value, (Tensor, DeviceValue)):
-        device = lattice.singled_out(value.device, run.extent)
+        device = lattice.singled_out(_one_of_several(run, value.device), run.extent)
         if device is not value.device and type(value) is not Listed:
             return value.at(device, value.origin) if isinstance(value, Tensor) else DeviceValue(device, value.is_kind)
     elif isinstance(value, Number) and value.gpu and not value.gpu.extent:
         gpu = InferredDevice(value.gpu.name, value.gpu.evidence, holds_tensor=True)
         gpu.extent, gpu.varies_by_iteration = run.extent, run.extent is not run.check.extent
         return Number(gpu)
+    elif type(value) is Untyped and value.names_device:
+        if (device := _one_of_several(run, value.device)) is not value.device:
+            value = copy.copy(value)
+            value.device = device
     elif type(value) is Opaque and not (value.device.extent or value.parts):
         return Opaque(name, run.extent)
     return value
+
+
+def _one_of_several(run: Run, device: AbstractDevice) -> AbstractDevice:
+    """Make the device of one item out of the inferred one that stands for all of a container's."""
+    if not (run.is_thorough and isinstance(device, InferredDevice) and device.is_plural and not device.extent):
+        return device
+    single = copy.copy(device)
+    single.is_plural, single.extent, single.parent = False, run.extent, device
+    return single
 
 
 def mark_as_tensor(value: Untyped) -> None:

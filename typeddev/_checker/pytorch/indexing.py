@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.domain.dimensions import ANY_RANK, Rank
+from typeddev._checker.domain.dimensions import ANY_RANK, SCALAR, Rank
 from typeddev._checker.domain.values import (
     NONE,
     UNKNOWN,
@@ -17,6 +17,7 @@ from typeddev._checker.domain.values import (
     Untyped,
     Value,
     as_tensor,
+    constant,
     unwrap,
 )
 from typeddev._checker.engine import require
@@ -30,7 +31,8 @@ def read(run: Run, node: ast.Subscript, tensor: Tensor, index: Value) -> Value:
     operands = [Operand(Role.SAME, tensor)]
     kept = dropped = added = index_rank = 0
     is_sure = True
-    for part in _parts(node, index):
+    parts = _parts(node, index)
+    for part in parts:
         if isinstance(part, Slice):
             kept += 1
         elif part is NONE:
@@ -51,9 +53,13 @@ def read(run: Run, node: ast.Subscript, tensor: Tensor, index: Value) -> Value:
     before = tensor.rank
     if before.is_scalar and dropped and is_sure:
         return UNKNOWN  # `loss.data[0]` was a number before torch 0.4, and is an error since
+    only = parts[0] if before.is_flat and len(parts) == 1 else NONE
+    if type(constant(only)) is int or isinstance(only, Number) or (isinstance(only, Tensor) and only.rank.is_scalar):
+        return tensor.shaped(SCALAR._replace(is_lone=True))
+    is_flat = isinstance(only, Slice) or (isinstance(only, Tensor) and only.rank.is_flat)
     least = max(before.least - dropped if is_sure else 0, kept) + added + index_rank
     is_lone = not kept and not index_rank and (before.is_lone or before.least <= dropped)
-    return tensor.shaped(Rank(least, before.is_presumed and (least > 0 or not dropped), is_lone))
+    return tensor.shaped(Rank(least, before.is_presumed and (least > 0 or not dropped), is_lone, is_flat=is_flat))
 
 
 def write(run: Run, node: ast.Subscript, tensor: Tensor, index: Value, value: Value) -> None:

@@ -42,10 +42,12 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import aliases, containers, effects, module_tree, unseen, untyped
+from typeddev._checker.objects import aliases, computed_names, containers, effects, module_tree, unseen, untyped
 from typeddev._checker.objects.module_tree import UNNAMED, USES_OWN
 from typeddev._checker.pytorch import autograd, dtypes, hooks, moves, nn_layers
 from typeddev._checker.pytorch.moves import MOVES
+from typeddev._checker.source import syntax
+from typeddev._checker.source.syntax import Located
 from typeddev._rules import table
 
 RECOMPUTED = "<recomputed weight>"  # a hook makes it anew for each call, and a move leaves the last one behind
@@ -87,8 +89,10 @@ def store(run: Run, module: Instance, name: str, value: Value, statement: ast.st
     write(attrs, name, value)
 
 
-def store_unnamed(run: Run, module: Instance, value: Value) -> None:
-    """An attribute is set, or something is registered, under a name that is not known."""
+def store_unnamed(run: Run, module: Instance, value: Value, name: ast.expr | None, node: Located) -> None:
+    """Set an attribute, or register something, under a name that is not known."""
+    if run.is_thorough or (module.cls and module.cls.is_annotated):
+        computed_names.store(run, module, computed_names.pattern(name), value, node)
     held = unwrap(value) if not isinstance(value, Parameter) else value
     if isinstance(held, (Parameter, Instance)):
         members = module.attrs.get(MEMBERS) if module.kind == "Sequential" else module.attrs.get(UNNAMED)
@@ -335,7 +339,7 @@ def _register(run: Run, module: Instance, method: str, args: Args) -> None:
     value = args.get(1, {"register_buffer": "tensor", "register_parameter": "param"}.get(method, "module")) or UNKNOWN
     if not isinstance(name, str):
         buffer = as_tensor(value) if method == "register_buffer" else None
-        store_unnamed(run, module, Parameter(buffer) if buffer else value)
+        store_unnamed(run, module, Parameter(buffer) if buffer else value, syntax.argument(args.node, 0), args.node)
         return
     if method == "register_buffer":
         run.heap.write(module.attrs, ("buffer", name), TRUE)

@@ -213,6 +213,8 @@ def _result(run: Run, name: str, args: Args, rule: Result, common: Tensor, bound
         else:
             home = common
     rank = ranks.of_result(name, rule, [tensor.rank for tensor in bound.tensors], bound.given)
+    if rank.is_flat and (args.more is not None or args.more_keywords or "out" in bound.given):
+        rank = rank._replace(is_flat=rank.is_scalar)
     made = Tensor(home.device, rank, home.origin)
     return made if rule.kind is Kind.TENSOR else _several(made)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from typeddev._checker.domain.dimensions import ANY_RANK, BATCH, NONSCALAR, SCALAR, Rank
+from typeddev._checker.domain.dimensions import ANY_RANK, BATCH, NONSCALAR, SCALAR, VECTOR, Rank
 from typeddev._checker.domain.values import NONE, Array, Const, Number, Seq, Shape, Tensor, Value, constant, unwrap
 from typeddev._rules.model import Rank as RankRule
 from typeddev._rules.model import Result
@@ -15,6 +15,7 @@ _LIKE_OTHER = {"expand_as", "view_as", "reshape_as"}
 _SIZED = {"view", "reshape", "expand", "repeat", "permute", "broadcast_to", "tile"}
 _SAME = {"type_as", "clone", "detach", "contiguous", "float", "long", "bool", "int", "half", "double", "transpose"}
 _MATRIX = {"eye", "outer", "mm", "bmm"}
+_VECTOR = {"arange", "linspace", "logspace", "randperm", "bincount", "ravel", "hann_window", "hamming_window"}
 
 
 def of_result(name: str, result: Result, given_ranks: Sequence[Rank], given: Mapping[str, list[Value]]) -> Rank:
@@ -28,6 +29,10 @@ def of_result(name: str, result: Result, given_ranks: Sequence[Rank], given: Map
         rule = RankRule.SIZE
     elif verb in _MATRIX:
         return Rank(2)
+    elif verb in _VECTOR or (verb == "flatten" and len(given) == 1):
+        return VECTOR._replace(is_presumed=first.is_presumed)
+    elif verb == "stack" and given_ranks and all(rank.is_scalar for rank in given_ranks):
+        return VECTOR._replace(is_lone=True)
     elif verb in _LIKE_OTHER and given_ranks:
         return Rank(max(given_ranks[-1].presumed, first.least * (verb == "expand_as")))
     elif verb in ("matmul", "__matmul__", "__rmatmul__") and len(given_ranks) == 2:
@@ -36,9 +41,10 @@ def of_result(name: str, result: Result, given_ranks: Sequence[Rank], given: Map
     elif verb == "squeeze":
         return Rank(max(first.least - 1, 0) if "dim" in given else 0, first.is_presumed)
     elif verb in ("unbind", "select"):
-        return Rank(max(first.least - 1, 0), first.is_presumed)
+        return SCALAR if first.is_flat else Rank(max(first.least - 1, 0), first.is_presumed)
     elif verb == "cat" and given_ranks:
-        return Rank(max(1, min(rank.least for rank in given_ranks)), first.is_presumed)
+        is_flat = all(rank.is_flat for rank in given_ranks)
+        return Rank(max(1, min(rank.least for rank in given_ranks)), first.is_presumed, is_flat=is_flat)
 
     if rule is RankRule.FIRST:
         return first if first.least >= least else Rank(least, first.is_presumed, first.is_lone)
@@ -46,7 +52,8 @@ def of_result(name: str, result: Result, given_ranks: Sequence[Rank], given: Map
         return _broadcast(given_ranks, least)
     if rule is RankRule.SIZE:
         sizes = next((given[key] for key in _SIZES if key in given), None)
-        return of_sizes(sizes) if sizes else Rank(least)
+        rank = of_sizes(sizes) if sizes else Rank(least)
+        return Rank(*rank[:3]) if verb == "tile" and not first.is_flat else rank  # which keeps the other dimensions
     if rule is RankRule.REDUCED:
         return _reduced(first, given)
     if rule is RankRule.LOSS:
@@ -68,6 +75,7 @@ def _broadcast(given: Sequence[Rank], least: int) -> Rank:
         any(rank.is_presumed and rank.least == least for rank in given),
         all(rank.is_lone or not rank.least for rank in given),
         not least and all(rank.is_scalar for rank in given),
+        all(rank.is_flat for rank in given),
     )
 
 
@@ -79,7 +87,8 @@ def of_sizes(sizes: Sequence[Value]) -> Rank:
         if not only.items.exact:
             return NONSCALAR
         sizes = only.items.members
-    return Rank(len(sizes), is_lone=all(constant(size) == 1 for size in sizes), is_scalar=not sizes)
+    is_flat = len(sizes) < 2 and (isinstance(only, Seq) or all(isinstance(size, (Const, Number)) for size in sizes))
+    return Rank(len(sizes), False, all(constant(size) == 1 for size in sizes), not sizes, is_flat)
 
 
 def _reduced(rank: Rank, given: Mapping[str, list[Value]]) -> Rank:
@@ -91,6 +100,8 @@ def _reduced(rank: Rank, given: Mapping[str, list[Value]]) -> Rank:
         dims = list(dims[0].items.members)
     if not dims or any(dim is NONE or not isinstance(dim, (Const, Number)) for dim in dims):
         return SCALAR if "dim" not in given and not keeps else ANY_RANK
+    if rank.is_flat and keeps in (None, False):
+        return SCALAR
     least = max(rank.least - len(dims), int(rank.is_presumed and rank.least > 0 and len(dims) == 1))
     return Rank(least, rank.is_presumed and len(dims) == 1)
 
@@ -101,11 +112,13 @@ def of_data(data: Value, depth: int = 0) -> Rank:
     if isinstance(data, Seq) and depth < 8:
         members = data.items.members
         inner = of_data(members[0], depth + 1) if members else ANY_RANK
-        return Rank(
-            inner.least + 1, is_lone=data.items.exact and len(members) == 1 and (inner.is_lone or not inner.least)
-        )
+        is_lone = data.items.exact and len(members) == 1 and (inner.is_lone or not inner.least)
+        is_flat = inner.is_scalar and all(of_data(member, depth + 1).is_scalar for member in members[1:])
+        return Rank(inner.least + 1, is_lone=is_lone, is_flat=is_flat)
     if isinstance(data, Tensor):
         return data.rank
     if isinstance(data, (Const, Number)):
         return SCALAR
-    return NONSCALAR if isinstance(data, Shape) else BATCH if isinstance(data, Array) else ANY_RANK
+    if isinstance(data, Array):
+        return BATCH._replace(is_flat=data.is_flat)
+    return NONSCALAR if isinstance(data, Shape) else ANY_RANK

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, AbstractDevice
 from typeddev._checker.domain.dimensions import NONSCALAR
@@ -71,6 +73,7 @@ def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
         return NUMBER if args.all() else Shape(tensor.rank.presumed)
     if name in _RESHAPING:
         note_new_shape(run, tensor, f'"{name}"', args.node)
+        tensor = tensor.ranked(tensor.rank.least, tensor.rank.is_presumed)
     if name == "numpy":
         if constant(args.keywords.get("force", NONE)) in (None, False):
             require.on_cpu(run, args.node, '".numpy()"', tensor, syntax.receiver(args.node))
@@ -79,7 +82,7 @@ def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
         is_reached = require.on_cpu(run, args.node, '".pin_memory()"', tensor, syntax.receiver(args.node))
         return tensor if is_reached else FAILED
     if name == "tolist":
-        return Seq((OTHER,), False) if tensor.rank.least else UNKNOWN
+        return Seq((NUMBER if tensor.rank.is_flat else OTHER,), False) if tensor.rank.least else UNKNOWN
     if name == "get_device":
         return Const(-1) if tensor.device is CPU else device_of(run, tensor.device)
     if name in ("new", "new_tensor"):
@@ -93,10 +96,15 @@ def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
 
 
 def note_new_shape(run: Run, tensor: Tensor, what: str, node: Located) -> None:
-    """Its other names would still pass for a scalar, which may stay on the CPU."""
-    if tensor.rank.is_scalar and CPU in lattice.members(tensor.device):
+    """Presume that no other name of a tensor, nor an item of it, still passes for a scalar on the CPU."""
+    is_new = isinstance(syntax.receiver(node), ast.Call)
+    if (tensor.rank.is_scalar or (tensor.rank.is_flat and not is_new)) and CPU in lattice.members(tensor.device):
         require.presume(
-            run, node, f"{what} may give a CPU scalar dimensions in place", "Make a new tensor instead", is_lasting=True
+            run,
+            node,
+            f"{what} may give a CPU tensor more dimensions in place",
+            "Make a new tensor instead",
+            is_lasting=True,
         )
 
 
