@@ -6,6 +6,7 @@ import random
 import warnings
 
 import torch
+import torch.backends.opt_einsum  # torch 2.6 does not import it by itself
 
 from tools.releases import MEASURED, installed_release
 from tools.rules.harvest import pool
