@@ -9,7 +9,7 @@ from beartype import beartype
 from jaxtyping import Float, jaxtyped
 
 import typeddev as td
-from typeddev import Dev, Tensor
+from typeddev import Dev, On, Tensor
 
 CALLS, ROUNDS = 5_000, 21
 
@@ -33,6 +33,11 @@ def peer(q: Matrix, k: Matrix, v: Matrix) -> Matrix:
 @td.checked
 def with_a_list(parts: list[Tensor[Dev]]) -> Tensor[Dev]:
     return parts[0]
+
+
+@td.checked
+def with_a_batch(batch: On[dict[str, torch.Tensor], Dev]) -> Tensor[Dev]:
+    return batch["q"]
 
 
 class Block(torch.nn.Module, Generic[Dev]):
@@ -60,12 +65,13 @@ def main() -> None:
         "@td.checked": (td.checked(annotated), three),
         "@td.checked, generic module": (Block[td.Cpu]().forward, three),
         "@td.checked, list of three": (with_a_list, (list(three),)),
+        "@td.checked, On, dict of three": (with_a_batch, (dict(zip("qkv", three, strict=True)),)),
         "jaxtyping with beartype": (peer, three),
     }
     rounds = [{name: microseconds(*case) for name, case in cases.items()} for _ in range(ROUNDS)]
     best = {name: min(times[name] for times in rounds) for name in cases}
     for name, cost in best.items():
-        print(f"{name:30}{cost:8.3f} µs a call   1/{best['jaxtyping with beartype'] / cost:.0f} of the peer")
+        print(f"{name:32}{cost:8.3f} µs a call   1/{best['jaxtyping with beartype'] / cost:.0f} of the peer")
     print(f"An annotation alone leaves the bytecode unchanged: {plain.__code__.co_code == annotated.__code__.co_code}")
 
 

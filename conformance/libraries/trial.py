@@ -16,9 +16,9 @@ from torch import nn
 
 from conformance.libraries.stubs import Array, Stubs, first_fit
 from typeddev import Cpu, Dev
-from typeddev._runtime.checking.checks import module_device
 from typeddev._runtime.checking.planner import Context, Planner
 from typeddev._runtime.checking.violations import Bindings
+from typeddev._runtime.checking.whole import module_device
 from typeddev._runtime.device_types import specs
 from typeddev._runtime.device_types.scope import Scope
 

@@ -62,12 +62,13 @@ class Net(nn.Module, Generic[Dev]):
     [("gate", "gate"), ("store", "store"), ("cache", "cache['mask']"), ("secret", "_Net__secret")],
 )
 def test_a_method_must_leave_an_attribute_on_the_modules_device(name, path):
-    store = getattr(Net().to("meta"), f"set_{name}")
-    store("meta")
-    with pytest.raises(DeviceError) as raised:
-        store("cpu")
+    with td.simulate():
+        store = getattr(Net().cuda(), f"set_{name}")
+        store("cuda")
+        with pytest.raises(DeviceError) as raised:
+            store("cpu")
     assert str(raised.value).startswith(
-        f'Net.set_{name}(): attribute "self.{path}" is on "cpu", but Dev is "meta" because of the module itself'
+        f'Net.set_{name}(): attribute "self.{path}" is on "cpu", but Dev is "cuda:0" because of the module itself'
     )
 
 
@@ -125,8 +126,8 @@ def test_a_subclass_is_held_to_what_its_base_declares():
             self.store = Store(td.cpu())
 
     Child().reset()
-    with pytest.raises(DeviceError, match=r'Child\.reset\(\): attribute "self\.store"'):
-        Child().to("meta").reset()
+    with td.simulate(), pytest.raises(DeviceError, match=r'Child\.reset\(\): attribute "self\.store"'):
+        Child().cuda().reset()
 
 
 def test_weights_may_be_built_on_meta_beside_real_buffers_and_then_assigned():

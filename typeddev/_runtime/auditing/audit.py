@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import functools
 import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, Literal
 
 import torch
 from torch import nn
 from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
-from torch.utils.data import DataLoader, Dataset
 
 from typeddev._runtime.auditing.captures import captured
-from typeddev._runtime.checking.checks import MAPPINGS, SEQUENCES
+from typeddev._runtime.base.contents import ELSEWHERE, MAPPINGS, REGISTRIES, contents, spelled
+from typeddev._runtime.checking.whole import is_plain_data
 
 Kind = Literal["tensor", "layer", "distribution", "closure", "split"]
-
-_REGISTRIES = ("_parameters", "_buffers", "_modules")
-_ELSEWHERE = (type, ModuleType, Dataset, DataLoader)  # not the module's own state
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ class _Walk:
     def attributes(self, module: nn.Module, prefix: str) -> None:
         copied = _copied_attributes(module)
         for name, value in list(vars(module).items()):
-            if name in _REGISTRIES or (callable(value) and name not in copied):
+            if name in REGISTRIES or (callable(value) and name not in copied):
                 continue
             if isinstance(value, torch.Tensor):
                 fix = f'Use self.register_buffer("{name}", ..., persistent=False)'
@@ -100,7 +96,7 @@ class _Walk:
             self._closure(value, path)
         elif id(value) not in self._seen:
             self._seen[id(value)] = value
-            unknown = not _is_plain_data(value)
+            unknown = not (is_plain_data(value) or isinstance(value, SimpleNamespace | functools.partial | MethodType))
             registry = "nn.ModuleDict" if isinstance(value, MAPPINGS) else "nn.ModuleList"
             for step, item in _contents(value) if hops >= unknown else ():
                 self.visit(item, f"{path}{step}", registry, hops - unknown)
@@ -171,28 +167,11 @@ def _weights(module: nn.Module) -> list[torch.Tensor]:
     return [*module.parameters(), *module.buffers()]
 
 
-def _is_plain_data(value: object) -> bool:
-    plain = (*MAPPINGS, *SEQUENCES, SimpleNamespace, functools.partial, MethodType)
-    return isinstance(value, plain) or dataclasses.is_dataclass(value)
-
-
-def _contents(value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, _ELSEWHERE):
-        return
-    if isinstance(value, MAPPINGS):
-        yield from (
-            (f"[{key!r}]" if isinstance(key, str | int) else "[...]", item) for key, item in list(value.items())
-        )
-    elif isinstance(value, SEQUENCES):
-        yield from ((f"[{index}]", item) for index, item in enumerate(value) if not isinstance(item, int | float | str))
-    elif isinstance(value, functools.partial):
-        yield from ((".func", value.func), (".args", value.args), (".keywords", value.keywords))
-    elif isinstance(value, MethodType):
-        yield ".__self__", value.__self__
-    else:
-        state = object.__getstate__(value)  # the instance dictionary, or that and the slots
-        for table in state if isinstance(state, tuple) else (state,):
-            yield from ((f".{name}", item) for name, item in list(table.items() if isinstance(table, dict) else ()))
+def _contents(value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, MethodType):
+        return [(".__self__", value.__self__)]
+    held = [] if isinstance(value, ELSEWHERE) else contents(value)
+    return [(spelled(step), item) for step, item in held]
 
 
 def _tensors_in(value: Any, seen: set[int]) -> Iterator[torch.Tensor]:

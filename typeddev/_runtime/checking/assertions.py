@@ -11,11 +11,12 @@ from typeddev._runtime.base.devices import exact
 from typeddev._runtime.base.dynamo import untraced
 from typeddev._runtime.base.errors import fail
 from typeddev._runtime.checking import scripted
-from typeddev._runtime.checking.checks import MAPPINGS, SEQUENCES
 from typeddev._runtime.checking.violations import Where, describe
+from typeddev._runtime.checking.whole import Search, is_plain_data
 from typeddev._runtime.device_types import specs
 
 _T = TypeVar("_T")
+_PLACED = (torch.Tensor, torch.device, nn.Module, torch.fx.Proxy)
 
 
 def assert_device(x: _T, device: object, /) -> _T:
@@ -72,36 +73,14 @@ def _places(argument: Any) -> tuple[specs.Place, ...]:
 
 
 def _devices(caller: str, value: Any, where: Where) -> list[tuple[Where, torch.device]]:
-    found: list[tuple[Where, torch.device]] = []
-    if not _collect(value, where, found):
+    if not (isinstance(value, _PLACED) or is_plain_data(value)):
         raise TypeError(
             f"td.{caller}() takes tensors, modules, devices and containers of them, "
             f'but {describe(where)} is of type "{type(value).__name__}"'
         )
-    return found
-
-
-def _collect(value: Any, where: Where, found: list[tuple[Where, torch.device]]) -> bool:
-    """False for a value of no kind that can have a device. Inside a container, such values are passed over."""
-    if isinstance(value, torch.Tensor):
-        found.append((where, value.device))
-    elif isinstance(value, torch.device):
-        found.append((where, exact(value)))
-    elif isinstance(value, nn.Module):
-        for name, tensor in (*value.named_parameters(), *value.named_buffers()):
-            _collect(tensor, (*where, f".{name}"), found)
-    elif isinstance(value, MAPPINGS):
-        for key, item in value.items():
-            _collect(item, (*where, (key,)), found)
-    elif isinstance(value, SEQUENCES):
-        for index, item in enumerate(value):
-            _collect(item, (*where, (index,)), found)
-    elif hasattr(type(value), "__dataclass_fields__"):
-        for name in type(value).__dataclass_fields__:
-            _collect(getattr(value, name, None), (*where, f".{name}"), found)
-    else:
-        return isinstance(value, torch.fx.Proxy)
-    return True
+    search = Search(counts_devices=True)
+    search.visit(value, where, None, objects=0)
+    return search.found
 
 
 assert_device.__prepare_scriptable__ = lambda: scripted.assert_device  # type: ignore[attr-defined]

@@ -5,22 +5,15 @@ Dynamo traces these methods, so they keep to plain attributes, loops and diction
 
 from __future__ import annotations
 
-from collections import ChainMap, UserDict, deque
-from collections.abc import ItemsView, KeysView, ValuesView
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 import torch
-from torch import nn
 
+from typeddev._runtime.base.contents import MAPPINGS, SEQUENCES, Step
 from typeddev._runtime.base.devices import exact
 from typeddev._runtime.checking.violations import Bindings, Violation, Where, misplaced, not_a, not_scalar
 from typeddev._runtime.device_types.specs import Spec, is_among
-
-# Only these are looked into: walking any other iterable could consume it, or load a data set.
-SEQUENCES = (list, tuple, deque, set, frozenset, nn.ParameterList, nn.ModuleList, ValuesView, KeysView, ItemsView)
-MAPPINGS = (dict, UserDict, ChainMap, MappingProxyType, nn.ParameterDict, nn.ModuleDict)
 
 
 class Check:
@@ -34,12 +27,23 @@ class Check:
     def parts(self) -> list[Check]:
         return []
 
+    def at(self, value: Any, step: Step) -> Check | None:
+        """The check of one item of a container."""
+        return None
+
+    def settles(self, value: Any) -> bool:
+        """Whether this names the value's device, which an `On` around it then leaves alone."""
+        return False
+
 
 @dataclass(eq=False)
 class Placed(Check):
     """A leaf: something that has a device."""
 
     spec: Spec
+
+    def settles(self, value: Any) -> bool:
+        return self.handles(value) and (bool(self.spec.places) or any(not each.is_open for each in self.spec.variables))
 
     def place(self, device: torch.device, where: Where, bindings: Bindings) -> Violation | None:
         spec = self.spec
@@ -93,18 +97,6 @@ class DeviceLikeOn(DeviceOn):
 
 
 @dataclass(eq=False)
-class ModuleOn(Placed):
-    cls: type = nn.Module
-
-    def handles(self, value: Any) -> bool:
-        return isinstance(value, self.cls)
-
-    def run(self, value: Any, where: Where, bindings: Bindings) -> Violation | None:
-        device = module_device(value) if isinstance(value, self.cls) else None
-        return None if device is None else self.place(device, where, bindings)
-
-
-@dataclass(eq=False)
 class Inside(Check):
     """A check that applies another."""
 
@@ -115,6 +107,12 @@ class Inside(Check):
 
     def parts(self) -> list[Check]:
         return [self.inner]
+
+    def at(self, value: Any, step: Step) -> Check | None:
+        return self.inner.at(value, step)
+
+    def settles(self, value: Any) -> bool:
+        return self.inner.settles(value)
 
 
 class OrNone(Inside):
@@ -141,6 +139,12 @@ class Items(Inside):
     def handles(self, value: Any) -> bool:
         return isinstance(value, SEQUENCES)
 
+    def at(self, value: Any, step: Step) -> Check | None:
+        return self.inner
+
+    def settles(self, value: Any) -> bool:
+        return False
+
     def run(self, value: Any, where: Where, bindings: Bindings) -> Violation | None:
         if isinstance(value, SEQUENCES):
             for index, item in enumerate(value):
@@ -156,6 +160,9 @@ class Entries(Check):
 
     def handles(self, value: Any) -> bool:
         return isinstance(value, MAPPINGS)
+
+    def at(self, value: Any, step: Step) -> Check | None:
+        return self.values
 
     def run(self, value: Any, where: Where, bindings: Bindings) -> Violation | None:
         for key, item in value.items() if isinstance(value, MAPPINGS) else ():
@@ -179,6 +186,9 @@ class Positions(Check):
     def handles(self, value: Any) -> bool:
         return isinstance(value, (tuple, list)) and len(value) == len(self.members)
 
+    def at(self, value: Any, step: Step) -> Check | None:
+        return self.members[int(step[0])] if self.handles(value) else None
+
     def run(self, value: Any, where: Where, bindings: Bindings) -> Violation | None:
         for index, member in enumerate(self.members if self.handles(value) else ()):
             violation = None if member is None else member.run(value[index], (*where, (index,)), bindings)
@@ -200,6 +210,12 @@ class Fields(Check):
 
     def handles(self, value: Any) -> bool:
         return isinstance(value, self.cls)
+
+    def at(self, value: Any, step: Step) -> Check | None:
+        for name, check in self.fields:
+            if step in ((name,), f".{name}"):
+                return check
+        return None
 
     def run(self, value: Any, where: Where, bindings: Bindings) -> Violation | None:
         if not isinstance(value, self.cls):
@@ -233,15 +249,29 @@ class OneOf(Check):
         if isinstance(value, self.unchecked):
             return None
         first = None
+        fitting: list[Bindings] = []
         for option in self.options:
             if option.handles(value):
                 trial = dict(bindings)
                 violation = option.run(value, where, trial)
                 if violation is None:
-                    bindings.update(trial)
-                    return None
-                first = violation if first is None else first
-        return first
+                    fitting.append(trial)
+                elif first is None:
+                    first = violation
+        if not fitting:
+            return first
+        # A CPU scalar fits both members of `Tensor[Dev] | Scalar[Cpu]`, so it says nothing about Dev.
+        for key, bound in fitting[0].items():
+            if all(key in other and other[key][0] == bound[0] for other in fitting[1:]):
+                bindings[key] = bound
+        return None
+
+    def at(self, value: Any, step: Step) -> Check | None:
+        inside = [option.at(value, step) for option in self.options if option.handles(value)]
+        return OneOf([check for check in inside if check is not None], ())
+
+    def settles(self, value: Any) -> bool:
+        return any(option.settles(value) for option in self.options)
 
     def parts(self) -> list[Check]:
         return self.options
@@ -252,25 +282,6 @@ def leaves(check: Check | None) -> list[Placed]:
     for current in seen:
         seen.extend(part for part in current.parts() if part not in seen)
     return [current for current in seen if isinstance(current, Placed)]
-
-
-def module_device(module: Any) -> torch.device | None:
-    """The device of a module's first parameter or, failing that, its first buffer."""
-    device = _first(module, "_parameters")
-    return _first(module, "_buffers") if device is None else device
-
-
-def _first(module: Any, table: str) -> torch.device | None:
-    # Several times faster than `next(module.parameters())`, and safe before `Module.__init__` has run.
-    if not hasattr(module, "_modules"):
-        return None
-    for tensor in getattr(module, table).values():
-        if isinstance(tensor, torch.Tensor):
-            return tensor.device
-    for child in module._modules.values():
-        if (device := _first(child, table)) is not None:
-            return device
-    return None
 
 
 def _stands_in(value: object) -> bool:

@@ -8,18 +8,23 @@ import types
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, Unpack, get_args, get_origin
 
+import torch
 from torch import nn
 
 from typeddev._runtime.base.errors import fail
 from typeddev._runtime.checking import checks
 from typeddev._runtime.checking.attributes import names_in
 from typeddev._runtime.checking.checks import Check
-from typeddev._runtime.checking.planner import Context, Planner, is_record, own_variable
+from typeddev._runtime.checking.planner import Context, Planner, is_record
+from typeddev._runtime.checking.variables import own_variable
 from typeddev._runtime.checking.violations import Bindings, Violation, Where
+from typeddev._runtime.checking.whole import ModuleOn, devices_of, module_device
 from typeddev._runtime.device_types import specs
+from typeddev._runtime.device_types.on import On, placement_of
 from typeddev._runtime.device_types.scope import Scope, signature_of
 
 ABSENT = inspect.Parameter.empty
+MODULE = "the module"  # in a call's bindings, the key of the module that bound its own variable
 _STREAMS = (abc.Generator, abc.Iterator, abc.Iterable, abc.AsyncGenerator, abc.AsyncIterator, abc.AsyncIterable)
 _CONSTRUCTORS = {"__init__", "__post_init__"}
 # While these run, the object's own device is not settled, or reading it would call them again.
@@ -42,19 +47,32 @@ class Attributes:
     them one at a time, and a method may refresh a stale cache before it uses it.
     """
 
-    check: Check
-    own_key: str | None  # of the variable that stands for the module's device
+    check: checks.Fields
+    own_key: str  # of the variable that stands for the module's device
     constructing: bool
 
     def run(self, module: Any, of_call: Bindings) -> Violation | None:
         bindings = dict(of_call)
-        if self.own_key is not None and self.own_key not in bindings:
-            device = checks.module_device(module)  # read only now, since the method may have moved the module
-            if device is not None and device.type == "meta" and self.constructing:
-                return None  # its weights are yet to be loaded, and may join the rest
-            if device is not None:
-                bindings[self.own_key] = (device, _ITSELF)
-        return self.check.run(module, ("attribute", "self"), bindings)
+        is_given = self.own_key in bindings and MODULE not in bindings
+        # Read only now, since the method may have moved the module.
+        if self.own_key not in bindings and (device := module_device(module)) is not None:
+            bindings[self.own_key] = (device, _ITSELF)
+        violation = self.check.run(module, ("attribute", "self"), bindings)
+        if violation is None or is_given:
+            return violation
+        if self._awaits_weights(module):
+            return None
+        if len(devices_of(module, tuple([name for name, _ in self.check.fields]))) > 1:
+            bindings.pop(self.own_key, None)
+            return self.check.run(module, ("attribute", "self"), bindings)
+        return violation
+
+    def _awaits_weights(self, module: Any) -> bool:
+        """Whether the module is being built on meta, or has real tensors beside those that are yet to be loaded."""
+        devices = devices_of(module)
+        if self.constructing and torch.get_default_device().type == "meta":
+            return True
+        return torch.device("meta") in devices and (self.constructing or len(devices) > 1)
 
 
 @dataclass(eq=False)
@@ -66,6 +84,7 @@ class Contract:
     receives: Check | None = None
     built: Check | None = None  # for a dataclass's `__init__`: the finished object
     attributes: Attributes | None = None
+    own_key: str | None = None  # of the variable that the first argument binds, if that is the module itself
 
     @property
     def checks_its_object(self) -> bool:
@@ -76,15 +95,17 @@ class Contract:
         parts.append(None if self.attributes is None else self.attributes.check)
         return [part for part in parts if part is not None]
 
-    def enter(self, values: tuple[Any, ...]) -> Bindings:
+    def enter(self, values: tuple[Any, ...], start: int = 0) -> Bindings:
         """Check the arguments, given in the order of the signature."""
         __tracebackhide__ = True
-        bindings: Bindings = {}
-        for position, check, where, default in self.arguments:
+        bindings: Bindings = {MODULE: (values[0], ())} if self.own_key is not None and not start else {}
+        for position, check, where, default in self.arguments[start:]:
             value = values[position]
             violation = None if value is ABSENT else check.run(value, where, bindings)
             # A default of another type, such as None, marks an argument that was left out.
             if violation is not None and not (violation.wrong_type and value is default):
+                if _is_split(bindings):
+                    return self.enter(values, start=1)
                 fail(f"{self.name}(): {violation.text}")
         return bindings
 
@@ -118,8 +139,19 @@ class Contract:
         __tracebackhide__ = True
         violation = None if check is None else check.run(value, where, bindings)
         if violation is not None:
+            if _is_split(bindings):
+                rest = {key: bound for key, bound in bindings.items() if key not in (MODULE, self.own_key)}
+                return self._enforce(check, value, where, rest)
             fail(f"{self.name}(): {violation.text}")
         return value
+
+
+def _is_split(bindings: Bindings) -> bool:
+    """Whether the call's module lies on several devices, and so has none of its own to hold a value to.
+
+    Finding out reads every tensor, so it waits until a check has failed.
+    """
+    return MODULE in bindings and len(devices_of(bindings[MODULE][0])) > 1
 
 
 def kind_of(function: Any) -> str:
@@ -152,17 +184,27 @@ def draw_up(function: Any, scope: Scope, owner: type | None, quiet: bool, planne
         pass  # a decorator has changed what the call returns
     elif kind.endswith("generator"):
         stream, inside = planner.resolve(signature.return_annotation, context)
-        parts = [planner.plan(part, inside) for part in get_args(stream)] if get_origin(stream) in _STREAMS else []
+        placement = placement_of(stream)
+        if placement is not None:  # all that passes through is on that device
+            stream, inside = planner.resolve(stream.__origin__, inside)
+        passing = get_args(stream) if get_origin(stream) in _STREAMS else ()
+        parts = [planner.plan(On[part, placement.argument] if placement else part, inside) for part in passing]
         contract.yields, contract.receives, contract.result = (*parts, None, None, None)[:3]
     else:
         contract.result = planner.plan(signature.return_annotation, context)
 
-    takes_self = signature.parameters and not any(argument.position == 0 for argument in contract.arguments)
-    if owner is not None and takes_self and function.__name__ not in _UNSETTLED:
+    if owner is None or not signature.parameters or _is_static(function, owner):
+        return contract
+    if function.__name__ not in _UNSETTLED and not any(argument.position == 0 for argument in contract.arguments):
         _bind_class_variables(contract, owner, context, planner)
-    if owner is not None and issubclass(owner, nn.Module) and signature.parameters and not kind.endswith("generator"):
+    if issubclass(owner, nn.Module) and not kind.endswith("generator"):
         contract.attributes = _attributes(function, owner, scope, planner)
     return contract
+
+
+def _is_static(function: Any, owner: type) -> bool:
+    original = inspect.unwrap(function)
+    return any(type(member) is staticmethod and inspect.unwrap(member) is original for member in vars(owner).values())
 
 
 def _attributes(method: Any, owner: type, scope: Scope, planner: Planner) -> Attributes | None:
@@ -173,9 +215,7 @@ def _attributes(method: Any, owner: type, scope: Scope, planner: Planner) -> Att
     check = checks.Fields(owner, planner.stored(owner, Context(scope.of(owner), quiet=True), used), [])
     if not checks.leaves(check):
         return None
-    parameters: tuple[Any, ...] = getattr(owner, "__parameters__", ())
-    own = next(iter(parameters)) if len(parameters) == 1 else own_variable(owner)
-    return Attributes(check, specs.variable(own).key if isinstance(own, TypeVar) else None, constructing)
+    return Attributes(check, specs.variable(own_variable(owner)).key, constructing)
 
 
 def _parameter_check(parameter: inspect.Parameter, annotation: Any, context: Context, planner: Planner) -> Check | None:
@@ -191,18 +231,18 @@ def _parameter_check(parameter: inspect.Parameter, annotation: Any, context: Con
 
 
 def _bind_class_variables(contract: Contract, owner: Any, context: Context, planner: Planner) -> None:
-    """Have `self` bind the variables of its generic class, if the signature uses one."""
+    """Have `self` bind a module's own variable, or those of a generic class, if the signature uses one."""
     used = {
         variable.key for part in contract.parts() for leaf in checks.leaves(part) for variable in leaf.spec.variables
     }
+    if issubclass(owner, nn.Module):
+        own = specs.variable(own_variable(owner))
+        if own.key in used:
+            contract.own_key = own.key
+            contract.arguments.insert(0, Argument(0, ModuleOn(specs.Spec(variables=(own,)), owner), _ITSELF, ABSENT))
+        return
     parameters: tuple[Any, ...] = getattr(owner, "__parameters__", ())
-    shared = [p for p in parameters if hasattr(p, "__constraints__") and specs.variable(p).key in used]
-    check: Check | None = None
-    if shared and issubclass(owner, nn.Module):
-        own = shared[0] if len(parameters) == 1 else own_variable(owner)
-        check = checks.ModuleOn(specs.parse(own), owner) if own in shared else None
-        where = _ITSELF
-    elif shared:
-        check, where = planner.plan(types.GenericAlias(owner, parameters), context), ("", "self")
-    if check is not None:
-        contract.arguments.insert(0, Argument(0, check, where, ABSENT))
+    if any(isinstance(each, TypeVar) and specs.variable(each).key in used for each in parameters):
+        check = planner.plan(types.GenericAlias(owner, parameters), context)
+        if check is not None:
+            contract.arguments.insert(0, Argument(0, check, ("", "self"), ABSENT))

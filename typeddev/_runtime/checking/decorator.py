@@ -14,7 +14,7 @@ from typeddev._runtime.base.errors import mode, warn
 from typeddev._runtime.checking.contract import Contract, draw_up
 from typeddev._runtime.checking.planner import Context, Planner, is_record
 from typeddev._runtime.checking.wrapper import wrap
-from typeddev._runtime.device_types.scope import Scope
+from typeddev._runtime.device_types.scope import Scope, annotations_of
 
 _T = TypeVar("_T")
 _MARK = "__typeddev_checked__"
@@ -24,7 +24,7 @@ _DESCRIPTORS = (staticmethod, classmethod, property, functools.cached_property)
 def checked(target: _T, /) -> _T:
     """Check the devices of a function's arguments and results, or those of every method of a class.
 
-    Each type variable stands for one real device during a call. In a generic `nn.Module`, the class's variable is
+    Each type variable stands for one real device during a call. In a method of an `nn.Module`, `Dev` is
     the module's own device, and the declared attributes that a method uses are checked when it ends. A failure raises
     `DeviceError`, unless `TYPEDDEV_CHECKS` is "warn" or "off".
     """
@@ -122,5 +122,6 @@ def _warn_if_under_dataclass(cls: type) -> None:
         return
     planner = Planner()
     fields = planner.fields(cls, Context(Scope({}).of(cls), quiet=True))
-    if any(planner.plan(*field) for field in fields.values()):
+    in_bodies = {name for base in cls.__mro__ for name in annotations_of(base)}
+    if any(planner.plan(*field) for name, field in fields.items() if name in in_bodies):
         warn(f'"{cls.__name__}" has no __init__ in which to check its fields. Put @td.checked above @dataclass')

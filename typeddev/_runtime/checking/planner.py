@@ -17,9 +17,13 @@ from torch import nn
 from typeddev._runtime.checking import checks
 from typeddev._runtime.checking.attributes import declared_by
 from typeddev._runtime.checking.checks import Check
+from typeddev._runtime.checking.variables import device_variables, own_variable
+from typeddev._runtime.checking.whole import AllOn, ModuleOn
 from typeddev._runtime.device_types import specs
+from typeddev._runtime.device_types.aliases import InAlias
+from typeddev._runtime.device_types.on import placement_of
 from typeddev._runtime.device_types.phantom import Phantom
-from typeddev._runtime.device_types.scope import Scope, Unresolved, annotations_of
+from typeddev._runtime.device_types.scope import Scope, Unresolved
 from typeddev._runtime.device_types.types import Dev
 
 _LEAVES = {
@@ -39,7 +43,7 @@ _MAPPINGS = (
     abc.MutableMapping,
 )
 _QUALIFIERS = (Annotated, typing.Final, typing.Required, typing.NotRequired, typing_extensions.ReadOnly)
-_ABOUT_DEVICES = re.compile(r"\b(Tensor|Scalar|Device|DeviceLike)\[|\b(Cpu|Cuda|Mps|Xpu|Dev)\b")
+_ABOUT_DEVICES = re.compile(r"\b(Tensor|Scalar|Device|DeviceLike|On)\[|\b(Cpu|Cuda|Mps|Xpu|Dev)\b")
 
 
 @dataclass(frozen=True)
@@ -82,8 +86,10 @@ class Planner:
                 annotation = self._evaluate(annotation, context)
             elif isinstance(annotation, TypeVar) and annotation in context.arguments:
                 annotation, context = context.arguments[annotation]
-            elif get_origin(annotation) in _QUALIFIERS:
+            elif get_origin(annotation) in _QUALIFIERS and placement_of(annotation) is None:
                 annotation = get_args(annotation)[0]
+            elif isinstance(annotation, InAlias):
+                annotation = annotation.__origin__
             elif isinstance(annotation, dataclasses.InitVar):
                 annotation = annotation.type
             elif isinstance(annotation, typing.NewType):
@@ -101,8 +107,7 @@ class Planner:
             origin = get_origin(base) or base
             if isinstance(origin, type) and origin not in (object, Generic, nn.Module):
                 found |= self.fields(origin, context.within(origin, get_args(base), context.private, context.quiet))
-        own = declared_by(cls) if issubclass(cls, nn.Module) else annotations_of(cls)
-        return found | {name: (annotation, context) for name, annotation in own.items()}
+        return found | {name: (annotation, context) for name, annotation in declared_by(cls).items()}
 
     def stored(self, cls: type, context: Context, among: abc.Container[str] | None = None) -> list[tuple[str, Check]]:
         """The checks of a class's fields, or of those with these names."""
@@ -114,6 +119,18 @@ class Planner:
                 found.append((name, check))
         return found
 
+    def declared_apart(self, cls: type) -> tuple[str, ...]:
+        """The fields that are declared on a fixed device, or on a variable other than the object's own."""
+        own = {specs.variable(own_variable(base)).key for base in cls.__mro__}
+        return tuple(
+            name
+            for name, check in self.stored(cls, Context(Scope({}).of(cls), quiet=True))
+            if any(
+                leaf.spec.places or any(not each.is_open and each.key not in own for each in leaf.spec.variables)
+                for leaf in checks.leaves(check)
+            )
+        )
+
     def _plan(self, annotation: Any, context: Context) -> Check | None:
         if isinstance(annotation, str | ForwardRef):  # an old-style alias names itself in a string
             text, inner = _text(annotation), functools.partial(self.resolve, annotation, context)
@@ -123,6 +140,10 @@ class Planner:
             spec = self._spec(annotation._argument, context)
             bare = spec == specs.ANYWHERE and annotation._form != "Scalar"
             return None if bare else _LEAVES[annotation._form](spec)
+        if placement := placement_of(annotation):
+            spec, inner_check = self._spec(placement.argument, context), self._plan(annotation.__origin__, context)
+            classes = tuple(self._classes(annotation, context))
+            return inner_check if spec == specs.ANYWHERE else AllOn(spec, classes, inner_check)
         if isinstance(annotation, TypeVar):
             return self._plan(annotation.__bound__, context)
         origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
@@ -182,6 +203,8 @@ class Planner:
         """Classes that cover every value of an annotation."""
         annotation, context = self.resolve(annotation, context)
         origin = get_origin(annotation) or annotation
+        if origin is Annotated:
+            return self._classes(annotation.__origin__, context)
         if origin is Literal:
             return [type(value) for value in get_args(annotation)]
         if origin in specs.UNIONS:
@@ -200,16 +223,17 @@ class Planner:
         return checks.Positions(members) if any(members) else None
 
     def _module(self, cls: type, arguments: tuple[Any, ...], context: Context) -> Check | None:
-        parameters = getattr(cls, "__parameters__", ())
-        own = own_variable(cls) if arguments else None
-        for parameter, argument in zip(parameters, arguments, strict=False):
-            if parameter is own or (own is None and len(parameters) == 1):
-                try:
-                    spec = specs.parse(argument, lambda name: self._lookup(name, context))
-                except TypeError:
-                    return None  # generic in something other than a device
-                if spec.places or (spec.variables and (own is not None or argument is Dev)):
-                    return checks.ModuleOn(spec)
+        given = dict(zip(getattr(cls, "__parameters__", ()), arguments, strict=False))
+        devices = device_variables(cls) if given else []
+        own = own_variable(cls) if given else None
+        if own not in given:  # it spans devices, and only its declared parts say which is where
+            return self._record(cls, arguments, context) if given and devices else None
+        try:
+            spec = specs.parse(given[own], lambda name: self._lookup(name, context))
+        except TypeError:
+            return None  # generic in something other than a device
+        if spec.places or (spec.variables and (devices or given[own] is Dev)):
+            return ModuleOn(spec, spans=len(devices) > 1)
         return None
 
     def _record(self, cls: type, arguments: tuple[Any, ...], context: Context) -> Check | None:
@@ -235,7 +259,7 @@ class Planner:
             return self._spec(*self.resolve(name, context))
         variable = specs.variable(name)
         if context.private is not None:
-            variable = dataclasses.replace(variable, key=f"{variable.key}/{id(context.private)}")
+            variable = dataclasses.replace(variable, key=f"{variable.key}/{id(context.private)}", is_open=True)
             context.private.append(variable.key)
         return specs.Spec(variables=(variable,))
 
@@ -254,17 +278,6 @@ def is_record(cls: type) -> bool:
     named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
     declared = dataclasses.is_dataclass(cls) or hasattr(cls, "__attrs_attrs__")
     return named_tuple or declared or typing_extensions.is_typeddict(cls)
-
-
-def own_variable(cls: type) -> Any:
-    """The parameter of a generic module that is its own device: Dev, or the only one used as a device."""
-    parameters = getattr(cls, "__parameters__", ())
-    if Dev in parameters:
-        return Dev
-    annotated = [cls, *(member for member in vars(cls).values() if isinstance(member, type(own_variable)))]
-    text = repr([annotations_of(member) for member in annotated])
-    used = [p for p in parameters if re.search(rf"\b(Tensor|Scalar|Device|DeviceLike)\[{p.__name__}\]", text)]
-    return used[0] if len(used) == 1 else None
 
 
 def _text(reference: str | ForwardRef) -> str:

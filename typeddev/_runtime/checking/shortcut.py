@@ -12,8 +12,9 @@ import torch
 
 from typeddev._runtime.checking import checks
 from typeddev._runtime.checking.checks import Check
-from typeddev._runtime.checking.contract import Contract
+from typeddev._runtime.checking.contract import MODULE, Contract
 from typeddev._runtime.checking.violations import Where
+from typeddev._runtime.checking.whole import ModuleOn
 
 
 @dataclass
@@ -34,6 +35,8 @@ def shortcut(contract: Contract, names: list[str]) -> Shortcut | None:
     if None in terms or contract.checks_its_object:
         return None
     bindings = ", ".join(f"{key!r}: ({local}, {where!r})" for key, (local, where) in writer.bound.items())
+    if contract.own_key is not None:
+        bindings += f", {MODULE!r}: ({names[0]}, ())"
     result = "True" if contract.result is None else writer.term(contract.result, "_td_result", None)
     return Shortcut(" and ".join(map(str, terms)) or "True", result or "False", f"{{{bindings}}}", writer.constants)
 
@@ -56,7 +59,7 @@ class _Writer:
                     return None
                 terms += [term] if term else []
             return " and ".join(terms)
-        if isinstance(check, checks.ModuleOn):
+        if isinstance(check, ModuleOn) and not check.spans:
             kind, device = self._constant(check.cls), f"_td.module_device({value})"
         elif type(check) is checks.TensorOn:
             kind, device = "_td.Tensor", f"{value}.device"

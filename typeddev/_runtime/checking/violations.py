@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from typeddev._runtime.base.contents import spelled
 from typeddev._runtime.device_types.specs import Spec
 
 Where = tuple[Any, ...]
@@ -45,11 +46,7 @@ def not_scalar(where: Where, value: torch.Tensor) -> Violation:
 
 def describe(where: Where) -> str:
     holder, name, *steps = where
-    path = "".join(step if isinstance(step, str) else f"[{_key(step[0])}]" for step in steps)
+    path = "".join([spelled(step) for step in steps])
     if name:
         return f'{holder} "{name}{path}"'.lstrip()
     return f'"{path}" of {holder}' if path else str(holder)
-
-
-def _key(key: object) -> str:
-    return repr(key) if isinstance(key, str | int) else "..."

@@ -20,10 +20,10 @@ import torch
 
 from typeddev._runtime.base.dynamo import untraced
 from typeddev._runtime.base.errors import GENERATED, warn
-from typeddev._runtime.checking.checks import module_device
 from typeddev._runtime.checking.contract import ABSENT, Contract, kind_of
 from typeddev._runtime.checking.shortcut import Shortcut, shortcut
 from typeddev._runtime.checking.violations import Bindings
+from typeddev._runtime.checking.whole import module_device
 from typeddev._runtime.device_types.scope import signature_of
 
 _OLD_DYNAMO = torch.__version__ < "2.13"

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar, get_origin
+
+import torch
 
 from typeddev._runtime.device_types import specs
+from typeddev._runtime.device_types.aliases import parameters_of
 
 if TYPE_CHECKING:
     _Annotated = Any
@@ -21,49 +24,54 @@ class Placement:
     argument: Any  # X, as it was written
 
 
-class On:
-    """`On[T, X]` is a `T` whose tensors, parameters and buffers are all on the device X."""
+class _Form(type):
+    """Dynamo traces a metaclass's `__getitem__`, while it would run `__class_getitem__` and refuse the result."""
 
-    def __new__(cls, *args: object, **kwargs: object) -> Self:
+    def __call__(cls, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError('"On" is only an annotation. Move a value with .to(device)')
 
-    def __class_getitem__(cls, arguments: Any) -> Any:
+    def __getitem__(cls, arguments: Any) -> Any:
         if not isinstance(arguments, tuple) or len(arguments) != 2:
             raise TypeError('"On" takes a type and a device type, as in On[nn.Module, Dev]')
         held, device = arguments
+        if torch.compiler.is_dynamo_compiling():  # a nested function is being defined, and will not be checked
+            return held
         specs.parse(device)  # refuses what is no device type
-        return _Placed(held, device)
+        return OnAlias(held, device)
 
 
-class _Placed(_Annotated, _root=True):  # type: ignore[misc,call-arg]
+class On(metaclass=_Form):
+    """`On[T, X]` is a `T` whose tensors, parameters and buffers are all on the device X."""
+
+
+class OnAlias(_Annotated, _root=True):  # type: ignore[misc,call-arg]
     """Also counts the variables of X as parameters, so that an alias of it can be subscripted. `Annotated` does not."""
 
     def __init__(self, held: Any, device: Any) -> None:
         plain: Any = Annotated[held, Placement(device)]
         super().__init__(plain.__origin__, plain.__metadata__)
         self.__written__ = (held, device)  # typing hands any other name on to T
-        self.__parameters__ = tuple(dict.fromkeys((*_parameters(held), *_parameters(device))))
+        self.__parameters__ = tuple(dict.fromkeys((*parameters_of(held), *parameters_of(device))))
 
     def __getitem__(self, arguments: Any) -> Any:
         given = arguments if isinstance(arguments, tuple) else (arguments,)
         if len(given) != len(self.__parameters__):
             raise TypeError(f"{self!r} takes {len(self.__parameters__)} type arguments, not {len(given)}")
         values = dict(zip(self.__parameters__, given, strict=True))
-        return On.__class_getitem__(tuple(_substituted(part, values) for part in self.__written__))
+        return On[tuple(_substituted(part, values) for part in self.__written__)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, (On, self.__written__)
 
 
-def _parameters(annotation: Any) -> tuple[Any, ...]:
-    if isinstance(annotation, TypeVar):
-        return (annotation,)
-    is_bare = isinstance(annotation, (type, *specs.ALIAS_TYPES)) and not hasattr(annotation, "__origin__")
-    return () if is_bare else getattr(annotation, "__parameters__", ())
+def placement_of(annotation: Any) -> Placement | None:
+    """The mark of an `On`. Of two in one another, the inner one holds."""
+    marks = annotation.__metadata__ if get_origin(annotation) is Annotated else ()
+    return next((mark for mark in marks if isinstance(mark, Placement)), None)
 
 
 def _substituted(annotation: Any, values: dict[Any, Any]) -> Any:
     if isinstance(annotation, TypeVar):
         return values[annotation]
-    given = tuple(values[parameter] for parameter in _parameters(annotation))
+    given = tuple(values[parameter] for parameter in parameters_of(annotation))
     return annotation[given] if given else annotation

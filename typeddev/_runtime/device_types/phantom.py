@@ -15,6 +15,7 @@ import torch
 from typeddev._runtime.base.devices import exact
 from typeddev._runtime.base.dynamo import tensor_being_tested
 from typeddev._runtime.device_types import registries, specs
+from typeddev._runtime.device_types.aliases import in_alias, is_inside_alias
 
 if TYPE_CHECKING:
     _TensorMeta = type
@@ -37,9 +38,15 @@ class Phantom(type):
             cls._form, cls._argument, cls._spec, cls._bare, cls._subscripted = name, Any, specs.ANYWHERE, cls, {}
         registries.register(cls)
 
-    def __getitem__(cls, argument: Any) -> Phantom:
+    def __getitem__(cls, argument: Any) -> Any:
+        found = cls._on(argument)
+        if torch.compiler.is_dynamo_compiling() or not found._spec.variables:
+            return found
+        return in_alias(found) if is_inside_alias(sys._getframe(1)) else found
+
+    def _on(cls, argument: Any) -> Phantom:
         if cls is not cls._bare:  # an alias such as `Image = Tensor[Dev]` is being subscripted
-            return cls._bare[argument if isinstance(cls._argument, TypeVar) else cls._argument[argument]]
+            return cls._bare._on(argument if isinstance(cls._argument, TypeVar) else cls._argument[argument])
         try:
             return cls._subscripted[argument]
         except (KeyError, TypeError):

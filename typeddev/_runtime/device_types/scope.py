@@ -97,7 +97,7 @@ class _Lenient(ChainMap[str, Any]):
 
 def _types_among(names: Mapping[str, Any]) -> dict[str, Any]:
     """Leaves out data, which a scope must not keep alive."""
-    kinds = (type, types.ModuleType, types.GenericAlias, types.UnionType)
+    kinds = (type, types.ModuleType, types.GenericAlias, types.UnionType, type(typing.Annotated[object, None]))
     return {
         name: value
         for name, value in names.items()

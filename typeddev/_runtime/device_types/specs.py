@@ -26,6 +26,7 @@ class Variable:
     name: str
     key: str  # distinct for two variables of one name; a string, because Dynamo can look those up
     limits: tuple[Place, ...] = ()  # from its bound or its constraints; empty means none
+    is_open: bool = False  # it belongs to a class whose annotation gave it no argument
 
 
 @dataclass(frozen=True)

@@ -62,8 +62,13 @@ if TYPE_CHECKING:
     DeviceLike = TypeAliasType("DeviceLike", torch.device | str | int, type_params=(_X,))
     """`DeviceLike[X]` is a `torch.device`, a string or an index that names the device X."""
 else:
+    from typeddev._runtime.device_types import torchscript
+    from typeddev._runtime.device_types.aliases import InAlias
     from typeddev._runtime.device_types.on import On as On
+    from typeddev._runtime.device_types.on import OnAlias
     from typeddev._runtime.device_types.phantom import Phantom, TensorPhantom
+
+    torchscript.teach((InAlias, OnAlias), Phantom)
 
     class Tensor(torch.Tensor, metaclass=TensorPhantom):
         """`Tensor[X]` is a `torch.Tensor` on the device X."""

@@ -1,46 +1,33 @@
-"""What an object holds, read without running any of its code."""
+"""The tensors and modules that a test can reach from a value, found without running any of its code."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
-from collections import OrderedDict, deque
+from collections import OrderedDict, UserDict, deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any
 
 from torch import Tensor, nn
 
-_REGISTRIES = ("_parameters", "_buffers", "_modules")
+from typeddev._runtime.base.contents import REGISTRIES, contents
+from typeddev._runtime.base.contents import attributes as attributes
+from typeddev._runtime.base.contents import is_a as is_a
+
 _CONTAINERS = (list, tuple, set, deque, dict)
 _LEAVES = (Tensor, type, ModuleType)
-_SCALARS = frozenset({str, bytes, bool, int, float, type(None)})
 _TABLES = frozenset({dict, OrderedDict, set})
 _MOST_MEMBERS = 1000  # a longer container is data, and its members are alike
-
-
-def is_a(value: Any, kinds: type | tuple[type, ...]) -> bool:
-    """Unlike `isinstance`, it never asks the object, which may be a lazy proxy or a module that is yet to be moved."""
-    return issubclass(type(value), kinds)
-
-
-def attributes(value: Any) -> dict[str, Any]:
-    try:
-        names: dict[str, Any] = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
-    return names
 
 
 def registered(module: nn.Module) -> list[Any]:
     """The parameters, buffers and children that `.to()` reaches directly."""
     names = attributes(module)
-    return [value for registry in _REGISTRIES for value in _members(names.get(registry))]
+    return [value for registry in REGISTRIES for value in _members(names.get(registry))]
 
 
 def unregistered(module: nn.Module) -> list[tuple[str, Any]]:
-    return [(name, value) for name, value in attributes(module).items() if name not in _REGISTRIES]
+    return [(name, value) for name, value in attributes(module).items() if name not in REGISTRIES]
 
 
 def passed(values: Iterable[Any], depth: int = 3) -> Iterator[Tensor]:
@@ -68,25 +55,20 @@ def reachable(values: Iterable[Any], seen: set[int], depth: int = 6) -> Iterator
 
 
 def _is_trivial(value: Any) -> bool:
-    """Most of a module's attributes are flags and empty tables of hooks."""
-    kind = type(value)
-    return kind in _SCALARS or (kind in _TABLES and not value)
+    """Most of a module's attributes are empty tables of hooks."""
+    return type(value) in _TABLES and not value
 
 
 def _held(value: Any) -> Iterator[Any]:
     yield from _members(value)
-    yield from attributes(value).values()
+    if is_a(value, (*_CONTAINERS, UserDict)):  # a subclass may have attributes too
+        yield from attributes(value).values()
     if is_a(value, FunctionType):
         yield from value.__defaults__ or ()
         for cell in value.__closure__ or ():
             with contextlib.suppress(ValueError):  # an empty cell
                 yield cell.cell_contents
-    elif is_a(value, functools.partial):
-        yield from (*value.args, *value.keywords.values())
 
 
 def _members(value: Any) -> list[Any]:
-    for kind in _CONTAINERS:
-        if is_a(value, kind):
-            return list(islice(dict.values(value) if kind is dict else kind.__iter__(value), _MOST_MEMBERS))
-    return []
+    return [member for _, member in contents(value, _MOST_MEMBERS)]
