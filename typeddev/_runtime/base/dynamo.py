@@ -25,9 +25,14 @@ def keep_whole(function: Callable[..., Any]) -> Callable[[], bool]:
     return untraced(lambda: torch.compiler.allow_in_graph(function) is not None)  # type: ignore[no-untyped-call]
 
 
+def is_dynamos(frame: FrameType) -> bool:
+    """Whether the frame runs Dynamo's own code, as when it works out a constant."""
+    return str(frame.f_globals.get("__name__")).startswith("torch._dynamo.")
+
+
 def tensor_being_tested(caller: FrameType) -> torch.Tensor | None:
     """Dynamo answers `isinstance` with `issubclass`. If that is the caller, this is its stand-in for the tensor."""
-    if not str(caller.f_globals.get("__name__")).startswith("torch._dynamo."):
+    if not is_dynamos(caller):
         return None
     value = caller.f_locals.get("example_val")
     return value if isinstance(value, torch.Tensor) else None

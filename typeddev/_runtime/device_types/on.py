@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import operator
+import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar, get_origin
 
-import torch
-
+from typeddev._runtime.base.dynamo import is_dynamos
 from typeddev._runtime.device_types import specs
 from typeddev._runtime.device_types.aliases import parameters_of
 
@@ -25,7 +25,7 @@ class Placement:
 
 
 class _Form(type):
-    """Dynamo traces a metaclass's `__getitem__`, while it would run `__class_getitem__` and refuse the result."""
+    """The metaclass of `On`, which can be subscripted and not called."""
 
     def __call__(cls, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError('"On" is only an annotation. Move a value with .to(device)')
@@ -34,7 +34,7 @@ class _Form(type):
         if not isinstance(arguments, tuple) or len(arguments) != 2:
             raise TypeError('"On" takes a type and a device type, as in On[nn.Module, Dev]')
         held, device = arguments
-        if torch.compiler.is_dynamo_compiling():  # a nested function is being defined, and will not be checked
+        if is_dynamos(sys._getframe(1)):  # for a nested function, which is not checked. Dynamo cannot hold our alias
             return held
         specs.parse(device)  # refuses what is no device type
         return OnAlias(held, device)
