@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from typeddev._checker.contracts import promises, stores
+from typeddev._checker.contracts import promises, spanning, stores
 from typeddev._checker.contracts.conformance import Demand
 from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.classes import Class
@@ -52,6 +52,8 @@ def check(run: Run, instance: Instance, name: str, value: Value, node: Located, 
     if isinstance(whole, Tensor) and isinstance(whole.device, DeviceVariable):  # callers count on it afterwards
         declared = Annotation(Form.HOLDER, device=DeviceVariable("its holder"), is_contract=True)
         Demand(run, node, f'The value of "{name}"', {"its holder": whole}).holds(value, declared)
+    if spanning.check_store(run, instance, name, value, node):
+        return value
     is_registered = instance.is_module and (is_registered or module_tree.is_buffer(instance, name) or _registers(held))
     if cls is None or not cls.is_annotated:
         if is_registered:

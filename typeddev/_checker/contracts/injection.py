@@ -92,7 +92,7 @@ def check_call(run: Run, function: Function, given: dict[str, Value], receiver: 
     info, owner = run.symbols.info(function), function.owner
     if run.muted or run.frame.is_proved_apart or not (info.has_contract or (owner and owner.is_annotated)):
         return
-    if not info.has_contract and not (function.name == "__init__" and _has_contracts(run, owner)):
+    if not info.has_contract and not (function.name == "__init__" and owner and run.symbols.has_contracts(owner)):
         return
     is_proved_again = receiver is run.frame.receiver  # as a subclass is, which calls its base's constructor
     for name, default in () if info.has_contract or is_proved_again else info.outline.defaults.items():
@@ -124,13 +124,8 @@ def check_replacement(run: Run, owner: Instance, before: Value | None, value: Va
     if not (new.is_module and getattr(old, "is_module", False)) or fields.is_being_built(run, owner):
         return
     known = {part.cls for part in module_tree.descendants(old)} if isinstance(old, Instance) else set()
-    if {part.cls for part in module_tree.descendants(new)} - {None, *known} and _has_contracts(run, cls):
+    if {part.cls for part in module_tree.descendants(new)} - {None, *known} and run.symbols.has_contracts(cls):
         _check_default_signature(run, new, node)
-
-
-def _has_contracts(run: Run, cls: Class | None) -> bool:
-    methods = (cls.method(name) for each in cls.mro for name in each.outline.members) if cls else ()
-    return any(run.symbols.info(method).has_contract for method in methods if method)
 
 
 def _unpacked(value: Value, depth: int = 0) -> Iterator[Value]:

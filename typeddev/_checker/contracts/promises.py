@@ -97,7 +97,7 @@ def assume(
         return _layer(annotation.kind, home) if form is Form.MODULE else _holder(run, annotation.model, name, home)
     if annotation.model and form is Form.SIMPLE:
         return Instance(None, annotation.model)
-    is_looked_into = run.is_thorough or run.frame.scope.file.imports_typeddev
+    is_looked_into = run.is_thorough
     if form is Form.PLAIN and is_looked_into:
         return Opaque(name)
     if form is Form.OPTIONAL and annotation.parts[0].form is Form.PLAIN and not is_looked_into:
@@ -124,7 +124,7 @@ def assume(
         return Promise(annotation, bindings)
     if form is Form.INSTANCE and cls and cls.derives_from("TypedDict") and (annotation.is_contract or is_looked_into):
         return _typed_dict(run, annotation, name, node, bindings, within)
-    if form is Form.INSTANCE and cls and (annotation.is_contract or cls.is_annotated or is_looked_into):
+    if form is Form.INSTANCE and cls and (annotation.is_contract or is_looked_into or run.symbols.has_contracts(cls)):
         return _assume_instance(run, annotation, cls, node, bindings)
     value = untyped.fresh(run, node, name, f'parameter "{name}"')
     if form is Form.TENSOR:
@@ -226,8 +226,18 @@ def _assume_instance(run: Run, annotation: Annotation, cls: Class, node: Located
         home = (arguments.get(variable.name) if variable else None) or whole
         own = InferredDevice("the module's device", holds_tensor=True)
         instance.attrs[MODULE_DEVICE] = Parameter(home or Tensor(own, NONSCALAR))
-        instance.attrs[DEFERRED_INIT] = Partial(DeviceValue(unknown()), Args(node, [], None, (UNKNOWN,), True))
+        instance.attrs[DEFERRED_INIT] = Partial(
+            DeviceValue(unknown()), Args(node, [], _devices_apart(run, cls, arguments), (UNKNOWN,), True)
+        )
     return instance
+
+
+def _devices_apart(run: Run, cls: Class, arguments: dict[str, Tensor]) -> dict[str, Value]:
+    """Give the devices that a module's constructor was given for the parts that no move may change."""
+    init, apart = cls.method("__init__"), run.symbols.parts_apart(cls).values()
+    written = run.symbols.info(init).annotations if apart and init and init.owner is cls else {}
+    named = ((name, each.device) for name, each in written.items() if each.form is Form.DEVICE and each.device in apart)
+    return {name: DeviceValue(resolved(device, arguments)) for name, device in named}
 
 
 def class_bindings(run: Run, instance: Instance, cls: Class) -> dict[str, Tensor]:

@@ -25,6 +25,11 @@ def _check_declared(run: Run, module: Instance, declared: DeviceVariable) -> Non
         stored = module.attrs.get(("stored", name))
         is_part = getattr(not_none(value), "is_module", False)
         is_registered = is_part or isinstance(not_none(value), Parameter) or module_tree.is_buffer(module, name)
-        if is_registered and isinstance(stored, Stored) and stored.file is run.frame.scope.file:
+        if (
+            is_registered
+            and (module_tree.APART, name) not in module.attrs
+            and isinstance(stored, Stored)
+            and stored.file is run.frame.scope.file
+        ):
             annotation = Annotation(Form.MODULE if is_part else Form.TENSOR, device=declared, is_contract=True)
             Demand(run, stored.node, f'"self.{name}"', None).holds(value, annotation)

@@ -148,6 +148,7 @@ def _of_instance(run: Run, owner: Instance, name: str, node: Located) -> Value:
         if (
             DEFERRED_INIT in attrs
             and isinstance(module_device(owner), DeviceVariable)
+            and not (cls and name in run.symbols.parts_apart(cls))
             and (found := promises.field(run, owner, name))
         ):
             run.heap.write(attrs, name, found)

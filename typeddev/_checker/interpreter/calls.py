@@ -6,7 +6,7 @@ import ast
 from collections import deque
 from functools import cache, partial
 
-from typeddev._checker.contracts import fields, records, signatures, stores
+from typeddev._checker.contracts import fields, records, signatures, spanning, stores
 from typeddev._checker.contracts.promises import Promise
 from typeddev._checker.domain import devices, joins, qualnames
 from typeddev._checker.domain.classes import Class
@@ -263,7 +263,7 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
                 fields.check_members(run, receiver, args.values[name != "append" :][:1], args.node, "The new part")
             elif name == "extend" and args.values and isinstance(added := args.values[0], Seq):
                 fields.check_members(run, receiver, added.items.members, args.node, "The new part")
-            return nn_module.call_method(run, receiver, name, args)
+            return spanning.call_method(run, receiver, name, args)
         if name == "_replace" and receiver.cls and receiver.cls.is_record:
             return records.replaced(run, receiver, args)
         if receiver.cls is None and receiver.kind in run.models.of_methods:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 
-from typeddev._checker.contracts import promises, records
+from typeddev._checker.contracts import promises, records, spanning
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.values import (
@@ -95,4 +95,6 @@ def finish_init(run: Run, instance: Instance, force: bool = False) -> bool:
         ageing.generalise_parts(run, instance)
     for name, value in stored_since.items():
         run.heap.write(instance.attrs, name, value)
+    if moved:
+        spanning.settle(run, instance)
     return True

@@ -59,6 +59,11 @@ def move_by_call(run: Run, module: Instance, target: Tensor) -> None:
     for each in aliases.may_be(module):
         if isinstance(each, Instance):
             move(run, each, target)
+    for _, held in module_tree.kept_apart(module):  # torch knows nothing of their declarations
+        if isinstance(held, Instance):
+            move(run, held, target)
+        else:
+            run.heap.write(held.cell, 0, held.tensor.at(target.device, target.origin))
     for each in unsure:
         if isinstance(each, Instance):
             move(run, each, Tensor(unknown("belongs to a module that may or may not be the one that was moved")))

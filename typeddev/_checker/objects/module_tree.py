@@ -19,6 +19,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.objects.untyped import WHOLE_MODULE
 
+APART = "apart"  # with a name, it marks a part that is declared to be elsewhere than on the module's device
 USES_OWN = "<uses its own tensors>"
 
 
@@ -35,7 +36,7 @@ def may_be_plain(module: Instance, name: object) -> bool:
 
 
 def registered(module: Instance) -> Iterator[tuple[object, Value]]:
-    """Its parameters, buffers and submodules, and what may be one."""
+    """Yield its parameters, buffers and submodules, and what may be one, but for those that it keeps apart."""
     for name, value in list(module.attrs.items()):
         held = not_none(value)
         if name in (MEMBERS, UNNAMED):
@@ -45,15 +46,39 @@ def registered(module: Instance) -> Iterator[tuple[object, Value]]:
             elif isinstance(held, Seq):
                 is_exact = held.items.exact
                 yield from ((str(i) if is_exact else None, not_none(m)) for i, m in enumerate(held.items.members))
+        elif (APART, name) in module.attrs:
+            continue
         elif isinstance(held, Parameter) or (isinstance(held, Instance) and held.is_module) or is_buffer(module, name):
             yield name, held
 
 
 def unknown_parts(module: Instance) -> list[Untyped]:
     """List its submodules whose class is not known."""
-    named = (not_none(value) for name, value in module.attrs.items() if str(name).isidentifier())
+    named = (
+        not_none(value)
+        for name, value in module.attrs.items()
+        if str(name).isidentifier() and (APART, name) not in module.attrs
+    )
     found = [each for each in named if isinstance(each, Untyped) and each.is_module]
     return found + [each for _, each in registered(module) if type(each) is Untyped]
+
+
+def kept_apart(module: Instance) -> Iterator[tuple[str, Instance | Parameter]]:
+    """Yield what it or a submodule has registered, and declares to be elsewhere."""
+    for part in descendants(module):
+        for key in list(part.attrs):
+            if isinstance(key, tuple) and key[0] == APART:
+                held = not_none(part.attrs.get(key[1], part))
+                if isinstance(held, (Instance, Parameter)) and held is not part:
+                    yield key[1], held
+
+
+def homes_apart(module: Instance) -> dict[str, Tensor]:
+    """Give a tensor of each part that it keeps apart."""
+    found = (
+        (name, own_tensors(held) if isinstance(held, Instance) else [held.tensor]) for name, held in kept_apart(module)
+    )
+    return {name: tensors[0] for name, tensors in found if tensors}
 
 
 def whole_of(value: Value) -> Instance | None:

@@ -91,6 +91,7 @@ def reached(values: Iterable[Value], depth: int = 0) -> Iterator[Tensor]:
             yield tensor
         elif isinstance(value, Instance) and value.is_module:
             yield from module_tree.own_tensors(value)
+            yield from module_tree.homes_apart(value).values()
         elif isinstance(value, Method):
             yield from reached([value.receiver], depth + 1)
         else:

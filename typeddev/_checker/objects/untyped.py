@@ -58,6 +58,8 @@ def rename(value: Untyped, name: str) -> None:
 
 def singled_out(run: Run, value: Value, name: str) -> Value:
     """Give a value that a variable now holds an identity of its own, where it stood for several or for any."""
+    if run.is_annotated and isinstance(value, (Tensor, Untyped)) and _may_be_any_tensor(value):
+        value.device.extent = run.extent  # so that it meets itself
     if isinstance(value, (Tensor, DeviceValue)):
         device = lattice.singled_out(_one_of_several(run, value.device), run.extent)
         if device is not value.device and type(value) is not Listed:
@@ -73,6 +75,15 @@ def singled_out(run: Run, value: Value, name: str) -> Value:
     elif type(value) is Opaque and not (value.device.extent or value.parts):
         return Opaque(name, run.extent)
     return value
+
+
+def _may_be_any_tensor(value: Tensor | Untyped) -> bool:
+    """Tell whether a value from outside has a device of its own, which no variable holds yet."""
+    device = value.device
+    if type(value) in (Listed, Opaque) or (isinstance(value, Untyped) and (value.is_module or value.names_device)):
+        return False
+    is_outside = isinstance(device, InferredDevice) and bool(device.annotation_site or device.is_saved or device.parent)
+    return is_outside and not (device.is_plural or device.extent)
 
 
 def _one_of_several(run: Run, device: AbstractDevice) -> AbstractDevice:

@@ -42,7 +42,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Remark
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import effects, unseen, untyped
-from typeddev._checker.pytorch import dtypes, placement
+from typeddev._checker.pytorch import dtypes, meta, placement
 from typeddev._checker.report import Fix, Note
 from typeddev._checker.source import syntax
 
@@ -70,6 +70,7 @@ def of_tensor(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
     target = destination(run, tensor.device, name, args)
     moved = tensor.typed(dtypes.after_move(tensor.dtype, name, args))
     if target:
+        meta.check_move(run, args.node, name, [tensor], target.device)
         if args.node is run.dropped and name != "type" and target.origin:
             _note_dropped_move(run, tensor, name, args, (moved, target.device))
         moved = moved.beside(target)

@@ -38,19 +38,21 @@ from typeddev._checker.domain.values import (
     as_tensor,
     constant,
     not_none,
+    parts_of,
     unwrap,
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import aliases, computed_names, containers, effects, module_tree, unseen, untyped
 from typeddev._checker.objects.module_tree import UNNAMED, USES_OWN
-from typeddev._checker.pytorch import autograd, dtypes, hooks, moves, nn_layers
+from typeddev._checker.pytorch import autograd, dtypes, hooks, meta, moves, nn_layers
 from typeddev._checker.pytorch.moves import MOVES
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
 from typeddev._rules import table
 
 RECOMPUTED = "<recomputed weight>"  # a hook makes it anew for each call, and a move leaves the last one behind
+_UNSAVED = "unsaved"  # with its name, it marks a buffer that may not be persistent
 _INNER_LAYERS = re.compile(r"(self|multihead)_attn|out_proj|linear[12]|norm[123]|encoder|decoder")
 _MORE_TENSORS = re.compile(r"weight_(g|v|u|orig|mask)|(weight|bias)_(ih|hh|hr)_l\d+(_reverse)?|[qkv]_proj_weight")
 _KEEPING = "float double half bfloat16 eval train requires_grad_ share_memory"
@@ -68,6 +70,7 @@ def store(run: Run, module: Instance, name: str, value: Value, statement: ast.st
     members = attrs.get(MEMBERS)
     if isinstance(held, Parameter) and held.is_buffer:
         write(attrs, ("buffer", name), TRUE)
+        write(attrs, (_UNSAVED, name), UNKNOWN)
         value = held.tensor
     elif isinstance(held, Tensor) and held.origin and not module_tree.is_buffer(module, name):
         is_own = statement is not None and run.frame.function is not None and run.frame.function.name == "__init__"
@@ -203,6 +206,8 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
         if target:
             if run.optimizers and any(_may_leave(each, target) for each in module_tree.own_tensors(module)):
                 moves.note_module_move(run)
+            if name != "to_empty" and any(map(nn_layers.may_have_tensors, module_tree.descendants(module))):
+                meta.check_move(run, args.node, name, module_tree.own_tensors(module), target.device)
             hooked = autograd.hooks_on(run, module)
             effects.move_by_call(run, module, target)
             autograd.follow_hooks(run, hooked, target)
@@ -232,14 +237,14 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
     elif name in hooks.REGISTERING:
         return hooks.register(run, module, name, args)
     elif name == "state_dict":
-        homes = {tensor.device: tensor for tensor in _state(module)}
+        homes = {tensor.device: tensor for tensor in (*_state(module), *module_tree.homes_apart(module).values())}
         return Dict({}, (homes.popitem()[1].ranked(0) if len(homes) == 1 else UNKNOWN,))
     elif name == "load_state_dict":
         _follow_overrides(
             run, module, ("_load_from_state_dict", "set_extra_state"), Args(args.node, [], None, (UNKNOWN,))
         )
         if (args.get(2, "assign") or FALSE) is not FALSE or args.more_keywords:
-            effects.move(run, module, _adopted(run, args))
+            _adopt(run, module, args)
     elif name == "apply":
         _apply(run, module, args)
         return module
@@ -288,7 +293,7 @@ def _apply(run: Run, module: Instance, args: Args) -> None:
 
 def _parts(run: Run, module: Instance) -> list[Value]:
     """List a module and all that it holds, with the submodules whose class is not known."""
-    found: list[Value] = []
+    found: list[Value] = [held for _, held in module_tree.kept_apart(module) if isinstance(held, Instance)]
     for part in module_tree.descendants(module):
         held = map(not_none, (*part.attrs.values(), *(value for _, value in module_tree.registered(part))))
         found += [part, *dict.fromkeys(each for each in held if isinstance(each, Untyped) and each.is_module)]
@@ -323,15 +328,29 @@ def _state(module: Instance) -> list[Tensor]:
     return [*module_tree.own_tensors(module), *filter(None, map(as_tensor, buffers))]
 
 
-def _adopted(run: Run, args: Args) -> Tensor:
-    """Where `load_state_dict` may leave a module, if it assigns. What the state lacks stays where it was."""
-    state = as_tensor(args.get(0, "state_dict") or UNKNOWN)
-    if state is None or args.get(2, "assign") is not TRUE:
-        return Tensor(unknown())
+def _adopt(run: Run, module: Instance, args: Args) -> None:
+    """Let a module take over the tensors of a checkpoint. What the checkpoint lacks stays where it was."""
+    run.interpreter.finish_init(run, module, force=run.is_program)
+    given, parts = unwrap(args.get(0, "state_dict") or UNKNOWN), module_tree.descendants(module)
+    state = as_tensor(joins.join_all(parts_of(given)) if isinstance(given, Dict) else given)
     origin = run.origin(args.node, "takes over the tensors of a checkpoint at {place}")
-    if any(getattr(each, "is_saved", False) for each in (state.device, getattr(state.device, "parent", None))):
-        return Tensor(SAVED, origin=origin)
-    return Tensor(lattice.join(state.device, unknown("may not be in the checkpoint")), origin=origin)
+    if state is None or args.get(2, "assign") is not TRUE:
+        effects.move_by_call(run, module, Tensor(unknown()))
+        return
+    is_saved = any(getattr(each, "is_saved", False) for each in (state.device, getattr(state.device, "parent", None)))
+    is_seen = all(part.kind != "Pretrained" and not module_tree.unknown_parts(part) for part in parts)
+    is_whole = is_seen and (args.get(1, "strict") or TRUE) is TRUE and not args.more_keywords
+    device = state.device if is_whole else lattice.join(state.device, unknown("may not be in the checkpoint"))
+    unsaved = [
+        (part.attrs, name, value)
+        for part in parts
+        for name, value in part.attrs.items()
+        if module_tree.is_buffer(part, name) and (_UNSAVED, name) in part.attrs
+    ]
+    effects.move_by_call(run, module, Tensor(SAVED if is_saved else device, origin=origin))
+    for attrs, name, value in unsaved:
+        is_sure = attrs[_UNSAVED, name] is FALSE
+        run.heap.write(attrs, name, value if is_sure else Tensor(unknown("is a buffer that a checkpoint may lack")))
 
 
 def _register(run: Run, module: Instance, method: str, args: Args) -> None:
@@ -343,6 +362,8 @@ def _register(run: Run, module: Instance, method: str, args: Args) -> None:
         return
     if method == "register_buffer":
         run.heap.write(module.attrs, ("buffer", name), TRUE)
+        if (persistent := args.get(2, "persistent") or TRUE) is not TRUE:
+            run.heap.write(module.attrs, (_UNSAVED, name), persistent)
         if isinstance(value, (Parameter, Untyped)):
             value = as_tensor(value) or UNKNOWN
     store(run, module, name, value, None)
@@ -355,11 +376,13 @@ def _listing(run: Run, module: Instance, method: str) -> Value:
     is_exact = False
     if what == "children" and is_built:
         pairs = [(n, v) for n, v in module_tree.registered(module) if isinstance(v, (Instance, Untyped))]
+        pairs += (pair for pair in module_tree.kept_apart(module) if isinstance(pair[1], Instance))
         pairs = list({id(value): (name, value) for name, value in pairs}.values())
         is_exact = all(isinstance(name, str) for name, _ in pairs) and not (module.cls and module.cls.has_unknown_base)
     elif what in ("parameters", "buffers"):
         # One for each device. Assigning its `.data` would move only that one, so the module is given up then.
         tensors = _state(module) if what == "buffers" else module_tree.own_tensors(module)
+        tensors += module_tree.homes_apart(module).values()
         homes = {tensor.device: tensor for tensor in tensors} or {UNREACHED: Tensor(unknown())}
         parameters = module_tree.own_parameters(module) if what == "parameters" else []
         pairs = [

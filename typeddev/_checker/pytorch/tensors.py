@@ -30,7 +30,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import unseen, untyped
-from typeddev._checker.pytorch import autograd, moves, operations, placement, ranks
+from typeddev._checker.pytorch import autograd, meta, moves, operations, placement, ranks
 from typeddev._checker.pytorch.moves import MOVES
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
@@ -74,6 +74,8 @@ def call_method(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
     if name in _RESHAPING:
         note_new_shape(run, tensor, f'"{name}"', args.node)
         tensor = tensor.ranked(tensor.rank.least, tensor.rank.is_presumed)
+    if name in ("item", "tolist", "numpy"):
+        meta.check_read(run, args.node, f'".{name}()"', [tensor])
     if name == "numpy":
         if constant(args.keywords.get("force", NONE)) in (None, False):
             require.on_cpu(run, args.node, '".numpy()"', tensor, syntax.receiver(args.node))

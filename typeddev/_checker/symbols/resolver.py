@@ -7,12 +7,12 @@ from collections.abc import Callable
 
 from typeddev._checker.domain.annotations import ANY, Annotation
 from typeddev._checker.domain.classes import Base, Class
-from typeddev._checker.domain.devices import DeviceVariable
+from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable
 from typeddev._checker.domain.values import Function, Ref, Scope
 from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.store import Store
-from typeddev._checker.symbols import annotation_reader, overrides
+from typeddev._checker.symbols import annotation_reader, overrides, spans
 from typeddev._checker.symbols.annotation_reader import Context
 from typeddev._checker.symbols.function_info import FunctionInfo
 from typeddev._checker.symbols.imports import Imports, SearchPath
@@ -103,6 +103,23 @@ class Resolver:
             each for info in infos if info.binding not in ("static", "class") for each in info.annotations.values()
         ]
         return any("Dev" in each.variables for each in (*written, *(self.field(cls, name) for name in cls.fields)))
+
+    def parts_apart(self, cls: Class) -> dict[str, AbstractDevice]:
+        """Map the parts of a module that are declared to be elsewhere than on its own device to where they are."""
+        nothing: dict[str, AbstractDevice] = {}
+        return (
+            self.memo.get(("apart", cls.node), lambda: spans.parts_apart(self, cls), nothing)
+            if cls.is_annotated
+            else nothing
+        )
+
+    def has_contracts(self, cls: Class) -> bool:
+        """Tell whether any of a class's methods or fields has a device annotation."""
+        methods = (cls.method(name) for each in cls.mro for name in each.outline.members)
+        return cls.is_annotated and (
+            any(self.info(method).has_contract for method in methods if method)
+            or any(self.field(cls, name).is_contract for name in cls.fields)
+        )
 
     def places(self, cls: Class) -> frozenset[str]:
         """Find the type parameters of a class that stand for devices."""

@@ -38,7 +38,9 @@ def of(obligation: Obligation, verdict: Verdict) -> Gap:
 
 
 def _is_known(side: Side) -> bool:
-    return lattice.is_exact(side.device) or (side.device.extent is not None and isinstance(side.device, InferredDevice))
+    device = side.device
+    is_named = isinstance(device, InferredDevice) and device.extent is not None and not device.annotation_site
+    return is_named or lattice.is_exact(device)
 
 
 def _is_unknown(side: Side) -> bool:

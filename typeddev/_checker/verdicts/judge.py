@@ -179,7 +179,7 @@ class _Case:
         if x is devices.SAVED and devices.is_type_variable(y) and self.obligation.is_declared:
             return Verdict(self._if_reached(a, b), (a, b))
         if lattice.is_exact(x) and lattice.is_exact(y):
-            is_meta = META in (x, y) and not self.obligation.is_declared
+            is_meta = META in (x, y) and not (self.obligation.is_declared or self.is_promised)
             differ = not is_meta and self._differ(x, y, refused)
             return Verdict(self._if_reached(a, b) if differ else Status.UNKNOWN, (a, b))
         if is_left_behind(x, y) or is_left_behind(y, x):
