@@ -13,6 +13,7 @@ from typeddev._checker.domain.devices import ConcreteDevice, DeviceVariable
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import (
     ALL_ON,
+    TRUE,
     Instance,
     Parameter,
     Tensor,
@@ -30,6 +31,7 @@ from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Located
 
+_ALWAYS_SET = "always set"
 _MOVES = ("to", "cuda", "to_empty")
 
 
@@ -64,6 +66,8 @@ def check(run: Run, instance: Instance, name: str, value: Value, node: Located, 
         site = run.frame.calls[0] if run.frame.calls else None
         stored = Stored(site.file, site.node) if site else Stored(run.frame.scope.file, node)
         run.heap.write(instance.attrs, ("stored", name), stored)
+        if is_registered and _is_sure_to_run(run):
+            run.heap.write(instance.attrs, (_ALWAYS_SET, name), TRUE)
         if is_registered:
             return value  # the module may yet be moved: the end of the constructor tells
         if not isinstance(module_device(instance), DeviceVariable):
@@ -83,6 +87,25 @@ def check(run: Run, instance: Instance, name: str, value: Value, node: Located, 
         message = f'"{name}" starts as a number, and is given a tensor'
         require.presume(run, node, message, "Annotate the attribute", is_declared=True)
     return value
+
+
+def _is_sure_to_run(run: Run) -> bool:
+    """Tell whether every run of the entry point that does not raise gets here."""
+    frame: Frame | None = run.frame
+    while frame and not (frame.loop or frame.exits):
+        frame = frame.parent
+    return frame is None and not (run.open_branches or run.caught)
+
+
+def has_attribute(run: Run, module: Instance, name: str) -> bool | None:
+    """Tell whether an annotated module has an attribute yet, where its constructor shows that."""
+    cls = module.cls
+    if cls is None or not (run.is_thorough and cls.is_annotated and cls.is_plain_module):
+        return None
+    if (_ALWAYS_SET, name) in module.attrs:
+        return True
+    is_unset = not (name in module.attrs or cls.find(name) or cls.find("__getattr__") or cls.storers("*"))
+    return False if is_unset and cls.storers(name) and is_being_built(run, module) else None
 
 
 def _defines(run: Run, cls: Class, name: str) -> bool:

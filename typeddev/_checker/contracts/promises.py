@@ -34,11 +34,12 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    module_device,
     not_none,
     opaque_module,
 )
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import module_tree, untyped
+from typeddev._checker.objects import module_tree, unseen, untyped
 from typeddev._checker.pytorch import nn_layers
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols import annotation_reader
@@ -120,6 +121,8 @@ def assume(
         if annotation.is_contract and not is_tuple:
             container.cell[ITEM_CONTRACT] = Promise(annotation.parts[0], bindings)
         return container
+    if annotation.makes_modules and is_looked_into:
+        return unseen.MODULE_CLASS
     if form is Form.CALLABLE and (annotation.is_contract or (run.is_thorough and annotation.parts[-1].is_plain)):
         return Promise(annotation, bindings)
     if form is Form.INSTANCE and cls and cls.derives_from("TypedDict") and (annotation.is_contract or is_looked_into):
@@ -324,7 +327,10 @@ def field(run: Run, instance: Instance, name: str, plain_too: bool = False) -> V
         return assume(run, _as_declared(run, cls, name).on(_HOME), name, _somewhere(run), bindings, whole.origin)
     if cls is None or name not in cls.fields:
         return None
-    annotation = run.symbols.field(cls, name)
+    annotation, home = run.symbols.field(cls, name), module_device(instance) if instance.is_module else None
+    bindings = class_bindings(run, instance, cls.fields[name][0])
+    if plain_too and annotation.is_module and not annotation.is_contract and isinstance(home, DeviceVariable):
+        annotation, bindings = annotation.on(_HOME), bindings | {_HOME.name: Tensor(home)}  # as each store is held to
     if not annotation.is_contract and not (plain_too and annotation is not ANY):
         return None
     owner, statement = cls.fields[name]
@@ -332,7 +338,7 @@ def field(run: Run, instance: Instance, name: str, plain_too: bool = False) -> V
     origin = Origin(owner.scope.file, statement, "is annotated at {place}", run.serial)
     place = statement if owner.scope.file is run.frame.scope.file else _somewhere(run)
     with run.muting(place is not statement):
-        return assume(run, annotation, f"self.{name}", place, class_bindings(run, instance, owner), origin)
+        return assume(run, annotation, f"self.{name}", place, bindings, origin)
 
 
 def _as_declared(run: Run, cls: Class, name: str) -> Annotation:

@@ -50,6 +50,17 @@ class Annotation:
         return self.form is Form.PLAIN or (self.example is not None and is_plain(self.example))
 
     @property
+    def is_module(self) -> bool:
+        """Whether it is a class of modules, which may be optional."""
+        present = self.parts[0] if self.form is Form.OPTIONAL else self
+        return present.form is Form.MODULE or (present.cls is not None and present.cls.is_module)
+
+    @property
+    def makes_modules(self) -> bool:
+        """Whether it is `type[nn.Module]` or a callable that returns one, with no device named."""
+        return self.form is Form.CALLABLE and not self.is_contract and self.parts[-1].form is Form.MODULE
+
+    @property
     def variables(self) -> list[str]:
         """The names of its type variables, in order."""
         devices_named = lattice.alternatives(self.device) if self.device else ()

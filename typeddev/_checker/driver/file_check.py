@@ -66,7 +66,7 @@ class FileCheck:
         """Follow an entry point. One that turns out to meet device annotations is followed again, thoroughly."""
         with self._guarded(run, entry):
             start, frame, definitions = run.heap.mark(), run.frame, len(run.definitions)
-            enter(entry is not None and run.symbols.info(entry).has_contract)
+            enter(entry is not None and _underlies_a_proof(run, entry))
             if run.meets_contracts and not run.is_thorough:
                 run.heap.undo(start)
                 run.frame = frame
@@ -189,3 +189,10 @@ def _unsettle(scope: Scope, inner: ast.stmt, outer: Function | None) -> None:
             scope.names[name] = UNKNOWN
         elif isinstance(held, (Const, Seq, Dict, Instance)):
             scope.names[name] = Untyped(name)
+
+
+def _underlies_a_proof(run: Run, function: Function) -> bool:
+    """Tell whether a function has a device signature, or builds the objects of a class that has one."""
+    if function.name == "__init__" and function.owner and run.symbols.has_contracts(function.owner):
+        return True
+    return run.symbols.info(function).has_contract

@@ -37,7 +37,7 @@ from typeddev._checker.engine.obligations import CallSite, Remark
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Exit, Frame, Run
 from typeddev._checker.interpreter import inlining, summaries
-from typeddev._checker.objects import aliases, caches, effects, untyped
+from typeddev._checker.objects import aliases, caches, effects, unseen, untyped
 from typeddev._checker.report import Note
 from typeddev._checker.source.outlines import FunctionOutline
 from typeddev._checker.symbols.function_info import FunctionInfo, Wrapping, gives_back_its_argument
@@ -85,6 +85,8 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
     result = promised or (result if info.wrapping is Wrapping.KEEPS else _presumed(run, function, info, args, receiver))
     if info.annotations.get("return", ANY).form is Form.MODULE and run.frame.scope.file.imports_typeddev:
         result = _as_module(run, function, args, result)
+    elif run.is_thorough and info.annotations.get("return", ANY).makes_modules and not isinstance(result, (Class, Ref)):
+        result = unseen.MODULE_CLASS
     return caches.recalled(run, function.name, result, given.values()) if info.is_memoised else result
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from typeddev._checker.contracts import fields
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import InferredDevice
@@ -118,6 +119,9 @@ def _hasattr(run: Run, name: str, args: Args) -> Value:
     owner, attribute = unwrap(args.get(0) or UNKNOWN), constant(args.get(1))
     if isinstance(owner, Tensor) and attribute in ("to", "cuda", "cpu", "detach", "device", "numpy"):
         return NUMBER if isinstance(args.get(0), Maybe) else Const(True)
+    if isinstance(owner, Instance) and owner.is_module and isinstance(attribute, str):
+        answer = fields.has_attribute(run, owner, attribute)
+        return NUMBER if answer is None else Const(answer)
     is_builtin = isinstance(owner, (Dict, Const)) or (isinstance(owner, Seq) and owner.kind == "list")
     return Const(False) if is_builtin and attribute in ("to", "cuda", "cpu", "detach", "_fields") else NUMBER
 

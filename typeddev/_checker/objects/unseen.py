@@ -207,7 +207,8 @@ def _call_module(run: Run, module: Untyped, args: Args) -> Untyped:
     call_back(run, args)
     name = module.name.rpartition(".")[2]
     if lattice.must_be_same(home.device, home.device):
-        return Untyped(f"{name}()", home.device, run.origin(args.node, f'is the result of "{name}" at {{place}}'))
+        origin = run.origin(args.node, f'is the result of "{name}" at {{place}}')
+        return untyped.all_on(f"{name}()", home.at(home.device, origin))
     return untyped.fresh(run, args.node, f"{name}()", f'result of "{name}"')
 
 

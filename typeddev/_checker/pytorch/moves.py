@@ -9,6 +9,7 @@ from typeddev import _codes
 from typeddev._checker.domain import conditions, devices, lattice, qualnames
 from typeddev._checker.domain.devices import (
     CPU,
+    META,
     UNREACHED,
     AbstractDevice,
     DeviceVariable,
@@ -71,7 +72,7 @@ def of_tensor(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
     moved = tensor.typed(dtypes.after_move(tensor.dtype, name, args))
     if target:
         meta.check_move(run, args.node, name, [tensor], target.device)
-        if args.node is run.dropped and name != "type" and target.origin:
+        if args.node is run.dropped and name != "type" and target.origin and tensor.device is not META:
             _note_dropped_move(run, tensor, name, args, (moved, target.device))
         moved = moved.beside(target)
     if moved.device is not tensor.device or moved.dtype is not tensor.dtype:

@@ -59,8 +59,10 @@ _KEEPING = "float double half bfloat16 eval train requires_grad_ share_memory"
 REGISTERING = ("register_buffer", "register_parameter", "add_module", "register_module")
 _LISTING = "parameters named_parameters buffers named_buffers children named_children modules named_modules"
 _OTHERS = """to cuda cpu xpu type to_empty forward __call__ __init__ apply zero_grad state_dict load_state_dict compile
-get_parameter get_buffer get_submodule set_submodule _apply flatten_parameters"""
+get_parameter get_buffer get_submodule set_submodule _apply flatten_parameters
+_load_from_state_dict _save_to_state_dict"""
 METHODS = frozenset([*REGISTERING, *hooks.REGISTERING, *f"{_KEEPING} {_LISTING} {_OTHERS}".split()])
+_OF_CHECKPOINTS = ("_load_from_state_dict", "_save_to_state_dict")  # "load_state_dict" answers for what they assign
 _OF_CONTAINERS = ("append", "extend", "insert", "pop", "update", "items", "keys", "values", "get")
 
 
@@ -260,7 +262,7 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
     elif name in _KEEPING.split():
         dtypes.cast_module(run, module, name, args)
         return module
-    elif name not in ("zero_grad", "compile", "flatten_parameters", "reset_parameters"):
+    elif name not in ("zero_grad", "compile", "flatten_parameters", "reset_parameters", *_OF_CHECKPOINTS):
         result = unseen.call(run, args, name, module)
         effects.escape(run, module)
         return result

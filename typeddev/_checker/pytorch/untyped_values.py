@@ -8,6 +8,7 @@ from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, Evidence, InferredDevice
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
+    ALL_ON,
     DTYPE,
     ESCAPED,
     FALSE,
@@ -147,13 +148,18 @@ def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
         if name == "load_state_dict" and (args.more_keywords or (args.get(2, "assign") or FALSE) is not FALSE):
             effects.escape(run, value)
         return value if name in ("eval", "train") else UNKNOWN
-    if name not in _SHARED_WITH_PYTHON or value.used_as_tensor:
+    is_declared = ALL_ON in value.parts and HAS_UNKNOWN_KEYS not in value.parts
+    if is_declared and name == "keys" and not args.all():
+        return Seq((Opaque("key"),), False, "")
+    if name not in _SHARED_WITH_PYTHON or value.used_as_tensor or (is_declared and name == "split"):
         if table.operation(f"Tensor.{name}") and not value.is_module:
             return _as_tensor_method(run, value, name, args)
     elif name == "values" and not args.values:
         return Seq((untyped.entry(value),), False, "")
     if name == "items" and not args.values:
-        return Seq((Seq((Untyped("key"), untyped.entry(value)), True, "tuple"),), False, "")
+        return Seq(
+            (Seq(((Opaque if is_declared else Untyped)("key"), untyped.entry(value)), True, "tuple"),), False, ""
+        )
     if name in ("get", "pop") and args.values:
         return caches.read(value, args.values[0]) or untyped.entry(value, constant(args.values[0]))
     if name in ("update", "append", "extend", "insert", "setdefault"):

@@ -312,6 +312,8 @@ class _Reader:
         if _WRAPPERS.fullmatch(name):
             return parts[0]
         is_device = parts[0].device and (self.is_checked or parts[0].variables in ([], ["Dev"]))
+        if name in ("type", "typing.Type") and parts[0].form is Form.MODULE and not self.is_stub:
+            return Annotation(Form.CALLABLE, (_SIMPLE["torch.nn.Module"],))
         if name == "torch.Tensor" and is_device:
             self._refuse('"torch.Tensor" takes no device; import "Tensor" from typeddev')
         elif name not in ("type", "typing.Type"):

@@ -54,5 +54,5 @@ def _placed_by_constructors(symbols: Resolver, cls: Class) -> Iterator[tuple[str
             if isinstance(statement, ast.Assign) and isinstance(target, ast.Attribute) and syntax.on_self(target):
                 names = (node.id for node in syntax.nodes([statement.value]) if isinstance(node, ast.Name))
                 named = {placing[name] for name in names if name in placing}
-                if len(named) == 1 and getattr(device := named.pop(), "name", "") in cls.variables:
-                    yield target.attr, device
+                if len(named) == 1 and getattr(only := named.pop(), "name", "") in cls.variables:
+                    yield target.attr, only
