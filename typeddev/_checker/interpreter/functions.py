@@ -238,7 +238,7 @@ def _skip(run: Run, function: Function, info: FunctionInfo, args: Args, receiver
         for value in args.all():
             effects.escape(run, value)
         if isinstance(receiver, Instance):
-            effects.after_unseen_method(run, receiver, function, info.outline)
+            effects.after_unseen_method(run, receiver, function, info)
         if info.outline.outer_names or (run.is_program and info.outline.changes_arguments):
             _escape_outer_variables(run, function, info.outline)
     return _presumed(run, function, info, args, receiver)

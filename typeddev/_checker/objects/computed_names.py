@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import re
 
+from typeddev._checker.domain import lattice
 from typeddev._checker.domain.dimensions import NONSCALAR
-from typeddev._checker.domain.values import Instance, Items, Parameter, Seq, Tensor, Value, as_tensor, not_none
+from typeddev._checker.domain.values import Instance, Items, Parameter, Seq, Tensor, Untyped, Value, as_tensor, not_none
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import containers, unseen
@@ -54,7 +55,7 @@ def store(run: Run, module: Instance, wanted: str, value: Value, node: Located) 
     held = not_none(value)
     present = (*(module.attrs.get(name) for name in _names(module, wanted)), *_stored(module, wanted))
     replaced = [old for old in map(not_none, filter(None, present)) if _may_replace(held, old)]
-    if replaced:
+    if any(not isinstance(old, Untyped) or lattice.is_exact(old.device) for old in replaced):  # else nothing is known
         tensors = (each.shaped(NONSCALAR) for each in unseen.reached([held, *replaced]))
         message = "A value on {0} is stored under a computed name, and may replace one on {1}"
         require.presume_together(run, node, message, tensors, "Move it there first", is_declared=True)

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable
 
 from typeddev._checker.domain import joins, lattice
+from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.devices import CPU, SAVED, AbstractDevice, ConcreteDevice, DeviceVariable, unknown
 from typeddev._checker.domain.dimensions import BATCH, NONSCALAR, PRESUMED
 from typeddev._checker.domain.lattice import Alternative
@@ -43,7 +44,7 @@ from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import aliases, module_tree
 from typeddev._checker.objects.module_tree import UNNAMED
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS, WHOLE_MODULE
-from typeddev._checker.source.outlines import FunctionOutline
+from typeddev._checker.symbols.function_info import FunctionInfo
 
 MAX_DEPTH = 40
 _BORROWERS = "<borrowers>"  # of a library's model: the modules that have moved some of its layers
@@ -306,12 +307,15 @@ def forget_plain_attributes(run: Run, module: Instance) -> None:
                 run.heap.write(module.attrs, name, changed)
 
 
-def after_unseen_method(run: Run, receiver: Instance, method: Function, outline: FunctionOutline) -> None:
+def after_unseen_method(run: Run, receiver: Instance, method: Function, info: FunctionInfo) -> None:
     """A method of the checked code ran on it, and was not followed."""
-    cls = receiver.cls
+    cls, outline = receiver.cls, info.outline
     if cls is None or (DEFERRED_INIT in receiver.attrs and not outline.changes_arguments):
         return
-    if method.name == "__init__" or outline.moves:
+    # A method's own proof shows that it leaves its module where it was, unless it may return the module.
+    result = info.annotations.get("return", ANY)
+    is_kept = receiver.is_module and result.is_contract and not result.is_module and result.form is not Form.HOLDER
+    if method.name == "__init__" or (outline.moves and not (is_kept and run.symbols.device_variable(cls))):
         escape(run, receiver)
     for name, value in list(receiver.attrs.items()):
         if isinstance(value, (Instance, Parameter, Untyped)) or not (isinstance(name, str) and name.isidentifier()):
