@@ -23,6 +23,9 @@ from typeddev._simulator.handlers.moves import is_non_blocking
 
 __tracebackhide__ = True
 
+# Before, the number in `x[0, 0] = 1` became a tensor on the host, and was copied over.
+_FILLS_WITH_NUMBERS = torch.__version__ >= "2.15"
+
 
 def _is_accelerator(device: str) -> bool:
     return device not in (CPU, "meta")
@@ -138,7 +141,7 @@ def _setitem(effects: _Effects, op: Op, args: Args, kwargs: Kwargs, result: Any)
     written, device = tensor[args[1]], _device(tensor)
     source = _device(value) if isinstance(value, Tensor) else CPU
     is_scalar = not isinstance(value, Tensor) or not value.dim()
-    if not (is_scalar and source == CPU and written.dim()):  # that is a `fill_`
+    if not (_is_filled(value) or (is_scalar and source == CPU and written.dim())):  # that is a `fill_`
         effects.copy(source, device, _nbytes(written))
 
 
@@ -156,7 +159,12 @@ def _put(effects: _Effects, tensor: Tensor, index: indexing.Index, value: Any, a
         effects.read(index.numbers)
         return
     _send_indices(effects, index, device)
-    effects.copy(source, device, _nbytes(value) if is_tensor else tensor.element_size())
+    if not _is_filled(value):
+        effects.copy(source, device, _nbytes(value) if is_tensor else tensor.element_size())
+
+
+def _is_filled(value: Any) -> bool:
+    return _FILLS_WITH_NUMBERS and isinstance(value, int | float | complex)
 
 
 def _by_rule(effects: _Effects, op: Op, args: Args, kwargs: Kwargs, result: Any) -> None:

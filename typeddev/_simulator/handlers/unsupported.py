@@ -77,7 +77,7 @@ class _Operators(TorchDispatchMode):
                 with self:
                     return op._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
             result = op(*args, **kwargs)
-            if name == "aten::_adaptive_avg_pool2d" and backend.name == "mps" and self._operands is not None:
+            if name == "aten::_adaptive_avg_pool2d" and backend.pools_only_evenly and self._operands is not None:
                 _check_pooling(args[0].shape[-2:], result.shape[-2:], self._action, self._operands)
             return result
 
