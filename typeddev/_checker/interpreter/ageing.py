@@ -56,6 +56,8 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
                 declared = declared.shaped(held.rank) if is_fixed else declared
             run.heap.write(instance.attrs, name, declared)  # every store is held to it
             continue
+        if cls.is_annotated and isinstance(held, Instance) and not held.is_module:
+            _generalise_held(run, cls, name, held)
         if isinstance(held, Instance) and held.is_module:
             if not instance.is_module and _may_be_moved(cls, name):
                 effects.escape(run, held)
@@ -103,6 +105,16 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
             if len(changers) == 1 and isinstance(held, Tensor):
                 initial.setdefault(changers.pop(), []).append((name, value))
     return initial
+
+
+def _generalise_held(run: Run, owner: Class, holder: str, held: Instance) -> None:
+    """Forget the attributes of a plain object, such as a cache, that its owner's methods or its own assign later."""
+    for name, value in list(held.attrs.items()):
+        if not (held.cls and isinstance(name, str)) or getattr(not_none(value), "is_module", False):
+            continue
+        if held.cls.later_storers(name) or any(name in method.assigned for method in owner.later_methods(name)):
+            later = NUMBER if containers.is_numeric(value) else Untyped(f"self.{holder}.{name}")
+            run.heap.write(held.attrs, name, promises.field(run, held, name, plain_too=True) or later)
 
 
 def generalise_parts(run: Run, module: Instance, skip: Instance | None = None) -> None:
