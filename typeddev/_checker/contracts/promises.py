@@ -294,6 +294,14 @@ def bind_by_use(run: Run, instance: Instance, name: str, home: Tensor) -> bool:
     return True
 
 
+def bind_to_unknown(run: Run, value: Value) -> None:
+    """Close the open type variables of an object that earlier calls may have used on any device."""
+    if isinstance(value, Instance) and value.cls and not value.is_module:
+        for name in (name for name in value.cls.variables if ("variable", name) not in value.attrs):
+            home = Tensor(unknown(f'belongs to an object whose "{name}" is not declared'), NONSCALAR)
+            run.heap.write(value.attrs, ("variable", name), home)
+
+
 def own_field(run: Run, cls: Class, name: str) -> Annotation:
     """A field's annotation, in terms of the class's own type variables even if a base declares it."""
     annotation, owner = run.symbols.field(cls, name), cls.fields[name][0]

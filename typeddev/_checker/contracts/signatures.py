@@ -17,6 +17,8 @@ from typeddev._checker.domain.values import (
     NONE,
     UNKNOWN,
     Args,
+    Bound,
+    Choice,
     DeviceValue,
     Dict,
     Function,
@@ -97,7 +99,8 @@ def check_call(
 
 def _waits_for_bindings(value: Value | None) -> bool:
     """Tell whether an argument takes its devices from the others, as a lambda or an empty generic object does."""
-    return isinstance(value, (Function, Partial, Ref)) or (isinstance(value, Instance) and UNBOUND in value.attrs)
+    is_callable = isinstance(value, (Function, Bound, Choice, Partial, Promise, Ref))
+    return is_callable or (isinstance(value, Instance) and UNBOUND in value.attrs)
 
 
 def passed_on(function: Function, info: FunctionInfo) -> AbstractDevice | None:

@@ -126,6 +126,8 @@ def parameters(
         else:
             value = promises.assume(run, annotations.get(name, ANY), name, at or parameter, None)
             value = untyped.singled_out(run, value, name)
+            untyped.mark_as_single(run, value)
+            promises.bind_to_unknown(run, value)
             has_none = isinstance(default, ast.Constant) and default.value is None and not isinstance(value, Untyped)
             given[name] = joins.join(value, NONE) if has_none else value
             if isinstance(held := unwrap(value), Untyped):

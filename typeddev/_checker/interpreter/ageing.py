@@ -25,6 +25,7 @@ from typeddev._checker.domain.values import (
     constant,
     module_device,
     not_none,
+    parts_of,
 )
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import caches, containers, effects, module_tree, untyped
@@ -44,6 +45,8 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
         held = not_none(value)
         if not (isinstance(name, str) and name.isidentifier()) or isinstance(held, Parameter):
             continue
+        for part in (held, *parts_of(held)):
+            promises.bind_to_unknown(run, part)
         if isinstance(held, Untyped):
             held.owner = instance
             if held.name.endswith(")"):
@@ -100,10 +103,14 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
         elif changers or isinstance(held, Const) or held is UNKNOWN:
             is_number = isinstance(held, Const) and isinstance(held.value, (int, float)) and not changers
             run.heap.write(instance.attrs, name, NUMBER if is_number else _vague(run, instance, name))
-            if cls.is_annotated and any(name in each.devices_compared for each in cls.later_methods(name)):
+            if cls.is_annotated:
                 _take_for_tensor(run, instance, name, held)
             if len(changers) == 1 and isinstance(held, Tensor):
                 initial.setdefault(changers.pop(), []).append((name, value))
+    for name in cls.attributes if cls.is_annotated else ():
+        if name not in instance.attrs and cls.is_replaced_later(name):  # an earlier call may have assigned it
+            run.heap.write(instance.attrs, name, _vague(run, instance, name))
+            _take_for_tensor(run, instance, name, NONE)
     return initial
 
 
@@ -137,7 +144,9 @@ def _vague(run: Run, instance: Instance, name: str) -> Value:
 
 def _take_for_tensor(run: Run, instance: Instance, name: str, first: Value) -> None:
     """Let a test of a cache's device tell where the cache is."""
-    if type(later := instance.attrs[name]) is Untyped and (first is NONE or isinstance(first, Tensor)):
+    assert instance.cls
+    is_tested = any(name in each.devices_compared for each in instance.cls.later_methods(name))
+    if is_tested and type(later := instance.attrs[name]) is Untyped and (first is NONE or isinstance(first, Tensor)):
         untyped.mark_as_tensor(later)
         later.device.extent = run.check.extent
 

@@ -181,6 +181,8 @@ def _of_instance(run: Run, owner: Instance, name: str, node: Located) -> Value:
     )
     if isinstance(value, Untyped):
         value.owner = owner
+    if untyped.SINGLE in attrs and MAY_ALIAS not in attrs:
+        untyped.mark_as_single(run, value)
     run.heap.write(attrs, name, value)
     return value
 
@@ -233,6 +235,9 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
             return
         if holder.cls and holder.cls.find("__setattr__"):
             require.unfollowed(run, node, '"__setattr__"', "Use a property with a setter")
+        if run.is_thorough and untyped.SINGLE in holder.attrs and name not in holder.attrs:
+            earlier = promises.field(run, holder, name, plain_too=True) or fields.inferred(run, holder, name)
+            holder.attrs[name] = earlier or UNKNOWN  # not undone, as it is there in the flows that do not assign it
         value = fields.check(run, holder, name, value, node)
         before = holder.attrs.get(name)
         injection.check_replacement(run, holder, before, value, node)
@@ -245,6 +250,8 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
     elif isinstance(holder, (Parameter, Tensor)):
         _store_on_tensor(run, holder, name, value, node)
     elif isinstance(holder, Untyped) and name != "data":
+        if run.is_thorough and not holder.is_module:
+            load(run, holder, name, node)  # so that a flow which does not store here keeps what was there
         run.heap.write(holder.parts, name, value)
         if not effects.replace_layer(run, holder, name, value):
             untyped_values.store(run, holder, name, value, node)
@@ -259,7 +266,7 @@ def _store_on_tensor(run: Run, holder: Parameter | Tensor, name: str, value: Val
     assert tensor
     if name == "data" and not (given.rank.is_scalar if tensor.rank.is_scalar else given.rank.is_flat):
         tensors.note_new_shape(run, tensor, 'Assigning ".data"', node)
-    if name == "grad":
+    if name == "grad" and value is not NONE:
         require.common_device(run, node, 'Assigning ".grad"', [Operand(Role.SAME, tensor), Operand(Role.SAME, given)])
     elif name == "data" and given.device is not tensor.device:
         if isinstance(holder, Parameter):

@@ -72,6 +72,7 @@ MAX_UNIONS = 3
 _TESTS_TYPES = frozenset(
     {"isinstance", "torch.is_tensor", "hasattr", "typing.cast", "reveal_type", "typing.reveal_type"}
 )
+_OF_CHILDREN = {"items": "named_children", "values": "children"}  # what a view of `_modules` lists
 _CONVERTERS = frozenset({"torch.as_tensor", "torch.asarray", "torch.tensor"})
 _MAY_RETURN_SELF = frozenset({"to", "cpu", "cuda", "float", "type", "type_as", "contiguous"})
 _ARRAY_TO_ARRAY = frozenset({"reshape", "round", "copy", "transpose", "flatten", "ravel", "clip", "repeat", "cumsum"})
@@ -82,6 +83,9 @@ def _call(run: Run, node: ast.Call) -> Value:
     func = node.func
     if not isinstance(func, ast.Attribute):
         return call(run, run.eval(func), _arguments(run, node))
+    if run.is_thorough and func.attr in _OF_CHILDREN and getattr(func.value, "attr", "") == "_modules":
+        assert isinstance(func.value, ast.Attribute)
+        func = ast.copy_location(ast.Attribute(func.value.value, _OF_CHILDREN[func.attr], ast.Load()), func)
     owner = run.eval(func.value)
     if unions.is_mixed(owner) and not any(hasattr(kind, func.attr) for kind in (list, dict, set, deque)):
         owner = unions.as_tensor_argument(owner)

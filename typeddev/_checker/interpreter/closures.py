@@ -7,7 +7,7 @@ from collections import Counter
 
 from typeddev._checker.contracts import promises
 from typeddev._checker.domain.annotations import ANY, Form
-from typeddev._checker.domain.values import NUMBER, Function, Tensor, Untyped, Value
+from typeddev._checker.domain.values import NUMBER, Function, Seq, Tensor, Untyped, Value
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
 from typeddev._checker.source import outlines, syntax
@@ -35,24 +35,34 @@ def _is_variable(run: Run, default: ast.expr) -> bool:
 def lasting_variables(run: Run, inner: Function, outer: Function) -> dict[str, Value]:
     """Give what an inner function may rely on whenever it runs: the declared variables around it, and the counters."""
     info, nodes = run.symbols.info(outer), syntax.nodes([outer.node])
-    stores = Counter(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    stores = _stores(nodes)
     declared = {each.arg: info.annotations.get(each.arg, ANY) for each in info.outline.named if not stores[each.arg]}
-    counted: Counter[str] = Counter()
     for node in nodes:
-        if isinstance(node, (ast.Assign, ast.AnnAssign, ast.AugAssign)):
-            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            if isinstance(target, ast.Name) and _is_number(node.value):
-                counted[target.id] += 1
-            elif isinstance(target, ast.Name) and isinstance(node, ast.AnnAssign) and stores[target.id] == 1:
-                declared[target.id] = run.symbols.annotation(node.annotation, inner.scope)
-    found: dict[str, Value] = {name: NUMBER for name in counted if counted[name] == stores[name]}
-    found = {name: value for name, value in found.items() if name not in info.outline.names}
+        if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name) and stores[node.target.id] == 1:
+            declared[node.target.id] = run.symbols.annotation(node.annotation, inner.scope)
+    found: dict[str, Value] = {name: NUMBER for name in counters(nodes) if name not in info.outline.names}
     for name, annotation in declared.items():
         is_movable = annotation.form is Form.MODULE or (annotation.cls and annotation.cls.is_module)
         is_lost = annotation.is_contract and type(inner.scope.names.get(name)) is Untyped
         if is_lost and not (is_movable and info.outline.moves):
             found[name] = promises.assume(run, annotation, name, inner.node, None)
     return found
+
+
+def _stores(nodes: list[ast.AST]) -> Counter[str]:
+    return Counter(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+
+
+def counters(nodes: list[ast.AST]) -> list[str]:
+    """List the variables that some code assigns nothing but numbers."""
+    assignments = (node for node in nodes if isinstance(node, (ast.Assign, ast.AnnAssign, ast.AugAssign)))
+    targets = (
+        each.targets[0] if isinstance(each, ast.Assign) else each.target
+        for each in assignments
+        if _is_number(each.value)
+    )
+    counted, stores = Counter(target.id for target in targets if isinstance(target, ast.Name)), _stores(nodes)
+    return [name for name, count in counted.items() if count == stores[name]]
 
 
 def _is_number(node: ast.expr | None) -> bool:
@@ -63,10 +73,13 @@ def _is_number(node: ast.expr | None) -> bool:
 
 def evaluate_whole(run: Run, node: ast.expr) -> Value:
     """Evaluate a statement's value. An iterator is followed at once, so it must not move what it may never reach."""
-    if not (run.is_thorough and _is_lazy(run, node)):
+    if not (run.is_thorough and isinstance(node, (ast.Call, ast.GeneratorExp))):
         return run.eval(node)
     mark = run.heap.mark()
     value = run.eval(node)
+    is_iterator = isinstance(value, Seq) and not value.kind and promises.ITEM_CONTRACT not in value.cell
+    if not (_is_lazy(run, node) or (is_iterator and not isinstance(syntax.receiver(node), ast.Call))):
+        return value
     writes = ((old, cell[key]) for cell, key, old in run.heap.first_writes(mark))
     if any(isinstance(old, Tensor) and getattr(new, "device", None) is not old.device for old, new in writes):
         message = "This iterator moves something, which happens only as far as it is consumed"

@@ -15,6 +15,8 @@ from typeddev._checker.domain.values import (
     UNKNOWN,
     Args,
     Array,
+    Bound,
+    Choice,
     Const,
     DeviceValue,
     Dict,
@@ -22,6 +24,7 @@ from typeddev._checker.domain.values import (
     Function,
     Instance,
     Number,
+    Partial,
     Ref,
     Scope,
     Seq,
@@ -82,6 +85,9 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
         promised = None
     if promised:
         aliases.link(promised, result, start)
+    is_closure = isinstance(promised, promises.Promise) and isinstance(result, (Function, Bound, Partial))
+    if promised and is_closure and any(getattr(each, "is_module", False) for each in given.values()):
+        promised = Choice(((promised, ()), (result, ())))  # it keeps its signature only until that module moves
     result = promised or (result if info.wrapping is Wrapping.KEEPS else _presumed(run, function, info, args, receiver))
     if info.annotations.get("return", ANY).form is Form.MODULE and run.frame.scope.file.imports_typeddev:
         result = _as_module(run, function, args, result)

@@ -8,10 +8,14 @@ from typeddev._checker.contracts import promises, signatures, stores
 from typeddev._checker.domain.annotations import ANY
 from typeddev._checker.domain.values import (
     NONE,
+    NUMBER,
     UNKNOWN,
     DeviceTest,
+    Function,
     Scope,
     Tensor,
+    Untyped,
+    Value,
     unwrap,
 )
 from typeddev._checker.engine.registry import Handlers
@@ -63,7 +67,8 @@ def _assign(run: Run, node: ast.Assign) -> bool:
 @HANDLERS.of(ast.AnnAssign)
 def _annotated(run: Run, node: ast.AnnAssign) -> bool:
     if node.value:
-        assignment.assign(run, node.target, stores.declare(run, node, run.eval(node.value)), node)
+        value = closures.evaluate_whole(run, node.value)
+        assignment.assign(run, node.target, stores.declare(run, node, value), node)
     else:
         run.symbols.annotation(node.annotation, run.frame.scope)  # which reports an invalid one
     return True
@@ -173,4 +178,19 @@ def _outer(run: Run, node: ast.Global | ast.Nonlocal) -> bool:
     for name in node.names:
         home = scope.parent.holder(name) if scope.parent and isinstance(node, ast.Nonlocal) else top
         scope.outer_names[name] = home or scope
+        if run.is_thorough and run.frame.function and home is top and name not in top.names:
+            run.heap.write(top.names, name, _before_the_call(run, run.frame.function, name))
     return True
+
+
+def _before_the_call(run: Run, function: Function, name: str) -> Value:
+    """Give what a global holds until the function assigns it. A test of its device tells where it is."""
+    if name in closures.counters(syntax.nodes(function.scope.file.tree.body)):
+        return NUMBER
+    value = global_values.of(run, run.symbols.names.lookup(function.scope.file, name))
+    reads = (node for node in syntax.nodes([function.node]) if isinstance(node, ast.Attribute))
+    if type(value) is Untyped and any(node.attr == "device" and syntax.last_name(node.value) == name for node in reads):
+        value = Untyped(name)
+        untyped.mark_as_tensor(value)
+        value.device.extent = run.extent
+    return value

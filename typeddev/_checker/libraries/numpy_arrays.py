@@ -43,7 +43,7 @@ _ELEMENTWISE = str.split(
 )
 _CASTS = ["float32", "float64", "int32", "int64", "uint8"]
 _SHAPE_KEEPING = [*_ELEMENTWISE, *_CASTS, "array", "asarray", "asanyarray", "ascontiguousarray", "copy", "argsort"]
-_REDUCING = ["amax", "amin", "max", "mean", "median", "min", "prod", "std", "sum", "var"]
+_REDUCING = ["amax", "amin", "max", "mean", "median", "min", "prod", "std", "sum", "var", "argmax", "argmin"]
 _ALWAYS_ARRAYS = str.split(
     """concatenate stack vstack hstack dstack column_stack append unique sort tile outer bincount cumsum repeat
     flatnonzero setdiff1d delete pad"""
@@ -93,6 +93,8 @@ def _numpy(run: Run, name: str, args: Args) -> Value:
     if verb == "random.permutation" or (verb == "random.choice" and (args.get(1, "size") or NONE) is not NONE):
         return Array(DTYPE, is_flat(first) and isinstance(args.get(1, "size") or NUMBER, (Const, Number)))
     if verb in _REDUCING and len(args.all()) == 1 and (isinstance(first, (Array, Shape)) or _are_numbers(first)):
+        return NUMBER
+    if verb in ("percentile", "quantile") and len(args.all()) == 2 and containers.is_numeric(args.all()[1]):
         return NUMBER
     has_tensors = bool(containers.tensors_in(args.values[:2]))  # some functions then give a tensor
     keeps_shape = (verb in _SHAPE_KEEPING or verb.endswith("_like")) and isinstance(first, (Array, Seq))

@@ -109,6 +109,8 @@ def _sequence(run: Run, name: str, args: Args) -> Value:
         containers.compare(run, args.node, '"sorted"', keys * (1 if items.exact else 2))
     if items.exact and (name in ("list", "tuple", "iter", "reversed", "torch.Size") or "tqdm" in name):
         return Seq(items.members[:: -1 if name == "reversed" else 1], name != "iter" or len(items.members) < 2, kind)
+    if name == "itertools.islice" and any(isinstance(member, Instance) for member in items.members):
+        return Seq((containers.any_member(items.members),), False, kind)  # a loop over it does not reach them all
     return Seq(joins.union(items.members), False, kind)
 
 
@@ -135,7 +137,9 @@ def _zip(run: Run, name: str, args: Args) -> Value:
         rows = [iteration.iterate(run, row, args.node) for row in args.all()]
         if len(rows) == 1 and rows[0].exact:
             return Seq(tuple(Seq((member,), False, "tuple") for member in rows[0].members), True, "")
-        return UNKNOWN
+        members = [member for row in rows for member in row.members]
+        is_followed = run.is_thorough and all(isinstance(unwrap(member), Tensor) for member in members)
+        return Seq((Seq((joins.join_all(members),), False, "tuple"),), False, "") if is_followed else UNKNOWN
     columns = [iteration.iterate(run, value, args.node) for value in args.values]
     if all(column.exact for column in columns):
         return Seq(tuple(Seq(row, True, "tuple") for row in zip(*(c.members for c in columns), strict=False)), True, "")
@@ -165,11 +169,11 @@ def _applied(run: Run, function: Value | None, items: Items, node: Located) -> t
     return tuple(results)
 
 
-@MODELS.functions("filter")
+@MODELS.functions("filter", "itertools.filterfalse", "itertools.takewhile", "itertools.dropwhile")
 def _filter(run: Run, name: str, args: Args) -> Value:
     items = iteration.iterate(run, args.get(1) or UNKNOWN, args.node)
     _applied(run, args.get(0), items, args.node)
-    return Seq((joins.join_all(items.members),), False, "")
+    return Seq((containers.any_member(items.members),), False, "")
 
 
 @MODELS.functions("sum")

@@ -140,6 +140,20 @@ def _groups(run: Run, name: str, args: Args) -> Value:
     return _stream(Seq((_any_item(run, args, args.get(0)),), False, "tuple"))
 
 
+@MODELS.functions("itertools.compress", "itertools.tee")
+def _copies(run: Run, name: str, args: Args) -> Value:
+    items = _stream(_any_item(run, args, args.get(0, "data")))
+    return Seq((items,), False, "tuple") if name == "itertools.tee" else items
+
+
+@MODELS.functions("itertools.groupby")
+def _group_by(run: Run, name: str, args: Args) -> Value:
+    item, function = _any_item(run, args, args.get(0, "iterable")), args.get(1, "key") or NONE
+    key = item if function is NONE else run.perhaps(lambda: calls.call(run, function, Args(args.node, [item])))
+    containers.compare(run, args.node, '"groupby"', [key, key])
+    return _stream(Seq((key, _stream(item)), True, "tuple"))
+
+
 @MODELS.functions("itertools.starmap")
 def _starmap(run: Run, name: str, args: Args) -> Value | None:
     row = iteration.iterate(run, _any_item(run, args, args.get(1)), args.node)

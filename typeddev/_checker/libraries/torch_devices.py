@@ -18,6 +18,7 @@ from typeddev._checker.domain.values import (
     Instance,
     Ref,
     Tensor,
+    Untyped,
     Value,
     as_tensor,
     constant,
@@ -26,6 +27,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
+from typeddev._checker.objects import untyped
 from typeddev._checker.pytorch import placement
 from typeddev._checker.pytorch.moves import LEGACY_TYPE
 
@@ -36,6 +38,8 @@ MODELS = Models()
 def _device(run: Run, name: str, args: Args) -> Value:
     first, index = args.get(0, "type") or args.get(None, "device") or NONE, args.get(1, "index")
     device = placement.named(run, first)
+    if type(first) is Untyped and first.names_device:
+        device = untyped.held_still(run, device)
     if index and (kind := devices.kind(device)) in ("cuda", "xpu"):
         device = placement.gpu(run, index, kind)
     placement.note_choice(run, args.node, device)

@@ -7,10 +7,22 @@ import re
 
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.dimensions import NONSCALAR
-from typeddev._checker.domain.values import Instance, Items, Parameter, Seq, Tensor, Untyped, Value, as_tensor, not_none
+from typeddev._checker.domain.values import (
+    UNKNOWN,
+    Instance,
+    Items,
+    Parameter,
+    Seq,
+    Tensor,
+    Untyped,
+    Value,
+    as_tensor,
+    not_none,
+)
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import containers, unseen
+from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
 
 _STORED = "<stored by pattern>"
@@ -23,6 +35,10 @@ def pattern(name: ast.expr | None) -> str:
         return name.value
     if isinstance(name, ast.BinOp) and isinstance(name.op, ast.Add):
         return pattern(name.left) + pattern(name.right)
+    if isinstance(name, ast.BinOp) and isinstance(name.op, ast.Mod):
+        return re.sub(r"%.*", _ANYTHING, pattern(name.left))
+    if isinstance(name, ast.Call) and syntax.last_name(name) == "format":
+        return re.sub(r"\{.*\}", _ANYTHING, pattern(syntax.receiver(name)))
     return "".join(map(pattern, name.values)) if isinstance(name, ast.JoinedStr) else _ANYTHING
 
 
@@ -61,7 +77,12 @@ def store(run: Run, module: Instance, wanted: str, value: Value, node: Located) 
         require.presume_together(run, node, message, tensors, "Move it there first", is_declared=True)
     if not isinstance(members := module.attrs.get((_STORED, wanted)), Seq):
         run.heap.write(module.attrs, (_STORED, wanted), members := Seq((), False))
-    containers.extend(run, members, Items((value,), False))
+    function = run.frame.function
+    is_building = (
+        function and module.cls and (function.name == "__init__" or module.cls.only_initialises(function.name))
+    )
+    is_cache = not (is_building or replaced) and type(held) is Tensor  # an earlier call may have filled it
+    containers.extend(run, members, Items((UNKNOWN if is_cache else value,), False))
 
 
 def _may_replace(new: Value, old: Value) -> bool:

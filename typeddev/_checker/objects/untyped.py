@@ -11,10 +11,12 @@ from typeddev._checker.domain.dimensions import PRESUMED
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.values import (
     ALL_ON,
+    TRUE,
     UNKNOWN,
     Args,
     DeviceValue,
     Dict,
+    Instance,
     Listed,
     Number,
     Opaque,
@@ -32,6 +34,7 @@ ANY_KEY = "<entry>"
 HAS_UNKNOWN_KEYS = "<unknown keys>"  # its items were assigned under unknown keys
 WHOLE_MODULE = "<whole>"  # the library's module that it is a part of, which a move of the part splits
 DECLARED_ANY = "<any>"  # a parameter annotated `Any`, whose own methods are trusted as a library's functions are
+SINGLE = "<single>"  # of an object that stands for no other
 MAX_NAME = 60
 
 
@@ -88,11 +91,27 @@ def _may_be_any_tensor(value: Tensor | Untyped) -> bool:
 
 def _one_of_several(run: Run, device: AbstractDevice) -> AbstractDevice:
     """Make the device of one item out of the inferred one that stands for all of a container's."""
-    if not (run.is_thorough and isinstance(device, InferredDevice) and device.is_plural and not device.extent):
+    return held_still(run, device) if device.is_plural and run.is_thorough else device
+
+
+def held_still(run: Run, device: AbstractDevice) -> AbstractDevice:
+    """Give an inferred device, as it is now, an identity that a proof can rest on."""
+    function = run.frame.function
+    is_proved = run.is_thorough or (function and function.owner and function.owner.is_annotated)
+    if not (is_proved and isinstance(device, InferredDevice) and not device.extent):
         return device
     single = copy.copy(device)
     single.is_plural, single.extent, single.parent = False, run.extent, device
     return single
+
+
+def mark_as_single(run: Run, value: Value) -> None:
+    """Note that a parameter, or a field of one, is one object. A device that its text names is then one device."""
+    held = unwrap(value)
+    if isinstance(held, Instance) and held.cls and not held.is_module:
+        held.attrs[SINGLE] = TRUE
+    elif type(held) is Opaque:
+        held.device.extent = held.device.extent or run.check.extent
 
 
 def mark_as_tensor(value: Untyped) -> None:

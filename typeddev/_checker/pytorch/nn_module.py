@@ -206,7 +206,7 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
     if name in MOVES or name == "to_empty":
         target = moves.destination(run, None, "to" if name == "to_empty" else name, args)
         if target:
-            if run.optimizers and any(_may_leave(each, target) for each in module_tree.own_tensors(module)):
+            if run.optimizers and any(_may_leave(run, each, target) for each in module_tree.own_tensors(module)):
                 moves.note_module_move(run)
             if name != "to_empty" and any(map(nn_layers.may_have_tensors, module_tree.descendants(module))):
                 meta.check_move(run, args.node, name, module_tree.own_tensors(module), target.device)
@@ -269,9 +269,10 @@ def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
     return OTHER
 
 
-def _may_leave(parameter: Tensor, target: Tensor) -> bool:
-    """Tell whether a move may concern an optimizer from elsewhere, which cannot know a module that was just made."""
-    return parameter.device is not target.device and not (parameter.origin and parameter.origin.is_default)
+def _may_leave(run: Run, parameter: Tensor, target: Tensor) -> bool:
+    """Tell whether a move may concern an optimizer. One from elsewhere cannot know a module that was just made."""
+    is_new = parameter.origin and parameter.origin.is_default and not any(each.cls for each in run.optimizers)
+    return parameter.device is not target.device and not is_new
 
 
 def _follow_overrides(run: Run, module: Instance, names: tuple[str, ...], args: Args) -> None:

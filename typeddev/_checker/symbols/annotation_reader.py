@@ -25,6 +25,7 @@ from typeddev._checker.domain.values import (
     Ref,
     Scope,
     Shape,
+    Slice,
     Value,
 )
 from typeddev._checker.source.parsed import ParsedFile
@@ -42,6 +43,7 @@ _NOTHING = Annotation(Form.SIMPLE, example=NONE)
 _SIMPLE = {
     **dict.fromkeys(("int", "float", "bool"), Annotation(Form.SIMPLE, example=NUMBER)),
     "torch.dtype": Annotation(Form.SIMPLE, example=DTYPE),
+    "slice": Annotation(Form.SIMPLE, example=Slice((UNKNOWN, UNKNOWN, UNKNOWN))),
     "torch.Size": Annotation(Form.SIMPLE, example=Shape(1)),
     **dict.fromkeys(("numpy.ndarray", "numpy.typing.NDArray"), Annotation(Form.SIMPLE, example=ARRAY)),
     **dict.fromkeys(("torch.Tensor", "typeddev.Tensor", "torch.nn.Parameter"), _PLAIN_TENSOR),
