@@ -76,6 +76,8 @@ results = [each(x, x)[1].tolist() for each in (net, torch.jit.script(net))]
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
 def test_torchscript_still_compiles_the_code(project, annotate):
+    if not hasattr(pytest.importorskip("torch").jit, "script"):
+        pytest.skip("This torch has no TorchScript")
     before = runpy.run_path(str(project.write(".before.py", SCRIPTED)))["results"]
     path = project.write("a.py", SCRIPTED)
     assert "device signature: 2 of 2" in annotate().out
@@ -83,12 +85,23 @@ def test_torchscript_still_compiles_the_code(project, annotate):
     assert runpy.run_path(str(path))["results"] == before
 
 
+def test_an_error_that_an_annotation_uncovers_is_shown(project, annotate):
+    project.write("a.py", "import torch\n\n\ndef shift(x):\n    return x.relu() + torch.ones(3)\n")
+    assert project.check().status == 0
+    run = annotate()
+    assert run.status == 0
+    assert re.search(r"^a\.py:6:12: error: .*\[device-mismatch\]", run.out, re.MULTILINE), run.out
+    assert project.check().errors == ["a.py:6"]
+
+
 def test_signatures_spread_between_files(project, annotate):
-    project.write("a.py", "from b import smooth\n\n\ndef step(x):\n    return smooth(x.detach())\n")
-    project.write("b.py", "def smooth(y):\n    return y + 1\n\n\ndef main(z):\n    return smooth(z.relu())\n")
+    project.write("a.py", "import torch\nfrom b import smooth\n\n\ndef step(x):\n    return smooth(x.detach())\n")
+    project.write(
+        "b.py", "import torch\ndef smooth(y):\n    return y + 1\n\n\ndef main(z):\n    return smooth(z.relu())\n"
+    )
     annotate()
-    assert "def step(x: Tensor[Dev]) -> Tensor[Dev]:" in project.read("a.py")
-    assert "def smooth(y: Tensor[Dev]) -> Tensor[Dev]:" in project.read("b.py")
+    assert "def step(x: Tensor[Dev])" in project.read("a.py")
+    assert "def smooth(y: Tensor[Dev])" in project.read("b.py")
 
 
 def test_only_the_named_files_change(project, annotate):
@@ -174,49 +187,11 @@ def under_mypy(project, mypy_cache, monkeypatch):
     return run
 
 
-def test_errors_that_mypy_had_not_looked_for_are_ignored(project, under_mypy):
-    run = under_mypy("""\
-        def f(x):
-            count = 1
-            count = "one"  # as a word
-            count = len(1, 2).nothing + missing
-            return x.relu()
-
-
-        OLD: int = ""
-        """)
-    assert project.read("a.py").splitlines()[4:9] == [
-        "    count = 1",
-        "    # as a word",
-        '    count = "one"  # type: ignore[assignment]',
-        "    count = len(1, 2).nothing + missing  # type: ignore",
-        "    return x.relu()",
-    ]
-    assert project.read("a.py").endswith('OLD: int = ""\n')
-    assert (run.err, 'Wrote "# type: ignore" on 2 lines' in run.out) == ("", True)
-
-
-@pytest.mark.parametrize(
-    ("text", "reason"),
-    [
-        ("def f(x):\n    return x.relu()\n\n\ndef g(text: bytes):\n    f(text)\n", 'Argument 1 to "f"'),
-        ("def f(x):\n    len(1)  # noqa: B018\n    return x.relu()\n", 'Argument 1 to "len"'),
-    ],
-    ids=["a caller contradicts it", "no room for a comment"],
-)
-def test_an_annotation_that_mypy_objects_to_is_taken_back(project, under_mypy, text, reason):
-    assert f'Left "x" of "f": mypy would report: {reason}' in under_mypy(text).out
-    assert project.read("a.py") == text
-
-
-@pytest.mark.parametrize("is_named", [True, False], ids=["named", "only imported"])
-def test_a_caller_that_passes_a_module_s_attribute_gets_no_new_error(project, under_mypy, is_named):
-    """It gets a comment where one may be written. Elsewhere, the annotation has to go."""
-    caller = "import a\nclass Tensor: ...\nclass Module: ...\ndef g(weight: Tensor | Module):\n    a.f(weight)\n"
-    project.write("b.py", caller)
-    run = under_mypy("import b\n\n\ndef f(x):\n    return x.relu()\n", *["b.py"] * is_named)
-    assert "New under mypy" not in run.out
-    assert ("x: Tensor[Dev]" in project.read("a.py")) == ("# type: ignore" in project.read("b.py")) == is_named
+def test_errors_that_mypy_had_not_looked_for_are_listed_and_not_silenced(project, under_mypy):
+    run = under_mypy('def f(x):\n    count = 1\n    count = "one"\n    return x.relu()\n\n\nOLD: int = ""\n')
+    assert "type: ignore" not in project.read("a.py")
+    (line,) = re.findall(r"^a\.py:(\d+): note: New under mypy", run.out, re.MULTILINE)
+    assert project.read("a.py").splitlines()[int(line) - 1] == '    count = "one"'
 
 
 def test_it_warns_if_mypy_lacks_the_plugin_or_stops(project, under_mypy):

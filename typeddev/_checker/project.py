@@ -14,7 +14,7 @@ from typeddev._checker.source.reading import UnreadableError
 from typeddev._checker.source.store import Store  # keep
 
 if TYPE_CHECKING:  # keep
-    from typeddev._checker.driver.inference.proposals import Proposals
+    from typeddev._checker.driver.inference.facts import Inference
     from typeddev._checker.engine.run import Engine
 
 MAX_NESTING = 1000
@@ -110,15 +110,22 @@ class Project:
                 except UnreadableError as error:
                     yield BrokenStub(path, error.problem)
 
-    def infer(self, path: str) -> Proposals:
-        """The device annotations that the functions of a file suggest. `check` must have found it readable."""
-        from typeddev._checker.driver.inference import signatures
+    def infer(self, path: str) -> Inference:
+        """Check a file, and summarise what its functions do with their parameters. It never raises."""
+        from typeddev._checker.driver import reporting
+        from typeddev._checker.driver.inference import facts, summaries, usage
 
         engine = self._current_engine()
-        with _room_to_nest(), _one_collection():
-            proposals = signatures.propose(engine, self._store.parsed(path), self._backends[0])
-        engine.symbols.memo.take_reads()
-        return proposals
+        try:
+            with _room_to_nest(), _one_collection():
+                file = self._store.parsed(path)
+                watched = usage.WatchedCheck(engine, file, self._backends)
+                report, _ = reporting.report(engine, file, self._backends, False, self._store.parsed, watched)
+                return facts.Inference(report, list(summaries.of_file(watched, report)))
+        except (UnreadableError, RecursionError):
+            return facts.Inference(self.check(path), [])
+        finally:
+            engine.symbols.memo.take_reads()
 
     def _current_engine(self) -> Engine:
         from typeddev._checker.driver import assembly

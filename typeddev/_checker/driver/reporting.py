@@ -26,13 +26,18 @@ _READ_IT = (
 
 
 def report(
-    engine: Engine, file: ParsedFile, targets: Sequence[str], hints_wanted: bool, load: Callable[[str], ParsedFile]
+    engine: Engine,
+    file: ParsedFile,
+    targets: Sequence[str],
+    hints_wanted: bool,
+    load: Callable[[str], ParsedFile],
+    first: FileCheck | None = None,
 ) -> tuple[FileReport, list[Fault | None]]:
     """Return a file's report, and what each of its findings rests on.
 
-    `load` parses another file, into which a finding's calls may lead.
+    `load` parses another file, into which a finding's calls may lead. `first` is the file's check, if it is made.
     """
-    first = FileCheck(engine, file, targets, hints_wanted)
+    first = first or FileCheck(engine, file, targets, hints_wanted)
     found: dict[tuple[Span, str], tuple[Candidate, list[str]]] = {}
     for backend in targets:
         # Code that never asks which GPU there is takes the same course on each, and needs only judging again.

@@ -1,15 +1,21 @@
-"""All that `typeddev annotate` would do to the files of one scope."""
+"""All that `typeddev annotate` would do to the files of one scope: infer, edit, and check what comes of it."""
 
 from __future__ import annotations
 
-import importlib.util
+import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from typeddev._checker.report import Span
+from typeddev._checker.driver.inference import signatures
+from typeddev._checker.driver.inference.facts import RETURN, Proposal
+from typeddev._checker.report import Finding, Span
 from typeddev._checker.source import UnreadableError
-from typeddev._cli.annotating.annotator import Annotator, Key
+from typeddev._cli.annotating import comparison, verification
+from typeddev._cli.annotating.spelling import Source
+from typeddev._cli.annotating.surroundings import Surroundings
+from typeddev._cli.fixing.draft import Draft
 from typeddev._cli.fixing.files import Change
-from typeddev._cli.workspace import document
+from typeddev._cli.workspace import document, progress
 from typeddev._cli.workspace.display import relative
 from typeddev._cli.workspace.document import Document
 from typeddev._cli.workspace.errors import CommandError
@@ -17,43 +23,112 @@ from typeddev._cli.workspace.scope import Scope
 
 
 class Plan:
-    def __init__(self, scope: Scope, documents: Mapping[str, Document], mypy_cache: str | None) -> None:
-        """Without a folder for its cache, mypy is not asked."""
-        self._scope, self._documents = scope, documents
-        self.annotator = self._annotate({})
-        self.ignores = 0
-        self.warnings: list[str] = []
-        self._unsilenced: list[tuple[Span, str]] = []
-        self._drafts = dict(self.annotator.drafts)  # with the ignore comments, which may add lines
-        if mypy_cache and self.annotator.written and importlib.util.find_spec("mypy"):
-            list(self.changes())  # a file that cannot be encoded stops the run before mypy has to read it
-            self._review(mypy_cache)
+    """All paths are the checker's."""
 
-    def _annotate(self, barred: Mapping[Key, str]) -> Annotator:
-        annotator = Annotator(self._scope.project(), self._documents, barred)
-        annotator.run()
-        return annotator
+    def __init__(self, scope: Scope, documents: Mapping[str, Document], is_scripted: bool) -> None:
+        self._project, self._is_scripted = scope.project(), is_scripted
+        self.drafts = {path: Draft.of(each) for path, each in documents.items()}
+        for path in (path for path, each in documents.items() if each.notebook):
+            self._project.overlay(path, documents[path].text)
+        inferred = list(progress.track(map(self._project.infer, documents), len(documents)))
+        self.before = {each.report.path: each.report for each in inferred}
+        self.after = dict(self.before)
+        readable = [documents[path].text for path, report in self.before.items() if not report.unreadable]
+        self._surroundings = Surroundings(readable)
+        self._summaries = [summary for each in inferred for summary in each.summaries]
+        read = (each for each in self._summaries if each.name.rpartition(".")[2] in self._surroundings.read)
+        self._barred = {each.span: "its annotations may be read at run time" for each in read}
+        self._proposals: dict[str, list[Proposal]] = {}
+        self._written: dict[str, list[Proposal]] = {}
+        self._attempts: Counter[Span] = Counter()
+        self._check(self._edit())
+        while self._withdraw():
+            self._check(self._edit())
 
-    def _review(self, cache_folder: str) -> None:
-        from typeddev._cli.annotating.review import Review
-        from typeddev._mypy.ordinary import StoppedError
+    def _edit(self) -> set[str]:
+        """Bring the drafts up to date with what is barred, and return the files that changed."""
+        self._proposals = {path: [] for path in self.drafts}
+        for proposal in signatures.propose(self._summaries, self._barred, self._is_scripted):
+            self._proposals[proposal.span.path].append(proposal)
+        changed = set()
+        for path, proposals in self._proposals.items():
+            wanted = [each for each in proposals if each.slots]
+            if wanted != self._written.get(path, []):
+                self.drafts[path] = self._edited(path, wanted)
+                self._written[path] = [each for each in wanted if each.span not in self._barred]
+                self._project.overlay(path, self.drafts[path].text)
+                changed.add(path)
+        return changed
 
-        review, barred = Review(self._documents, cache_folder), dict[Key, str]()
-        try:
-            while objections := review.objections(self.annotator):
-                barred |= objections
-                self.annotator = self._annotate(barred)
-                self._drafts = dict(self.annotator.drafts)
-        except StoppedError as error:
-            self.warnings.append(f"mypy stopped, so it may have new errors in the annotated code ({error})")
-            return
-        self.ignores, errors = review.silence(self._drafts)
-        self._unsilenced = [(Span(e.path, e.line, 0, e.line, 0), f"New under mypy: {e.message}") for e in errors]
-        if not review.has_plugin:
-            self.warnings.append('Add "typeddev.mypy" to "plugins" in mypy\'s settings, or it checks no devices')
+    def _edited(self, path: str, proposals: list[Proposal]) -> Draft:
+        original = self.drafts[path].original
+        module = os.path.basename(path.removesuffix(".py").removesuffix(os.sep + "__init__"))
+        source = Source(original, self._surroundings.reserved(module), self._is_scripted)
+        draft = Draft.of(original).edited(source.edits(proposals))
+        self._barred |= source.left
+        if verification.is_same_program(original.text, draft.text):
+            return draft
+        self._barred |= {each.span: "the edit would change more of the file than its annotations" for each in proposals}
+        return Draft.of(original)
+
+    def _check(self, changed: set[str]) -> None:
+        """Check the files that the changes can reach."""
+        stale = [
+            path
+            for path, report in self.after.items()
+            if changed and (report is self.before[path] or path in changed or report.dependencies.keys() & changed)
+        ]
+        for report in progress.track(map(self._project.check, stale), len(stale)):
+            self.after[report.path] = report
+
+    def _withdraw(self) -> bool:
+        """Bar the annotations that may hide a finding, and tell whether there were any.
+
+        Each try widens the circle: the functions that it speaks of, those that its own calls, its file, and all
+        that the file reads.
+        """
+        suspects: set[Span] = set()
+        lost = list(comparison.lost(self.before, self.after, self.drafts, self._is_settled))
+        for finding in lost:
+            path, places = finding.span.path, comparison.places(finding)
+            written = [each for file in (path, *self.after[path].dependencies) for each in self._written.get(file, ())]
+            own = [each for each in written if any(_covers(each.span, place) for place in places)]
+            called = self._called(finding.scope, path)
+            near = [each for each in written if each.span in called]
+            circles = (own, near, self._written.get(path, []), written)[min(self._attempts[finding.span], 3) :]
+            suspects.update(each.span for each in next(filter(None, circles), ()))
+        self._attempts.update({each.span for each in lost})
+        self._barred |= dict.fromkeys(suspects, 'an annotation could hide a finding of "typeddev check"')
+        return bool(suspects)
+
+    def _is_settled(self, finding: Finding) -> bool:
+        """Tell whether a finding only doubted that a callee can take its caller's own CPU tensor, which it now says."""
+        path, sides = finding.span.path, comparison.places(finding)[1:]
+        if not finding.opt_in or any(each.name == finding.scope for each in self._written.get(path, ())):
+            return False
+        caller = (each.span for each in self._proposals[path] if each.name == finding.scope)
+        return any(_covers(span, side) for span in caller for side in sides)
+
+    def _called(self, scope: str, path: str) -> set[Span]:
+        """Return the functions that one of a file's functions calls or overrides."""
+        callers = [each for each in self._summaries if each.span.path == path and each.name == scope]
+        called = {call.callee for each in callers for call in each.calls}
+        return called | {each.overrides for each in callers if each.overrides}
+
+    @property
+    def annotations(self) -> int:
+        return sum(len(each.slots) for proposals in self._written.values() for each in proposals)
+
+    def left(self) -> Iterator[tuple[Span, str]]:
+        """Yield a note on each parameter and result that stays without a device, with its function."""
+        for proposal in (each for proposals in self._proposals.values() for each in proposals):
+            reason = self._barred.get(proposal.span, "")
+            for name, why in (proposal.left | {slot.name: reason for slot in proposal.slots if reason}).items():
+                subject = "the result" if name == RETURN else f'"{name}"'
+                yield proposal.span, f'Left {subject} of "{proposal.name}": {why}'
 
     def changes(self) -> Iterator[Change]:
-        for draft in self._drafts.values():
+        for draft in self.drafts.values():
             path = draft.original.path
             if draft.text == draft.original.text:
                 continue
@@ -65,23 +140,9 @@ class Plan:
             except (ValueError, UnreadableError) as error:
                 raise refusal(path, str(error)) from None
 
-    def notes(self, written: Mapping[str, Document]) -> Iterator[str]:
-        """Each has its place in the file as it is now. `written` has the files that were changed."""
-        left = ((each.function, each.text) for each in self.annotator.left())
-        for span, text in sorted([*left, *self._unsilenced], key=lambda each: each[0][:2]):
-            yield f"{self._place(span, written)}: note: {text}"
 
-    def _place(self, span: Span, written: Mapping[str, Document]) -> str:
-        if span.path not in self._drafts:
-            return f"{relative(span.path)}:{span.line}"
-        draft = self._drafts[span.path]
-        line = self.annotator.drafts[span.path].origins[span.line - 1]
-        shown = written.get(draft.original.path, draft.original)
-        if shown is not draft.original:  # of the lines that stand in its place, the function's or the error's own
-            kept = self.annotator.drafts[span.path].lines[span.line - 1].partition("#")[0].rstrip()
-            among = [number for number, origin in enumerate(draft.origins, 1) if origin == line]
-            line = next((number for number in among if draft.lines[number - 1].startswith(kept)), among[-1])
-        return shown.place(span._replace(line=line, end_line=line)).file_and_line
+def _covers(function: Span, place: Span) -> bool:
+    return function.path == place.path and function.line <= place.line <= function.end_line
 
 
 def refusal(path: str, reason: str) -> CommandError:

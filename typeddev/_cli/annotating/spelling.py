@@ -1,7 +1,7 @@
-"""Turn proposals into edits of a file's text.
+"""Turn proposals into edits of a file's text, in the file's own spellings.
 
-TorchScript reads `Tensor[Dev]` only in an annotation that stands on one line and has neither `|` nor `None`. So a union
-that holds it is spelled with `Optional` and `Union`, and in any other such annotation it goes in quotes.
+TorchScript reads `Tensor[Dev]` only in an annotation that stands on one line and has neither `|` nor `None`. So in a
+project that uses it, a union that holds one is spelled with `Optional` and `Union`, and otherwise it goes in quotes.
 """
 
 from __future__ import annotations
@@ -10,10 +10,9 @@ import ast
 import io
 import tokenize
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
 
 from typeddev._checker.driver.inference import plain
-from typeddev._checker.driver.inference.proposals import DEV, RETURN, Owner, Proposal, Slot, Type
+from typeddev._checker.driver.inference.facts import RETURN, WRITTEN, Proposal, Slot, Type
 from typeddev._checker.report import Span
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import FUNCTIONS, Located
@@ -23,30 +22,36 @@ from typeddev._cli.workspace.document import Document
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Position = tuple[int, int]  # a line, and a column in characters
+_Key = tuple[int | None, ...]
 
 
 class Source:
-    """One state of a file."""
+    """A file as it was found."""
 
-    def __init__(self, document: Document, is_star_imported: bool) -> None:
-        self.document = document
+    def __init__(self, document: Document, reserved: Collection[str], is_scripted: bool) -> None:
+        self.document, self.is_scripted, self._reserved = document, is_scripted, reserved
         self.tree = ast.parse(document.text)
-        self.is_star_imported = is_star_imported
-        self._statements = {_key(each): each for each in syntax.statements(self.tree.body, deep=True)}
+        self._functions = {_key(s): s for s in syntax.statements(self.tree.body, deep=True) if isinstance(s, FUNCTIONS)}
+        self.left: dict[Span, str] = {}  # the functions that the last `edits` could not annotate, and why
 
-    def function(self, span: Span) -> _Function:
-        node = self._statements[span[1:]]
-        assert isinstance(node, FUNCTIONS)
-        return node
+    def edits(self, proposals: Sequence[Proposal]) -> list[Edit]:
+        module_line = min((each.span.line for each in proposals if each.is_of_module), default=0)
+        imports = Imports(self.document, self.tree, self._reserved, module_line)
+        found: list[Edit] = []
+        for proposal in proposals:
+            function = self._functions[proposal.span[1:]]
+            is_bound = function.lineno > imports.bound_from
+            if self.has_type_comment(function):
+                self.left[proposal.span] = "the function has a type comment"
+            elif self.is_scripted and proposal.may_be_scripted and imports.is_absent:
+                self.left[proposal.span] = "TorchScript would need typeddev, and the file does not import torch"
+            else:
+                speller = _Speller(self, imports, function, is_bound)
+                found += (each for slot in proposal.slots for each in speller.slot(slot))
+        return found + imports.edits()
 
-    def bases(self, span: Span) -> list[ast.expr]:
-        node = self._statements[span[1:]]
-        assert isinstance(node, ast.ClassDef)
-        return node.bases
-
-    def end(self, node: Located) -> _Position:
-        line = node.end_lineno or 0
-        return line, self.document.characters(line, node.end_col_offset or 0)
+    def position(self, line: int | None, offset: int | None) -> _Position:
+        return line or 0, self.document.characters(line or 0, offset or 0)
 
     def _heading(self, function: _Function) -> Iterator[tokenize.TokenInfo]:
         """The tokens from `def` to the body, with lines counted from the function's."""
@@ -72,109 +77,113 @@ class Source:
                     return function.lineno + token.end[0] - 1, token.end[1]
         raise AssertionError(function.name)
 
-    def edits(self, slots: Sequence[tuple[Proposal, Slot]], generic: Collection[Span]) -> list[Edit]:
-        """`generic` has the classes, in any file, that are to take `Dev`."""
-        owners = {each.owner for each, _ in slots if each.owner and each.owner.span in generic}
-        imports = Imports(self.document, self.tree, min(each.span.line for each, _ in slots), self.is_star_imported)
-        speller = _Speller(self, imports)
-        found = [each for proposal, slot in slots for each in speller.slot(self.function(proposal.span), slot)]
-        found += [each for owner in owners for each in speller.owner(owner, generic)]
-        return found + imports.edits()
 
-
-def _key(node: Located) -> tuple[int | None, ...]:
+def _key(node: Located) -> _Key:
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
 class _Speller:
-    def __init__(self, source: Source, imports: Imports) -> None:
-        self._source, self._imports = source, imports
+    """It spells the annotations of one function."""
 
-    def type(self, given: Type) -> str:
-        arguments = f"[{', '.join(map(self.type, given.arguments))}]" if given.arguments else ""
-        return (given.name and self._imports.spell(given.name)) + arguments
+    def __init__(self, source: Source, imports: Imports, function: _Function, is_bound: bool) -> None:
+        self._source, self._imports, self._function = source, imports, function
+        self._is_lazy = imports.imported("__future__", "annotations") is not None
+        self._is_bound = is_bound
+        self._has_bars = not source.is_scripted and not imports.imported("typing", "Optional")
+        self._types: Mapping[_Key, Type] = {}
 
-    def owner(self, owner: Owner, generic: Collection[Span]) -> Iterator[Edit]:
-        nodes = self._source.bases(owner.span)
-        inherited = [n for n, base in zip(nodes, owner.bases, strict=True) if base in {*generic, *owner.generic_bases}]
-        for node in inherited:
-            yield _insertion(self._source.end(node), self.type(Type("", (DEV,))))
-        if not inherited:
-            yield _insertion(self._source.end(nodes[-1]), f", {self.type(Type('Generic', (DEV,)))}")
-
-    def slot(self, function: _Function, slot: Slot) -> Iterator[Edit]:
-        source = self._source
+    def slot(self, slot: Slot) -> Iterator[Edit]:
+        source, function = self._source, self._function
         parameters = {node.arg: node for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg)}
         if slot.type is None:
             annotation = function.returns if slot.name == RETURN else parameters[slot.name].annotation
             assert annotation
-            types: dict[tuple[object, ...], Type] = {each.span[1:]: each.type for each in slot.replacements}
-            yield from _Rewrite(self, source.document, annotation, types).edits()
-        elif slot.name == RETURN:
-            yield _insertion(source.after_parameters(function), f" -> {self.type(slot.type)}")
+            self._types = {span[1:]: each for span, each in slot.replacements}
+            yield from self._rewritten(annotation)
+            return
+        text = self._type(slot.type)
+        text = f'"{text}"' if self._must_wait(slot.type) else text
+        if slot.name == RETURN:
+            yield _insertion(source.after_parameters(function), f" -> {text}")
+            return
+        line, column = source.position(parameters[slot.name].end_lineno, parameters[slot.name].end_col_offset)
+        rest = source.document.line(line)[column:]
+        if rest.lstrip().startswith("=") and (default := rest.lstrip()[1:].lstrip()):
+            yield Edit(line, column, column + len(rest) - len(default), f": {text} = ")
         else:
-            line, column = source.end(parameters[slot.name])
-            rest = source.document.line(line)[column:]
-            if rest.lstrip().startswith("=") and (default := rest.lstrip()[1:].lstrip()):
-                yield Edit(line, column, column + len(rest) - len(default), f": {self.type(slot.type)} = ")
-            else:
-                yield _insertion((line, column), f": {self.type(slot.type)}")
+            yield _insertion((line, column), f": {text}")
 
+    def _must_wait(self, given: Type) -> bool:
+        """Tell whether a type must be a string: its names are not bound yet, or `torch.fx` could not print it."""
+        is_traced = given.name == "On" and self._function.name == "forward"
+        return not self._is_lazy and (is_traced or not self._is_bound)
 
-def _insertion(position: _Position, text: str) -> Edit:
-    return Edit(position[0], position[1], position[1], text)
+    def _type(self, given: Type) -> str:
+        arguments = [self._type(each) for each in given.arguments]
+        if given.name in ("Optional", "Union") and self._has_bars:
+            return " | ".join(arguments + ["None"] * (given.name == "Optional"))
+        return self._imports.spell(given.name) + (f"[{', '.join(arguments)}]" if arguments else "")
 
+    def _rewritten(self, top: ast.expr) -> Iterator[Edit]:
+        source, whole = self._source, self._types.get(_key(top))
+        start, end = source.position(top.lineno, top.col_offset), source.position(top.end_lineno, top.end_col_offset)
+        before = after = ""
+        if whole and WRITTEN in whole.arguments:
+            before, after = f"{self._imports.spell(whole.name)}[", f", {self._type(whole.arguments[1])}]"
+            edits = []
+        else:
+            is_unreadable = top.lineno != top.end_lineno or self._is_unreadable(top)
+            edits = list(self._inside(top, source.is_scripted and is_unreadable and self._is_bound))
+        if before and plain.opened(top) is not top:  # it goes inside the quotes that are there
+            start, end = (start[0], start[1] + 1), (end[0], end[1] - 1)
+        elif self._must_wait(whole or WRITTEN) and (before or not isinstance(top, ast.Constant)):
+            written = ast.get_source_segment(source.document.text, top) or ""
+            quotes = (each for each in ('"', "'", '"""', "'''") if each not in written and each[0] != written[-1])
+            quote = next(each for each in quotes if len(each) > 1 or start[0] == end[0])
+            before, after = quote + before, after + quote
+        yield from (*edits, *[_insertion(start, before), _insertion(end, after)] * bool(before))
 
-class _Rewrite:
-    """Of one annotation."""
-
-    def __init__(
-        self, speller: _Speller, document: Document, top: ast.expr, types: Mapping[tuple[object, ...], Type]
-    ) -> None:
-        self._speller, self._document, self._top, self._types = speller, document, top, types
-
-    def edits(self) -> Iterator[Edit]:
-        return self._inside(self._top, self._needs_quotes)
-
-    @cached_property
-    def _needs_quotes(self) -> bool:
-        def is_unreadable(node: ast.expr) -> bool:
-            if isinstance(node, ast.BinOp):
-                return not self._is_respelled(node) or any(is_unreadable(n) for n in _members(node) if not _is_none(n))
-            return _is_none(node) or any(map(is_unreadable, _parts(node)))
-
-        return self._top.lineno != self._top.end_lineno or is_unreadable(self._top)
+    def _is_unreadable(self, node: ast.expr) -> bool:
+        """Tell whether TorchScript could not read a device type in an annotation of one line."""
+        if isinstance(node, ast.BinOp):
+            members = (each for each in _members(node) if not _is_none(each))
+            return not self._is_respelled(node) or any(map(self._is_unreadable, members))
+        return _is_none(node) or any(map(self._is_unreadable, _parts(node)))
 
     def _holds(self, node: ast.expr) -> bool:
         return _key(node) in self._types or any(map(self._holds, _parts(node)))
 
     def _is_respelled(self, node: ast.BinOp) -> bool:
-        """Not around jaxtyping's annotations, which TorchScript cannot read anyway."""
-        return node.lineno == node.end_lineno and self._holds(node) and not any(map(_has_shape, _members(node)))
+        """Tell whether a union is respelled for TorchScript, which cannot read jaxtyping's annotations anyway."""
+        is_plain = node.lineno == node.end_lineno and not any(map(_has_shape, _members(node)))
+        return self._source.is_scripted and is_plain and self._holds(node)
 
     def _inside(self, node: ast.expr, quote: bool) -> Iterator[Edit]:
+        document = self._source.document
         if given := self._types.get(_key(node)):
-            if node.lineno == node.end_lineno:
-                text = ("" if given.name else self._text(node)) + self._speller.type(given)
-                yield edit(self._document, node, node, f'"{text}"' if quote else text)
+            yield edit(document, node, node, f'"{self._type(given)}"' if quote else self._type(given))
         elif isinstance(node, ast.BinOp) and self._is_respelled(node):
             members = [self._text(each, quote) for each in _members(node) if not _is_none(each)]
-            text = members[0] if len(members) == 1 else f"{self._speller.type(Type('Union'))}[{', '.join(members)}]"
+            text = members[0] if len(members) == 1 else f"{self._imports.spell('Union')}[{', '.join(members)}]"
             if any(map(_is_none, _members(node))):
-                text = f"{self._speller.type(Type('Optional'))}[{text}]"
-            yield edit(self._document, node, node, text)
+                text = f"{self._imports.spell('Optional')}[{text}]"
+            yield edit(document, node, node, text)
         else:
             quote = quote and not (isinstance(node, (ast.Constant, ast.BinOp)) or _has_shape(node))
             for part in _parts(node):
                 yield from self._inside(part, quote)
 
-    def _text(self, node: ast.expr, quote: bool | None = None) -> str:
-        """Of a node on one line: as it is written, or if `quote` is given, as it will be."""
-        line, start, end, _ = edit(self._document, node, node, "")
-        text = self._document.line(line)[:end]
-        for each in sorted(() if quote is None else self._inside(node, quote), reverse=True):
+    def _text(self, node: ast.expr, quote: bool) -> str:
+        """Return a node on one line as it will be."""
+        line, start, end, _ = edit(self._source.document, node, node, "")
+        text = self._source.document.line(line)[:end]
+        for each in sorted(self._inside(node, quote), reverse=True):
             text = text[: each.start] + each.text + text[each.end :]
         return text[start:]
+
+
+def _insertion(position: _Position, text: str) -> Edit:
+    return Edit(position[0], position[1], position[1], text)
 
 
 def _parts(node: ast.expr) -> list[ast.expr]:

@@ -4,22 +4,31 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import glob
+import importlib.util
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from typeddev import _codes
+from typeddev._checker.report import Span
+from typeddev._checker.source import UnreadableError
+from typeddev._cli.annotating import summary, surroundings
 from typeddev._cli.annotating.plan import Plan, refusal
 from typeddev._cli.commands import check
 from typeddev._cli.fixing import files
-from typeddev._cli.fixing.files import Change
-from typeddev._cli.workspace import atomic, cache, notebook
-from typeddev._cli.workspace.display import count, printable
-from typeddev._cli.workspace.document import Document
+from typeddev._cli.workspace import atomic, cache, document, notebook
+from typeddev._cli.workspace.display import printable
+from typeddev._cli.workspace.document import Document, Place
 from typeddev._cli.workspace.errors import CommandError
-from typeddev._cli.workspace.outcome import Outcome
+from typeddev._cli.workspace.outcome import Notice
+from typeddev._cli.workspace.scope import Scope
 from typeddev._cli.workspace.survey import Survey
+
+_OLDEST_MINOR = 11  # of the Python 3 that typeddev needs
+_REQUIRED_PYTHON = re.compile(r"""(?:requires-python|python_requires|^python)\s*=\s*["']?\s*[>~^]=?\s*3\.(\d+)""", re.M)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="files and folders")
     add("--diff", action="store_true", help="print what would change, and change nothing")
-    add("--no-mypy", action="store_true", help="do not run mypy to keep it from reporting new errors")
+    add("--no-mypy", action="store_true", help="do not run mypy to list the errors that it would newly report")
     add("--exclude", action="append", default=[], metavar="PATTERN", help="skip files that match, as in .gitignore")
     add("--config", metavar="FILE", help="take the settings from this TOML or INI file")
     add("--python", metavar="PATH", help="the environment or interpreter that has the project's dependencies")
@@ -41,23 +50,24 @@ def main(args: argparse.Namespace) -> int:
     survey = Survey(_as_for_check(args))
     for warning in survey.warnings():
         _warn(f"typeddev: warning: {warning}")
-    outcome = survey.run()
-    with contextlib.nullcontext() if args.no_mypy else _mypy_cache(survey) as folder:
-        plans = list(_plans(survey, outcome, folder))
+    unreadable = survey.unlisted
+    plans = list(_plans(survey, unreadable))
     changes = [change for plan in plans for change in plan.changes()]
+    notes = _review(survey, plans) if changes and not args.no_mypy and importlib.util.find_spec("mypy") else {}
     if args.diff:
         for change in changes:
             sys.stdout.buffer.writelines(files.diff(change))
         sys.stdout.flush()
     else:
         _write(changes)
-    for place, message in outcome.unreadable:
+    for place, message in unreadable:
         _warn(f"{place.file_and_line}: error: {message}")
-    for line in _report(plans, changes, args.diff):
-        print(printable(line), file=sys.stderr if args.diff else sys.stdout, flush=True)
-    for warning in dict.fromkeys(each for plan in plans for each in plan.warnings):
-        _warn(f"typeddev: warning: {warning}")
-    return 2 if outcome.unreadable else 1 if changes and args.diff else 0
+    for line in summary.lines(survey, plans, changes, notes, args.diff):
+        print(printable(line), file=sys.stderr if args.diff else sys.stdout)
+    if changes and (minor := _oldest_python(survey.home.root)) < _OLDEST_MINOR:
+        needs = f"The annotated code imports typeddev, which needs Python 3.{_OLDEST_MINOR}"
+        _warn(f"typeddev: warning: {needs}, and this project also supports 3.{minor}")
+    return 2 if unreadable else 1 if changes and args.diff else 0
 
 
 def _warn(line: str) -> None:
@@ -85,39 +95,70 @@ def _mypy_cache(survey: Survey) -> Iterator[str]:
             yield scratch
 
 
-def _plans(survey: Survey, outcome: Outcome, mypy_cache: str | None) -> Iterator[Plan]:
+def _plans(survey: Survey, unreadable: list[Notice]) -> Iterator[Plan]:
+    """Yield a plan for each scope, and add the files that cannot be read to `unreadable`."""
     seen = set()
+    scopes: dict[Scope, dict[str, Document]] = {}
     for scope, paths in survey.scopes.items():
-        documents = {}
+        documents = scopes[scope] = {}
         for path in sorted(paths, key=os.path.islink):
-            if path in outcome.reports and os.path.realpath(path) not in seen:
-                seen.add(os.path.realpath(path))  # once, however many links it has
-                documents[notebook.module_path(path)] = outcome.library[path]
-        yield Plan(scope, dict(sorted(documents.items())), mypy_cache)
+            try:
+                if os.path.realpath(path) not in seen:  # once, however many links it has
+                    seen.add(os.path.realpath(path))
+                    documents[notebook.module_path(path)] = Document.of_bytes(path, document.read(path))
+            except UnreadableError as error:
+                unreadable.append(Notice(Place(path, error.problem.line), error.problem.message))
+    named = (each.text for documents in scopes.values() for each in documents.values())
+    is_scripted = surroundings.uses_torchscript(named) or surroundings.uses_torchscript(_tests(survey.home.root))
+    for scope, documents in scopes.items():
+        plan = Plan(scope, dict(sorted(documents.items())), is_scripted)
+        for path, source in documents.items():
+            problems = (plan.before[path].unreadable, *(source.notebook.unparsed if source.notebook else ()))
+            spans = ((Span(path, each.line, 0, each.line, 0), each.message) for each in problems if each)
+            unreadable += (Notice(source.place(span), message) for span, message in spans)
+        yield plan
 
 
-def _write(changes: Sequence[Change]) -> None:
-    """One file's annotations may need another's, as `Base[Dev]` does, so none is written unless all can be."""
+def _tests(root: str) -> Iterator[str]:
+    """Yield the text of a project's tests, which show how it is used even if they are not to be annotated."""
+    return (_text(path) for path in glob.iglob(os.path.join(glob.escape(root), "test*", "**", "*.py"), recursive=True))
+
+
+def _text(path: str) -> str:
+    try:
+        return Path(path).read_text("utf-8", "replace") if os.path.isfile(path) else ""
+    except OSError:
+        return ""
+
+
+def _oldest_python(root: str) -> int:
+    """Return the minor version of the oldest Python that a project says it supports, or else typeddev's."""
+    texts = (_text(os.path.join(root, name)) for name in ("pyproject.toml", "setup.cfg", "setup.py"))
+    return next((int(minor) for text in texts for minor in _REQUIRED_PYTHON.findall(text)), _OLDEST_MINOR)
+
+
+def _review(survey: Survey, plans: Sequence[Plan]) -> dict[Span, str]:
+    """Return a note on each line with an error that is new to mypy."""
+    from typeddev._cli.annotating import review
+    from typeddev._mypy.ordinary import StoppedError
+
+    drafts = {path: draft for plan in plans for path, draft in plan.drafts.items()}
+    try:
+        with _mypy_cache(survey) as folder:
+            errors, has_plugin = review.new_errors(drafts, folder)
+    except StoppedError as error:
+        _warn(f"typeddev: warning: mypy stopped, so it may have new errors in the annotated code ({error})")
+        return {}
+    if not has_plugin:
+        _warn('typeddev: warning: Add "typeddev.mypy" to "plugins" in mypy\'s settings, or it checks no devices')
+    return {Span(e.path, e.line, n, e.line, n): f"New under mypy: {e.message}" for n, e in enumerate(errors)}
+
+
+def _write(changes: Sequence[files.Change]) -> None:
     for change in changes:
-        try:
-            atomic.check_writable(change.path)
-        except OSError as error:
-            raise refusal(change.path, str(error.strerror).lower()) from None
-    files.write(changes)
-
-
-def _report(plans: Sequence[Plan], changes: Sequence[Change], is_diff: bool) -> Iterator[str]:
-    written = {} if is_diff else {each.path: Document.of_bytes(each.path, each.new) for each in changes}
-    for plan in plans:
-        yield from plan.notes(written)
-    verb, annotators = "Would write" if is_diff else "Wrote", [plan.annotator for plan in plans]
-    total = sum(len(annotator.written) for annotator in annotators)
-    yield f"{verb} {count(total, 'annotation')} in {count(len(changes), 'file')}"
-    if ignores := sum(plan.ignores for plan in plans):
-        yield f'{verb} "# type: ignore" on {count(ignores, "line")} that mypy could not check before, and now rejects'
-    functions = [each for annotator in annotators for each in annotator.functions if each.takes_tensor]
-    signed = sum(each.has_contract for each in functions)
-    yield f"Functions that take a tensor and {'would ' * is_diff}have a device signature: {signed} of {len(functions)}"
-    findings = (each for annotator in annotators for report in annotator.reports.values() for each in report.findings)
-    if gaps := sum(each.code == _codes.UNPROVED.name for each in findings):
-        yield f'Gaps in their proofs: {gaps} ("typeddev check --select {_codes.UNPROVED.name}" shows them)'
+        if document.read(change.path) != change.old:
+            raise refusal(change.path, "it changed meanwhile")
+    try:
+        atomic.write_all({change.path: change.new for change in changes})
+    except OSError as error:
+        raise refusal(error.filename, str(error.strerror).lower()) from None

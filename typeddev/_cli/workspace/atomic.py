@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import stat
+from collections.abc import Iterator, Mapping
 
 
 def write(path: str, data: bytes) -> None:
@@ -32,7 +33,27 @@ def overwrite(path: str, data: bytes) -> None:
     _replace(path, data, None, durable=False)
 
 
+def write_all(contents: Mapping[str, bytes]) -> None:
+    """Replace users' files that exist. None is replaced until all are on disk. An `OSError` names the file."""
+    with contextlib.ExitStack() as stack:
+        ready = {}
+        for path, data in contents.items():
+            target = os.path.realpath(path)
+            try:
+                ready[target] = stack.enter_context(_staged(target, data, check_writable(target), durable=True))
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, path) from None
+        for target, scratch in ready.items():
+            os.replace(scratch, target)
+
+
 def _replace(target: str, data: bytes, old: os.stat_result | None, *, durable: bool) -> None:
+    with _staged(target, data, old, durable=durable) as scratch:
+        os.replace(scratch, target)
+
+
+@contextlib.contextmanager
+def _staged(target: str, data: bytes, old: os.stat_result | None, *, durable: bool) -> Iterator[str]:
     scratch = os.path.join(os.path.dirname(target), f".typeddev-{os.urandom(6).hex()}.tmp")
     try:
         with open(scratch, "xb") as file:
@@ -44,7 +65,7 @@ def _replace(target: str, data: bytes, old: os.stat_result | None, *, durable: b
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        os.replace(scratch, target)
+        yield scratch
     finally:
         with contextlib.suppress(OSError):
             os.unlink(scratch)

@@ -42,6 +42,14 @@ class Survey:
         if not (self.scopes or self._selection.excluded or self._selection.unlisted):
             raise CommandError(f"There are no Python files or notebooks in {', '.join(args.paths)}")
 
+    def settings(self, path: str) -> Settings:
+        return self._selection.files[path]
+
+    @property
+    def unlisted(self) -> list[Notice]:
+        """The folders whose files could not be listed."""
+        return [Notice(Place(path, 1), reason) for path, reason in self._selection.unlisted.items()]
+
     def require_files(self) -> None:
         """Refuse a check that would pass only because it, or the proof that it asks for, reaches no file."""
         # pre-commit passes the files that changed, and a commit may well touch only excluded ones.
@@ -83,7 +91,7 @@ class Survey:
         )
         reports = {report.path: report for report in progress.track(checking, len(files))}
         outcome = Outcome(Library(files))
-        outcome.unreadable += (Notice(Place(path, 1), reason) for path, reason in self._selection.unlisted.items())
+        outcome.unreadable += self.unlisted
         for path, settings in files.items():
             outcome.add(path, reports[path], settings, accepted[settings])
         outcome.shortfalls += filter(None, self._shortfalls(outcome))

@@ -1,171 +1,196 @@
-"""Whether a parameter without an annotation is a tensor or a device."""
+"""What kind of value a parameter without an annotation is, as far as its own function shows."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable
+from functools import cached_property
 
-from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable, InferredDevice
 from typeddev._checker.domain.values import (
     NONE,
     UNKNOWN,
     DeviceValue,
-    Function,
+    Dict,
     Instance,
-    Maybe,
     Number,
     Ref,
+    Seq,
     Tensor,
     Untyped,
     Value,
     constant,
     unwrap,
 )
-from typeddev._checker.driver.inference.usage import Usage, WatchedCheck
-from typeddev._checker.engine.obligations import Rule
+from typeddev._checker.driver.inference.facts import Kind
+from typeddev._checker.driver.inference.usage import MAX_DEPTH, Usage, members
 from typeddev._checker.source import syntax
 from typeddev._rules import table
 
+_OF_TENSORS = ("device", "requires_grad", "is_nested", "layout", "data", "grad", "T")
+_ITERATE = ("list", "tuple", "zip", "enumerate", "iter", "map", "reversed", "cat", "stack")
+
+
+def of_value(value: Value, depth: int = 0) -> Kind:
+    value = unwrap(value)
+    if isinstance(value, Tensor):
+        return Kind.TENSOR
+    if isinstance(value, DeviceValue):
+        return Kind.OTHER if value.is_kind else Kind.DEVICE
+    if isinstance(value, Number) or isinstance(constant(value), (int, float)):
+        return Kind.NUMBER
+    if isinstance(value, Instance):
+        return Kind.HOLDER if value.is_module else Kind.OTHER
+    if type(value) is Untyped:
+        if value.used_as_tensor or value.is_module:
+            return Kind.HOLDER if value.is_module else Kind.TENSOR
+        return Kind.HOLDER if _holds_tensors(value.parts.values(), depth) else Kind.UNKNOWN
+    if isinstance(value, (Seq, Dict)):
+        return Kind.HOLDER if _holds_tensors(members(value), depth) else Kind.OTHER
+    return Kind.NONE if value is NONE else Kind.UNKNOWN if value is UNKNOWN else Kind.OTHER
+
+
+def _holds_tensors(parts: Iterable[Value], depth: int) -> bool:
+    return depth < MAX_DEPTH and any(of_value(each, depth + 1) in (Kind.TENSOR, Kind.HOLDER) for each in parts)
+
 
 class Kinds:
-    """Of one function's parameters."""
+    """The uses of one function's parameters."""
 
-    def __init__(self, watched: WatchedCheck, usage: Usage) -> None:
-        self._usage = usage
-        function = usage.function
-        self._defaults = watched.check.engine.symbols.info(function).outline.defaults
-        self._calls = [given for by, given in watched.callers.get(function.node, ()) if not _is(by, function)]
-        self._parents = {child: node for node in ast.walk(function.node) for child in ast.iter_child_nodes(node)}
+    def __init__(self, usage: Usage, node: ast.AST, is_forward: bool) -> None:
+        self._usage, self._node, self._is_forward = usage, node, is_forward
 
-    def of(self, name: str) -> str | None:
-        """ "Tensor", "DeviceLike", or None if it may be something else."""
+    @cached_property
+    def _parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in syntax.nodes([self._node]) for child in ast.iter_child_nodes(node)}
+
+    @cached_property
+    def _reads(self) -> dict[str, list[tuple[ast.Name, ast.AST]]]:
+        found: dict[str, list[tuple[ast.Name, ast.AST]]] = {name: [] for name in self._usage.parameters}
+        for node, values in self._usage.values.items():
+            if type(node) is ast.Name and self._usage.parameters.get(node.id) in values and node in self._parents:
+                found[node.id].append((node, self._parents[node]))
+        return found
+
+    def _uses(self, name: str) -> list[tuple[ast.Name, ast.AST]]:
+        """List each place where a parameter is read, with the node around it."""
+        return self._reads[name]
+
+    def of(self, name: str, default: ast.expr | None) -> Kind:
         value = self._usage.parameters[name]
-        if not isinstance(value, Untyped) or value.is_module or value.is_dtype:
-            return None
+        if type(value) is not Untyped or value.is_module:
+            return of_value(value)
+        uses = self._uses(name)
+        is_tested = any(_tests_type(use) and not self._is_asserted(use) for _, use in uses)
+        if value.is_dtype:
+            return Kind.OTHER
         if value.names_device and not value.used_as_tensor:
-            is_passed_on = all(
-                isinstance(use, (ast.keyword, ast.Call)) or _tests_none(use) for use in self._uses(value)
-            )
-            return "DeviceLike" if is_passed_on and not self._is_type_tested(value) else None
-        passed = [unwrap(given[name]) for given in self._calls if name in given and given[name] is not NONE]
-        if name in self._defaults and not _is_none(self._defaults[name]):
-            return None
-        if self._is_type_tested(value) or not all(_may_be_tensor(each) for each in passed):
-            return None
-        if value.used_as_tensor or self._enters_layer(value):
-            return "Tensor"
-        if any(isinstance(key, str) and key != "device" and not _is_of_tensors(key) for key in value.parts):
-            return None
-        if passed and all(isinstance(each, Tensor) or getattr(each, "used_as_tensor", False) for each in passed):
-            return "Tensor"
-        if self.is_array(name) and self._meets_tensor(value):
-            return "Tensor"
-        return "Tensor" if self.is_input(name) and self._gives_tensor(value) else None
+            return Kind.OTHER if is_tested else Kind.DEVICE
+        is_whole = not (is_tested or self._is_taken_apart(value, uses) or (default and not is_none(default)))
+        is_input = self._is_forward and name == next(iter(self._usage.parameters))
+        if is_whole and (value.used_as_tensor or any(self._is_operand(node, use) for node, use in uses)):
+            return Kind.TENSOR
+        is_array = getattr(value.device, "holds_array", False)
+        if is_whole and is_input and uses and not any(isinstance(use, ast.Subscript) for _, use in uses):
+            return Kind.TENSOR
+        if is_input or is_array or value.used_as_tensor or of_value(value) is Kind.HOLDER:
+            return Kind.HOLDER
+        if self.is_stepped(name) or any(self._is_given_tensors(node, use) for node, use in uses):
+            return Kind.HOLDER
+        return Kind.UNKNOWN if is_whole else Kind.OTHER
 
-    def number(self, name: str) -> str | None:
-        """ "int" or "float", for an operand of arithmetic whose default and arguments are all numbers."""
-        value, default = self._usage.parameters[name], self._defaults.get(name)
-        literal = getattr(default.operand if isinstance(default, ast.UnaryOp) else default, "value", None)
-        passed = [given[name] for given in self._calls if name in given]
-        if type(literal) not in (int, float) or not all(
-            isinstance(each, Number) or _is_number(each) for each in passed
-        ):
-            return None
-        uses = list(self._uses(value))
-        if any(isinstance(use, (ast.Attribute, ast.Subscript)) or _tests_type(use) or _tests_none(use) for use in uses):
-            return None
-        if not any(isinstance(use, (ast.BinOp, ast.AugAssign, ast.Compare, ast.Call, ast.keyword)) for use in uses):
-            return None
-        return "float" if any(isinstance(each, float) for each in (literal, *map(constant, passed))) else "int"
-
-    def is_optional(self, name: str) -> bool:
-        passed = (given.get(name) for given in self._calls)
-        return (
-            _is_none(self._defaults.get(name))
-            or any(each is NONE or isinstance(each, Maybe) for each in passed)
-            or any(map(_tests_none, self._uses(self._usage.parameters[name])))
+    def _is_taken_apart(self, value: Untyped, uses: list[tuple[ast.Name, ast.AST]]) -> bool:
+        """Tell whether it is used as a tensor cannot be, or as a container usually is."""
+        if is_no_tensor(value):
+            return True
+        return not value.used_as_tensor and any(
+            isinstance(use, (ast.For, ast.comprehension, ast.Starred))
+            or (isinstance(use, ast.Assign) and isinstance(use.targets[0], (ast.Tuple, ast.List)))
+            or (isinstance(use, ast.Call) and (use.func is node or syntax.last_name(use) in _ITERATE))
+            for node, use in uses
         )
 
-    def is_input(self, name: str) -> bool:
-        """The first parameter of a module's `forward`."""
-        usage = self._usage
-        return usage.function.name == "forward" and usage.home is not None and name == next(iter(usage.parameters))
+    def _is_operand(self, node: ast.Name, use: ast.AST) -> bool:
+        """Tell whether it is the input of one of torch's layers, or an array that meets a tensor."""
+        values = self._usage.values
+        if isinstance(use, ast.Call) and use.args[:1] == [node]:
+            receiver = syntax.receiver(use)
+            owners = [unwrap(each) for each in values.get(receiver or use.func, ())]
+            if isinstance(use.func, ast.Attribute):
+                owners = [each.attrs.get(use.func.attr, UNKNOWN) for each in owners if isinstance(each, Instance)]
+            return any(isinstance(each, Instance) and each.is_module and not each.cls for each in owners)
+        is_array = getattr(getattr(self._usage.parameters[node.id], "device", None), "holds_array", False)
+        return is_array and self._meets_tensor(use)
 
-    def is_array(self, name: str) -> bool:
-        """Whether it is used as a tensor or a NumPy array is, whatever else it may be."""
-        value = self._usage.parameters[name]
-        return isinstance(value, Untyped) and (value.used_as_tensor or getattr(value.device, "holds_array", False))
+    def _meets_tensor(self, use: ast.AST) -> bool:
+        is_arithmetic = isinstance(use, (ast.BinOp, ast.AugAssign, ast.Compare))
+        operands = (each for each in ast.iter_child_nodes(use) if isinstance(each, ast.expr)) if is_arithmetic else ()
+        return self._has_tensor(operands)
 
-    def _uses(self, value: Value) -> Iterator[ast.AST]:
-        """The nodes around the places where it is read."""
-        for node, values in self._usage.values.items():
-            if isinstance(node, ast.Name) and node in self._parents and any(unwrap(each) is value for each in values):
-                yield self._parents[node]
+    def _has_tensor(self, nodes: Iterable[ast.expr]) -> bool:
+        return any(of_value(value) is Kind.TENSOR for node in nodes for value in self._usage.values.get(node, ()))
 
-    def _is_type_tested(self, value: Untyped) -> bool:
-        tests = filter(_tests_type, self._uses(value))
-        return any(isinstance(test, ast.Call) and not self._is_asserted(test) for test in tests)
+    def _is_given_tensors(self, node: ast.Name, use: ast.AST) -> bool:
+        """Tell whether it is called with a tensor, as a loss is, or is moved."""
+        if isinstance(use, ast.Attribute):
+            return use.attr in ("to", "cuda")
+        return isinstance(use, ast.Call) and use.func is node and self._has_tensor(use.args)
 
-    def _is_asserted(self, test: ast.Call) -> bool:
-        kinds = self._usage.values.get(test.args[-1], ()) if test.args else ()
+    def is_stepped(self, name: str) -> bool:
+        """Tell whether it is used as an optimizer is."""
+        return any(
+            isinstance(use, ast.Attribute) and use.attr in ("step", "zero_grad") for _, use in self._uses(name)
+        ) and any(isinstance(node, ast.Call) and syntax.last_name(node) == "backward" for node in self._usage.values)
+
+    def _is_asserted(self, test: ast.AST) -> bool:
+        kinds = self._usage.values.get(test.args[-1], ()) if isinstance(test, ast.Call) and test.args else ()
         is_tensor = any(isinstance(kind, Ref) and kind.name == "torch.Tensor" for kind in kinds)
         return is_tensor and isinstance(self._parents[test], ast.Assert)
 
-    def _enters_layer(self, value: Untyped) -> bool:
-        """Whether a layer's own tensors meet it."""
-        values = self._usage.values
-        for obligation in self._usage.obligations:
-            call = obligation.node
-            if obligation.rule is Rule.MEET and isinstance(call, ast.Call) and call.args and not value.parts:
-                owners = values.get(syntax.receiver(call) or call.func, ())
-                is_layer = any(isinstance(owner, Instance) and owner.is_module for owner in owners)
-                if is_layer and value in values.get(call.args[0], ()):
-                    return True
-        return False
+    def is_tested_for_none(self, name: str) -> bool:
+        return any(isinstance(use, ast.Compare) and is_none(use.comparators[0]) for _, use in self._uses(name))
 
-    def _meets_tensor(self, value: Untyped) -> bool:
-        meetings = (each.operands for each in self._usage.obligations if each.rule is Rule.MEET)
-        placed = ({tensor.device for _, tensor in operands} for operands in meetings)
-        return any(value.device in each and any(map(_holds_tensor, each - {value.device})) for each in placed)
+    def number(self, name: str, default: ast.expr | None) -> str:
+        """Give the type of a parameter whose default is a number, if a proof would allow that it is a tensor.
 
-    def _gives_tensor(self, value: Untyped) -> bool:
-        """Whether it goes whole into a layer or an operation, and is never taken apart as a container would be."""
-        if any(key != "device" and not (isinstance(key, str) and _is_of_tensors(key)) for key in value.parts):
-            return False
-        uses = (use for use in self._uses(value) if isinstance(use, (ast.Call, ast.BinOp, ast.UnaryOp, ast.Attribute)))
-        results = (unwrap(result) for use in uses for result in self._usage.values.get(use, ()))
-        return any(isinstance(result, Tensor) or getattr(result, "is_tensor", False) for result in results) or any(
-            isinstance(use, ast.BinOp) for use in self._uses(value)
-        )
+        It is `int` only where the body takes nothing else.
+        """
+        literal = getattr(default.operand if isinstance(default, ast.UnaryOp) else default, "value", None)
+        uses = [use for _, use in self._uses(name)] if isinstance(literal, (int, float)) else []
+        if any(isinstance(use, (ast.Attribute, ast.Starred)) or _tests_type(use) for use in uses):
+            return ""
+        needing = [use for use in uses if isinstance(use, (ast.BinOp, ast.AugAssign)) or self._is_unseen(use)]
+        if not needing or self.is_tested_for_none(name):
+            return ""
+        if isinstance(literal, (bool, float)):
+            return type(literal).__name__
+        if any(isinstance(use, ast.Call) and syntax.last_name(use) == "range" for use in uses):
+            return "int"
+        is_counted = any(isinstance(use, (ast.Subscript, ast.Slice, ast.Call, ast.keyword, ast.Tuple)) for use in uses)
+        return "float" if not is_counted and all(map(self._meets_tensor, needing)) else ""
+
+    def _is_unseen(self, use: ast.AST) -> bool:
+        call = self._parents[use] if isinstance(use, ast.keyword) else use
+        return isinstance(call, ast.Call) and is_unseen(self._usage, call)
 
 
-def _is(caller: Function | None, function: Function) -> bool:
-    return caller is not None and caller.node is function.node
+def is_unseen(usage: Usage, call: ast.Call) -> bool:
+    """Tell whether nothing is known of the result of a call."""
+    return any(value is UNKNOWN or type(value) is Untyped for value in usage.values.get(call, ()))
+
+
+def is_no_tensor(value: Value) -> bool:
+    """Tell whether the code takes a part of a value that no tensor has: an item by name, or some other attribute."""
+    keys = value.parts if isinstance(value, Untyped) else ()
+    return any(isinstance(key, tuple) or (isinstance(key, str) and not _is_of_tensors(key)) for key in keys)
 
 
 def _is_of_tensors(attribute: str) -> bool:
-    return table.operation(f"Tensor.{attribute}") is not None or attribute in ("requires_grad", "is_nested", "layout")
-
-
-def _may_be_tensor(value: Value) -> bool:
-    return value is UNKNOWN or (isinstance(value, (Tensor, Untyped)) and not isinstance(value, DeviceValue))
-
-
-def _holds_tensor(device: AbstractDevice) -> bool:
-    return isinstance(device, DeviceVariable) or (isinstance(device, InferredDevice) and device.holds_tensor)
-
-
-def _is_number(value: Value) -> bool:
-    return isinstance(constant(value), (int, float))
+    return attribute.startswith("<") or attribute in _OF_TENSORS or table.operation(f"Tensor.{attribute}") is not None
 
 
 def _tests_type(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and syntax.last_name(node) in ("isinstance", "is_tensor", "type")
 
 
-def _is_none(node: ast.AST | None) -> bool:
+def is_none(node: ast.AST | None) -> bool:
     return isinstance(node, ast.Constant) and node.value is None
-
-
-def _tests_none(node: ast.AST) -> bool:
-    return isinstance(node, ast.Compare) and _is_none(node.comparators[0])

@@ -6,9 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from typeddev._checker.domain.annotations import Form
-from typeddev._checker.domain.classes import Class
-from typeddev._checker.domain.values import NONE, Dict, Ref, Scope, Seq, Value, unwrap
-from typeddev._checker.driver.inference.proposals import DEV
+from typeddev._checker.domain.values import NONE, Dict, Ref, Scope, Seq, Value, cases, unwrap
 from typeddev._checker.driver.inference.usage import members
 from typeddev._checker.symbols.resolver import Resolver
 
@@ -21,7 +19,7 @@ _TRANSPARENT = ("typing.Optional", "typing.Union")
 
 
 def opened(node: ast.expr) -> ast.expr:
-    """The expression inside a string annotation, at its place in the file; else the node itself."""
+    """Return the expression inside a string annotation, at its place in the file, or else the node itself."""
     if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
         return node
     if node.lineno != node.end_lineno or node.end_col_offset != node.col_offset + len(node.value.encode()) + 2:
@@ -35,13 +33,10 @@ def opened(node: ast.expr) -> ast.expr:
 
 def leaves(
     symbols: Resolver, scope: Scope, node: ast.expr, values: Sequence[Value] = ()
-) -> Iterator[tuple[ast.expr, str, list[Value] | None]]:
-    """Each part, the typeddev name that would replace it, and what `values` hold there, if that is known.
+) -> Iterator[tuple[ast.expr, str, list[Value]]]:
+    """Yield each part, the typeddev name that would replace it, and what `values` may hold there."""
 
-    The name is empty for a module class that is generic in its device.
-    """
-
-    def walk(node: ast.expr, held: list[Value] | None) -> Iterator[tuple[ast.expr, str, list[Value] | None]]:
+    def walk(node: ast.expr, held: list[Value]) -> Iterator[tuple[ast.expr, str, list[Value]]]:
         node = opened(node)
         if isinstance(node, ast.BinOp):
             yield from walk(node.left, held)
@@ -50,8 +45,8 @@ def leaves(
         named = symbols.names.resolve(node.value if isinstance(node, ast.Subscript) else node, scope)
         name = named.name if isinstance(named, Ref) else ""
         if not isinstance(node, ast.Subscript):
-            if name in _REPLACED or (isinstance(named, Class) and named.is_module and named.variables == [DEV.name]):
-                yield node, _REPLACED.get(name, ""), held
+            if name in _REPLACED and node.lineno == node.end_lineno:
+                yield node, _REPLACED[name], held
             return
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         if name in _TRANSPARENT or name == "typing.Annotated" or name.startswith("jaxtyping."):
@@ -68,13 +63,14 @@ def leaves(
     return walk(node, list(values))
 
 
-def _inside(held: list[Value] | None, position: int | None = None, length: int = 0) -> list[Value] | None:
+def _inside(held: list[Value], position: int | None = None, length: int = 0) -> list[Value]:
+    """List the items of containers. A value that is not known to be one stands for its own items."""
     found: list[Value] = []
-    for value in map(unwrap, held or ()):
+    for value in (unwrap(case) for each in held for case in cases(each)):
         if isinstance(value, Seq) and position is not None and value.items.exact:
             found += value.items.members[position : position + 1] if len(value.items.members) == length else ()
         elif isinstance(value, (Seq, Dict)):
             found += members(value)
         elif value is not NONE:
-            return None
-    return None if held is None else found
+            found.append(value)
+    return found

@@ -1,208 +1,216 @@
-"""Propose a signature for each function of a file. A proposal is a guess until the checker has accepted it."""
+"""Decide each function's signature from its summary and from the signatures of those that it calls."""
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from typeddev import _codes
-from typeddev._checker.domain.classes import Class
-from typeddev._checker.domain.devices import AbstractDevice
-from typeddev._checker.domain.values import Ref
-from typeddev._checker.driver.inference import plain, results
-from typeddev._checker.driver.inference.kinds import Kinds
-from typeddev._checker.driver.inference.proposals import (
-    CPU,
-    DEV,
+from typeddev._checker.driver.inference import facts
+from typeddev._checker.driver.inference.call_graph import CallGraph
+from typeddev._checker.driver.inference.facts import (
     RETURN,
-    Owner,
+    WRITTEN,
+    Devices,
+    Kind,
+    Parameter,
     Proposal,
-    Proposals,
-    Replacement,
+    Result,
     Slot,
+    Summary,
     Type,
 )
-from typeddev._checker.driver.inference.usage import Usage, WatchedCheck
-from typeddev._checker.engine.run import Engine
 from typeddev._checker.report import Span
-from typeddev._checker.source import syntax
-from typeddev._checker.source.parsed import ParsedFile
-from typeddev._checker.source.syntax import FUNCTIONS
-from typeddev._checker.symbols.function_info import Wrapping
-from typeddev._checker.symbols.resolver import Resolver
 
-_FAILURES = (_codes.MISMATCH.name, _codes.NEEDS_CPU.name, _codes.ASSUMES_CPU.name)
+_DEV, _CPU, _CUDA = Type("Dev"), Type("Cpu"), Type("Cuda")
+_PLACED = (Kind.TENSOR, Kind.HOLDER, Kind.DEVICE)
+_ON_CPU = frozenset({facts.CPU, facts.DEFAULT})
 
 
-def propose(engine: Engine, file: ParsedFile, backend: str) -> Proposals:
-    watched = WatchedCheck(engine, file, backend)
-    errors = {each.finding.span.line for each in watched.candidates[backend] if each.finding.code in _FAILURES}
-    functions = [_Signature(watched, usage, errors).proposal() for usage in watched.usages.values()]
-    return Proposals(sorted(functions, key=lambda each: each.span), frozenset(_after_generic(engine.symbols, file)))
+def propose(summaries: Iterable[Summary], barred: Mapping[Span, str], is_scripted: bool) -> list[Proposal]:
+    """Propose all signatures in one pass. `barred` has functions that must stay as they are, each with the reason.
+
+    If the code `is_scripted`, a function that TorchScript may compile gets only types that it can read.
+    """
+    graph = CallGraph(summaries)
+    done: dict[Span, _Signature] = {}
+    for summary in graph.order:
+        if summary.name:
+            done[summary.span] = _Signature(graph, summary, done, barred.get(summary.span, ""), is_scripted)
+    return sorted((each.proposal for each in done.values()), key=lambda each: each.span)
 
 
-def _after_generic(symbols: Resolver, file: ParsedFile) -> Iterator[Span]:
-    """In `class C(Generic[T], A)`, Python could not order the bases if A were generic too."""
-    for node in syntax.statements(file.tree.body, deep=True):
-        bases = symbols.define_class(node, symbols.names.scope(file)).bases if isinstance(node, ast.ClassDef) else ()
-        is_after = False
-        for base, _ in bases:
-            if is_after and isinstance(base, Class):
-                yield from map(_span, base.mro)
-            is_after |= isinstance(base, Ref) and base.name == "typing.Generic"
+class _Groups:
+    """Devices that must be one, as disjoint sets."""
 
+    def __init__(self) -> None:
+        self._sets: dict[int, set[int]] = {}
+        self._fixed: list[tuple[int, int]] = []
 
-def _span(cls: Class) -> Span:
-    return cls.scope.file.span(cls.node)
+    def tie(self, devices: Devices) -> None:
+        """Tie devices together. A fixed one is noted, and ties nothing to what else meets it."""
+        free = [self._sets.setdefault(each, {each}) for each in devices if each not in facts.FIXED]
+        if free:
+            largest = max(free, key=len)
+            for other in (each for each in free if each is not largest):
+                largest |= other
+                self._sets.update(dict.fromkeys(other, largest))
+            self._fixed += [(next(iter(largest)), each) for each in facts.FIXED if each in devices]
+
+    def of(self, devices: Iterable[int]) -> set[int]:
+        """Return these devices and all that they meet, directly or not."""
+        found = {each for device in devices if device not in facts.FIXED for each in self._sets.get(device, (device,))}
+        return found | {fixed for device, fixed in self._fixed if device in found}
 
 
 class _Signature:
-    def __init__(self, watched: WatchedCheck, usage: Usage, lines_with_errors: set[int]) -> None:
-        self._usage, self._function = usage, usage.function
-        self._symbols = watched.check.engine.symbols
-        self._info = self._symbols.info(usage.function)
-        self._kinds = Kinds(watched, usage)
-        assert isinstance(usage.function.node, FUNCTIONS)
-        node = self._node = usage.function.node
-        self._has_error = any(node.lineno <= line <= (node.end_lineno or 0) for line in lines_with_errors)
-        self._dev = self._symbols.variable(DEV.name)
+    def __init__(
+        self, graph: CallGraph, summary: Summary, done: Mapping[Span, _Signature], barred: str, is_scripted: bool
+    ) -> None:
+        self._graph, self._summary, self._done, self._is_scripted = graph, summary, done, is_scripted
+        self._kinds = {each.name: graph.kinds[summary.span, each.name] for each in summary.parameters}
+        self._groups, self._moved = _Groups(), set(summary.moved)
         self._left: dict[str, str] = {}
-        self._plain: dict[str, list[tuple[ast.expr | None, str]]] = {}  # the parts of each that could name a device
-        starred = [each for each in (node.args.vararg, node.args.kwarg) if each and each.annotation]
-        for parameter in (*self._info.outline.named, *starred):
-            if parameter.arg in usage.parameters and not self._is_declared(parameter.arg):
-                self._look_at(parameter)
+        self.places: dict[str, Type] = {}
+        self.moves: set[str] = set()  # the parameters that may be anywhere
+        self.result: list[Type | None] = []
+        self._tie()
+        self._on_dev = self._place()
+        slots = [slot for each in summary.parameters if each.name in self.places and (slot := self._slot(each))]
+        slots += filter(None, [self._result_slot()] if slots or summary.home else ())
+        slots += self._numbers() if slots else ()
+        if summary.has_contract:
+            slots, self._left = [], {}
+            self.places = {each.name: _DEV for each in summary.parameters if each.place == _DEV.name}
+        elif obstacle := barred or summary.obstacle:
+            tensors = [name for name, kind in self._kinds.items() if kind is Kind.TENSOR]
+            slots, self._left, self.result = [], dict.fromkeys(tensors, obstacle), []
+        self.proposal = Proposal(
+            summary.span, summary.name, tuple(slots), self._left, bool(summary.home), summary.may_be_scripted
+        )
 
-    def _is_declared(self, name: str) -> bool:
-        return name in self._info.annotations and self._info.annotations[name].is_contract
+    def _tie(self) -> None:
+        summary = self._summary
+        for devices in (*summary.meetings, *(each.devices for each in summary.parameters)):
+            self._groups.tie(devices)
+        for call in summary.calls:
+            if callee := self._done.get(call.callee):
+                together = [each.devices for each in call.arguments if callee.places.get(each.parameter) == _DEV]
+                self._groups.tie(call.home.union(*together) - set(facts.FIXED) if together else frozenset())
+                self._moved.update(*(each.devices for each in call.arguments if each.parameter in callee.moves))
 
-    def _look_at(self, parameter: ast.arg) -> None:
-        name = parameter.arg
-        if parameter.annotation:
-            found = plain.leaves(self._symbols, self._function.scope, parameter.annotation)
-            if parts := [(node, kind) for node, kind, _ in found]:
-                self._plain[name] = [*parts]
-        elif kind := self._kinds.of(name):
-            self._plain[name] = [(None, kind)]
-        elif self._kinds.is_input(name) or self._kinds.is_array(name):
-            self._left[name] = "the body does not show that it is always a tensor"
+    def _place(self) -> set[int]:
+        """Give `Dev` to whatever may have to be beside the module or the result, and return those devices."""
+        summary, groups = self._summary, self._groups
+        shown = [each for each in summary.parameters if self._kinds[each.name] in _PLACED]
+        shown = [each for each in shown if not self._is_settled(each)]
+        staying = [each for each in shown if not groups.of(each.devices) & self._moved]
+        on_dev = groups.of(summary.home)
+        if not on_dev:
+            leading = [each for each in shown if groups.of(each.devices) & groups.of(summary.returned)]
+            tensors = [each for each in (*staying, *shown) if self._kinds[each.name] is not Kind.DEVICE]
+            on_dev = groups.of(next((each.devices for each in (*leading, *tensors)), ()))
+        passed = {argument.source for call in summary.calls for argument in call.arguments}
+        has_own = any(each.devices & on_dev for each in shown)
+        for each in staying:
+            group = groups.of(each.devices)
+            is_used = len(group) > len(each.devices) or group & summary.returned or each.name in passed
+            if (
+                is_used
+                or each.kind is Kind.NUMBER
+                or each.is_stepped
+                or summary.is_stub
+                or not (has_own or self._kinds[each.name] is Kind.DEVICE)
+            ):
+                on_dev |= group
+                self.places[each.name] = _DEV
+        for each in summary.parameters:
+            if each.name in self._left or each.name in self.places:
+                continue
+            if each.devices & on_dev and self._kinds[each.name] is not Kind.NUMBER:
+                self.places[each.name] = _DEV
+            elif groups.of(each.devices) & self._moved:
+                self.moves.add(each.name)
+        return on_dev - set(facts.FIXED)
 
-    def _is_tensor(self, name: str) -> bool:
-        return any(kind in ("Tensor", "Scalar") for _, kind in self._plain[name])
+    def _is_settled(self, parameter: Parameter) -> bool:
+        """Place a parameter that the body or an override keeps from being on `Dev`, or say why it is left."""
+        summary, name = self._summary, parameter.name
+        group = self._groups.of(parameter.devices)
+        fixed = group & {facts.CPU, facts.CUDA, facts.OTHER_GPU}
+        heirs = ((self._done.get(span), own) for span, own in self._graph.counterparts(summary, parameter))
+        if parameter.devices & summary.on_cpu and not summary.has_finding:
+            self.places[name] = _CPU
+        elif parameter.devices & summary.on_cpu:  # `Cpu` would silence the finding, and it may be a bug
+            self._left[name] = 'the body needs it on the CPU, which "typeddev check" may report'
+        elif fixed == {facts.CUDA} and not group & summary.home:
+            self.places[name] = _CUDA
+        elif fixed:
+            self._left[name] = "it meets a tensor on a fixed device"
+        elif any(heir and heir.places.get(own, _DEV) != _DEV for heir, own in heirs):
+            self._left[name] = "an override needs it on a fixed device"
+        return name in self.places or name in self._left
 
-    def proposal(self) -> Proposal:
-        info, slots = self._info, []
-        has_contract = any(self._is_declared(name) for name in self._usage.parameters)
-        takes_tensor = has_contract or bool(self._left) or any(map(self._is_tensor, self._plain))
-        if obstacle := self._obstacle():
-            self._left.update(dict.fromkeys(filter(self._is_tensor, self._plain), obstacle))
+    def _slot(self, parameter: Parameter) -> Slot | None:
+        name, place, kind = parameter.name, self.places[parameter.name], self._kinds[parameter.name]
+        given = [argument for _, argument in self._graph.arguments.get((self._summary.span, name), ())]
+        passed = self._graph.passed((self._summary.span, name))
+        # A CPU tensor with no dimensions goes with any other, and so do CPU indices.
+        host = [each for each in given if each.kind is Kind.TENSOR and each.devices and each.devices <= _ON_CPU]
+        is_index = bool(host and parameter.devices) and parameter.devices <= self._summary.indices
+        is_mixed = place == _DEV and (is_index or any(each.is_scalar for each in host))
+        others = [Type("Tensor" if is_index else "Scalar", (_CPU,))] if is_mixed else []
+        is_unreadable = bool(others) or not (parameter.leaves or (kind is not Kind.HOLDER and kind in _PLACED))
+        if self._is_scripted and is_unreadable and self._summary.may_be_scripted:
+            if kind in _PLACED:
+                self._left[name] = "TorchScript could not read its annotation"
+            return None
+        if parameter.leaves:
+            types = ((leaf.span, _union(Type(leaf.name, (place,)), *others)) for leaf in parameter.leaves)
+            return Slot(name, replacements=tuple(types))
+        if parameter.written:
+            return Slot(name, replacements=((parameter.written, Type("On", (WRITTEN, place))),))
+        if kind is Kind.DEVICE:
+            whole = Type("DeviceLike", (place,))
+        elif kind is Kind.TENSOR:
+            is_number = parameter.kind is Kind.NUMBER or (Kind.NUMBER in passed and not self._is_scripted)
+            whole = _union(Type("Tensor", (place,)), *others, *[Type("float")] * is_number)
         else:
-            slots = [self._slot(name, place) for name, place in self._places().items()]
-            slots += self._numbers() if has_contract else ()
-            is_generic = self._usage.home is self._dev
-            if not self._is_declared(RETURN) and not info.outline.is_generator and (has_contract or is_generic):
-                slots += filter(None, [self._result()])
-        span = self._function.scope.file.span(self._node)
-        name = f"{self._function.owner.name}.{self._node.name}" if self._function.owner else self._node.name
-        return Proposal(span, name, tuple(slots), self._left, self._owner(), takes_tensor, has_contract)
+            return Slot(name, Type("On", (Type("Any"), place)))
+        may_be_none = not self._is_scripted and (parameter.is_tested_for_none or Kind.NONE in passed)
+        return Slot(name, Type("Optional", (whole,)) if parameter.is_optional or may_be_none else whole)
 
     def _numbers(self) -> Iterator[Slot]:
-        """Without an annotation, a proof would have to allow that each is a tensor."""
-        operands = {device for meeting in self._usage.operands() for device in meeting}
-        for parameter in self._info.outline.named:
-            name = parameter.arg
-            is_operand = not parameter.annotation and self._usage.devices.get(name, frozenset()) & operands
-            if is_operand and name not in self._plain and (kind := self._kinds.number(name)):
-                yield Slot(name, Type(kind), position=self._position(name))
+        for each in self._summary.parameters:
+            passed = self._graph.passed((self._summary.span, each.name)) - {Kind.UNKNOWN}
+            is_number = self._kinds[each.name] is Kind.NUMBER and passed <= {Kind.NUMBER}
+            if each.number and is_number:
+                yield Slot(each.name, Type(each.number))
 
-    def _position(self, name: str) -> int:
-        return list(self._usage.parameters).index(name) + 1
-
-    def _obstacle(self) -> str | None:
-        if self._info.wrapping is not Wrapping.KEEPS:
-            return "a decorator may change the signature, or read its annotations"
-        if self._usage.home and self._node.name == "__init__":
-            return "a module may be moved after it is built"
-        if any(set(each.places) - {DEV.name} for each in self._info.annotations.values()):
-            return "the signature has device variables of its own"
-        return None
-
-    def _places(self) -> dict[str, Type]:
-        """`Dev` goes to one parameter or to the module, and to whatever the body needs to be with that."""
-        usage, places = self._usage, {}
-        on_cpu = usage.needing_cpu()
-        for name in filter(self._is_tensor, self._plain):
-            if usage.devices[name] & on_cpu and self._has_error:  # `Cpu` would silence that, and it may be a bug
-                self._left[name] = 'the body needs it on the CPU, which "typeddev check" reports'
-            elif usage.devices[name] & on_cpu:
-                places[name] = CPU
-        free = [name for name in self._plain if name not in places and name not in self._left]
-        declared = [name for name, each in self._info.annotations.items() if DEV.name in each.places and name != RETURN]
-        together = self._with({self._dev, *filter(None, [usage.home])})
-        anchor = "the module's device" if usage.home else f'"{declared[0]}"' if declared else ""
-        is_tied = any(usage.devices[name] & together for name in free)
-        if not declared and not is_tied and (lead := self._lead(free)):
-            together, anchor = self._with({*together, *usage.devices[lead]}), f'"{lead}"'
-            places[lead] = DEV
-        moved = usage.moved()
-        for name in free:
-            if usage.devices[name] & together or name in places:
-                places[name] = DEV
-            elif self._is_tensor(name):
-                is_moved = usage.devices[name] & moved
-                reason = f"nothing in the body ties it to {anchor}"
-                self._left[name] = "the body moves it, so it may be on any device" if is_moved else reason
-        return {name: places[name] for name in self._plain if name in places}
-
-    def _with(self, devices: set[AbstractDevice]) -> set[AbstractDevice]:
-        """These devices, and all that meet them, directly or not."""
-        meetings = [*self._usage.meetings(), results.alternatives(self._usage)]
-        while more := {device for meeting in meetings if meeting & devices for device in meeting} - devices:
-            devices |= more
-        return devices
-
-    def _lead(self, names: list[str]) -> str | None:
-        """The parameter that the result follows, or else the first tensor that stays where it is."""
-        usage = self._usage
-        followed = {device for value in results.returned(usage) or () for device in usage.sources(value)}
-        moved = usage.moved()
-        leading = [name for name in names if usage.devices[name] & followed]
-        tensors = [name for name in names if self._is_tensor(name)]
-        staying = [name for name in tensors if not usage.devices[name] & moved]
-        if usage.home:  # there `Dev` is the module's device too
-            return next(iter([name for name in staying if name in leading or self._node.name == "forward"]), None)
-        return next(iter([*(name for name in leading if name in tensors), *leading, *staying, *tensors]), None)
-
-    def _slot(self, name: str, place: Type) -> Slot:
-        span = self._function.scope.file.span
-        parts = self._plain[name]
-        if replacements := [Replacement(span(node), Type(kind, (place,))) for node, kind in parts if node]:
-            return Slot(name, replacements=tuple(replacements))
-        whole = Type(parts[0][1], (place,))
-        whole = Type("Optional", (whole,)) if self._kinds.is_optional(name) else whole
-        return Slot(name, whole, position=self._position(name))
-
-    def _result(self) -> Slot | None:
-        values, written = results.returned(self._usage), self._node.returns
-        if written is None:
-            whole = results.whole(values) if values and not self._usage.falls_off else None
-            return Slot(RETURN, whole) if whole else None
-        replacements = []
-        for node, kind, held in plain.leaves(self._symbols, self._function.scope, written, values or ()):
-            found = results.placed(held) if held and kind else None
-            if found and (found.name == "Device") == kind.startswith("Device"):
-                replacements.append(Replacement(self._function.scope.file.span(node), found._replace(name=kind)))
-            elif kind == "Tensor" and not self._info.outline.is_stub:
-                self._left[RETURN] = "the checker cannot tell which device it is on"
-        return Slot(RETURN, replacements=tuple(replacements)) if replacements else None
-
-    def _owner(self) -> Owner | None:
-        cls = self._function.owner
-        if cls is None or not cls.is_module or self._usage.home is None or cls.variables:
+    def _result_slot(self) -> Slot | None:
+        summary = self._summary
+        heirs = [self._done.get(each.span) for each in self._graph.heirs[summary.span]]
+        types = [self._result_type(each) for each in summary.results]
+        if summary.is_stub and not heirs:
             return None
-        nodes = cls.node.bases
-        if cls.find("__class_getitem__") or any(isinstance(node, (ast.Starred, ast.Subscript)) for node in nodes):
-            return None
-        classes = [base if isinstance(base, Class) and base.is_module else None for base, _ in cls.bases]
-        generic = frozenset(_span(base) for base in classes if base and base.variables == [DEV.name])
-        return Owner(_span(cls), tuple(_span(base) if base else None for base in classes), generic)
+        if any(heir is None or heir.result != types for heir in heirs):
+            return None  # an override would inherit a result that it may not give
+        self.result = types
+        replaced = [(each.span, found) for each, found in zip(summary.results, types, strict=True) if each.span]
+        if not replaced:
+            return Slot(RETURN, types[0]) if any(types) else None
+        if not all(types):
+            self._left[RETURN] = "the checker cannot tell which device it is on"
+        return Slot(RETURN, replacements=tuple((span, each) for span, each in replaced if each)) if any(types) else None
+
+    def _result_type(self, result: Result) -> Type | None:
+        if result.parts:
+            parts = [found for each in result.parts if (found := self._result_type(each))]
+            return Type(result.name, tuple(parts)) if len(parts) == len(result.parts) else None
+        # Beside a result on `Dev`, one that is made without a device is an omission, and the annotation shows it.
+        chosen = result.devices - {facts.DEFAULT}
+        if (chosen and chosen <= self._on_dev) or (self._summary.is_stub and self._on_dev):
+            return Type(result.name, (_DEV,))
+        return Type(result.name, (_CPU,)) if result.devices == {facts.CPU} else None
+
+
+def _union(*members: Type) -> Type:
+    return members[0] if len(members) == 1 else Type("Union", members)

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from typeddev._checker.domain import lattice
-from typeddev._checker.domain.devices import AbstractDevice, InferredDevice
+from typeddev._checker.domain import devices, lattice
+from typeddev._checker.domain.devices import AbstractDevice, ConcreteDevice, InferredDevice
 from typeddev._checker.domain.values import (
     UNKNOWN,
     DeviceValue,
@@ -25,79 +25,68 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.driver.file_check import FileCheck
-from typeddev._checker.engine.obligations import Obligation, Rule
+from typeddev._checker.driver.inference import facts
+from typeddev._checker.driver.inference.facts import Devices
+from typeddev._checker.engine.obligations import Obligation
 from typeddev._checker.engine.run import Check, Engine, Run
-from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import FUNCTIONS
-from typeddev._rules.model import Role
 
 MAX_DEPTH = 4
-_MOVES = ("to", "cuda", "xpu", "cpu", "type_as")
 
 
 class Usage:
-    """Of one function, followed with nothing known of its callers."""
+    """The values that one function, or the top level, works with."""
 
-    def __init__(self, function: Function, parameters: dict[str, Value], receiver: Value | None) -> None:
-        self.function = function
+    def __init__(self, function: Function | None, parameters: dict[str, Value], receiver: Value | None) -> None:
+        self.function, self.receiver = function, receiver
         self.parameters = {name: value for name, value in parameters.items() if value is not receiver}
-        self.home = module_device(receiver) if isinstance(receiver, Instance) and receiver.is_module else None
-        self.devices = {name: frozenset(devices_in(value)) for name, value in self.parameters.items()}
         self.values: dict[ast.expr, list[Value]] = {}  # what each of its own expressions came to, on each turn
+        self.calls: list[tuple[Function, dict[str, Value]]] = []
         self.obligations: Sequence[Obligation] = ()
         self.falls_off = False
-        self._given = frozenset().union(*self.devices.values())
+        held = [receiver] if isinstance(receiver, Instance) else []
+        given = (device for value in (*held, *self.parameters.values()) for device, _ in _placed(value))
+        self._numbers = {device: number for number, device in enumerate(given)}
+        self._given = frozenset(self._numbers)
+        self.home = self.devices(*held)
+        self.initial = {name: self.devices(value) for name, value in self.parameters.items()}
 
-    def sources(self, value: Value) -> set[AbstractDevice]:
-        """The devices of a value. One that only follows another, as a part's follows the whole's, goes by that."""
-        found: set[AbstractDevice] = set()
-        for device in devices_in(value):
-            source: AbstractDevice = device
+    def devices(self, *values: Value) -> Devices:
+        """Number the devices of values. One that only follows another, as a part's does the whole's, goes by that."""
+        found: set[int] = set()
+        for device, is_default in (each for value in values for each in _placed(value)):
+            source = device
             while isinstance(source, InferredDevice) and source.parent and source not in self._given:
                 source = source.parent
-            found |= lattice.members(source)
-        return found
+            found.update(self._number(each, is_default) for each in lattice.members(source))
+        return frozenset(found)
 
-    def sources_of(self, node: ast.expr | None) -> set[AbstractDevice]:
-        return {device for value in self.values.get(node, ()) for device in self.sources(value)} if node else set()
+    def _number(self, device: AbstractDevice, is_default: bool) -> int:
+        if device is devices.CPU:
+            return facts.DEFAULT if is_default else facts.CPU
+        if isinstance(device, ConcreteDevice):
+            return facts.CUDA if device.kind == "cuda" else facts.OTHER_GPU
+        return self._numbers.setdefault(device, id(device))
 
-    def operands(self) -> Iterator[set[AbstractDevice]]:
-        """Devices that must be one."""
-        for obligation in self.obligations:
-            if obligation.rule is Rule.MEET:
-                bound = (tensor for role, tensor in obligation.operands if role not in (Role.FREE, Role.CPU))
-                yield {device for tensor in bound for device in self.sources(tensor)}
-
-    def meetings(self) -> Iterator[set[AbstractDevice]]:
-        """Devices that must be one, or that go together into code that is not followed."""
-        yield from self.operands()
-        for node, values in self.values.items():
-            is_unknown = any(value is UNKNOWN or isinstance(value, Untyped) for value in values)
-            if isinstance(node, ast.Call) and is_unknown and syntax.last_name(node) not in _MOVES:
-                given = (*node.args, *(keyword.value for keyword in node.keywords))
-                yield {device for argument in given for device in self.sources_of(argument)}
-
-    def moved(self) -> set[AbstractDevice]:
-        """The devices that tensors are taken from."""
-        moves = (node for node in self.values if isinstance(node, ast.Call) and syntax.last_name(node) in _MOVES)
-        return {device for node in moves for device in self.sources_of(syntax.receiver(node)) - self.sources_of(node)}
-
-    def needing_cpu(self) -> set[AbstractDevice]:
-        """The devices that must be the CPU on every path."""
-        needs = (each for each in self.obligations if each.rule is Rule.ON_CPU and each.condition is None)
-        return {each.operands[0].tensor.device for each in needs}
+    def devices_of(self, *nodes: ast.expr | None) -> Devices:
+        return self.devices(*(value for node in nodes if node for value in self.values.get(node, ())))
 
 
-def devices_in(value: Value, depth: int = 0) -> Iterator[AbstractDevice]:
+def _placed(value: Value, depth: int = 0) -> Iterator[tuple[AbstractDevice, bool]]:
+    """Yield each device that a value may be on, and whether it is there only because the code named none."""
     value = unwrap(value)
     if isinstance(value, (Tensor, Untyped, DeviceValue)):
-        yield from lattice.members(value.device)
+        own = getattr(value, "origin", None)
+        for each in lattice.alternatives(value.device):
+            origin = each.origin or own
+            if each.device is not devices.UNREACHED:
+                yield each.device, bool(origin and origin.is_default)
     elif isinstance(value, Instance) and (home := module_device(value)):
-        yield from lattice.members(home)
+        yield from ((device, True) for device in lattice.members(home))
     elif isinstance(value, (Seq, Dict)) and depth < MAX_DEPTH:
         for member in members(value):
-            yield from devices_in(member, depth + 1)
+            yield from _placed(member, depth + 1)
 
 
 def members(container: Seq | Dict) -> tuple[Value, ...]:
@@ -107,69 +96,63 @@ def members(container: Seq | Dict) -> tuple[Value, ...]:
 
 
 def _frozen(value: Value, depth: int = 0) -> Value:
-    """A copy that stays as it is when the heap is undone."""
+    """Copy a value, so that it stays as it is when the heap is undone."""
+    if not isinstance(value, (Maybe, Parameter, Seq, Dict)):
+        return value
     if isinstance(value, Maybe):
-        return Maybe(_frozen(value.value, depth))
+        return Maybe(_frozen(value.value, depth)) if type(value) is Maybe else value
     if isinstance(value, Parameter):
         return value.tensor
-    if isinstance(value, (Seq, Dict)) and depth >= MAX_DEPTH:
+    if depth >= MAX_DEPTH:
         return UNKNOWN
-    if isinstance(value, Seq):
-        items = tuple(_frozen(member, depth + 1) for member in value.items.members)
-        copy = Seq((), True, value.kind, value.fields)
-        copy.cell[0] = type(value.items)(items, True)
-        copy.items.exact = value.items.exact  # set afterwards, which leaves the members' devices unmarked
-        return copy
     if isinstance(value, Dict):
         return Dict({number: _frozen(member, depth + 1) for number, member in enumerate(members(value))})
-    return value
+    copy = Seq(tuple(_frozen(member, depth + 1) for member in value.items.members), True, value.kind, value.fields)
+    copy.items.exact = value.items.exact  # set afterwards, which leaves the members' devices unmarked
+    return copy
 
 
 class _WatchedRun(Run):
-    def __init__(self, check: Check, scope: Scope, watched: WatchedCheck) -> None:
+    def __init__(self, check: Check, scope: Scope, usages: dict[ast.AST, Usage]) -> None:
         super().__init__(check, scope)
-        self._usages, self._callers = watched.usages, watched.callers
+        self._usages = usages
         self._usage: Usage | None = None
 
     def block(self, body: Sequence[ast.stmt]) -> bool:
-        frame, function = self.frame, self.frame.function
-        if (
-            frame.depth
-            or function is None
-            or not isinstance(function.node, FUNCTIONS)
-            or body is not function.node.body
-        ):
+        frame, function, file = self.frame, self.frame.function, self.check.file
+        node = function.node if function else file.tree
+        if frame.depth or body is not node.body or node in self._usages or frame.scope.file is not file:
             return super().block(body)
-        usage = self._usage = Usage(function, dict(frame.scope.names), frame.receiver)
+        is_own = function is not None and isinstance(node, FUNCTIONS)
+        usage = self._usage = Usage(function, dict(frame.scope.names) if is_own else {}, frame.receiver)
         start = len(self.obligations)
         try:
             usage.falls_off = super().block(body)
         finally:
             self._usage = None
         usage.obligations = self.obligations[start:]
-        self._usages[function.node] = usage
+        self._usages[node] = usage
         return usage.falls_off
 
     def note_call(self, function: Function, given: dict[str, Value]) -> None:
-        self._callers.setdefault(function.node, []).append((self.frame.function, dict(given)))
+        if self._usage and isinstance(function.node, FUNCTIONS) and not function.scope.file.is_installed:
+            self._usage.calls.append((function, {name: _frozen(value) for name, value in given.items()}))
 
     def eval(self, node: ast.expr) -> Value:
-        value = super().eval(node)
+        value: Value = self._handlers[type(node)](self, node)
         if self._usage and not self.frame.depth:
             self._usage.values.setdefault(node, []).append(_frozen(value))
         return value
 
 
 class WatchedCheck(FileCheck):
-    def __init__(self, engine: Engine, file: ParsedFile, backend: str) -> None:
+    def __init__(self, engine: Engine, file: ParsedFile, backends: Sequence[str]) -> None:
         self.usages: dict[ast.AST, Usage] = {}
-        # For each function: those that call it (None for the top level), and with what.
-        self.callers: dict[ast.AST, list[tuple[Function | None, dict[str, Value]]]] = {}
-        super().__init__(engine, file, [backend])
+        super().__init__(engine, file, backends)
 
     @contextmanager
     def _running(self, scope: Scope) -> Iterator[Run]:
-        run = _WatchedRun(self.check, scope, self)
+        run = _WatchedRun(self.check, scope, self.usages)
         start = run.heap.mark()
         yield run
         run.heap.undo(start)
