@@ -15,6 +15,7 @@ from typeddev._checker.domain.values import (
     Const,
     DeviceValue,
     Dict,
+    Function,
     Instance,
     Number,
     Parameter,
@@ -28,6 +29,7 @@ from typeddev._checker.domain.values import (
     parts_of,
 )
 from typeddev._checker.engine.run import Run
+from typeddev._checker.interpreter import module_uses
 from typeddev._checker.objects import caches, containers, effects, module_tree, untyped
 from typeddev._checker.source import syntax
 
@@ -62,7 +64,7 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
         if cls.is_annotated and isinstance(held, Instance) and not held.is_module:
             _generalise_held(run, cls, name, held)
         if isinstance(held, Instance) and held.is_module:
-            if not instance.is_module and _may_be_moved(cls, name):
+            if not instance.is_module and _may_be_moved(run, cls, name, held):
                 effects.escape(run, held)
             continue
         if cls.is_annotated and instance.is_module and getattr(held, "is_module", False):
@@ -177,9 +179,19 @@ def _is_placeholder(value: Value) -> bool:
     )
 
 
-def _may_be_moved(cls: Class, name: str) -> bool:
+def _may_be_moved(run: Run, cls: Class, name: str, module: Instance) -> bool:
     """Tell whether a module that a plain object holds is put to any use but being called and trained."""
-    if any(name in method.handed_on for method in cls.later_methods(name)):
+    if cls.is_annotated:
+        uses = module_uses.Uses(run, module)
+        members = (
+            (each, member) for each in cls.mro for key, member in each.outline.members.items() if key != "__init__"
+        )
+        methods = (
+            Function(member, each.scope, each) for each, member in members if isinstance(member, syntax.FUNCTIONS)
+        )
+        if any(uses.may_move(method, name) for method in methods):
+            return True
+    elif any(name in method.handed_on for method in cls.later_methods(name)):
         return True
     if any({"getattr", "vars"} & each.called for word in ("getattr", "vars") for each in cls.later_methods(word)):
         return True
