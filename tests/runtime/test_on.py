@@ -91,6 +91,10 @@ def test_what_torch_keeps_on_the_cpu_passes():
             take(gpu, optimizer)
 
 
+def test_parts_that_hold_no_tensors_pass():
+    assert take(meta, [list[int], int | None, T, pytest, ring, torch.float32, iter([cpu])]) is None
+
+
 def test_a_key_that_is_declared_elsewhere_is_held_to_that_alone():
     @td.checked
     def collated(batches: On[list[Lengths], Meta]): ...

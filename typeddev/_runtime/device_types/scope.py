@@ -43,8 +43,9 @@ class Scope:
         """Add what a class or a generic function brings into scope."""
         if isinstance(owner, type):
             self._names.setdefault(owner.__name__, owner)
-        for parameter in (*getattr(owner, "__type_params__", ()), *getattr(owner, "__parameters__", ())):
-            self._names.setdefault(parameter.__name__, parameter)
+        for listed in (getattr(owner, "__type_params__", ()), getattr(owner, "__parameters__", ())):
+            for parameter in listed if isinstance(listed, tuple) else ():  # on `GenericAlias` itself it is a descriptor
+                self._names.setdefault(parameter.__name__, parameter)
 
     def of(self, owner: Any) -> Scope:
         """The scope of a class or an alias that an annotation here names."""

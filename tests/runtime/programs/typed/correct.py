@@ -80,3 +80,8 @@ assert_type(td.move_like(td.zeros(x.shape, device=x), x), torch.Tensor)
 assert_type(td.randint(9, (2,), generator=torch.Generator(), device=x), torch.Tensor)
 assert_type(td.from_numpy(np.ones(2), device=x) + td.tensor([1.0], device=x), torch.Tensor)
 assert [finding.path for finding in td.audit(block)] == []
+
+
+def normed(x: Tensor[Dev], norm: td.On[nn.LayerNorm, Dev]) -> Tensor[Dev]:
+    assert_type(norm, nn.LayerNorm)
+    return x * norm.weight
