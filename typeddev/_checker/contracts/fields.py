@@ -12,7 +12,6 @@ from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import ConcreteDevice, DeviceVariable
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.values import (
-    ALL_ON,
     TRUE,
     Instance,
     Parameter,
@@ -50,10 +49,7 @@ def check(run: Run, instance: Instance, name: str, value: Value, node: Located, 
     cls, held = instance.cls, not_none(value)
     if cls and cls.is_annotated and type(held) is Untyped:
         held.is_module |= _is_slot_for_modules(run, instance, name)
-    whole = instance.attrs.get(ALL_ON)
-    if isinstance(whole, Tensor) and isinstance(whole.device, DeviceVariable):  # callers count on it afterwards
-        declared = Annotation(Form.HOLDER, device=DeviceVariable("its holder"), is_contract=True)
-        Demand(run, node, f'The value of "{name}"', {"its holder": whole}).holds(value, declared)
+    stores.check_held(run, instance, value, node)
     if spanning.check_store(run, instance, name, value, node):
         return value
     is_registered = instance.is_module and (is_registered or module_tree.is_buffer(instance, name) or _registers(held))

@@ -59,7 +59,11 @@ def check_call(
     omitted = [name for name in info.annotations if name not in given and name != "return"]
     for name in sorted([*given, *omitted], key=lambda name: _waits_for_bindings(given.get(name))):
         annotation = info.annotations.get(name)
-        if annotation is None or not annotation.is_contract or (name in given and given[name] is receiver):
+        if (
+            annotation is None
+            or not annotation.is_contract
+            or (given.get(name, NONE) is receiver and not places_self(annotation, function))
+        ):
             continue
         if name in starred and not is_unpacked(annotation, starred[name]):
             annotation = Annotation(starred[name], (annotation,), is_contract=True)
@@ -119,6 +123,16 @@ def passed_on(function: Function, info: FunctionInfo) -> AbstractDevice | None:
     spread = {each.value for call in calls for each in call.keywords if each.arg is None}
     spread |= {each.value for call in calls for each in call.args if isinstance(each, ast.Starred)}
     return device if uses and uses <= spread else None
+
+
+def places_self(annotation: Annotation, method: Function) -> bool:
+    """Tell whether the annotation of `self` is an `On` that places an object which has no device of its own."""
+    return (
+        annotation.device is not None
+        and method.owner is not None
+        and not method.owner.is_module
+        and method.name != "__init__"
+    )
 
 
 def optional_devices(info: FunctionInfo, receiver: Value | None) -> set[AbstractDevice]:

@@ -8,16 +8,18 @@ from typeddev._checker.contracts import promises, signatures
 from typeddev._checker.contracts.conformance import Demand
 from typeddev._checker.contracts.promises import FIELD_CONTRACTS, ITEM_CONTRACT, Bindings, Promise
 from typeddev._checker.domain import lattice
-from typeddev._checker.domain.annotations import Annotation, Form
-from typeddev._checker.domain.devices import unknown
+from typeddev._checker.domain.annotations import ANY, Annotation, Form
+from typeddev._checker.domain.devices import DeviceVariable, unknown
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
+    ALL_ON,
     OTHER,
     UNKNOWN,
     Args,
     Const,
     DeviceValue,
     Dict,
+    Instance,
     Parameter,
     Scope,
     Seq,
@@ -64,6 +66,19 @@ def check_global(run: Run, target: ast.Name, home: Scope, value: Value) -> None:
     if isinstance(first, ast.AnnAssign) and home.parent is None:
         annotation = run.symbols.annotation(first.annotation, home)
         Demand(run, target, f'The value of "{target.id}"', {}).holds(value, annotation)
+
+
+def check_held(run: Run, holder: Value, value: Value, node: Located) -> None:
+    """Hold what is stored in an object under `On` to that device, as callers count on it afterwards."""
+    cell = holder.attrs if isinstance(holder, Instance) else holder.parts if isinstance(holder, Untyped) else {}
+    whole = cell.get(ALL_ON)
+    if (
+        isinstance(whole, Tensor)
+        and isinstance(whole.device, DeviceVariable)
+        and not getattr(holder, "used_as_tensor", False)
+    ):
+        declared = DeviceVariable("its holder's device")
+        Demand(run, node, "The stored value", {declared.name: whole}).holds(value, ANY.on(declared))
 
 
 def is_vague(value: Value) -> bool:

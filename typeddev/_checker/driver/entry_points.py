@@ -113,7 +113,14 @@ def parameters(
     for position, parameter in enumerate(outline.named):
         name, default = parameter.arg, outline.defaults.get(parameter.arg)
         if receiver and not position and outline.positional:
-            given[name] = receiver
+            given[name], written = receiver, annotations.get(name, ANY)
+            if isinstance(receiver, Instance) and signatures.places_self(written, function):
+                own = (
+                    written
+                    if written.cls
+                    else Annotation(Form.INSTANCE, (), written.device, cls=receiver.cls, is_contract=True)
+                )
+                given[name] = promises.assume(run, own, name, at or parameter, None)
         elif maker := injection.module_class(run, function, parameter):
             given[name] = maker
         elif by_default := default and not info.has_contract and _like_default(run, default, name in annotations):

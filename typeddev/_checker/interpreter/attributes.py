@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from typeddev._checker.contracts import fields, injection, promises
+from typeddev._checker.contracts import fields, injection, promises, stores
 from typeddev._checker.domain import devices, joins, qualnames
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import DeviceVariable, unknown
@@ -252,6 +252,7 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
     elif isinstance(holder, Untyped) and name != "data":
         if run.is_thorough and not holder.is_module:
             load(run, holder, name, node)  # so that a flow which does not store here keeps what was there
+        stores.check_held(run, holder, value, node)
         run.heap.write(holder.parts, name, value)
         if not effects.replace_layer(run, holder, name, value):
             untyped_values.store(run, holder, name, value, node)

@@ -36,7 +36,7 @@ def construct(run: Run, cls: Class, args: Args) -> Value:
         return records.typed_dict(run, cls, args)
     instance = Instance(cls, cls.layer, cls.is_module)
     has_tensors = any(isinstance(unwrap(value), Tensor) for value in args.all())
-    if cls.is_module and not (run.is_program or has_tensors or cls.is_annotated):
+    if cls.is_module and not (run.is_program or has_tensors or run.symbols.has_contracts(cls)):
         # Most parts of a model are never looked into, as each class is checked by itself.
         instance.attrs[DEFERRED_INIT] = Partial(DeviceValue(run.default_device), args)
     else:
