@@ -172,6 +172,15 @@ def test_reveal_type_spells_the_device(report):
     ]
 
 
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [("torch.nn.LayerNorm", "LayerNorm"), ("torch.nn.Module", "Module"), ("dict[str, torch.Tensor]", "dict")],
+)
+def test_reveal_type_spells_what_is_placed_whole(written, shown, report):
+    result = report(f"{HEAD}from typeddev import On\ndef f(x: On[{written}, Dev]):\n    reveal_type(x)\n")
+    assert [hint.text for hint in result.reveals] == [f"On[{shown}, Dev]"]
+
+
 def test_a_message_never_sets_a_variable_against_itself(expect):
     (finding,) = expect(HEAD + "def f(a: Tensor[Dev], b: Tensor[Dev]):\n    f(a, host)  # error\n")
     assert finding.message == 'Argument "b" of "f" is on "cpu", but must be on "Dev"'

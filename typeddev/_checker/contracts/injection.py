@@ -32,7 +32,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import effects, module_tree, unseen
+from typeddev._checker.objects import aliases, effects, module_tree, unseen
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
 
@@ -147,7 +147,10 @@ def _check_default_signature(run: Run, module: Instance, node: Located) -> None:
     home = Tensor(DeviceVariable("its device"), BATCH)
     start, mark, was_annotated = len(run.obligations), run.heap.mark(), run.is_annotated
     run.is_annotated = True
-    effects.move_by_call(run, module, home)
+    run.interpreter.finish_init(run, module, force=True)
+    for each in aliases.may_be(module):  # whichever of them it is
+        if isinstance(each, Instance):
+            effects.move(run, each, home)
     result = run.interpreter.call(run, module, _inputs(run, module, home, node))
     name = module.cls.name if module.cls else module.kind
     message = f'"{name}" is given as a plain module, so its result must be on {{0}}, and is on {{1}}'

@@ -106,4 +106,6 @@ def has_one_name(run: Run, joined: Instance) -> bool:
     roots = [not_none(value) for scope in scopes for value in scope.names.values()]
     references = Counter([*roots, *(part for value in _closure(roots, parts_of) for part in parts_of(value))])
     others = may_be(joined)[1:]
-    return joined not in peers(joined) and references[joined] <= 1 and not any(references[each] for each in others)
+    # Where one of them wraps another, that one moves along.
+    references.subtract(each for each in joined.attrs.values() if each in others and getattr(each, "is_module", False))
+    return joined not in peers(joined) and references[joined] <= 1 and not any(references[each] > 0 for each in others)
