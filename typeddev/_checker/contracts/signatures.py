@@ -31,6 +31,7 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    parts_of,
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.require import FAILED
@@ -41,6 +42,8 @@ from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols import overrides
 from typeddev._checker.symbols.function_info import FunctionInfo
+
+_CALLABLES = (Function, Bound, Choice, Partial, Promise, Ref)
 
 
 def check_call(
@@ -103,8 +106,9 @@ def check_call(
 
 def _waits_for_bindings(value: Value | None) -> bool:
     """Tell whether an argument takes its devices from the others, as a lambda or an empty generic object does."""
-    is_callable = isinstance(value, (Function, Bound, Choice, Partial, Promise, Ref))
-    return is_callable or (isinstance(value, Instance) and UNBOUND in value.attrs)
+    if isinstance(value, (Seq, Dict)):
+        return any(isinstance(part, _CALLABLES) for part in parts_of(value))
+    return isinstance(value, _CALLABLES) or (isinstance(value, Instance) and UNBOUND in value.attrs)
 
 
 def passed_on(function: Function, info: FunctionInfo) -> AbstractDevice | None:

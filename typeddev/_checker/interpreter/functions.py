@@ -39,7 +39,7 @@ from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import CallSite, Remark
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Exit, Frame, Run
-from typeddev._checker.interpreter import inlining, summaries
+from typeddev._checker.interpreter import inlining, module_uses, summaries
 from typeddev._checker.objects import aliases, caches, effects, unseen, untyped
 from typeddev._checker.report import Note
 from typeddev._checker.source.outlines import FunctionOutline
@@ -83,6 +83,8 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
         return DTYPE  # a helper that picks a dtype for a device presumably knows what the device lacks
     if "return" in info.inherited and _departs(result, promised):
         promised = None
+    if isinstance(promised, Tensor) and isinstance(result, Tensor) and result.rank.is_flat and receiver is None:
+        promised = promised.shaped(result.rank) if promised.device is CPU else promised
     if promised:
         aliases.link(promised, result, start)
     is_closure = isinstance(promised, promises.Promise) and isinstance(result, (Function, Bound, Partial))
@@ -241,13 +243,23 @@ def leave(run: Run, falls_off: bool) -> Value:
 def _skip(run: Run, function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> Value:
     """The body is not followed, so whatever it may have changed is unknown."""
     if not (info.wrapping is Wrapping.KEEPS and info.outline.is_stub):
+        lent = bind(function, info, args, receiver) if info.has_contract and info.wrapping is Wrapping.KEEPS else {}
+        kept = {value for name, value in lent.items() if _leaves_in_place(run, function, name, value)}
         for value in args.all():
-            effects.escape(run, value)
+            if value not in kept or args.all().count(value) > 1:
+                effects.escape(run, value)
         if isinstance(receiver, Instance):
             effects.after_unseen_method(run, receiver, function, info)
         if info.outline.outer_names or (run.is_program and info.outline.changes_arguments):
             _escape_outer_variables(run, function, info.outline)
     return _presumed(run, function, info, args, receiver)
+
+
+def _leaves_in_place(run: Run, function: Function, name: str, value: Value) -> bool:
+    """Tell whether a function's source shows that it does not move a module that it is given."""
+    if not (run.is_thorough and isinstance(value, Instance) and value.is_module):
+        return False
+    return not module_uses.Uses(run, value).may_move(function, name)
 
 
 def _escape_outer_variables(run: Run, function: Function, outline: FunctionOutline) -> None:

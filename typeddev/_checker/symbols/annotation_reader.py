@@ -44,6 +44,9 @@ _SIMPLE = {
     **dict.fromkeys(("int", "float", "bool"), Annotation(Form.SIMPLE, example=NUMBER)),
     "torch.dtype": Annotation(Form.SIMPLE, example=DTYPE),
     "slice": Annotation(Form.SIMPLE, example=Slice((UNKNOWN, UNKNOWN, UNKNOWN))),
+    **dict.fromkeys(
+        ("numpy.random.Generator", "numpy.random.RandomState"), Annotation(Form.SIMPLE, model="RandomState")
+    ),
     "torch.Size": Annotation(Form.SIMPLE, example=Shape(1)),
     **dict.fromkeys(("numpy.ndarray", "numpy.typing.NDArray"), Annotation(Form.SIMPLE, example=ARRAY)),
     **dict.fromkeys(("torch.Tensor", "typeddev.Tensor", "torch.nn.Parameter"), _PLAIN_TENSOR),
