@@ -8,6 +8,7 @@ from typeddev._checker.contracts import fields, promises
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, ConcreteDevice, DeviceVariable, unknown
 from typeddev._checker.domain.values import (
+    DEFERRED_INIT,
     NONE,
     NUMBER,
     UNKNOWN,
@@ -19,6 +20,7 @@ from typeddev._checker.domain.values import (
     Instance,
     Number,
     Parameter,
+    Partial,
     Seq,
     Tensor,
     Untyped,
@@ -109,7 +111,8 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
                 _take_for_tensor(run, instance, name, held)
             if len(changers) == 1 and isinstance(held, Tensor):
                 initial.setdefault(changers.pop(), []).append((name, value))
-    for name in cls.attributes if cls.is_annotated else ():
+    is_built = not isinstance(instance.attrs.get(DEFERRED_INIT), Partial)  # else it is aged once it is
+    for name in cls.attributes if cls.is_annotated and is_built else ():
         if name not in instance.attrs and cls.is_replaced_later(name):  # an earlier call may have assigned it
             run.heap.write(instance.attrs, name, _vague(run, instance, name))
             _take_for_tensor(run, instance, name, NONE)
