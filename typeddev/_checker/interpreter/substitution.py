@@ -122,7 +122,8 @@ class Substitution:
             assert isinstance(learned, InferredDevice)
             device.holds_tensor |= learned.holds_tensor
             device.holds_array |= learned.holds_array
-            device.evidence = max(device.evidence, learned.evidence if placeholder.names_device else Evidence.NONE)
+        if placeholder.names_device:
+            untyped.note_device_named(self._run, actual.device, by_callee=True)
         for key, part in placeholder.parts.items():
             if isinstance(part, DeviceValue):
                 self._run.frame.depth += 1  # it is the callee that reads it

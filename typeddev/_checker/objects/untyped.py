@@ -136,6 +136,15 @@ def assume_gpu(device: AbstractDevice, evidence: Evidence = Evidence.SHOWN) -> N
         each.evidence, each.holds_tensor = max(each.evidence, evidence), True
 
 
+def note_device_named(run: Run, device: AbstractDevice, by_callee: bool) -> None:
+    """Take a value that is used as a device to be a GPU at times.
+
+    That a callee takes a device shows nothing of a value that its caller got from a global or from unseen code.
+    """
+    is_shown = not by_callee or lattice.evidence(device)
+    assume_gpu(device, Evidence.PICKED if run.is_program else Evidence.SHOWN if is_shown else Evidence.NONE)
+
+
 def note_device_read(run: Run, device: AbstractDevice) -> None:
     """Take a function that reads a tensor's device, whichever branch it takes, to expect more than the CPU."""
     if not run.frame.depth:

@@ -14,7 +14,6 @@ from typeddev._checker.domain.devices import (
     CUDA,
     AbstractDevice,
     DeviceVariable,
-    Evidence,
     InferredDevice,
     UnknownDevice,
     concrete,
@@ -74,7 +73,7 @@ def named(run: Run, value: Value) -> AbstractDevice:
     if isinstance(value, Untyped):
         if isinstance(value.device, InferredDevice) and not value.device.holds_tensor:
             value.names_device, value.device.name = True, f'"{value.name}"'
-            untyped.assume_gpu(value.device, Evidence.PICKED if run.is_program else Evidence.SHOWN)
+            untyped.note_device_named(run, value.device, by_callee=bool(run.frame.depth))
         return value.device
     return unknown("is placed by a value that the checker does not follow")
 
