@@ -3,6 +3,7 @@
 import inspect
 from pathlib import Path
 
+from conformance.libraries import verdicts
 from conformance.libraries.stubs import Stubs
 
 ROOT = Path(__file__).parents[2]
@@ -22,12 +23,18 @@ def test_the_stubs_agree_with_their_libraries(oracle):
 
 def test_a_wrong_stub_is_caught(oracle, tmp_path):
     (tmp_path / "einops.pyi").write_text(
-        "from typeddev import Cpu, Dev, Tensor\n"
-        "def rearrange(tensor: Tensor[Cpu], pattern: str) -> None: ...\n"
-        "def repeat(tensor: Tensor[Dev], pattern: str) -> Tensor[Cpu]: ...\n"
+        "from typeddev import Cpu, Dev, Tensor\ndef repeat(tensor: Tensor[Dev], pattern: str) -> Tensor[Cpu]: ...\n"
     )
     examples = ("einops", "--stubs", tmp_path)
     done = oracle("-m", "conformance.libraries", *examples, values=True, cwd=ROOT)
     assert done.returncode == 1
-    assert 'false alarm: "tensor" is on "cuda:1", but it must be on "cpu"' in done.stdout
     assert '"the result" is on "cuda:1", but it must be on "cpu"' in done.stdout
+
+
+def test_a_verdict_that_contradicts_the_run_is_caught():
+    on_gpu = {"x": "Tensor[Dev]"}
+    said_to_run = verdicts.Call("numpy.asarray(x)", on_gpu, None, None)
+    said_to_fail = verdicts.Call("einops.rearrange(x, 'a b -> b a')", on_gpu, None, "RuntimeError()")
+    alarm, hole = (each.fault for each in verdicts.of([said_to_run, said_to_fail]))
+    assert alarm.startswith("it runs, but is reported")
+    assert hole.startswith("it is proved, but fails")
