@@ -42,6 +42,7 @@ __all__ = [
     "checked",
     "cpu",
     "cuda",
+    "devicecheck",
     "empty",
     "empty_like",
     "empty_permuted",
@@ -116,6 +117,7 @@ def _import_needing_torch(module: str, asked_for: str) -> _ModuleType:
 
 
 if TYPE_CHECKING:
+    from typeddev._devicecheck.check import devicecheck
     from typeddev._runtime.auditing.audit import audit
     from typeddev._runtime.base.devices import cpu, cuda, meta, mps, xpu
     from typeddev._runtime.base.errors import DeviceError, DeviceWarning
@@ -202,6 +204,7 @@ if TYPE_CHECKING:
 else:
     # Every other public name is a factory.
     _HOMES = {
+        "_devicecheck.check": ("devicecheck",),
         "_runtime.checking.assertions": ("assert_device", "assert_same_device"),
         "_runtime.auditing.audit": ("audit",),
         "_runtime.tracing.baked": ("baked_devices",),

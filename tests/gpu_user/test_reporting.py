@@ -24,13 +24,14 @@ def test_the_text(as_user):
     result = as_user()
     assert result.ret == 1
     start = result.outlines.index(next(line for line in result.outlines if "as a GPU user" in line))
-    assert result.outlines[start + 1 : start + 7] == [
+    assert result.outlines[start + 1 : start + 8] == [
         'lib/__init__.py:9:16: error: "Tensor.add" mixes "cpu" and "cuda:0"  [device-mismatch]',
         "lib/__init__.py:9:16: note: The CPU side is made at lib/__init__.py:9",
         "lib/__init__.py:9:16: note: Shown by tests/test_lib.py::test",
         "lib/__init__.py:9:16: note: Give it the device of the tensor that it meets",
         "Found 1 error in 1 file",
         "1 of 1 test ran lib on the GPU, with 50% of 2 tensor operations",
+        "1 of 1 module class went through the scenarios",
     ]
 
 

@@ -84,7 +84,7 @@ def _start(config: pytest.Config, options: dict[str, object]) -> None:
 
         reporter = Reporter(config, as_user)
         simulate = functools.partial(session.running, gpus, None, backend=backend, is_inherited=False)
-        config.pluginmanager.register(Runner(config, as_user.packages, simulate, tests_see_gpus=is_asked))
+        config.pluginmanager.register(Runner(config, as_user, simulate, backend, tests_see_gpus=is_asked))
         config.pluginmanager.register(reporter)
         return
     stack = contextlib.ExitStack()

@@ -73,6 +73,7 @@ from typeddev import assert_same_device as assert_same_device
 from typeddev import audit as audit
 from typeddev import baked_devices as baked_devices
 from typeddev import checked as checked
+from typeddev import devicecheck as devicecheck
 from typeddev import guard as guard
 from typeddev import init as init
 from typeddev import install_import_hook as install_import_hook
@@ -754,7 +755,7 @@ __all__ = ["Cpu", "Cuda", "Dev", "Device", "DeviceError", "DeviceLike", "DeviceW
     "cudnn_affine_grid_generator", "cudnn_batch_norm", "cudnn_convolution", "cudnn_convolution_add_relu",
     "cudnn_convolution_relu", "cudnn_convolution_transpose", "cudnn_grid_sampler", "cudnn_is_acceptable", "cummax",
     "cummin", "cumprod", "cumsum", "cumulative_trapezoid", "deg2rad", "deg2rad_", "dequantize", "det", "detach",
-    "detach_", "detach_copy", "device", "diag", "diag_embed", "diagflat", "diagonal", "diagonal_copy",
+    "detach_", "detach_copy", "device", "devicecheck", "diag", "diag_embed", "diagflat", "diagonal", "diagonal_copy",
     "diagonal_scatter", "diff", "digamma", "dist", "div", "divide", "dot", "double", "dropout", "dropout_", "dsmm",
     "dsplit", "dstack", "dtype", "e", "einsum", "embedding", "embedding_bag", "embedding_renorm_", "empty",
     "empty_like", "empty_permuted", "empty_quantized", "empty_strided", "enable_grad", "eq", "equal", "erf", "erf_",

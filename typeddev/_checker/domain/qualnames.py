@@ -9,7 +9,8 @@ from typeddev._checker.domain.values import NUMBER, DType, Ref, Value
 from typeddev._rules import table
 
 _OWN_NAMES = """Tensor Scalar Device DeviceLike Cpu Cuda Mps Xpu Meta Dev On cpu cuda mps xpu meta init load move_like
-assert_device assert_same_device checked audit baked_devices install_import_hook simulate record guard DeviceError"""
+assert_device assert_same_device checked audit baked_devices devicecheck
+install_import_hook simulate record guard DeviceError"""
 OWN_NAMES = frozenset(_OWN_NAMES.split())
 _DTYPES = re.compile(
     r"torch\.(b?float\d*|double|half|u?int\d*|long|short|bool|c(float|double|half)|complex\d+|float8_\w+)"

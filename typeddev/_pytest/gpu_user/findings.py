@@ -32,7 +32,8 @@ class Sighting(NamedTuple):
     def finding(self) -> Finding:
         case = self.case
         notes = [Note(case.story, _span(case.made))] if case.made else []
-        notes += [Note(f"Shown by {self.test}"), Note(case.doubt or case.advice)]
+        scenario = f', replayed in the scenario "{case.scenario}"' if case.scenario else ""
+        notes += [Note(f"Shown by {self.test}{scenario}"), Note(case.doubt or case.advice)]
         return Finding(_span(case.failure), case.code, case.message, tuple(notes), scope=case.failure.scope)
 
 
@@ -63,9 +64,30 @@ class SuiteOutcome(Outcome):
 def distinct(sightings: Iterable[Sighting]) -> list[Sighting]:
     """One for each cause and place, by the same test in whatever order the tests ran. A sure one comes first."""
     chosen: dict[tuple[str, Spot], Sighting] = {}
-    for sighting in sorted(sightings, key=lambda each: (bool(each.case.doubt), each.case.failure, each.test)):
+    for sighting in sorted(sightings, key=_rank):
         chosen.setdefault((sighting.case.cause, sighting.case.failure), sighting)
     return list(chosen.values())
+
+
+def _rank(sighting: Sighting) -> tuple[object, ...]:
+    case = sighting.case
+    return bool(case.doubt), bool(case.scenario), case.failure, sighting.test
+
+
+def settled(sightings: list[Sighting], cleared: Iterable[Case]) -> list[Sighting]:
+    """Drop the unsure cases that a replay has confirmed or cleared, and what a replay only showed again."""
+    harmless = {(case.cause, case.failure) for case in cleared}
+    cases = [each.case for each in sightings]
+    confirmed = {case.failure for case in cases if case.scenario and not case.doubt}
+    shown = {case.failure for case in cases if not case.scenario and not case.doubt}
+    seen = {case.failure for case in cases if not case.scenario}
+
+    def stands(case: Case) -> bool:
+        if case.doubt and (case.failure in confirmed or (case.cause, case.failure) in harmless):
+            return False
+        return not case.scenario or case.failure not in (seen if case.doubt else shown)
+
+    return [each for each in sightings if stands(each.case)]
 
 
 def filtered(findings: Iterable[Finding], settings: Settings, baselines: Sequence[Baseline] = ()) -> SuiteOutcome:

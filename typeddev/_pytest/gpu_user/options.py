@@ -19,6 +19,12 @@ def add_to(group: pytest.OptionGroup) -> None:
         metavar="PACKAGE[,PACKAGE]",
         help="put what the tests make on a simulated GPU, and report where these packages would fail",
     )
+    add(
+        "--gpu-user-budget",
+        type=float,
+        metavar="SECONDS",
+        help="CPU time for replaying calls in td.devicecheck's scenarios (default: 3 s and half the tests')",
+    )
     add("--gpu-user-format", choices=_FORMATS, help="how --as-gpu-user prints its findings (default: text)")
     add("--gpu-user-output", metavar="FILE", help="write them to FILE in that format, and to the terminal as text")
     add("--gpu-user-baseline", metavar="FILE", help="report only findings that are not in FILE")
@@ -33,6 +39,7 @@ class Options(NamedTuple):
     baseline: str | None
     no_baseline: bool
     write_baseline: str | None
+    budget: float | None
 
 
 def read(given: Mapping[str, Any]) -> Options | None:
@@ -55,4 +62,7 @@ def read(given: Mapping[str, Any]) -> Options | None:
         for name in ("output", "baseline", "write_baseline")
     )
     no_baseline = bool(given.get("gpu_user_no_baseline"))
-    return Options(packages, given.get("gpu_user_format") or "text", output, baseline, no_baseline, write_baseline)
+    budget, style = given.get("gpu_user_budget"), given.get("gpu_user_format") or "text"
+    if budget is not None and not budget >= 0:
+        raise pytest.UsageError(f"--gpu-user-budget must be 0 or more seconds, not {budget:g}")
+    return Options(packages, style, output, baseline, no_baseline, write_baseline, budget)

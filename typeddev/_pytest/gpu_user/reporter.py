@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,6 +34,9 @@ class Reporter:
         except settings.SettingsError as error:
             raise pytest.UsageError(f"--as-gpu-user: {error}") from None
         self._sightings: list[Sighting] = []
+        self._cleared: list[Sighting] = []
+        self._classes = defaultdict[str, set[str]](set)  # by how far their replays got
+        self._has_results = self._reached_gpu = False
         self._failures: dict[str, str] = {}  # of the tests and files that pass on the CPU alone
         self._tests = self._tests_on_gpu = self._operations = self._on_gpu = 0
         self._errors: list[str] = []
@@ -43,8 +47,13 @@ class Reporter:
         result = getattr(report, RESULT, None)
         if result is not None:
             self._sightings += (Sighting.decode(case, report.nodeid) for case in result["cases"])
+            self._cleared += (Sighting.decode(case, report.nodeid) for case in result["cleared"])
+            for stage, names in result["classes"].items():
+                self._classes[stage].update(names)
+            self._has_results = True
+            self._reached_gpu |= result["reached_gpu"]
             self._tests += result["ran"]
-            self._tests_on_gpu += bool(result["ran"] and result["on_gpu"])
+            self._tests_on_gpu += bool(result["ran"] and result["reached_gpu"])
             self._operations += result["operations"]
             self._on_gpu += result["on_gpu"]
             self._failures |= result["failures"]
@@ -59,18 +68,23 @@ class Reporter:
         if hasattr(session.config, "workerinput"):
             return
         self._is_verbose = session.config.get_verbosity() > 0
-        if self._tests or self._sightings:
+        if self._has_results and not session.config.getoption("setuponly", False):
             self._outcome = self._conclude()
             if self._options.output:
                 text = "".join(f"{line}\n" for line in _render(self._outcome, self._options.format))
                 self._write(self._options.output, text)
         if self._errors:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
-        elif self._outcome and self._outcome.diagnostics and session.exitstatus == pytest.ExitCode.OK:
+        elif self._has_failed and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
+    @property
+    def _has_failed(self) -> bool:
+        """Whether there is a finding, or nothing was checked."""
+        return self._outcome is not None and bool(self._outcome.diagnostics or not self._reached_gpu)
+
     def _conclude(self) -> SuiteOutcome:
-        sightings = findings.distinct(self._sightings)
+        sightings = findings.settled(findings.distinct(self._sightings), (each.case for each in self._cleared))
         sure = [each for each in sightings if not each.case.doubt]
         causes = {each.case.cause for each in sure}
         doubtful = findings.by_cause([each for each in sightings if each.case.cause not in causes], self._settings)
@@ -85,6 +99,8 @@ class Reporter:
                 f"Unsure of {count(unsure, 'more case')}" + "; -v lists them" * (not self._is_verbose)
             )
         outcome.closing.append(self._coverage())
+        if self._classes["called"]:
+            outcome.closing.append(self._scenario_coverage())
         return outcome
 
     def _list_unsure(self, doubtful: Outcome) -> Iterator[str]:
@@ -97,13 +113,33 @@ class Reporter:
 
     def _coverage(self) -> str:
         names = " and ".join(self._options.packages)
-        if not self._operations:
-            return f"No test ran a tensor operation in {names}, so nothing was checked"
-        share = 100 * self._on_gpu // self._operations
+        if not self._reached_gpu:
+            return self._why_unchecked(names)
+        share = 100 * self._on_gpu // max(self._operations, 1)
         return (
             f"{self._tests_on_gpu} of {count(self._tests, 'test')} ran {names} on the GPU, "
             f"with {share}% of {count(self._operations, 'tensor operation')}"
         )
+
+    def _why_unchecked(self, names: str) -> str:
+        if not self._tests:
+            return "Every test was skipped or failed in its set-up, so nothing was checked, and the run fails"
+        if not self._operations:
+            return (
+                f"No test ran a tensor operation in {names}, so nothing was checked, and the run fails. "
+                "Name the package that does the work, and select tests that call it"
+            )
+        return (
+            f"No test reached the GPU, so nothing was checked, and the run fails: {names} ran "
+            f"{count(self._operations, 'tensor operation')}, all on the CPU. Only the tensors and modules that the "
+            "tests hold are put on the GPU, so have a test pass a tensor, or call a module"
+        )
+
+    def _scenario_coverage(self) -> str:
+        called, finished = self._classes["called"], self._classes["finished"]
+        line = f"{len(finished)} of {len(called)} module class{'es' * (len(called) != 1)} went through the scenarios"
+        late = len(self._classes["over_budget"] - finished)
+        return line + f"; {late} ran out of time, which --gpu-user-budget=SECONDS sets" * bool(late)
 
     def _write_baseline(self, file: str, sightings: list[Sighting]) -> SuiteOutcome:
         """It only adds, since a run of some of the tests says nothing about what the others would show."""
@@ -130,7 +166,7 @@ class Reporter:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._outcome is not None:
-            terminalreporter.section("as a GPU user", red=bool(self._outcome.diagnostics))
+            terminalreporter.section("as a GPU user", red=self._has_failed)
             for line in self._unsure if self._is_verbose else ():
                 terminalreporter.line(printable(line))
             style = "text" if self._options.output else self._options.format

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-import random
 import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
 import pytest
-import torch
 from _pytest import runner
 
+from typeddev._devicecheck.replays import Replays
+from typeddev._pytest.gpu_user.options import Options
+from typeddev._simulator.core import randomness
+from typeddev._simulator.gpu_user.blame import Case
 from typeddev._simulator.gpu_user.holdings import attributes
 from typeddev._simulator.gpu_user.ownership import Ownership
 from typeddev._simulator.gpu_user.supervisor import GpuUser
@@ -28,14 +30,16 @@ class Runner:
     def __init__(
         self,
         config: pytest.Config,
-        packages: tuple[str, ...],
+        options: Options,
         simulate: Callable[[], AbstractContextManager[object]],
+        backend: str,
         *,
         tests_see_gpus: bool,
     ) -> None:
-        self._packages, self._simulate = packages, simulate
-        self._ownership = Ownership(packages, config.getini("python_files"))
-        self._user = GpuUser(self._ownership, tests_see_gpus=tests_see_gpus)
+        self._packages, self._simulate = options.packages, simulate
+        self._ownership = Ownership(options.packages, config.getini("python_files"))
+        self._replays = Replays(self._ownership, backend, options.budget)
+        self._user = GpuUser(self._ownership, self._replays.offer, tests_see_gpus=tests_see_gpus)
         self._tests_see_gpus = tests_see_gpus
         self._failures: list[str] = []  # of the present attempt at a test
         self._is_last_attempt = True
@@ -97,11 +101,15 @@ class Runner:
                     reports = self._attempt(item, nextitem, is_last=is_simulated == fallbacks[-1])
         if failure and not self._failures:
             self._cpu_only[item.nodeid] = failure
+        replayed = self._replays.take()
         result = {
             "ran": any(report.when == "call" and not report.skipped for report in reports),
             "operations": tally.operations,
             "on_gpu": tally.on_gpu,
-            "cases": [[list(part) if isinstance(part, tuple) else part for part in case] for case in tally.cases],
+            "reached_gpu": bool(tally.on_gpu or tally.saw_gpu),
+            "cases": _encoded([*tally.cases, *replayed.cases]),
+            "cleared": _encoded(replayed.cleared),
+            "classes": {"called": replayed.called, "finished": replayed.finished, "over_budget": replayed.over_budget},
             "failures": self._cpu_only,
         }
         self._cpu_only = {}
@@ -110,6 +118,15 @@ class Runner:
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        """Replay the test's calls while its fixtures still stand, and its output is captured."""
+        try:
+            return (yield)
+        finally:
+            if not isinstance(sys.exception(), KeyboardInterrupt):
+                self._replays.run()
 
     @property
     def _fallbacks(self) -> tuple[bool, ...]:
@@ -142,21 +159,20 @@ class Runner:
         return report
 
 
+def _encoded(cases: list[Case]) -> list[list[Any]]:
+    return [[list(part) if isinstance(part, tuple) else part for part in case] for case in cases]
+
+
 def _checkpoint(item: pytest.Item) -> Callable[[], None]:
     """What undoes a test's random draws, and refills a doctest's namespace, so that it can run again."""
-    numpy, doctest = sys.modules.get("numpy.random"), getattr(item, "dtest", None)
-    with torch._C.DisableTorchFunction():
-        states = random.getstate(), torch.default_generator.get_state(), numpy and numpy.get_state()
+    rewind_draws, doctest = randomness.checkpoint(), getattr(item, "dtest", None)
     names = dict(doctest.globs) if doctest else {}
     # Hypothesis refuses to run a method on a second instance, and pytest makes a new `TestCase` for each attempt.
     is_property = isinstance(item, pytest.Function) and hasattr(item.obj, "is_hypothesis_test")
     instance = getattr(item, "instance", None) if is_property else None
 
     def rewind() -> None:
-        random.setstate(states[0])
-        torch.default_generator.set_state(states[1])
-        if numpy:
-            numpy.set_state(states[2])
+        rewind_draws()
         if doctest:
             doctest.globs = dict(names)
         if instance is not None:

@@ -5,12 +5,16 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
 
 SWITCH = "TYPEDDEV_CHECKS"
 GENERATED = "<typeddev"  # how the file name of generated code starts
 _PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
+
+takers: list[Callable[[str], bool]] = []
+"""Each is offered every failed check, and says whether it reports that itself, as `pytest --as-gpu-user` does."""
 
 
 class DeviceError(RuntimeError):
@@ -37,6 +41,8 @@ def fail(message: str) -> None:
     """Report a failed check in the way that the switch asks for."""
     __tracebackhide__ = True
     chosen = mode()
+    if chosen != "off" and any(take(message) for take in takers):
+        return
     if chosen == "error":
         raise DeviceError(message)
     if chosen == "warn":

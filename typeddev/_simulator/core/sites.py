@@ -16,9 +16,9 @@ Site: TypeAlias = tuple[str, CodeType | None, int]
 
 HANDLER = 3  # frames above `here` lie a handler, then the mode, then whatever called torch
 _MACHINERY, _LIBRARY, _OWN = range(3)
-_MACHINERY_FOLDERS = tuple(
-    folder + os.sep for folder in (os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__)))
-)
+_SIMULATOR = os.path.dirname(os.path.dirname(__file__))
+_DEVICECHECK = os.path.join(os.path.dirname(_SIMULATOR), "_devicecheck")
+_MACHINERY_FOLDERS = tuple(folder + os.sep for folder in (os.path.dirname(torch.__file__), _SIMULATOR, _DEVICECHECK))
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 
@@ -46,6 +46,11 @@ def here(action: str, depth: int = 1) -> Site:
             return action, code, frame.f_lasti
         frame = frame.f_back
     return action, None, 0
+
+
+def is_users(frame: FrameType) -> bool:
+    """Whether a frame is of the user's code or of a library, and not torch's, typeddev's or the standard library's."""
+    return bool(_kinds[frame.f_code.co_filename])
 
 
 def caller_of(site: Site) -> Site | None:

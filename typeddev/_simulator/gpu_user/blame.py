@@ -30,6 +30,14 @@ _DEVICE_OPTION = re.compile(r"(.*_)?(device|dev|map_location)")
 _CONVERSIONS = ("numpy", "__array__")  # the methods of a class that stands in for a tensor
 _GPU_SWITCH = re.compile(r"(.*_)?(cuda|gpu)")
 
+FOLLOW_IT = "Give it the device of the tensor that it meets"
+REGISTER_IT = (
+    "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used"
+    f"; but {BUFFER_HAZARDS}"
+)
+OUT_OF_SIGHT = "The library did not make the tensor, or made it out of sight"
+NAMED_BY_VARIABLE = "A variable names its device, and a GPU user might set that"
+
 
 class Case(NamedTuple):
     """One cause, and one place where it fails."""
@@ -42,6 +50,7 @@ class Case(NamedTuple):
     made: Spot | None
     advice: str
     doubt: str  # why a GPU user may never meet it; empty for a finding
+    scenario: str = ""  # of `td.devicecheck`, if it showed only when a call was replayed
 
 
 @dataclass
@@ -101,7 +110,43 @@ def cases(refusal: Refusal) -> Iterator[Case]:
     if strays := refusal.strays:
         yield from filter(None, (_mixed(refusal, stray) for stray in strays))
     elif refusal.nearest is refusal.frames[0]:
-        yield _unsupported(refusal) if refusal.is_unsupported else _needs_cpu(refusal)
+        yield unaccepted(refusal)
+
+
+def unaccepted(refusal: Refusal) -> Case:
+    """Describe a call that the GPU refuses though its operands are on one device."""
+    return _unsupported(refusal) if refusal.is_unsupported else _needs_cpu(refusal)
+
+
+def is_count(value: object) -> bool:
+    """Whether a value looks like lengths or sizes, which are at home on the CPU."""
+    return isinstance(value, Tensor) and value.dim() <= 1 and not value.is_floating_point()
+
+
+def mixing(refusal: Refusal, stray: Tensor | torch.Generator) -> str:
+    """Word the mixing of a stray value with the other operands."""
+    found = device_of(stray)
+    other = next((device for device in map(device_of, refusal.operands) if device != found), refusal.device)
+    return f'"{refusal.action}" mixes "{found}" and "{other}"'
+
+
+def story_of(stray: Tensor | torch.Generator, origin: Origin) -> str:
+    """Say where a stray value came from."""
+    found = device_of(stray)
+    side = "The generator" if _is_generator(stray) else "The CPU side" if found == CPU else f'The side on "{found}"'
+    return f"{side} is {'moved there' if origin.is_move else 'made'} at {{place}}"
+
+
+def left_behind(kind: type, name: str, found: str, *, is_placed: bool = True) -> str:
+    """Say that a plain attribute holds a stray value, and where that is made if it `is_placed`."""
+    return (
+        f'"{kind.__name__}.{name}" {"holds what is made at {place}, but " * is_placed}is not registered with the '
+        f'module, so ".to()" leaves it on {"the CPU" if found == CPU else found}'
+    )
+
+
+def attribute_cause(kind: type, name: str) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}.{name}"
 
 
 def unmovable(headline: str, operands: list[Any], backend: Backend) -> Iterator[Case]:
@@ -128,14 +173,11 @@ def _mixed(refusal: Refusal, stray: Tensor | torch.Generator) -> Case | None:
         return None
     failure = source.spot(refusal.site)
     made = source.spot(origin.site) if origin.site else None
-    other = next((device for device in map(device_of, refusal.operands) if device != found), refusal.device)
-    side = "The generator" if _is_generator(stray) else "The CPU side" if found == CPU else f'The side on "{found}"'
-    story = f"{side} is {'moved there' if origin.is_move else 'made'} at {{place}}" if made else ""
+    story = story_of(stray, origin) if made else ""
     cause = f"{(made or failure).path}:{(made or failure).line}"
-    advice = "Give it the device of the tensor that it meets"
-    doubt = ""
+    advice, doubt = FOLLOW_IT, ""
     if origin.call is None or made is None:
-        doubt = "The library did not make the tensor, or made it out of sight"
+        doubt = OUT_OF_SIGHT
     elif origin.call.is_import:
         story += ", as the module is imported"
         advice = "Move it to the device of the tensor that it meets"
@@ -146,20 +188,14 @@ def _mixed(refusal: Refusal, stray: Tensor | torch.Generator) -> Case | None:
         if holder is None:
             doubt = "An earlier call made it, and a GPU user might have a way to move it"
         else:
-            kind, name = holder
-            cause = f"{kind.__module__}.{kind.__qualname__}.{name}"
-            story = (
-                f'"{kind.__name__}.{name}" holds what is made at {{place}}, but is not registered with the module, '
-                f'so ".to()" leaves it on {"the CPU" if found == CPU else found}'
-            )
-            advice = "Keep layers in nn.ModuleList or nn.ModuleDict, and tensors in buffers that are read when used"
-            advice += f"; but {BUFFER_HAZARDS}"
-    if not doubt and made and found == CPU and origin.names_device and not source.spells_cpu(made):
-        doubt = "A variable names its device, and a GPU user might set that"
+            cause, story, advice = attribute_cause(*holder), left_behind(*holder, found), REGISTER_IT
+    if not doubt and made and found == CPU and origin.names_device and not source.spells_device(made):
+        doubt = NAMED_BY_VARIABLE
     if not doubt and refusal.nearest is not refusal.frames[0] and not _is_module(refusal.nearest):
         doubt = "It fails in a function of the tests, which may be meant to take CPU tensors"
-    message = f'"{refusal.action}" mixes "{found}" and "{other}"'
-    return Case(cause, MISMATCH.name, message, failure, story, made, advice, doubt or _doubt(refusal))
+    return Case(
+        cause, MISMATCH.name, mixing(refusal, stray), failure, story, made, advice, doubt or circumstances(refusal)
+    )
 
 
 def _needs_cpu(refusal: Refusal) -> Case:
@@ -173,7 +209,7 @@ def _needs_cpu(refusal: Refusal) -> Case:
         message = f'"{refusal.action}" fails on "{found}": {_sentence(refusal.headline)}'
         # Lengths and sizes are at home on the CPU, and so is what is to be pinned.
         given = holdings.passed(arguments(refusal.frames[-1]).values())
-        counts = [tag_of(tensor).history for tensor in given if tensor.dim() <= 1 and not tensor.is_floating_point()]
+        counts = [tag_of(tensor).history for tensor in given if is_count(tensor)]
         histories = [tag_of(value).history for value in refusal.operands if isinstance(value, Tensor)]
         if refusal.action == "Tensor.pin_memory" or any(each is other for each in histories for other in counts):
             doubt = "The test passed the tensor in, and a GPU user might keep it on the CPU"
@@ -194,7 +230,9 @@ def _unsupported(refusal: Refusal) -> Case:
 
 def _at_failure(refusal: Refusal, code: str, message: str, advice: str, doubt: str) -> Case:
     failure = source.spot(refusal.site)
-    return Case(f"{failure.path}:{failure.line}", code, message, failure, "", None, advice, doubt or _doubt(refusal))
+    return Case(
+        f"{failure.path}:{failure.line}", code, message, failure, "", None, advice, doubt or circumstances(refusal)
+    )
 
 
 def _was_passed_in(origin: Origin, made: Spot, entry: FrameType) -> bool:
@@ -218,7 +256,7 @@ def _holder(origin: Origin, frames: list[FrameType]) -> tuple[type, str] | None:
     return None
 
 
-def _doubt(refusal: Refusal) -> str:
+def circumstances(refusal: Refusal) -> str:
     """What in the circumstances suggests that a GPU user would not get here."""
     frames = refusal.frames
     is_loading = any(frame.f_globals.get("__name__", "").startswith("torch.utils.data.") for frame in stack(frames[0]))

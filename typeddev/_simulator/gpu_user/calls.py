@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
@@ -17,6 +17,7 @@ class Call:
     is_import: bool
     built_a_model: bool = False  # which has been moved to the GPU since
     has_missing_dtype: bool = False  # the tests gave it one that the GPU lacks, as no user of that GPU could
+    doubts: list[Any] = field(default_factory=list)  # its unsure cases
 
 
 class Calls(threading.local):

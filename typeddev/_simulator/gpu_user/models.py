@@ -55,7 +55,10 @@ class _Building:
 
 
 class Models:
-    def __init__(self, ownership: Ownership, calls: Calls, move: Callable[[nn.Module], None]) -> None:
+    def __init__(
+        self, ownership: Ownership, calls: Calls, move: Callable[[nn.Module], None], is_placing: Callable[[], bool]
+    ) -> None:
+        self._is_placing = is_placing
         self._ownership, self._calls, self._move = ownership, calls, move
         self._buildings: dict[FrameType, _Building] = {}
         self._waiting: dict[int, _Building] = {}  # by the module's identity
@@ -75,6 +78,8 @@ class Models:
 
     def _made(self, original: Callable[..., None], module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
         original(module, *args, **kwargs)
+        if not (self._is_placing() and mode.is_watching()):
+            return
         owner, frame = self._ownership.nearest(sys._getframe(1))
         if frame is None or id(module) in self._waiting:
             return
@@ -110,7 +115,7 @@ class Models:
 
     def move_finished(self, frame: FrameType) -> None:
         """Move what has been built by functions that have returned."""
-        if not mode.is_watching() or torch._C._functorch.maybe_current_level() is not None:
+        if not (self._is_placing() and mode.is_watching()) or torch._C._functorch.maybe_current_level() is not None:
             return
         running = set(stack(frame))
         finished = [self._buildings.pop(builder) for builder in list(self._buildings) if builder not in running]

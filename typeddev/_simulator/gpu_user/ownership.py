@@ -5,8 +5,11 @@ from __future__ import annotations
 import enum
 import fnmatch
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from types import FrameType
+
+from typeddev._runtime.base.contents import attributes
 
 _TEST_FILES = ("conftest.py", "test_*.py", "*_test.py")
 _TEST_PACKAGES = frozenset({"test", "tests", "testing"})
@@ -39,6 +42,13 @@ class Ownership:
         except KeyError:
             owner = self._owners[path] = self._classify(path, str(frame.f_globals.get("__name__")))
             return owner
+
+    def is_library(self, path: str) -> bool:
+        """Whether a file that has been imported is the library's."""
+        if path not in self._owners:
+            names = (name for name, module in list(sys.modules.items()) if attributes(module).get("__file__") == path)
+            return self._classify(path, next(names, "")) is Owner.LIBRARY
+        return self._owners[path] is Owner.LIBRARY
 
     def _classify(self, path: str, module: str) -> Owner | None:
         if path.startswith("<"):  # generated code has no source to show, and acts for its caller

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
+import inspect
 import itertools
 import linecache
 import os
-from typing import NamedTuple
+from collections.abc import Callable
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
 
 from typeddev._simulator.core.sites import Site
 
@@ -27,7 +31,7 @@ def spot(site: Site) -> Spot:
     _, code, offset = site
     assert code is not None
     line, end_line, column, end_column = next(itertools.islice(code.co_positions(), offset // 2, None))
-    scope = ".".join(name for name in code.co_qualname.split(".") if not name.startswith("<"))
+    scope = _scope(code)
     line = line or code.co_firstlineno
     found = Spot(os.path.abspath(code.co_filename), line, column or 0, end_line or line, end_column or 0, scope)
     # Bytecode starts a method call that spans lines at the method's name.
@@ -36,11 +40,36 @@ def spot(site: Site) -> Spot:
     return found._replace(line=call.lineno, column=call.col_offset) if call and is_method else found
 
 
-def spells_cpu(place: Spot) -> bool:
-    """Whether a call names the CPU outright, and not through a variable that the user may be able to set."""
+def definition(function: Callable[..., Any]) -> Spot:
+    """Give the first line of a function. One that is not written in Python has only its name."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None:
+        return Spot(f"<{getattr(function, '__name__', type(function).__name__)}>", 1, 0, 1, 0, "")
+    line = code.co_firstlineno
+    return Spot(os.path.abspath(code.co_filename), line, 0, line, 0, _scope(code))
+
+
+def assignment(kind: type, name: str) -> Spot | None:
+    """Find where a class sets an attribute, in its constructor if it does so there."""
+    methods = [member for base in kind.__mro__ for member in vars(base).values() if isinstance(member, FunctionType)]
+    for method in sorted(methods, key=lambda method: method.__name__ != "__init__"):
+        code = getattr(inspect.unwrap(method), "__code__", method.__code__)
+        for instruction in dis.get_instructions(code) if name in code.co_names else ():
+            if instruction.opname == "STORE_ATTR" and instruction.argval == name:
+                return spot(("", code, instruction.offset))
+    return None
+
+
+def _scope(code: CodeType) -> str:
+    return ".".join(name for name in code.co_qualname.split(".") if not name.startswith("<"))
+
+
+def spells_device(place: Spot) -> bool:
+    """Whether a call names a device outright, and not through a variable that the user may be able to set."""
     call = _call_at(place)
     given = [*call.args, *call.keywords] if call else []
-    return any(isinstance(node, ast.Constant) and node.value == "cpu" for each in given for node in ast.walk(each))
+    constants = (node.value for each in given for node in ast.walk(each) if isinstance(node, ast.Constant))
+    return any(isinstance(value, str) and value.partition(":")[0] in ("cpu", "cuda") for value in constants)
 
 
 def catches(place: Spot, error: type[Exception]) -> bool:

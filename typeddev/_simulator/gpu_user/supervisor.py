@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
@@ -14,12 +14,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from typeddev._runtime.base import errors
 from typeddev._simulator.core.machine import Machine, machines
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, argument, tensors_in
 from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.core.tags import CPU, is_gpu, is_wrapper, retag, tag_of
 from typeddev._simulator.dispatch import catalog
-from typeddev._simulator.gpu_user import appearances, blame, holdings, origins
+from typeddev._simulator.gpu_user import appearances, blame, holdings, origins, violations
 from typeddev._simulator.gpu_user.blame import Case, Refusal
 from typeddev._simulator.gpu_user.calls import Call, Calls, arguments
 from typeddev._simulator.gpu_user.holdings import is_a
@@ -39,15 +40,23 @@ class Tally:
 
     operations: int = 0  # the library's
     on_gpu: int = 0
+    saw_gpu: bool = False  # whether the library read the device of a tensor on the GPU
     cases: list[Case] = field(default_factory=list)
 
 
 class GpuUser:
-    def __init__(self, ownership: Ownership, *, tests_see_gpus: bool) -> None:
+    def __init__(
+        self,
+        ownership: Ownership,
+        on_call: Callable[[Call, list[FrameType]], None] | None = None,
+        *,
+        tests_see_gpus: bool,
+    ) -> None:
+        self._on_call = on_call
         self._ownership = ownership
         self._tests_see_gpus = tests_see_gpus
         self._calls = Calls(ownership, self._hand_over)
-        self._models = Models(ownership, self._calls, self._move)
+        self._models = Models(ownership, self._calls, self._move, lambda: machines[-1] is self._machine)
         self._follower = origins.Follower()
         self._machine: Machine | None = None  # on which it places tensors; a test may start a simulation of its own
         self._device = CPU
@@ -55,6 +64,7 @@ class GpuUser:
         self._tally = Tally()
         self._reported: set[tuple[object, ...]] = set()
         self._judged: set[tuple[object, ...]] = set()  # in this test
+        self._has_refused = False  # in this test
         self.library_sought_gpu = False
 
     @contextlib.contextmanager
@@ -68,6 +78,8 @@ class GpuUser:
                 patches.set(self, "_machine", machine)
                 patches.enter_context(catalog.decorated(self._decorate))
                 self._models.install(patches)
+                errors.takers.append(self._take_violation)
+                patches.callback(errors.takers.remove, self._take_violation)
             appearances.install(patches, self._ownership, self._note_question, self._tests_see_gpus)
             yield
 
@@ -82,6 +94,7 @@ class GpuUser:
         self._models.move_finished(sys._getframe())
         self._calls.forget()
         self._judged.clear()
+        self._has_refused = False
         tally, self._tally = self._tally, Tally()
         return tally
 
@@ -110,6 +123,8 @@ class GpuUser:
             if is_question:
                 if is_device and result.type == CPU:
                     self._follower.note(result, args[0])
+                elif is_device and call is not None:
+                    self._tally.saw_gpu |= is_gpu(str(result))
                 return result
             on_gpu = False
             for tensor in (result,) if type(result) is Tensor else _tensors(result):
@@ -206,6 +221,17 @@ class GpuUser:
                 if is_handed_back:
                     origins.assign(tag_of(tensor), Origin(_TESTS, call=call))
                     self._place(tensor)
+            if self._on_call is not None and not call.is_import:
+                self._on_call(call, self._ownership.library_frames(sys._getframe()))
+
+    def _take_violation(self, message: str) -> bool:
+        """Report a failed runtime check that involves the GPU, and let the test go on."""
+        if machines[-1] is not self._machine or f'"{self._machine.kind}:' not in message:
+            return False
+        case = violations.of_library(message, sys._getframe(3), self._ownership)
+        if case is not None and not self._has_refused:  # else a mismatch has told of the same cause
+            self._tally.cases.append(case)
+        return case is not None
 
     def _move(self, model: nn.Module) -> None:
         if machines[-1] is not self._machine or _is_split(model):
@@ -263,8 +289,10 @@ class GpuUser:
             self._judged.add((key, refusal.frames[-1].f_code))
             cases = list(blame.cases(refusal))
             self._tally.cases += cases
+            call.doubts += (case for case in cases if case.doubt)
             if cases and not any(case.doubt for case in cases):
                 self._reported.add(key)
+        self._has_refused |= key in self._reported
         for origin in suspects if key in self._reported else ():
             origin.failed_in = call
 

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import sys
 
 import torch
 
 from typeddev._simulator.core.machine import Machine
 from typeddev._simulator.core.patching import Patches
-from typeddev._simulator.standins import accelerator, cuda, features, generators, mps, streams
+from typeddev._simulator.standins import accelerator, cuda, dynamo, features, generators, mps, streams
 
 
 def install(patches: Patches) -> None:
     """What every backend needs."""
-    # Dynamo keeps references to much of torch as it loads, and any optimizer loads it. It must get the real ones.
-    # The counter would warn that a CUDA build lacks Triton.
-    for module in ("torch._dynamo", "torch.utils.flop_counter"):
+    dynamo.load()
+    if dynamo.NAME in sys.modules:  # it loads the counter later, which would then warn that a CUDA build lacks Triton
         with contextlib.suppress(ModuleNotFoundError):
-            importlib.import_module(module)
+            importlib.import_module("torch.utils.flop_counter")
     for part in (accelerator, streams, generators):
         part.install(patches)
     for feature in features.OF_EVERY_BACKEND:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from typeddev._simulator.core import limits, tags
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.dispatch import mode
+from typeddev._simulator.standins import dynamo
 
 __tracebackhide__ = True
 
@@ -32,7 +34,8 @@ def _fake_tensor(
 
 def install(patches: Patches) -> None:
     # Making the stance already sets it, and leaving it restores the one before.
-    patches.enter_context(torch.compiler.set_stance("force_eager"))
+    if dynamo.NAME in sys.modules:
+        patches.enter_context(torch.compiler.set_stance("force_eager"))
     # `torch.compiler.reset` imports these from a build that says it has CUDA.
     for name in ("_cuda_CUDAAllocator_AllocatorState", "_set_cached_tensors_enabled"):
         if not hasattr(torch._C, name):

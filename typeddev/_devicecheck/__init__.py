@@ -1,0 +1,1 @@
+"""`td.devicecheck`: put copies of a module or a function through what GPU users do with it."""
