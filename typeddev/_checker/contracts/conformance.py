@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -252,6 +253,7 @@ class Demand(NamedTuple):
         own_info, other_info = run.symbols.info(own), run.symbols.info(other)
         if not (own_info.has_contract and other_info.has_contract):
             return True
+        given = {name: self._as_bound(each) for name, each in given.items()}
         promised = {name: annotation_reader.substitute(each, given) for name, each in other_info.annotations.items()}
         bindings = promises.class_bindings(run, receiver, own.owner) if own.owner and receiver else {}
         positions = zip(other_info.outline.positional[receiver is None :], own_info.outline.positional, strict=False)
@@ -267,6 +269,13 @@ class Demand(NamedTuple):
             return True
         result = promises.assume(run, own_info.annotations["return"], "result", self.node, bindings)
         return Demand(run, self.node, f'The result of "{own.name}"', None).holds(result, promised["return"])
+
+    def _as_bound(self, argument: Annotation) -> Annotation:
+        """Put the device that an earlier argument bound in the place of a type argument's variable."""
+        earlier = (
+            (self.bindings or {}).get(argument.device.name) if isinstance(argument.device, DeviceVariable) else None
+        )
+        return replace(argument, device=earlier.device) if earlier else argument
 
     def is_on(self, tensor: Tensor, device: AbstractDevice | None, role: Role = Role.SAME) -> bool:
         bindings, message = self.bindings, self.subject + _MUST

@@ -60,7 +60,9 @@ def check_call(
         each.arg: form for each, form in ((arguments.vararg, Form.SEQUENCE), (arguments.kwarg, Form.MAPPING)) if each
     }
     omitted = [name for name in info.annotations if name not in given and name != "return"]
-    for name in sorted([*given, *omitted], key=lambda name: _waits_for_bindings(given.get(name))):
+    for name in sorted(
+        [*given, *omitted], key=lambda name: _waits_for_bindings(given.get(name), info.annotations.get(name))
+    ):
         annotation = info.annotations.get(name)
         if (
             annotation is None
@@ -104,8 +106,11 @@ def check_call(
     return bindings
 
 
-def _waits_for_bindings(value: Value | None) -> bool:
-    """Tell whether an argument takes its devices from the others, as a lambda or an empty generic object does."""
+def _waits_for_bindings(value: Value | None, annotation: Annotation | None) -> bool:
+    """Tell whether an argument takes its devices from the others, as a lambda, a protocol or an empty object does."""
+    declared = (annotation, *annotation.parts) if annotation else ()
+    if any(each.cls and each.cls.derives_from("Protocol") and each.cls.variables for each in declared):
+        return True
     if isinstance(value, (Seq, Dict)):
         return any(isinstance(part, _CALLABLES) for part in parts_of(value))
     return isinstance(value, _CALLABLES) or (isinstance(value, Instance) and UNBOUND in value.attrs)

@@ -81,7 +81,7 @@ def enter(
     signatures.check_defaults(run, function, info)
     given = parameters(run, function, info.annotations, receiver)
     given.update(stub_parameters.of(run, function, receiver))
-    given.update(torch_autograd.backward_context(run, function, given))
+    given.update(torch_autograd.context_parameter(run, function, given))
     given.update(overloading.fixed_values(run, function, overload) if overload else {})
     if function.name in _STEPS and owner and owner.find("transfer_batch_to_device") and not info.has_contract:
         given.update(dict.fromkeys(list(given)[1:2], UNKNOWN))  # the batch is wherever that hook puts it

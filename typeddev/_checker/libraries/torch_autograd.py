@@ -18,6 +18,7 @@ from typeddev._checker.domain.values import (
     Dict,
     Function,
     Instance,
+    Maybe,
     Method,
     Partial,
     Ref,
@@ -58,14 +59,20 @@ def _gradients(run: Run, name: str, args: Args) -> Value | None:
     outputs, inputs, seeds = (args.get(*each) or NONE for each in enumerate(("outputs", "inputs", "grad_outputs")))
     autograd.check_gradients(run, args.node, f'"{name}"', outputs, seeds)
     items = trees.as_tuple(inputs).items
-    members = (each if isinstance(each, Tensor) else UNKNOWN for each in map(unwrap, items.members))
+    members = [each if isinstance(each, Tensor) else UNKNOWN for each in map(unwrap, items.members)]
+    if (args.get(6, "allow_unused") or FALSE) is not FALSE:
+        members = [Maybe(each) for each in members]
     return Seq(tuple(members), items.exact, "tuple") if isinstance(unwrap(inputs), (Tensor, Seq)) else UNKNOWN
 
 
-def backward_context(run: Run, function: Function, given: dict[str, Value]) -> dict[str, Value]:
-    """Give the `ctx` of an annotated `backward`, as the forward pass leaves it for the inputs that it declares."""
+def context_parameter(run: Run, function: Function, given: dict[str, Value]) -> dict[str, Value]:
+    """Give the `ctx` of an annotated `autograd.Function`: a new one, or for `backward` what `forward` leaves."""
     cls = function.owner
-    if function.name != "backward" or not (cls and given and run.is_thorough and cls.derives_from("Function")):
+    if not (cls and given and run.is_thorough and cls.derives_from("Function")):
+        return {}
+    if function.name == ("setup_context" if cls.find("setup_context") else "forward"):
+        return {next(iter(given)): Instance(None, autograd.CONTEXT)}
+    if function.name != "backward":
         return {}
     if (forward := cls.method("forward")) is None or not (info := run.symbols.info(forward)).has_contract:
         return {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typeddev._checker.domain.devices import CPU, unknown
 from typeddev._checker.domain.dimensions import NONSCALAR
-from typeddev._checker.domain.values import UNKNOWN, Args, Instance, Seq, Tensor, Value, as_tensor, unwrap
+from typeddev._checker.domain.values import UNKNOWN, Args, Instance, Maybe, Seq, Tensor, Value, as_tensor, unwrap
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import iteration
@@ -18,7 +18,7 @@ MODELS = Models()
 def _packed(run: Run, node: Located, data: Tensor) -> Instance:
     packed = Instance(None, "PackedSequence")
     packed.attrs.update(
-        data=data.ranked(1, is_presumed=True), batch_sizes=_lengths(run, node), sorted_indices=data.ranked(1)
+        data=data.ranked(1, is_presumed=True), batch_sizes=_lengths(run, node), sorted_indices=Maybe(data.ranked(1))
     )
     packed.attrs["unsorted_indices"] = packed.attrs["sorted_indices"]
     return packed

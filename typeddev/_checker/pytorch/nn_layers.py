@@ -181,6 +181,8 @@ def forward(run: Run, module: Instance, args: Args) -> Value:
     packed = unwrap(first)
     if isinstance(packed, Instance) and isinstance(result, Seq) and result.items.exact:
         return Seq((packed, *result.items.members[1:]), True, "tuple")
+    if kind == "MultiheadAttention" and isinstance(result, Seq):  # `need_weights=False` leaves the second part out
+        return Seq((result.items.members[0], Maybe(result.items.members[-1])), True, "tuple")
     return result
 
 

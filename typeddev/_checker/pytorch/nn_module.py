@@ -144,7 +144,7 @@ def attribute(run: Run, module: Instance, name: str) -> Value | None:
             part.is_module, part.parts[untyped.WHOLE_MODULE] = True, module
             return part
     if rule and name in rule.tensors and USES_OWN in attrs:
-        return Maybe(home) if name != "weight" else home
+        return home if name == "weight" and not rule.switches else Maybe(home)
     if rule and name in rule.tensors and isinstance(home.tensor.device, DeviceVariable):
         return Maybe(home)  # an argument such as `affine` decides whether it is there
     if name == "device" and module.cls and not module.cls.has_unknown_base and DEFERRED_INIT not in attrs:

@@ -18,6 +18,7 @@ from typeddev._checker.domain.values import (
     Const,
     DeviceValue,
     Listed,
+    Maybe,
     Method,
     Seq,
     Shape,
@@ -54,8 +55,10 @@ def attribute(run: Run, tensor: Tensor, name: str, node: Located) -> Value:
     if name in placement.KIND_TESTS:
         untyped.note_device_read(run, tensor.device)
         return placement.is_of_kind(run, tensor.device, {placement.KIND_TESTS[name]})
-    if name in ("data", "grad"):
-        return tensor.shaped(tensor.rank) if name == "data" and isinstance(tensor, Listed) else tensor
+    if name == "grad":
+        return Maybe(tensor)
+    if name == "data":
+        return tensor.shaped(tensor.rank) if isinstance(tensor, Listed) else tensor
     operation = table.operation(f"Tensor.{name}")
     if operation is None:
         return UNKNOWN
