@@ -59,7 +59,7 @@ def _gradients(run: Run, name: str, args: Args) -> Value | None:
     outputs, inputs, seeds = (args.get(*each) or NONE for each in enumerate(("outputs", "inputs", "grad_outputs")))
     autograd.check_gradients(run, args.node, f'"{name}"', outputs, seeds)
     items = trees.as_tuple(inputs).items
-    members = [each if isinstance(each, Tensor) else UNKNOWN for each in map(unwrap, items.members)]
+    members: list[Value] = [each if isinstance(each, Tensor) else UNKNOWN for each in map(unwrap, items.members)]
     if (args.get(6, "allow_unused") or FALSE) is not FALSE:
         members = [Maybe(each) for each in members]
     return Seq(tuple(members), items.exact, "tuple") if isinstance(unwrap(inputs), (Tensor, Seq)) else UNKNOWN
