@@ -3,7 +3,8 @@
     python benchmarks/unseen.py [--clones FOLDER] [--mutants]
 
 Releases are downloaded. FOLDER holds a clone of each repository of `unseen.toml`, at its commit and under its own name;
-without it, those are left out. Once a rule is changed for a finding here, the list must be replaced by a fresh one.
+without it, those are left out. The labels are those of the first run. Rules were changed for what it showed, so a new
+figure needs a fresh list.
 """
 
 from __future__ import annotations

@@ -50,15 +50,15 @@ def compare_case(case: Any) -> list[Check]:
         return [NO_VALUES]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         ending = casebook.ending(case, folder)
-    if ending is None:
-        if case.errors and torch.cuda.device_count() < 2 and "device_count" in case.text:
-            return [ONE_GPU]
-        return [Check("differs", f"{case.name}: passed") if case.errors else AGREES]
-    error, line, message = ending
-    if torch.cuda.device_count() < 2 and re.search("invalid device ordinal|Invalid device id", message):
+    if ending is None and case.errors and torch.cuda.device_count() < 2 and "device_count" in case.text:
         return [ONE_GPU]
-    if (error, line) == case.raises if case.raises else case.errors and re.search("device|cuda|CPU|cpu", message):
+    if ending and torch.cuda.device_count() < 2 and re.search("invalid device ordinal|Invalid device id", ending[2]):
+        return [ONE_GPU]
+    if casebook.ends_as_marked(case, ending):
         return [AGREES]
+    if ending is None:
+        return [Check("differs", f"{case.name}: passed")]
+    error, line, message = ending
     return [Check("differs", f"{case.name}: line {line}: {error}: {message}".splitlines()[0])]
 
 

@@ -79,6 +79,14 @@ def ending(case, folder):
     return None
 
 
+def ends_as_marked(case, ending):
+    if not ending:
+        return not (case.errors or case.assumptions)
+    if case.raises:
+        return tuple(ending[:2]) == case.raises
+    return (case.errors or case.assumptions) and re.search("device|cuda|CPU|cpu", ending[2])
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)

@@ -1,5 +1,4 @@
 import json
-import re
 
 import pytest
 
@@ -8,14 +7,6 @@ from tests.checker import casebook
 
 CASES = list(casebook.load())
 RUNNING = [case for case in CASES if case.settings.get("runs")]
-
-
-def ends_as_marked(case, ending):
-    if not ending:
-        return not (case.errors or case.assumptions)
-    if case.raises:
-        return tuple(ending[:2]) == case.raises
-    return (case.errors or case.assumptions) and re.search("device|cuda|CPU|cpu", ending[2])
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -31,7 +22,9 @@ def test_the_cuda_build_agrees_with_every_case(oracle):
     done = oracle(casebook.__file__, values=True)
     assert done.returncode == 0, done.stderr
     endings = json.loads(done.stdout.splitlines()[-1])
-    assert {case.name: endings[case.name] for case in RUNNING if not ends_as_marked(case, endings[case.name])} == {}
+    assert {
+        case.name: endings[case.name] for case in RUNNING if not casebook.ends_as_marked(case, endings[case.name])
+    } == {}
 
 
 @pytest.mark.parametrize("case", RUNNING, ids=lambda case: case.name)
@@ -39,4 +32,4 @@ def test_the_simulator_agrees(case, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with td.simulate(gpus=2):
         ending = casebook.ending(case, tmp_path)
-    assert ends_as_marked(case, ending), ending
+    assert casebook.ends_as_marked(case, ending), ending
