@@ -6,7 +6,6 @@ from tests.annotation_table import ROWS, program
 from typeddev._checker.project import Project
 
 SOURCE, CALLS = program()
-DISAGREEMENTS = {"On[Sample, Dev]": "The checker holds a dataclass's field that is declared on the CPU to the On"}
 
 
 @pytest.fixture(scope="module")
@@ -23,8 +22,6 @@ def test_the_definitions_raise_no_alarm(reported):
 
 
 @pytest.mark.parametrize("annotation", [row["annotation"] for row in ROWS])
-def test_just_the_values_that_do_not_fit_are_reported(reported, annotation, request):
-    if annotation in DISAGREEMENTS:
-        request.applymarker(pytest.mark.xfail(reason=DISAGREEMENTS[annotation], strict=True))
+def test_just_the_values_that_do_not_fit_are_reported(reported, annotation):
     calls = {line: call for line, call in CALLS.items() if call.annotation == annotation}
     assert [call for line, call in calls.items() if call.fits == (line in reported)] == []

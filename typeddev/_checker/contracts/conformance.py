@@ -84,7 +84,7 @@ class Demand(NamedTuple):
         if form is Form.UNION:
             return self._holds_one_of(value, annotation.parts, depth)
         if form in (Form.HOLDER, Form.INSTANCE, Form.MODULE) and annotation.device:
-            if not self._is_all_on(value, annotation.device):
+            if not self._is_all_on(value, annotation):
                 return False
             if not annotation.parts:
                 return True
@@ -96,15 +96,15 @@ class Demand(NamedTuple):
             return self._record_holds(value, annotation, depth)
         return all(self.holds(member, part, depth + 1) for member, part in self._members(value, annotation))
 
-    def _is_all_on(self, value: Value, device: AbstractDevice) -> bool:
-        """Hold all the tensors, parameters and buffers in a value to a device."""
-        for held in holdings.of(self.run, value, self.node):
+    def _is_all_on(self, value: Value, annotation: Annotation) -> bool:
+        """Hold all the tensors, parameters and buffers in a value to the device of an `On`."""
+        for held in holdings.of(self.run, value, self.node, annotation):
             about = self if held is value else self._replace(subject=f"A part of {_inside(self.subject)}")
             if isinstance(held, Untyped) and not (held.is_tensor or held.is_module or lattice.is_placed(held.device)):
                 about._presume("may hold tensors, on an unknown device")
                 continue
             tensors = holdings.of_module(self.run, held) if isinstance(held, Instance) else [as_tensor(held)]
-            if not all(about.is_on(tensor.shaped(NONSCALAR), device) for tensor in tensors if tensor):
+            if not all(about.is_on(tensor.shaped(NONSCALAR), annotation.device) for tensor in tensors if tensor):
                 return False
             if isinstance(held, Instance) and tensors and tensors[0]:
                 check_whole(self.run, self.node, _inside(self.subject), held, tensors[0])

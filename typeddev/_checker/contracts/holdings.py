@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
+from typeddev._checker.domain.annotations import ANY, Annotation, Form
 from typeddev._checker.domain.devices import unknown
 from typeddev._checker.domain.dimensions import NONSCALAR
 from typeddev._checker.domain.values import (
@@ -26,12 +28,28 @@ from typeddev._checker.objects import aliases, module_tree, unseen, untyped
 from typeddev._checker.source.syntax import Located
 
 
-def of(run: Run, value: Value, node: Located) -> list[Tensor | Untyped | Instance]:
-    """List the tensors, the modules and the values of unknown type that a value is or holds."""
-    return list(_walk(run, value, node, set(), 0))
+def of(run: Run, value: Value, node: Located, declared: Annotation = ANY) -> list[Tensor | Untyped | Instance]:
+    """List the tensors, the modules and the values of unknown type that a value is or holds.
+
+    A field with a device of its own is left out, if those who know the value by its `declared` type can see that.
+    """
+    return list(_walk(run, value, node, _classes_in(run, declared, set()), set()))
 
 
-def _walk(run: Run, value: Value, node: Located, seen: set[Value], depth: int) -> Iterator[Tensor | Untyped | Instance]:
+def _classes_in(run: Run, annotation: Annotation, found: set[ast.ClassDef]) -> set[ast.ClassDef]:
+    """Collect the classes that a type names, with their bases and those that their fields name."""
+    for part in annotation.parts:
+        _classes_in(run, part, found)
+    if (cls := annotation.cls) and not cls.is_module and cls.node not in found:
+        found.update(base.node for base in cls.mro)
+        for name in cls.fields:
+            _classes_in(run, run.symbols.field(cls, name), found)
+    return found
+
+
+def _walk(
+    run: Run, value: Value, node: Located, named: set[ast.ClassDef], seen: set[Value]
+) -> Iterator[Tensor | Untyped | Instance]:
     for held in map(unwrap, cases(value)):
         if type(held) is Untyped and not (held.names_device or held.is_dtype):
             yield held
@@ -45,13 +63,13 @@ def _walk(run: Run, value: Value, node: Located, seen: set[Value], depth: int) -
             yield held
             continue
         else:
-            inside = _inside(run, held, node)
+            inside = _inside(run, held, node, named)
         if inside and held not in seen:
-            if depth > unseen.MAX_DEPTH:
+            if len(seen) > unseen.MAX_DEPTH:
                 yield Tensor(unknown("is nested too deeply to follow"))
                 continue
             for part in inside:
-                yield from _walk(run, part, node, seen | {held}, depth + 1)
+                yield from _walk(run, part, node, named, seen | {held})
 
 
 def _stored_in(value: Untyped) -> list[Value]:
@@ -61,7 +79,7 @@ def _stored_in(value: Untyped) -> list[Value]:
     return [part for key, part in value.parts.items() if key != ALL_ON and type(part) is not Untyped]
 
 
-def _inside(run: Run, value: Value, node: Located) -> list[Value]:
+def _inside(run: Run, value: Value, node: Located, named: set[ast.ClassDef]) -> list[Value]:
     if isinstance(value, Seq):  # a member that stands for several must meet itself too
         return list(value.items.members) * (1 if value.items.exact else 2)
     if isinstance(value, Dict):
@@ -72,8 +90,20 @@ def _inside(run: Run, value: Value, node: Located) -> list[Value]:
         return [Tensor(unknown("was handed to code that is not followed"))]
     if contents := run.models.of_contents.get(value.kind):
         return [*contents(run, value, node), *aliases.peers(value)]
-    unread = value.cls.attributes if value.cls and ALL_ON not in value.attrs else ()
-    return [*(run.interpreter.load(run, value, name, node) for name in unread), *parts_of(value)]
+    cls = value.cls
+    if cls is None:
+        return parts_of(value)
+    apart = [name for name in cls.fields if _has_own_device(run.symbols.field(cls, name))]
+    unread = [name for name in cls.attributes if name not in apart and ALL_ON not in value.attrs]
+    inside = [run.interpreter.load(run, value, name, node) for name in unread]
+    inside += [held for name, held in value.attrs.items() if name not in apart]
+    if any(cls.fields[name][0].node not in named for name in apart):
+        inside.append(Tensor(unknown("is a field with a device of its own, which the declared type does not show")))
+    return inside
+
+
+def _has_own_device(field: Annotation) -> bool:
+    return field.is_contract and field.is_placed and not field.variables and field.form is not Form.DEVICE
 
 
 def of_module(run: Run, module: Instance) -> list[Tensor]:

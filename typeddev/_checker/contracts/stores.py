@@ -29,10 +29,13 @@ from typeddev._checker.domain.values import (
     constant,
     unwrap,
 )
+from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import aliases, containers
+from typeddev._checker.objects import aliases, containers, unseen
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
+
+_ADDING = frozenset({"append", "appendleft", "extend", "extendleft", "insert", "setdefault", "update"})
 
 
 def declare(run: Run, node: ast.AnnAssign, value: Value) -> Value:
@@ -68,17 +71,25 @@ def check_global(run: Run, target: ast.Name, home: Scope, value: Value) -> None:
         Demand(run, target, f'The value of "{target.id}"', {}).holds(value, annotation)
 
 
-def check_held(run: Run, holder: Value, value: Value, node: Located) -> None:
+def check_held(run: Run, holder: Value, value: Value, node: Located, may_be_tensor: bool = False) -> None:
     """Hold what is stored in an object under `On` to that device, as callers count on it afterwards."""
     cell = holder.attrs if isinstance(holder, Instance) else holder.parts if isinstance(holder, Untyped) else {}
     whole = cell.get(ALL_ON)
-    if (
-        isinstance(whole, Tensor)
-        and isinstance(whole.device, DeviceVariable)
-        and not getattr(holder, "used_as_tensor", False)
-    ):
+    if not isinstance(whole, Tensor) or getattr(holder, "used_as_tensor", False):
+        return
+    if isinstance(whole.device, DeviceVariable) and not may_be_tensor:
         declared = DeviceVariable("its holder's device")
         Demand(run, node, "The stored value", {declared.name: whole}).holds(value, ANY.on(declared))
+    else:  # it may be a tensor, which copies what it is given, or a module's result, which is its owner's to fill
+        stored = (whole, *unseen.reached([value]))
+        require.presume_together(run, node, "A value on {1} is stored in one that is all on {0}", stored)
+
+
+def check_added(run: Run, holder: Untyped, method: str, args: Args) -> None:
+    """Hold what a container's method may add to a value of unknown type under `On` to that device."""
+    if method in _ADDING:
+        for value in (*args.all(), *args.mappings):
+            check_held(run, holder, value, args.node)
 
 
 def is_vague(value: Value) -> bool:

@@ -102,7 +102,9 @@ def _call_attribute(run: Run, node: ast.Call, func: ast.Attribute, owner: Value)
             return owner if func.attr in _MAY_RETURN_SELF or func.attr.endswith("_") else result
         return result
     if isinstance(held, Untyped) and func.attr not in held.parts:
-        return untyped_values.call_method(run, held, func.attr, _arguments(run, node))
+        args = _arguments(run, node)
+        stores.check_added(run, held, func.attr, args)
+        return untyped_values.call_method(run, held, func.attr, args)
     if held is UNKNOWN and func.attr in ("to", "cuda", "cpu", "type_as"):
         moved = moves.destination(run, unknown(), func.attr, _arguments(run, node))
         is_known = moved is not None and not isinstance(moved.device, UnknownDevice)

@@ -194,8 +194,8 @@ def store(run: Run, node: ast.Subscript, container: Value, index: Value, value: 
         value = stores.check_item(run, container, index, value, node)
     elif isinstance(container, Instance) and container.is_module:
         fields.check_members(run, container, [value], node, "The new part")
-    elif isinstance(index, Const) and isinstance(index.value, str):  # any other index may be a tensor's
-        stores.check_held(run, container, value, node)
+    else:
+        stores.check_held(run, container, value, node, may_be_tensor=not isinstance(constant(index), str))
     if isinstance(container, Untyped) and caches.write(run, container, unwrap(index), value, node):
         return
     tensor = as_tensor(container) if not isinstance(container, Untyped) or container.used_as_tensor else None

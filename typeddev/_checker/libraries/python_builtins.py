@@ -35,7 +35,7 @@ from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import calls, iteration, loops, operators
-from typeddev._checker.objects import containers, hints, unseen
+from typeddev._checker.objects import containers, hints, unseen, untyped
 from typeddev._checker.source.syntax import Located
 from typeddev._rules.model import Role
 
@@ -182,10 +182,16 @@ def _sum(run: Run, name: str, args: Args) -> Value:
 
 
 def _fold(run: Run, args: Args, operator: ast.operator) -> Value:
-    total = args.get(1, "start") or NUMBER
+    total = start = args.get(1, "start") or NUMBER
     items = _first(run, args)
     for member in containers.pairwise(items):
         total = operators.binary(run, args.node, operator, total, member)
+    if (
+        isinstance(total, Tensor)
+        and not items.exact
+        and (containers.is_numeric(start) or untyped.may_be_no_tensor(start))
+    ):
+        return total.shaped(total.rank._replace(may_be_number=True))  # there may be no items
     return total
 
 

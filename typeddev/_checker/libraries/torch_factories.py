@@ -29,7 +29,7 @@ from typeddev._checker.engine.obligations import Operand, Remark
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import unseen, untyped
+from typeddev._checker.objects import effects, unseen, untyped
 from typeddev._checker.pytorch import dtypes, placement, ranks
 from typeddev._checker.pytorch.moves import LEGACY_TYPE
 from typeddev._checker.report import Note
@@ -57,6 +57,8 @@ def _from_data(run: Run, name: str, args: Args) -> Value:
         elif tensor and run.default_device is CPU and not run.device_contexts:
             is_tensor = not isinstance(data, Untyped) or data.is_tensor
             home = tensor if is_tensor else Tensor(unknown(_MAY_BE_TENSOR))
+            if untyped.may_be_no_tensor(data) and home.device is not CPU:
+                home = effects.perhaps_moved(home, _MAY_BE_TENSOR)
         else:
             home = (
                 placement.by_default(run, args, name)
@@ -66,7 +68,7 @@ def _from_data(run: Run, name: str, args: Args) -> Value:
     asked = dtypes.of_argument(args.get(1 if name == "torch.as_tensor" else None, "dtype"))
     dtype = asked or (data.dtype if isinstance(data, (Array, Tensor)) and not args.more_keywords else DTYPE)
     rank = home.rank if isinstance(data, Untyped) and home.device is data.device else ranks.of_data(data)
-    made = Tensor(home.device, rank, home.origin, dtype)
+    made = Tensor(home.device, rank._replace(may_be_number=False), home.origin, dtype)
     if asked or getattr(data, "device", None) is not made.device:
         dtypes.check(run, args.node, f'"{name}"', made)
     return made

@@ -52,6 +52,13 @@ def all_on(name: str, home: Tensor) -> Untyped:
     return value
 
 
+def may_be_no_tensor(value: Value) -> bool:
+    """Tell whether a value that is placed as a tensor would be may be a number, a device or text instead."""
+    if isinstance(value, Untyped):
+        return ALL_ON in value.parts and not (value.used_as_tensor or value.is_module)
+    return isinstance(value, Tensor) and value.rank.may_be_number
+
+
 def rename(value: Untyped, name: str) -> None:
     """Call a function's result after the variable that it is assigned to."""
     if isinstance(value.device, InferredDevice) and value.device.name == f'the device of "{value.name}"':

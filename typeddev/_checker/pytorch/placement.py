@@ -71,6 +71,8 @@ def named(run: Run, value: Value) -> AbstractDevice:
     if isinstance(value, (Const, Number)):
         return gpu(run, value)
     if isinstance(value, Untyped):
+        if untyped.may_be_no_tensor(value):
+            return unknown(f'is placed by "{value.name}", and "On" says where tensors are, not what a device names')
         if isinstance(value.device, InferredDevice) and not value.device.holds_tensor:
             value.names_device, value.device.name = True, f'"{value.name}"'
             untyped.note_device_named(run, value.device, by_callee=bool(run.frame.depth))

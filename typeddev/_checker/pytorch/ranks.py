@@ -76,6 +76,7 @@ def _broadcast(given: Sequence[Rank], least: int) -> Rank:
         all(rank.is_lone or not rank.least for rank in given),
         not least and all(rank.is_scalar for rank in given),
         all(rank.is_flat for rank in given),
+        all(rank.may_be_number for rank in given),
     )
 
 
