@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from typeddev._checker.cache import log
 from typeddev._cli.workspace import batch, cache
 from typeddev._config import digests as _digests
 
@@ -132,7 +133,7 @@ def test_a_run_on_one_file_keeps_the_others_entries(three_files, rechecked):
         lambda data: b"",
         lambda data: data[: len(data) // 2],
         lambda data: data.replace(b"device-mismatch", b"device-mismatcH"),
-        lambda data: data.replace(b"cache 1", b"cache 2"),
+        lambda data: data.replace(b"cache 2", b"cache 3"),
         lambda data: b"\x80\x04\xff" * 100,
     ],
     ids=["empty", "cut", "one-letter", "newer", "binary"],
@@ -149,8 +150,8 @@ def test_a_damaged_cache_is_ignored_and_replaced(three_files, rechecked, damage)
 
 
 def test_a_change_to_the_rules_discards_the_cache(three_files, rechecked, monkeypatch, tmp_path):
-    shutil.copytree(f"{cache._PACKAGE}/_rules", tmp_path / "package/_rules")
-    monkeypatch.setattr(cache, "_PACKAGE", str(tmp_path / "package"))
+    shutil.copytree(f"{log._PACKAGE}/_rules", tmp_path / "package/_rules")
+    monkeypatch.setattr(log, "_PACKAGE", str(tmp_path / "package"))
     three_files.check()
     rechecked()
     (tmp_path / "package/_rules/model.py").write_text("")

@@ -92,15 +92,15 @@ def test_a_module_that_was_followed_in_silence_is_checked_once_it_is_named(proje
     assert project.mypy("top.py", "user.py", "--follow-imports=silent").errors == FOUND
 
 
-def test_a_damaged_or_lost_ledger_loses_no_finding(project):
+def test_a_damaged_or_lost_cache_loses_no_finding(project):
     project.write("leaf.py", leaf("cuda"))
     assert project.errors() == []
-    [ledger] = project.folder.glob(".mypy_cache/*/@typeddev")
-    for entry, damage in zip(sorted(ledger.iterdir()), (b"\xff{", b"[]", b"{}"), strict=True):
-        entry.write_bytes(damage)
+    [folder] = project.folder.glob(".mypy_cache/*/@typeddev")
+    [file] = folder.iterdir()
+    file.write_bytes(file.read_bytes().replace(b"positions", b"\xff"))
     project.write("leaf.py", leaf("cpu"))
     assert project.errors() == FOUND
-    shutil.rmtree(ledger)
+    shutil.rmtree(folder)
     project.write("leaf.py", leaf("cuda"))
     assert project.errors() == []
 

@@ -7,26 +7,31 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from typeddev._checker.report import WHOLE, BrokenStub, FileReport, Finding, Problem
+from typeddev._checker.cache.reports import Cache
+from typeddev._checker.report import PRESENT, WHOLE, BrokenStub, FileReport, Finding, Problem
 from typeddev._checker.source.reading import UnreadableError
 from typeddev._checker.source.store import Store  # keep
 
 if TYPE_CHECKING:  # keep
     from typeddev._checker.driver.inference.facts import Inference
     from typeddev._checker.engine.run import Engine
+    from typeddev._checker.symbols.memo import Read
 
 MAX_NESTING = 1000
 _FRAMES_PER_LEVEL = 6
 # A tree takes some 35 times the memory of its source, so this keeps them under about 300 MB between checks.
 MAX_KEPT_CHARACTERS = 8_000_000
+MAX_FORGOTTEN_CHARACTERS = 1_000_000  # an engine holds on to the trees of files as they were
 
 
 class Project:
     """Not thread-safe. Files are parsed once, so call `forget` when one changes.
 
     A file's imports are sought beside it (or its top package), then in `roots`, then in `installed`.
+    If it `remembers`, it checks a file again only once that, or a name that it used from another, has changed.
     """
 
     def __init__(
@@ -37,12 +42,15 @@ class Project:
         default_device_known: bool = True,
         stub_paths: Sequence[str | os.PathLike[str]] = (),
         backends: Sequence[str] = ("cuda",),
+        remembers: bool = False,
     ) -> None:
         self._folders = [[os.path.abspath(folder) for folder in each] for each in (roots, installed, stub_paths)]
         self._backends = tuple(dict.fromkeys(backends))
         self._default_device_known = default_device_known
         self._store = Store()
+        self._cache = Cache(store=self._store) if remembers else None
         self._engine: Engine | None = None
+        self._forgotten = 0  # characters, since the engine was made
 
     def overlay(self, path: str, text: str | None) -> None:
         """Use `text` in place of the file at the absolute `path`, which need not exist. None goes back to the disk."""
@@ -54,8 +62,27 @@ class Project:
 
     def forget(self, path: str) -> None:
         """The file changed on disk, appeared or went away."""
+        if old := self._store.kept(path):
+            self._forgotten += old.size
+        if self._cache:
+            self._cache.forget(path)
         self._store.forget(path)
-        self._engine = None
+        if self._forgotten > MAX_FORGOTTEN_CHARACTERS:
+            self._engine, self._forgotten = None, 0
+        if self._engine is None:
+            return
+        symbols = self._engine.symbols
+        # Faults in annotations are noted as those are read, so the files that have any are read again.
+        changed = {path, *(file.path for file in (*symbols.invalid, *symbols.unread))}
+        symbols.invalid.clear()
+        symbols.unread.clear()
+
+        def is_stale(read: Read) -> bool:
+            if read.digest == PRESENT or not (read.digest or read.name is not None):
+                return self._store.exists(read.path) != bool(read.digest)
+            return read.path in changed
+
+        symbols.memo.forget([*changed, *map(str, PurePath(path).parents)], is_stale)
 
     def check(
         self,
@@ -65,10 +92,17 @@ class Project:
         fingerprint: bool = False,
         fixes: Callable[[Finding], bool] | None = None,
     ) -> FileReport:
-        """Never raises. The report depends only on this file and on `FileReport.dependencies`.
+        """Never raises. The report depends only on this file and on `FileReport.dependencies` and `found`.
 
         Only the findings that `fixes` accepts are given a fix.
         """
+        if self._cache is None or fixes or fingerprint:
+            return self._check(path, hints, fingerprint, fixes)
+        if (report := self._cache.get(path, hints)) is None:
+            self._cache.put(report := self._check(path, hints, False, None), hints)
+        return report
+
+    def _check(self, path: str, hints: bool, fingerprint: bool, fixes: Callable[[Finding], bool] | None) -> FileReport:
         # Imported only once a file needs checking, so that a run which finds everything cached starts quickly.
         from typeddev._checker.driver import reporting
 
@@ -84,21 +118,15 @@ class Project:
                         finding._replace(fix=propose(fault)) if fault and fixes(finding) else finding
                         for finding, fault in zip(result.findings, faults, strict=True)
                     ]
+                result.digest = file.digest
                 result.fingerprint = file.fingerprint() if fingerprint else {}
         except UnreadableError as error:
             result = FileReport(path, unreadable=error.problem)
         except RecursionError:
             message = f"The code is nested past the limit of {MAX_NESTING:,} levels; split the longest expression"
             result = FileReport(path, unreadable=Problem(1, message))
-        used: dict[str, set[str]] = {}
-        for read in engine.symbols.memo.take_reads():
-            if read.path != path:
-                result.dependencies[read.path] = read.digest
-                if read.digest:
-                    used.setdefault(read.path, set()).update(() if read.name is None else (read.name,))
-        result.dependencies = dict(sorted(result.dependencies.items()))
+        _add_reads(result, engine.symbols.memo.take_reads())
         result.broken_stubs = list(self._broken_stubs(result.dependencies))
-        result.uses = {other: sorted(names_used) for other, names_used in used.items() if WHOLE not in names_used}
         return result
 
     def _broken_stubs(self, sought: Iterable[str]) -> Iterator[BrokenStub]:
@@ -140,6 +168,23 @@ class Project:
         return engine
 
 
+def _add_reads(report: FileReport, reads: Iterable[Read]) -> None:
+    digests: dict[str, str] = {}
+    used: dict[str, set[str]] = {}
+    found = set()
+    for path, digest, name in reads:
+        if digest == PRESENT:
+            found.add(path)
+        elif path != report.path:
+            if digests.setdefault(path, digest) != digest:
+                digests[path] = "changing"  # between two reads, so it matches no file
+            if digest:
+                used.setdefault(path, set()).update(() if name is None else (name,))
+    report.dependencies = dict(sorted(digests.items()))
+    report.found = sorted(path for path in found if not digests.get(path) and path != report.path)
+    report.uses = {path: sorted(names) for path, names in used.items() if WHOLE not in names}
+
+
 @contextmanager
 def _room_to_nest() -> Iterator[None]:
     limit = sys.getrecursionlimit()
@@ -152,12 +197,16 @@ def _room_to_nest() -> Iterator[None]:
 
 @contextmanager
 def _one_collection() -> Iterator[None]:
-    """A check leaves cycles that hold on to trees. One collection of the young frees them, and scans each tree once."""
+    """A check leaves cycles that hold on to trees. One collection of the young frees them, and scans each tree once.
+
+    It is made only when one is due, since a host such as mypy has many young objects of its own, and collects rarely.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.collect(1)
         if was_enabled:
+            if gc.get_count()[0] > gc.get_threshold()[0]:
+                gc.collect(1)
             gc.enable()

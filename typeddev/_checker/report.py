@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 WHOLE = ""  # among global names, the file as a whole
+PRESENT = "present"  # in place of a digest, where all that counts is that a file or folder exists
 
 
 class Span(NamedTuple):
@@ -107,8 +108,12 @@ class FileReport:
     unknown_sources: list[UnknownSource] = field(default_factory=list)  # most operations first
     reveals: list[Hint] = field(default_factory=list)  # one for each `reveal_type(x)` of a tensor, device or module
     hints: list[Hint] = field(default_factory=list)  # only when asked for
+    digest: str = ""  # the `source.digest` of the bytes that were checked
+    found: list[str] = field(
+        default_factory=list
+    )  # the files and folders that were sought and exist, but were not read
     # Each other file that was read, with the `source.digest` of its bytes; "" for one that was sought and is absent.
     dependencies: dict[str, str] = field(default_factory=dict)
-    # Of those that were read only in part: the global names that were looked up. See `Unit.fingerprint`.
+    # Of those that were read only in part: the global names that were looked up. See `ParsedFile.fingerprint`.
     uses: dict[str, list[str]] = field(default_factory=dict)
     fingerprint: dict[str, str] = field(default_factory=dict)  # only when asked for

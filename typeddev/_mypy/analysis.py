@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from typeddev._checker import source
-from typeddev._checker.report import BrokenStub, FileReport, Finding, Hint, Problem, Span
+from typeddev._checker.report import PRESENT, BrokenStub, FileReport, Finding, Hint, Problem, Span
 from typeddev._codes import UNPROVED
 from typeddev._config import settings as _settings
 from typeddev._config.digests import Digests
@@ -16,16 +16,8 @@ from typeddev._config.ignore_comments import IgnoreComments
 from typeddev._config.settings import SettingsError
 from typeddev._mypy import configuration as _configuration
 from typeddev._mypy import fingerprint, strict_tier
+from typeddev._mypy.checking import Checker
 from typeddev._mypy.configuration import Configuration
-
-if TYPE_CHECKING:
-    from typeddev._checker.project import Project
-
-
-class SearchPath(NamedTuple):
-    roots: tuple[str, ...]
-    installed: tuple[str, ...]
-    stub_paths: tuple[str, ...]
 
 
 class Entry(NamedTuple):
@@ -59,17 +51,16 @@ class _Nested(NamedTuple):
 
 
 class Analysis:
-    """Paths are absolute. `overlays` holds the bytes that stand in for some of them."""
+    """Paths are absolute."""
 
-    def __init__(self, configuration: Configuration, search_path: SearchPath, overlays: Mapping[str, bytes]) -> None:
-        self.search_path = search_path
+    def __init__(self, configuration: Configuration, checker: Checker) -> None:
+        self.checker = checker
         self._settings = configuration.settings
         self._configuration = configuration
         self._nested: dict[str, _Nested] = {}  # by folder
-        self._overlays = overlays
-        self._project: Project | None = None
+        self._overlays = checker.overlays
         self._results: dict[str, Result] = {}
-        self._read: dict[str, str] = {}  # what the project has parsed, with the digest that it had then
+        self._read: set[tuple[str, str]] = set()  # what the checker has seen, each with the digest that it had then
         self._digests = Digests()
 
     def result(self, path: str) -> Result:
@@ -78,35 +69,35 @@ class Analysis:
             try:
                 self._results[path] = self._check(path)
             except Exception as error:
-                self._project = None  # it may have been left half updated
+                self.checker.restart()  # it may have been left half updated
                 message = f"typeddev failed on this file, so its devices are not checked ({error!r})"
                 self._results[path] = Result(failures=(Problem(1, message),), inputs={path: self._digest(path)})
-            self._read.update(self._results[path].inputs)
         return self._results[path]
 
     def has_result(self, path: str) -> bool:
         return path in self._results
 
-    def is_current(self, inputs: Mapping[str, str]) -> bool:
-        return all(self._digest(path) == digest for path, digest in inputs.items())
-
     def forget_changes(self) -> None:
         """Drop each result that depends on a file that has changed since."""
-        changed = {path for path, digest in self._read.items() if self._digest(path) != digest}
+        self._read.update(each for result in self._results.values() for each in result.inputs.items())
+        stale = {each for each in self._read if not self._is_current(*each)}
+        self._read -= stale
+        changed = {path for path, _ in stale}
         self._nested = {folder: each for folder, each in self._nested.items() if changed.isdisjoint(each.inputs)}
         for path in changed:
-            del self._read[path]
-            if self._project is not None:
-                self._project.forget(path)
+            self.checker.forget(path)
         self._results = {path: each for path, each in self._results.items() if changed.isdisjoint(each.inputs)}
 
+    def _is_current(self, path: str, digest: str) -> bool:
+        return os.path.lexists(path) if digest == PRESENT else self._digest(path) == digest
+
     def _check(self, path: str) -> Result:
-        digest = self._digest(path)
         if self._settings.excludes(path):
-            return Result(inputs={path: digest})
-        report = self._open_project().check(path)
+            return Result(inputs={path: self._digest(path)})
+        report = self.checker.report(path)
         nested, settings_files = self._nested_settings(os.path.dirname(path))
-        inputs = {**report.dependencies, **settings_files, path: digest}
+        inputs = {**dict.fromkeys(report.found, PRESENT), **report.dependencies, **settings_files}
+        inputs[path] = report.digest or self._digest(path)
         if isinstance(nested, SettingsError):
             return Result(failures=(Problem(1, str(nested)),), inputs=inputs)
         # The run has one set of settings, but a part of the project that asks for the proof still gets it.
@@ -164,22 +155,6 @@ class Analysis:
         """Judged by the file's own inputs, since the modules that mypy has loaded differ from run to run."""
         paths = (report.path, *(path for path, digest in report.dependencies.items() if digest))
         return any(strict_tier.is_imported(self._bytes(path)) for path in paths)
-
-    def _open_project(self) -> Project:
-        if self._project is None:
-            # A run that is served from the cache never pays for this import.
-            from typeddev._checker.project import Project
-
-            self._project = Project(
-                self.search_path.roots,
-                self.search_path.installed,
-                default_device_known=self._settings.default_device_known,
-                stub_paths=self.search_path.stub_paths,
-                backends=self._settings.backends,
-            )
-            for path, data in self._overlays.items():
-                self._project.overlay(path, source.decode(data))
-        return self._project
 
     def _bytes(self, path: str) -> bytes:
         return self._overlays[path] if path in self._overlays else source.read(path)

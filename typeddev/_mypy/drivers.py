@@ -15,9 +15,10 @@ from mypy.plugin import MethodContext, ReportConfigContext
 from mypy.types import Type
 
 from typeddev._mypy import compatibility, internals, markers, reporting
-from typeddev._mypy.analysis import Analysis, SearchPath
+from typeddev._mypy.analysis import Analysis
+from typeddev._mypy.checking import Checker, Job, SearchPath
 from typeddev._mypy.configuration import Configuration
-from typeddev._mypy.ledger import Ledger
+from typeddev._mypy.lookahead import Lookahead
 
 if TYPE_CHECKING:
     from mypy.server.update import FineGrainedBuildManager
@@ -30,9 +31,8 @@ class Driver:
         self._manager = manager
         self._errors = manager.errors
         self._configuration = configuration
-        self._analysis = Analysis(configuration, self._search_path(), self._overlays())
-        python = ".".join(map(str, manager.options.python_version))
-        self._ledger = Ledger(Path(manager.options.cache_dir, python, "@typeddev"), run, self._analysis)
+        self._run = run
+        self._analysis = self._new_analysis()
 
     def module_parsed(self, file: MypyFile) -> None:
         """mypy skips this for a module that it parses only because one of its imports changed."""
@@ -41,15 +41,27 @@ class Driver:
         """Only from mypy 2.4 on."""
 
     def cache_data(self, ctx: ReportConfigContext) -> str | None:
+        """Give the digest of a module's findings, which mypy stores, and checks the module again when it changes.
+
+        mypy alone would not do so after an edit to the body of an imported function. It does not yet know which modules
+        it wants errors for when it asks about its cache, so ours tells. An entry lost there costs time, not a finding.
+        """
         if ctx.path.endswith(".pyi"):
             return None
-        path = os.path.abspath(ctx.path)
-        if ctx.is_check:
-            return self._ledger.recall(path)
-        if self._wants(ctx.path):
-            return self._ledger.record(path)
-        self._ledger.erase(path)
+        path, cache = os.path.abspath(ctx.path), self._analysis.checker.cache
+        if not (ctx.is_check or self._wants(ctx.path)):
+            cache.drop(path)
+        elif (path in cache or not ctx.is_check) and not self._configuration.settings.excludes(path):
+            return self._analysis.result(path).digest
         return None
+
+    def _new_analysis(self) -> Analysis:
+        options, settings = self._manager.options, self._configuration.settings
+        python = ".".join(map(str, options.python_version))
+        is_kept = options.incremental and options.cache_dir != os.devnull
+        folder = os.path.abspath(os.path.join(options.cache_dir, python, "@typeddev")) if is_kept else None
+        job = Job(self._search_path(), settings.default_device_known, settings.backends, folder, self._run)
+        return Analysis(self._configuration, Checker(job, self._overlays()))
 
     def _wants(self, path: str) -> bool:
         """mypy ignores the errors of installed packages, of silent imports and under `ignore_errors`."""
@@ -100,6 +112,14 @@ class Batch(Driver):
         super().__init__(manager, configuration, run)
         self._builtins_written = False
         self._called = False
+        self._lookahead: Lookahead | None = None
+        checker = self._analysis.checker
+        if not internals.is_worker(manager):
+            checker.cache.tidy()
+            if not (checker.overlays or internals.has_workers(manager)):
+                unknown = (path for path in internals.checked_sources(manager) if path not in checker.cache)
+                wanted = [path for path in unknown if not configuration.settings.excludes(path)]
+                self._lookahead = Lookahead.start(checker.job, wanted)
         if compatibility.release() < compatibility.AFTER_CHECK_HOOK:
             internals.call_after_each_module(manager, self._types_exported)
 
@@ -113,6 +133,8 @@ class Batch(Driver):
             if self._builtins_written and not self._called and self._wants(ctx.path):
                 raise compatibility.refusal(compatibility.uncooperative("it is not called after each module"))
             self._builtins_written |= ctx.id == "builtins" and not self._manager.options.semantic_analysis_only
+            if self._lookahead:
+                self._lookahead.pass_by(os.path.abspath(ctx.path))
         return super().cache_data(ctx)
 
     def _types_exported(self) -> None:
@@ -163,8 +185,8 @@ class Daemon(Driver):
             return
         self._step = self._errors.error_info_map
         self._reported.clear()
-        if (search_path := self._search_path()) != self._analysis.search_path or self._manager.shadow_map:
-            self._analysis = Analysis(self._configuration, search_path, self._overlays())
+        if self._search_path() != self._analysis.checker.job.search_path or self._manager.shadow_map:
+            self._analysis = self._new_analysis()
         self._analysis.forget_changes()
         self._paths = {module: path for module, path in self._paths.items() if module in self._manager.modules}
         stale = [module for module, path in self._paths.items() if not self._analysis.has_result(path)]

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from pathlib import Path
 
-_PACKAGE = Path(__file__).parents[1]
-_PARTS = ("_checker", "_rules", "_mypy", "_config", "_codes.py")
+from typeddev._checker.cache import log
 
 _latest = ""
 
@@ -17,14 +15,9 @@ def of(*values: object) -> str:
 
 
 def take(settings: object) -> str:
-    """The fingerprint of a run. It hashes files rather than a version, which an install from git does not change."""
+    """Take the fingerprint of a run."""
     global _latest
-    code = hashlib.blake2b()
-    for part in map(_PACKAGE.joinpath, _PARTS):
-        for path in (part, *sorted(part.rglob("*"))):
-            if path.suffix != ".pyc" and path.is_file():
-                code.update(path.read_bytes())
-    _latest = of(code.hexdigest(), settings, sys.version_info[:2])
+    _latest = of(log.version("_mypy", "_config"), settings, sys.version_info[:2])
     return _latest
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from mypy.server.update import FineGrainedBuildManager
 
 PROGRAM_TEXT = "<string>"  # the path of a program given with `mypy -c`
-_MANAGER_NEEDS = ("errors", "modules", "search_paths", "shadow_map", "all_types")
+_MANAGER_NEEDS = ("errors", "modules", "search_paths", "shadow_map", "all_types", "source_set")
 _ERRORS_NEED = ("report", "set_file", "error_info_map", "ignored_files", "flushed_files", "used_ignored_lines")
 
 
@@ -35,6 +36,21 @@ def update_manager(manager: BuildManager) -> FineGrainedBuildManager | None:
     from mypy.server.update import FineGrainedBuildManager
 
     return next((each for each in gc.get_referrers(manager) if isinstance(each, FineGrainedBuildManager)), None)
+
+
+def is_worker(manager: BuildManager) -> bool:
+    return bool(getattr(manager, "parallel_worker", False))
+
+
+def has_workers(manager: BuildManager) -> bool:
+    return bool(getattr(manager.options, "num_workers", 0))
+
+
+def checked_sources(manager: BuildManager) -> list[str]:
+    """List the paths of the modules that mypy was asked to check, without stubs and those under `ignore_errors`."""
+    named = manager.source_set.source_modules.items()
+    wanted = (path for module, path in named if not manager.options.clone_for_module(module).ignore_errors)
+    return [os.path.abspath(path) for path in wanted if path.endswith(".py")]
 
 
 def program_text(manager: BuildManager) -> str | None:

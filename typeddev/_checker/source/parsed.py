@@ -54,8 +54,23 @@ class ParsedFile:
         members = vars(ParsedFile).items()
         public = (name for name, each in members if isinstance(each, cached_property) and name[0] != "_")
         facts = [sorted(fact) if isinstance(fact := getattr(self, name), frozenset) else fact for name in public]
-        parts = {WHOLE: facts} | {name: list(map(spelled, each)) for name, each in self._bindings.items()}
+        parts = {WHOLE: [facts, self._uses_of_shared_variables()]} | {
+            name: list(map(spelled, each)) for name, each in self._bindings.items()
+        }
         return {name: reading.digest(ascii(part).encode())[:16] for name, part in parts.items()}
+
+    def _uses_of_shared_variables(self) -> list[list[str]]:
+        """Return the text of the statements that name a counter or a cache, since all its uses decide what it holds."""
+        shared: set[str] = set()
+        for statement in self._statements if self.may_mention("global ") else ():
+            shared.update(statement.names if isinstance(statement, ast.Global) else ())
+        classes = (each.body for each in self._statements if isinstance(each, ast.ClassDef))
+        for body in (self.tree.body, *classes) if self.imports_typeddev else ():
+            for statement in syntax.statements(body):
+                if isinstance(value := getattr(statement, "value", None), ast.Dict) and not value.keys:
+                    shared.update(map(syntax.last_name, syntax.targets(statement)))
+        users = (each for each in self.tree.body if any(self.may_mention(name, each) for name in shared))
+        return [self._lines[each.lineno - 1 : each.end_lineno] for each in users]
 
     @cached_property
     def _lines(self) -> list[str]:

@@ -23,6 +23,10 @@ class Store:
                 file.outlines.clear()  # they refer back to it
         self._listings.clear()
 
+    def kept(self, path: str) -> ParsedFile | None:
+        """Return the file as it was parsed, if it was."""
+        return self._files.get((path, False)) or self._files.get((path, True))
+
     def exists(self, path: str) -> bool:
         folder, _, name = path.rpartition(os.sep)
         listing = self._listings.get(folder)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import typeddev_stubs
 
 from typeddev._checker.domain.values import Namespace, Ref
-from typeddev._checker.report import WHOLE
+from typeddev._checker.report import PRESENT, WHOLE
 from typeddev._checker.source import reading
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.reading import UnreadableError
@@ -185,7 +185,6 @@ class Imports:
         return stub or code
 
     def _exists(self, path: str) -> bool:
-        if self._store.exists(path):
-            return True
-        self._memo.note(Read(path, ""))
-        return False
+        exists = self._store.exists(path)
+        self._memo.note(Read(path, PRESENT if exists else ""))
+        return exists

@@ -51,7 +51,8 @@ class Session:
             self.stale.add(path)
         for project in self._projects.values():
             project.overlay(path, text)
-        self.stale.update(each for each, result in self._results.items() if path in result.report.dependencies)
+        reports = (result.report for result in self._results.values())
+        self.stale.update(each.path for each in reports if path in each.dependencies or path in each.found)
 
     def refresh(self) -> None:
         """Something on disk changed. The next check of each file finds out what."""
@@ -129,7 +130,9 @@ class Session:
         # Not every editor watches files, so a report's own dependencies tell whether it saw the disk as it is now.
         for _ in range(5):
             on_disk = ((each, then) for each, then in report.dependencies.items() if each not in self._buffers)
-            if not (changed := [each for each, then in on_disk if self._digests.of(each) != then]):
+            changed = [each for each, then in on_disk if self._digests.of(each) != then]
+            changed += [each for each in report.found if each not in self._buffers and not os.path.lexists(each)]
+            if not changed:
                 break
             for each in changed:
                 project.forget(each)

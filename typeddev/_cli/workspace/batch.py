@@ -12,9 +12,11 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from typeddev._checker.cache.log import Log, version
+from typeddev._checker.cache.reports import Cache
 from typeddev._checker.report import FileReport
-from typeddev._cli.workspace import notebook
-from typeddev._cli.workspace.cache import Cache
+from typeddev._cli.workspace import document, notebook
+from typeddev._cli.workspace.cache import make_folder
 from typeddev._cli.workspace.errors import CommandError
 from typeddev._cli.workspace.scope import Scope, check_file
 
@@ -38,19 +40,15 @@ def check(scope: Scope, paths: Sequence[str], *, jobs: int, cache_folder: str | 
     if cache_folder is None:
         yield from _check_afresh(checker, paths, jobs)
         return
-    cache = Cache(cache_folder, scope)
-
-    def afresh(stale: list[str]) -> Iterator[FileReport]:
-        for report in _check_afresh(checker, stale, jobs):
-            cache.put(report.path, report)
-            yield report
-
+    with contextlib.suppress(OSError):  # a cache that cannot be written is no error
+        make_folder(cache_folder)
+    cache = Cache(Log(cache_folder, tuple(scope), version("_cli/workspace")), read=document.read)
     try:
-        known = dict.fromkeys(filter(cache.knows, paths))
-        yield from afresh([path for path in paths if path not in known])
-        reports = {path: cache.get(path) for path in known}
+        reports = {path: cache.get(path) for path in paths}
         yield from filter(None, reports.values())
-        yield from afresh([path for path, report in reports.items() if report is None])
+        for report in _check_afresh(checker, [path for path in paths if reports[path] is None], jobs):
+            cache.put(report)
+            yield report
     finally:  # an interrupted run keeps what it did
         cache.save()
 
@@ -64,7 +62,7 @@ class _Checker:
     def _project(self) -> Project:
         gc.set_threshold(700, 10, 1000)  # a full collection scans every tree, and each check counts towards one
         atexit.register(gc.freeze)  # or Python would take every tree apart before it exits
-        return self.scope.project()
+        return self.scope.project(remembers=False)
 
     def check(self, path: str) -> FileReport:
         return check_file(self._project, path, self.is_cached)

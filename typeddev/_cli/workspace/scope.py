@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from typeddev._checker.report import FileReport, Finding
-from typeddev._checker.source import UnreadableError
+from typeddev._checker.source import UnreadableError, digest
 from typeddev._cli.workspace import environment, notebook
 from typeddev._config import mypy_config
 from typeddev._config.settings import Settings
@@ -35,7 +35,7 @@ class Scope(NamedTuple):
             backends=settings.backends,
         )
 
-    def project(self) -> Project:
+    def project(self, remembers: bool = True) -> Project:
         # A run that finds everything in the cache never pays for importing the checker and its rules.
         from typeddev._checker.project import Project
 
@@ -45,6 +45,7 @@ class Scope(NamedTuple):
             default_device_known=self.default_device_known,
             stub_paths=self.stub_paths,
             backends=self.backends,
+            remembers=remembers,
         )
 
 
@@ -55,13 +56,13 @@ def check_file(
     if not notebook.is_notebook(path):
         return project.check(path, fingerprint=fingerprint, fixes=fixes)
     try:
-        converted = notebook.convert(notebook.read(path))
+        converted = notebook.convert(data := notebook.read(path))
     except UnreadableError as error:
         return FileReport(path, unreadable=error.problem)
     module = notebook.module_path(path)
     project.overlay(module, converted.text)
     report = project.check(module, fixes=fixes)
     project.overlay(module, None)
-    report.path, report.unparsed = path, converted.unparsed
+    report.path, report.digest, report.unparsed = path, digest(data), converted.unparsed
     report.dependencies.pop(module, None)
     return report

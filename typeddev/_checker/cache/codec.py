@@ -8,7 +8,7 @@ from typing import Any
 from typeddev._checker import report
 from typeddev._checker.report import FileReport, Span, Unchecked
 
-_KEPT_APART = ("path", "dependencies", "uses", "fingerprint", "unchecked")
+_KEPT_APART = ("path", "digest", "dependencies", "found", "uses", "fingerprint", "unchecked")
 _RECORDS: dict[str, Any] = {name: each for name, each in vars(report).items() if hasattr(each, "_fields")}
 
 
@@ -22,7 +22,7 @@ def dumps(whole: FileReport) -> str:
             return {type(value).__name__: [plain(item) for item in value]}
         return [plain(item) for item in value] if isinstance(value, list) else value
 
-    fields = [[name, plain(value)] for name, value in vars(whole).items() if name not in _KEPT_APART]
+    fields = [[name, plain(value)] for name, value in vars(whole).items() if value and name not in _KEPT_APART]
     # These far outnumber the other records, so they are stored as bare rows.
     unchecked = [[*span[1:], reason] for span, reason in whole.unchecked]
     own = whole.unchecked[0].span.path if unchecked else ""  # a notebook's is not its file's
