@@ -42,7 +42,7 @@ def test_faults_fail_the_run_and_other_files_are_still_checked(project):
 from typeddev._checker.project import Project
 from typeddev._checker.report import FileReport, Problem
 real = Project.check
-def check(self, path):
+def check(self, path, **options):
     if path.endswith("crashes.py"):
         raise KeyError("lost")
     if path.endswith("faulty.py"):
@@ -68,7 +68,7 @@ def test_stubs_and_modules_whose_errors_are_dropped_never_reach_the_checker(proj
     change = """
 from typeddev._checker.project import Project
 real = Project.check
-def check(self, path):
+def check(self, path, **options):
     with open("checked.txt", "a") as log:
         print(path, file=log)
     return real(self, path)
