@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -75,11 +76,31 @@ def test_a_closed_or_unwritable_stream_gives_no_traceback(project, line, status,
     assert "Traceback" not in done.stdout + done.stderr
 
 
+def serve(*messages):
+    start = {"id": 1, "method": "initialize", "params": {"processId": None, "rootUri": None, "capabilities": {}}}
+    bodies = [json.dumps({"jsonrpc": "2.0", **message}) for message in (start, *messages)]
+    return run(*COMMAND, "lsp", input="".join(f"Content-Length: {len(body)}\r\n\r\n{body}" for body in bodies))
+
+
 @pytest.mark.parametrize(("ending", "status"), [(["shutdown", "exit"], 0), (["shutdown"], 0), (["exit"], 1), ([], 1)])
 def test_the_language_server_fails_only_if_it_was_not_shut_down(project, ending, status):
-    start = {"id": 1, "method": "initialize", "params": {"processId": None, "rootUri": None, "capabilities": {}}}
     known = {"shutdown": {"id": 2, "method": "shutdown"}, "exit": {"method": "exit"}}
-    bodies = [json.dumps({"jsonrpc": "2.0", **message}) for message in (start, *map(known.get, ending))]
-    done = run(*COMMAND, "lsp", input="".join(f"Content-Length: {len(body)}\r\n\r\n{body}" for body in bodies))
+    done = serve(*map(known.get, ending))
     assert "capabilities" in done.stdout
     assert (done.returncode, done.stderr) == (status, "")
+
+
+def test_the_language_server_refuses_each_request_after_shutdown(project):
+    place = {"textDocument": {"uri": "file:///a.py"}, "position": {"line": 0, "character": 0}}
+    done = serve(
+        {"id": 2, "method": "shutdown"},
+        {"id": 3, "method": "textDocument/hover", "params": place},
+        {"method": "initialized", "params": {}},
+        {"id": 4, "method": "shutdown"},
+        {"id": "five", "method": "no/such", "params": {}},
+        {"method": "exit"},
+    )
+    replies = map(json.loads, re.findall(r"\n(\{.*?\})(?=Content-Length|$)", done.stdout))
+    codes = {reply["id"]: reply.get("error", {}).get("code") for reply in replies}
+    assert codes == {1: None, 2: None, 3: -32600, 4: -32600, "five": -32600}
+    assert (done.returncode, done.stderr) == (0, "")

@@ -82,6 +82,9 @@ def _dispatch(words: list[str]) -> int:
         command = commands.add_parser(name, help=summary, description=f"{summary}.")
         if chosen is not None and name == words[0]:
             chosen.add_arguments(command)
+    if words[:1] == ["check"] and os.environ.get("PRE_COMMIT"):
+        # pre-commit appends file names with no "--" before them, and one in the hook would cut off the user's options.
+        words = [f"./{word}" if word.startswith("-") and os.path.isfile(word) else word for word in words]
     args = parser.parse_args(words)
     if chosen is None:
         parser.print_help(sys.stderr)

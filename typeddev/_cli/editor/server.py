@@ -13,6 +13,7 @@ from typing import Any
 from lsprotocol import types
 from pygls import uris
 from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol
 
 from typeddev import __version__
 from typeddev._checker import source
@@ -44,6 +45,16 @@ def serve(python: str | None) -> int:
     return 0 if editor.is_shut_down else 1  # as the protocol asks
 
 
+class _Protocol(LanguageServerProtocol):
+    def handle_message(self, message: Any) -> None:
+        """Refuse a request that follows `shutdown`. pygls would drop it, and leave the client waiting."""
+        if self._shutdown and hasattr(message, "id") and hasattr(message, "method"):
+            error = types.ResponseError(types.ErrorCodes.InvalidRequest, "The server has been shut down")
+            self._send_response(message.id, error=error)
+        else:
+            super().handle_message(message)
+
+
 class _Editor:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -52,7 +63,7 @@ class _Editor:
         self._timer: asyncio.TimerHandle | None = None
         self._trouble: str | None = None
         self.is_shut_down = False
-        self.server = LanguageServer("typeddev", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
+        self.server = LanguageServer("typeddev", __version__, types.TextDocumentSyncKind.Full, protocol_cls=_Protocol)
         actions = types.CodeActionOptions([types.CodeActionKind.QuickFix, _FIX_ALL])
         self._on(types.INITIALIZED, self._watch_files)
         self._on(types.SHUTDOWN, self._shut_down)
