@@ -18,6 +18,7 @@ from typeddev._config.settings import SettingsError
 
 # Each is a module of the package `commands`.
 _COMMANDS = {
+    "init": "Add the mypy plugin and the settings to this project's configuration",
     "check": "Find device errors in Python files and notebooks, without running them",
     "annotate": "Write the device signatures that the checker can infer",
     "run": "Run a script on simulated GPUs",
@@ -89,4 +90,13 @@ def _dispatch(words: list[str]) -> int:
     if chosen is None:
         parser.print_help(sys.stderr)
         return 2
+    if words[0] in ("init", "check", "annotate"):
+        _require_working_directory()
     return int(chosen.main(args))
+
+
+def _require_working_directory() -> None:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        raise CommandError("The working directory no longer exists; change to one that does") from None

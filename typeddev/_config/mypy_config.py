@@ -10,7 +10,7 @@ from typing import NamedTuple
 from typeddev._config.settings import is_toml, upwards
 
 # In mypy's order: the first that has a section for mypy is its configuration.
-_FILE_NAMES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
+FILE_NAMES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
 _CONFIG_FOLDER = re.compile(r"\$(MYPY_CONFIG_FILE_DIR\b|\{MYPY_CONFIG_FILE_DIR\})")
 
 Section = Mapping[str, object]
@@ -24,7 +24,7 @@ class MypyConfig(NamedTuple):
 
 def nearest(start: str, named_file: str | None = None) -> MypyConfig:
     """Return the configuration in `named_file`, or else the nearest one at or above the folder `start`."""
-    files = [os.path.join(folder, name) for folder in upwards(start) for name in _FILE_NAMES]
+    files = [os.path.join(folder, name) for folder in upwards(start) for name in FILE_NAMES]
     candidates = files if named_file is None or named_file in files else [named_file, *files]
     return next(filter(None, map(_read, filter(os.path.isfile, candidates))), MypyConfig(start, {}, ()))
 

@@ -64,10 +64,6 @@ def _positive(text: str) -> int:
 
 
 def main(args: argparse.Namespace) -> int:
-    try:
-        os.getcwd()
-    except FileNotFoundError:
-        raise CommandError("The working directory no longer exists; change to one that does") from None
     if args.diff and args.format not in ("text", "concise"):
         raise CommandError(f"--diff prints a patch, so it cannot be combined with --format {args.format}")
     survey = Survey(args)
@@ -137,19 +133,24 @@ def _diff(survey: Survey, outcome: Outcome) -> int:
     return 2 if outcome.failures else 1 if changes else 0
 
 
-def _write_baseline(file: str, settings: Settings, outcome: Outcome) -> int:
+def save_baseline(file: str, root: str, outcome: Outcome) -> None:
+    """Record the findings in the file, with paths that count from `root`."""
     found = [
-        _baseline.entry(finding, place.path, outcome.library[place.path].lines, settings.root)
+        _baseline.entry(finding, place.path, outcome.library[place.path].lines, root)
         for place, _, finding in outcome.diagnostics
     ]
-    text, total = _baseline.updated(file, settings.root, found, outcome.reports)
+    text, total = _baseline.updated(file, root, found, outcome.reports)
     try:
         os.makedirs(os.path.dirname(file), exist_ok=True)
         atomic.write(file, text.encode())
     except OSError as error:
         raise CommandError(f"{relative(file)}: Cannot write the baseline: {error.strerror}") from None
-    _warn_of_failures(outcome)
     print(printable(f"Wrote {count(total, 'finding')} to {relative(file)}"))
+
+
+def _write_baseline(file: str, settings: Settings, outcome: Outcome) -> int:
+    _warn_of_failures(outcome)
+    save_baseline(file, settings.root, outcome)
     if file != settings.baseline:
         print('To use it, name it in the "baseline" setting, or pass it with --baseline')
     print(outcome.summary()[-1])

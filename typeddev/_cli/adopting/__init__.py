@@ -1,0 +1,1 @@
+"""Set a project up for typeddev: find its configuration files, and add to them."""
