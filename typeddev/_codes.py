@@ -207,7 +207,28 @@ def project(x: Tensor[Dev], path: str) -> Tensor[Dev]:
     repair="    return x @ torch.load(path, map_location=x.device)",
 )
 
-CODES = {
-    code.name: code
-    for code in (MISMATCH, NEEDS_CPU, UNUSED_MOVE, ANNOTATION, REQUIRED, ASSUMES_CPU, HARD_CODED, UNSUPPORTED, UNPROVED)
-}
+SYNC = Code(
+    name="device-sync",
+    summary="An operation makes the host wait for a GPU",
+    default=False,
+    what="An annotated function, a module's `forward`, or what they call reads a value from a GPU, needs a result "
+    "whose size depends on values, or copies between the host and a GPU. Under a `td.guard` that minds waits, this is "
+    "reported in any function, even when the code is not selected.",
+    why="The host stops queueing work until the GPU has caught up, and then the GPU idles. A CUDA graph cannot "
+    "capture such a step. On the CPU the same line costs nothing, so no profile taken there shows it.",
+    example="""\
+import torch
+from torch import nn
+
+
+class Scaled(nn.Module):
+    def forward(self, x):
+        return x / x.max().item()  # error: the host waits for the number
+""",
+    fix="Keep values as tensors, choose with `torch.where`, and make constants once, as buffers. Where the wait is "
+    "meant, silence it with a comment.",
+    repair="        return x / x.max()",
+)
+
+_ALL = (MISMATCH, NEEDS_CPU, UNUSED_MOVE, ANNOTATION, REQUIRED, ASSUMES_CPU, HARD_CODED, UNSUPPORTED, UNPROVED, SYNC)
+CODES = {code.name: code for code in _ALL}

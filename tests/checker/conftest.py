@@ -9,13 +9,15 @@ from typeddev._checker.project import Project
 def report(tmp_path):
     """Check `main.py`, beside other files that are given by module name."""
 
-    def check(source, installed=(), default_device_known=True, backends=("cuda",), **others):
+    def check(source, installed=(), default_device_known=True, backends=("cuda",), finds_waits=False, **others):
         for name, text in {"main": source, **others}.items():
             file = tmp_path / f"{name.replace('__', '/', 1)}.py"
             file.parent.mkdir(exist_ok=True)
             file.write_text(textwrap.dedent(text))
         folders = [str(path) for path in installed]
-        project = Project(installed=folders, default_device_known=default_device_known, backends=backends)
+        project = Project(
+            installed=folders, default_device_known=default_device_known, backends=backends, finds_waits=finds_waits
+        )
         result = project.check(str(tmp_path / "main.py"))
         assert not result.internal_errors
         return result

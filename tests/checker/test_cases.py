@@ -11,7 +11,8 @@ RUNNING = [case for case in CASES if case.settings.get("runs")]
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_findings_are_on_the_marked_lines(case, report):
-    findings = report(case.text, backends=case.settings.get("backends", ["cuda"])).findings
+    finds_waits = "device-sync" in case.settings.get("opt-in", ())
+    findings = report(case.text, backends=case.settings.get("backends", ["cuda"]), finds_waits=finds_waits).findings
     shown = [found for found in findings if not found.opt_in or found.code in case.settings.get("opt-in", ())]
     assert [found.span.line for found in shown] == case.errors, shown
     assumed = [found for found in findings if found.code == "device-assumes-cpu"]

@@ -1,7 +1,8 @@
 import pytest
 
-from typeddev._rules.judge import Operand, judge, waits
+from typeddev._rules.judge import Operand, judge
 from typeddev._rules.model import Place, Role
+from typeddev._rules.waits import kernel_waits
 
 c, g, h = Operand("cpu", 2), Operand("cuda:0", 2), Operand("cuda:1", 2)
 c0, g0, h0 = Operand("cpu", 0), Operand("cuda:0", 0), Operand("cuda:1", 0)
@@ -90,6 +91,9 @@ def test_an_index_may_be_on_the_cpu(call):
 
 
 def test_waiting_can_depend_on_an_argument(call):
+    def waits(bound):
+        return kernel_waits(bound.overload, bound.arguments)
+
     assert waits(call("Tensor.item", g0))
     assert not waits(call("Tensor.sum", g))
     assert waits(call("torch.nn.functional.one_hot", g))

@@ -43,7 +43,9 @@ class Project:
         stub_paths: Sequence[str | os.PathLike[str]] = (),
         backends: Sequence[str] = ("cuda",),
         remembers: bool = False,
+        finds_waits: bool = False,
     ) -> None:
+        self._finds_waits = finds_waits  # outside guards too
         self._folders = [[os.path.abspath(folder) for folder in each] for each in (roots, installed, stub_paths)]
         self._backends = tuple(dict.fromkeys(backends))
         self._default_device_known = default_device_known
@@ -110,7 +112,9 @@ class Project:
         try:
             with _room_to_nest(), _one_collection():
                 file = self._store.parsed(path)
-                result, faults = reporting.report(engine, file, self._backends, hints, self._store.parsed)
+                result, faults = reporting.report(
+                    engine, file, self._backends, hints, self._store.parsed, finds_waits=self._finds_waits
+                )
                 if fixes:
                     from typeddev._checker.fixes.proposals import propose
 

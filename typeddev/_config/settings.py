@@ -86,6 +86,11 @@ class Settings:
                         return name not in layer.ignore
         return None
 
+    def may_select(self, code: str) -> bool:
+        """Tell whether the code is selected for any file."""
+        selections = (self.select, *(each.select for each in self.overrides))
+        return any(code in names or PARENT in names for names in selections)
+
     def excludes(self, path: str | os.PathLike[str], *, folder: bool = False) -> bool:
         return self.matches(self.exclude, path, folder=folder)
 

@@ -29,6 +29,7 @@ class Job(NamedTuple):
     backends: tuple[str, ...]
     cache_folder: str | None
     run: str  # the fingerprint of typeddev and its settings
+    finds_waits: bool = False
 
 
 class Checker:
@@ -73,6 +74,7 @@ class Checker:
                 default_device_known=self.job.default_device_known,
                 stub_paths=self.job.search_path.stub_paths,
                 backends=self.job.backends,
+                finds_waits=self.job.finds_waits,
             )
             for path, text in self._store.overlays.items():
                 self._project.overlay(path, text)

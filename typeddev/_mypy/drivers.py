@@ -60,7 +60,14 @@ class Driver:
         python = ".".join(map(str, options.python_version))
         is_kept = options.incremental and options.cache_dir != os.devnull
         folder = os.path.abspath(os.path.join(options.cache_dir, python, "@typeddev")) if is_kept else None
-        job = Job(self._search_path(), settings.default_device_known, settings.backends, folder, self._run)
+        job = Job(
+            self._search_path(),
+            settings.default_device_known,
+            settings.backends,
+            folder,
+            self._run,
+            self._configuration.finds_waits,
+        )
         return Analysis(self._configuration, Checker(job, self._overlays()))
 
     def _wants(self, path: str) -> bool:

@@ -38,7 +38,7 @@ class DevicePlugin(phantoms.ErasingPlugin):
         self._configuration: Configuration | SettingsError
         self._module_types = Plugin(options)  # which has no hooks
         try:
-            self._configuration = configuration.read(options.config_file)
+            self._configuration = configuration.read(options)
             self._fingerprint = fingerprint.take(self._configuration.identity)
             if self._configuration.settings.module_types:
                 self._module_types = ModuleTypes(options)

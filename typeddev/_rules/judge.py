@@ -13,7 +13,7 @@ from typing import NamedTuple
 from typeddev._rules.binding import Call, Describe, Operand, Slot, bind
 from typeddev._rules.model import Kind, Place, Result, Role
 
-__all__ = ["Call", "Clash", "Describe", "Operand", "Slot", "Verdict", "bind", "judge", "waits"]
+__all__ = ["Call", "Clash", "Describe", "Operand", "Slot", "Verdict", "bind", "judge"]
 
 CPU = "cpu"
 
@@ -44,15 +44,6 @@ def judge(call: Call, device: str | None = None, default: str = CPU) -> Verdict:
     if clash := _clash(call, anchor, common, device):
         return Verdict(clash, common)
     return Verdict(None, common, tuple(_place(result, call, common, device) for result in call.overload.results))
-
-
-def waits(call: Call) -> bool:
-    """Whether the host waits for the device when this call runs on a GPU."""
-    unless = call.overload.waits_without
-    if not unless:
-        return call.overload.waits
-    value = call.arguments.get(unless)
-    return value is None or (isinstance(value, int) and value < 0)
 
 
 def _anchor(call: Call) -> Slot | None:

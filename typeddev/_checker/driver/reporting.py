@@ -7,6 +7,7 @@ from functools import partial
 
 from typeddev import _codes
 from typeddev._checker.domain.values import Function
+from typeddev._checker.driver import wait_check
 from typeddev._checker.driver.file_check import FileCheck
 from typeddev._checker.driver.tally import Tally
 from typeddev._checker.engine.run import Engine
@@ -32,10 +33,12 @@ def report(
     hints_wanted: bool,
     load: Callable[[str], ParsedFile],
     first: FileCheck | None = None,
+    finds_waits: bool = False,
 ) -> tuple[FileReport, list[Fault | None]]:
     """Return a file's report, and what each of its findings rests on.
 
     `load` parses another file, into which a finding's calls may lead. `first` is the file's check, if it is made.
+    Waits under a guard are always sought, and the others if `finds_waits`.
     """
     first = first or FileCheck(engine, file, targets, hints_wanted)
     found: dict[tuple[Span, str], tuple[Candidate, list[str]]] = {}
@@ -50,7 +53,9 @@ def report(
         for node, reason in engine.symbols.unread.get(file, {}).items()
     )
     found.update({(gap.span, gap.code): (Candidate(gap, (gap.span,)), list(targets)) for gap in unread})
-    result = FileReport(file.path, internal_errors=first.internal_errors)
+    waits, problems = wait_check.check(engine, file, targets[0], finds_waits)
+    found.update({(wait.span, wait.code): (Candidate(wait, (wait.span,)), list(targets)) for wait in waits})
+    result = FileReport(file.path, internal_errors=first.internal_errors or problems)
     faults = []
     for _, (kept, where) in sorted(found.items(), key=lambda item: item[0]):
         finding = kept.finding

@@ -51,6 +51,7 @@ class Plan(NamedTuple):
     is_sure: bool  # only one overload fits
     one_scalar: bool
     all_scalars: bool
+    fitting: tuple[Overload, ...]
 
 
 def plan(name: str, args: Args, values: list[Value], at_worst: bool = False) -> Plan | None:
@@ -125,6 +126,7 @@ def _plan(name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open:
         len(fitting) == 1,
         first.one_scalar,
         first.all_scalars,
+        tuple(overload for overload, _ in fitting),
     )
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from typeddev._checker.report import FileReport, Finding
 from typeddev._checker.source import UnreadableError, digest
 from typeddev._cli.workspace import environment, notebook
+from typeddev._codes import SYNC
 from typeddev._config import mypy_config
 from typeddev._config.settings import Settings
 
@@ -21,6 +22,7 @@ class Scope(NamedTuple):
     default_device_known: bool
     stub_paths: tuple[str, ...]
     backends: tuple[str, ...]
+    finds_waits: bool = False
 
     @classmethod
     def of(cls, settings: Settings, projects: Sequence[str], python: str | None = None) -> Scope:
@@ -33,6 +35,7 @@ class Scope(NamedTuple):
             default_device_known=settings.default_device_known,
             stub_paths=tuple(dict.fromkeys([*settings.stub_paths, *for_mypy])),
             backends=settings.backends,
+            finds_waits=settings.may_select(SYNC.name),
         )
 
     def project(self, remembers: bool = True) -> Project:
@@ -46,6 +49,7 @@ class Scope(NamedTuple):
             stub_paths=self.stub_paths,
             backends=self.backends,
             remembers=remembers,
+            finds_waits=self.finds_waits,
         )
 
 

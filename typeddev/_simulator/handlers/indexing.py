@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from typeddev._rules.waits import is_masked_fill
 from typeddev._simulator.core import sites
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, argument, tensors_in
@@ -103,11 +104,6 @@ def _report_value(op: Op, tensor: Tensor, value: Tensor, accumulate: bool = Fals
         else:
             headline = wording.two_devices(*((device, found) if is_gpu(device) else (found, device)))
         report(headline, op.name, [("indexed tensor", tensor), ("value", value)])
-
-
-def is_masked_fill(device: str, masks: list[bool], index_devices: list[str], value_is_on_cpu: bool) -> bool:
-    """Whether torch turns the write of one element into `masked_fill_`."""
-    return value_is_on_cpu and masks == [True] and index_devices == [device]
 
 
 def _index_put(op: Op, args: Args, kwargs: Kwargs) -> Any:

@@ -1,0 +1,1 @@
+"""Where the host waits for a GPU. A pass of its own finds that, by watching the values that the interpreter gives."""
