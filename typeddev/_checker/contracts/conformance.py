@@ -311,6 +311,13 @@ class Demand(NamedTuple):
 
 def check_whole(run: Run, node: Located, subject: str, module: Instance, home: Tensor) -> None:
     """A module's own proofs take all its state to be on its device, but for what they see being kept on the CPU."""
+    for tensor in state_of(run, module):
+        pair = (tensor.shaped(NONSCALAR), home.shaped(NONSCALAR))
+        require.presume_together(run, node, f"A part of {subject}{_MUST}", pair, is_declared=True)
+
+
+def state_of(run: Run, module: Instance) -> list[Tensor]:
+    """List one tensor for each device on which a module has state."""
     found = module_tree.own_tensors(module)
     for part in module_tree.descendants(module):
         found += [Tensor(each.device, NONSCALAR, each.origin) for each in module_tree.unknown_parts(part)]
@@ -318,9 +325,7 @@ def check_whole(run: Run, node: Located, subject: str, module: Instance, home: T
         for name, tensor in held:
             if isinstance(tensor, Tensor) and name.isidentifier():
                 found += [tensor] * (module_tree.is_buffer(part, name) or _is_state(run, part, name, tensor))
-    for tensor in {tensor.device: tensor for tensor in found}.values():
-        pair = (tensor.shaped(NONSCALAR), home.shaped(NONSCALAR))
-        require.presume_together(run, node, f"A part of {subject}{_MUST}", pair, is_declared=True)
+    return list({tensor.device: tensor for tensor in found}.values())
 
 
 def _is_state(run: Run, module: Instance, name: str, tensor: Tensor) -> bool:

@@ -31,12 +31,13 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    not_none,
     parts_of,
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import unseen, untyped
+from typeddev._checker.objects import module_tree, unseen, untyped
 from typeddev._checker.pytorch import placement
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
@@ -248,8 +249,28 @@ def check_exit(run: Run, node: Located, result: Value) -> None:
     if frame.depth or not (function and isinstance(module, Instance) and module.cls):
         return
     variable = run.symbols.device_variable(module.cls) if module.is_module else None
-    if variable and function.name != "__init__" and result is not module:
+    if variable and function.name != "__init__" and result is not module and not _is_still_whole(run, module, variable):
         conformance.check_whole(run, node, f'the module, when "{function.name}" ends,', module, Tensor(variable))
+
+
+def note_if_whole(run: Run, module: Instance) -> None:
+    """Note that a module is on its own device before its methods are entered, so that few of them need check it."""
+    variable = run.symbols.device_variable(module.cls) if module.cls and module.is_module else None
+    if variable and all(each.device is variable for each in conformance.state_of(run, module)):
+        held = (not_none(value) for part in module_tree.descendants(module) for value in part.attrs.values())
+        run.whole = module, run.heap.mark(), [each for each in held if isinstance(each, Untyped) and not each.is_module]
+
+
+def _is_still_whole(run: Run, module: Instance, home: AbstractDevice) -> bool:
+    """Tell whether nothing has been stored since but tensors on the module's device, and no new part was found."""
+    if run.whole is None or run.whole[0] is not module or any(each.is_module for each in run.whole[2]):
+        return False
+    for cell, key, value in run.heap.changes(run.whole[1], but=run.frame.scope.names).values():
+        is_record = isinstance(key, tuple) and key[0] in ("stored", "plain")
+        is_at_home = cell is module.attrs and isinstance(value, Tensor) and value.device is home
+        if isinstance(value, Value) and not (is_record or is_at_home or (isinstance(key, str) and value is NONE)):
+            return False
+    return True
 
 
 def check_defaults(run: Run, function: Function, info: FunctionInfo) -> None:

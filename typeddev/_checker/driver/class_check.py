@@ -61,6 +61,7 @@ def check_class(
     ageing.generalise_parts(run, instance, skip=instance)
     if cls.derives_from("Optimizer"):
         run.heap.write(instance.attrs, "param_groups", optimizer_state.parameter_groups())
+    signatures.note_if_whole(run, instance)
     fresh = Snapshot()
     fresh.add(instance)
     for method in (*methods, *affected):

@@ -15,7 +15,18 @@ from typeddev._checker.domain.heap import Changes, Heap, Mark
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.snapshots import Snapshot
-from typeddev._checker.domain.values import Args, Cell, DeviceValue, Function, Instance, Items, Scope, Tensor, Value
+from typeddev._checker.domain.values import (
+    Args,
+    Cell,
+    DeviceValue,
+    Function,
+    Instance,
+    Items,
+    Scope,
+    Tensor,
+    Untyped,
+    Value,
+)
 from typeddev._checker.engine.obligations import CallSite, Obligation
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.report import Hint, Span
@@ -132,6 +143,8 @@ class Run:
         self.dropped: ast.expr | None = None  # the expression whose result is being thrown away
         default = CPU if engine.default_device_known else unknown("is made on a default device that is not known")
         self.state: Cell = {"default": DeviceValue(default), "current": DeviceValue(CUDA)}
+        # A module that was all on its device at some mark, and those of its attributes that may prove to be parts.
+        self.whole: tuple[Instance, Mark, list[Untyped]] | None = None
         self.device_contexts: list[DeviceValue] = []
         self.optional_devices: set[AbstractDevice] = set()  # variables that None for a device binds to the default
         self.gradient_hooks: list[tuple[Tensor, Args]] = []  # with their tensors, which a module may yet move

@@ -21,6 +21,7 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    is_plain,
     unwrap,
 )
 from typeddev._checker.engine.run import MAX_CALL_DEPTH, Frame, Run
@@ -67,6 +68,8 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
     frame = run.frame
     if run.fuel <= 0 or frame.depth >= MAX_CALL_DEPTH:
         return False
+    if frame.is_proved_apart and _is_known_by_signature(function, info, args, receiver):
+        return False  # or each function of a model would be followed again from all that lie above it
     is_descending = run.is_thorough and any(isinstance(each, (Seq, Dict, Tensor, Const)) for each in args.values[:1])
     if _times_entered(frame, function) > (MAX_RECURSION if is_descending else run.is_program):
         return False  # a model's parts may be of one class, so a program gets a second turn
@@ -82,6 +85,15 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
     if receiver.cls and receiver.cls.moves_by_itself and args.node is run.dropped:
         return False  # what a base class stores is unknown anyway, once its own `.to()` has run
     return args.node is not run.dropped or function.name == "__init__"
+
+
+def _is_known_by_signature(function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> bool:
+    """Tell whether a callee declares its result, and is given nothing that it could change."""
+    result, outline = info.annotations.get("return", ANY), info.outline
+    if not result.is_contract or "return" in info.inherited or function.scope.parent or receiver:
+        return False
+    given = all(isinstance(each, (Tensor, DeviceValue)) or is_plain(each) for each in map(unwrap, args.all()))
+    return given and not (outline.changes_arguments or outline.outer_names)
 
 
 def _may_hold_tensors(value: Value, depth: int = 0) -> bool:

@@ -211,9 +211,17 @@ class ClassOutline:
 
     def later_methods(self, mentioning: str = "") -> list[FunctionOutline]:
         """Its methods other than the constructor. Those that cannot hold a word may be left out."""
-        members = (member for name, member in self.members.items() if name != "__init__")
-        methods = (member for member in members if isinstance(member, FUNCTIONS))
-        return [of_function(self._file, method) for method in methods if self._file.may_mention(mentioning, method)]
+        return self._later_methods.get(mentioning, [])
+
+    @cached_property
+    def _later_methods(self) -> dict[str, list[FunctionOutline]]:
+        """Those methods by each word in their text, and all of them under the empty word."""
+        found: dict[str, list[FunctionOutline]] = {}
+        for name, member in self.members.items():
+            if name != "__init__" and isinstance(member, FUNCTIONS):
+                for word in {"", *self._file.words(member)}:
+                    found.setdefault(word, []).append(of_function(self._file, member))
+        return found
 
     @cached_property
     def stores(self) -> dict[str, set[str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Sequence
 from functools import cached_property
@@ -41,6 +42,10 @@ class ParsedFile:
         if node is None or word not in self._text:
             return word in self._text
         return any(word in line for line in self._lines[node.lineno - 1 : node.end_lineno])
+
+    def words(self, node: ast.stmt) -> list[str]:
+        """List the words in a statement's text, those of its strings and comments included."""
+        return re.findall(r"\w+", "\n".join(self._lines[node.lineno - 1 : node.end_lineno]))
 
     def fingerprint(self) -> dict[str, str]:
         """A digest for each global name, of what binds it, and under WHOLE one of the facts about the whole file."""

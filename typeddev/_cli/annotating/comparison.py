@@ -9,17 +9,17 @@ from typeddev import _codes
 from typeddev._checker.report import FileReport, Finding, Span
 from typeddev._cli.fixing.draft import Draft
 
+_NO_FAULTS = (_codes.UNPROVED.name, _codes.REQUIRED.name, _codes.HARD_CODED.name)
+
 
 def surplus(findings: Sequence[Finding], others: Sequence[Finding]) -> Iterator[Finding]:
     """Yield findings of each function that has more of them than it has `others`.
 
-    An error can stand for an opt-in finding, but not the reverse. Gaps in proofs do not count.
+    An error can stand for an opt-in finding, but not the reverse. Gaps in proofs and matters of style do not count.
     """
 
-    def weight(finding: Finding) -> list[tuple[str, str, bool]]:
-        kind = finding.code if finding.code in (_codes.REQUIRED.name, _codes.HARD_CODED.name) else ""
-        is_gap = finding.code == _codes.UNPROVED.name
-        return [] if is_gap else [(finding.scope, kind, is_error) for is_error in {False, not finding.opt_in}]
+    def weight(finding: Finding) -> list[tuple[str, bool]]:
+        return [] if finding.code in _NO_FAULTS else [(finding.scope, each) for each in {False, not finding.opt_in}]
 
     ours, theirs = (Counter(key for finding in each for key in weight(finding)) for each in (findings, others))
     more = ours - theirs
@@ -41,7 +41,7 @@ def lost(
     restated = [(lines(places(each)), each.opt_in) for each in new]
     for path, report in after.items():
         for finding in surplus(before[path].findings, report.findings):
-            sides = {(each.path, each.line) for each in places(finding)[1:] or places(finding)}
+            sides = {(each.path, each.line) for each in places(finding)[1:][-2:] or places(finding)}  # not the calls
             is_restated = any(sides <= found and opt_in <= finding.opt_in for found, opt_in in restated)
             if not is_restated and not is_settled(finding):
                 yield finding

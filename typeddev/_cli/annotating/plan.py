@@ -84,7 +84,7 @@ class Plan:
     def _withdraw(self) -> bool:
         """Bar the annotations that may hide a finding, and tell whether there were any.
 
-        Each try widens the circle: the functions that it speaks of, those that its own calls, its file, and all
+        Each try widens the circle: the functions that it speaks of, those that they call, its file, and all
         that the file reads.
         """
         suspects: set[Span] = set()
@@ -92,9 +92,11 @@ class Plan:
         for finding in lost:
             path, places = finding.span.path, comparison.places(finding)
             written = [each for file in (path, *self.after[path].dependencies) for each in self._written.get(file, ())]
-            own = [each for each in written if any(_covers(each.span, place) for place in places)]
-            called = self._called(finding.scope, path)
-            near = [each for each in written if each.span in called]
+            spoken = {each.span for each in self._summaries if any(_covers(each.span, place) for place in places)}
+            called = {call.callee for each in self._summaries if each.span in spoken for call in each.calls}
+            own, near = (
+                [each for each in written if each.span in ring] for ring in map(self._with_bases, (spoken, called))
+            )
             circles = (own, near, self._written.get(path, []), written)[min(self._attempts[finding.span], 3) :]
             suspects.update(each.span for each in next(filter(None, circles), ()))
         self._attempts.update({each.span for each in lost})
@@ -109,11 +111,12 @@ class Plan:
         caller = (each.span for each in self._proposals[path] if each.name == finding.scope)
         return any(_covers(span, side) for span in caller for side in sides)
 
-    def _called(self, scope: str, path: str) -> set[Span]:
-        """Return the functions that one of a file's functions calls or overrides."""
-        callers = [each for each in self._summaries if each.span.path == path and each.name == scope]
-        called = {call.callee for each in callers for call in each.calls}
-        return called | {each.overrides for each in callers if each.overrides}
+    def _with_bases(self, functions: set[Span]) -> set[Span]:
+        """Return these functions and all that they override, whose signatures they would inherit."""
+        bases = {each.span: each.overrides for each in self._summaries if each.overrides}
+        while more := {bases[each] for each in functions if each in bases} - functions:
+            functions = functions | more
+        return functions
 
     @property
     def annotations(self) -> int:

@@ -1,7 +1,7 @@
 """Turn proposals into edits of a file's text, in the file's own spellings.
 
-TorchScript reads `Tensor[Dev]` only in an annotation that stands on one line and has neither `|` nor `None`. So in a
-project that uses it, a union that holds one is spelled with `Optional` and `Union`, and otherwise it goes in quotes.
+TorchScript cannot read a device type in an annotation that spans lines, or beside a `None` in square brackets. So in a
+project that uses it, the device type goes in quotes there.
 """
 
 from __future__ import annotations
@@ -89,7 +89,7 @@ class _Speller:
         self._source, self._imports, self._function = source, imports, function
         self._is_lazy = imports.imported("__future__", "annotations") is not None
         self._is_bound = is_bound
-        self._has_bars = not source.is_scripted and not imports.imported("typing", "Optional")
+        self._has_bars = not imports.imported("typing", "Optional")
         self._types: Mapping[_Key, Type] = {}
 
     def slot(self, slot: Slot) -> Iterator[Edit]:
@@ -132,8 +132,11 @@ class _Speller:
             before, after = f"{self._imports.spell(whole.name)}[", f", {self._type(whole.arguments[1])}]"
             edits = []
         else:
-            is_unreadable = top.lineno != top.end_lineno or self._is_unreadable(top)
-            edits = list(self._inside(top, source.is_scripted and is_unreadable and self._is_bound))
+            has_none = any(
+                _is_none(part) for node in ast.walk(top) if type(node) is ast.Subscript for part in _parts(node)
+            )
+            is_unreadable = source.is_scripted and (has_none or top.lineno != top.end_lineno)
+            edits = list(self._inside(top, is_unreadable and self._is_bound))
         if before and plain.opened(top) is not top:  # it goes inside the quotes that are there
             start, end = (start[0], start[1] + 1), (end[0], end[1] - 1)
         elif self._must_wait(whole or WRITTEN) and (before or not isinstance(top, ast.Constant)):
@@ -143,43 +146,14 @@ class _Speller:
             before, after = quote + before, after + quote
         yield from (*edits, *[_insertion(start, before), _insertion(end, after)] * bool(before))
 
-    def _is_unreadable(self, node: ast.expr) -> bool:
-        """Tell whether TorchScript could not read a device type in an annotation of one line."""
-        if isinstance(node, ast.BinOp):
-            members = (each for each in _members(node) if not _is_none(each))
-            return not self._is_respelled(node) or any(map(self._is_unreadable, members))
-        return _is_none(node) or any(map(self._is_unreadable, _parts(node)))
-
-    def _holds(self, node: ast.expr) -> bool:
-        return _key(node) in self._types or any(map(self._holds, _parts(node)))
-
-    def _is_respelled(self, node: ast.BinOp) -> bool:
-        """Tell whether a union is respelled for TorchScript, which cannot read jaxtyping's annotations anyway."""
-        is_plain = node.lineno == node.end_lineno and not any(map(_has_shape, _members(node)))
-        return self._source.is_scripted and is_plain and self._holds(node)
-
     def _inside(self, node: ast.expr, quote: bool) -> Iterator[Edit]:
         document = self._source.document
         if given := self._types.get(_key(node)):
             yield edit(document, node, node, f'"{self._type(given)}"' if quote else self._type(given))
-        elif isinstance(node, ast.BinOp) and self._is_respelled(node):
-            members = [self._text(each, quote) for each in _members(node) if not _is_none(each)]
-            text = members[0] if len(members) == 1 else f"{self._imports.spell('Union')}[{', '.join(members)}]"
-            if any(map(_is_none, _members(node))):
-                text = f"{self._imports.spell('Optional')}[{text}]"
-            yield edit(document, node, node, text)
         else:
             quote = quote and not (isinstance(node, (ast.Constant, ast.BinOp)) or _has_shape(node))
             for part in _parts(node):
                 yield from self._inside(part, quote)
-
-    def _text(self, node: ast.expr, quote: bool) -> str:
-        """Return a node on one line as it will be."""
-        line, start, end, _ = edit(self._source.document, node, node, "")
-        text = self._source.document.line(line)[:end]
-        for each in sorted(self._inside(node, quote), reverse=True):
-            text = text[: each.start] + each.text + text[each.end :]
-        return text[start:]
 
 
 def _insertion(position: _Position, text: str) -> Edit:
@@ -192,10 +166,6 @@ def _parts(node: ast.expr) -> list[ast.expr]:
     if isinstance(node, ast.BinOp):
         return [node.left, node.right]
     return [inner] if (inner := plain.opened(node)) is not node else []
-
-
-def _members(node: ast.expr) -> list[ast.expr]:
-    return [*_members(node.left), *_members(node.right)] if isinstance(node, ast.BinOp) else [node]
 
 
 def _is_none(node: ast.expr) -> bool:

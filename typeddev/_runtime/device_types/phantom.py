@@ -90,6 +90,11 @@ class Phantom(type):
 class TensorPhantom(Phantom, _TensorMeta):
     """The same, for subclasses of `torch.Tensor`, which has a metaclass of its own."""
 
+    @property
+    def __origin__(cls) -> type:
+        """`torch.fx` spells an annotation as its origin, and the code that it writes out imports only torch."""
+        return torch.Tensor
+
     def __subclasscheck__(cls, other: type) -> bool:
         tensor = tensor_being_tested(sys._getframe(1))
         return super().__subclasscheck__(other) if tensor is None else isinstance(tensor, cls)

@@ -41,6 +41,7 @@ class Parameter(NamedTuple):
     is_optional: bool = False  # its default is None
     is_tested_for_none: bool = False
     is_starred: bool = False
+    is_array: bool = False  # it has no annotation, and is used as a tensor or a NumPy array is
     is_stepped: bool = False  # it is an optimizer or the like, which works on tensors that it was given earlier
 
 

@@ -89,10 +89,9 @@ class Kinds:
         is_input = self._is_forward and name == next(iter(self._usage.parameters))
         if is_whole and (value.used_as_tensor or any(self._is_operand(node, use) for node, use in uses)):
             return Kind.TENSOR
-        is_array = getattr(value.device, "holds_array", False)
         if is_whole and is_input and uses and not any(isinstance(use, ast.Subscript) for _, use in uses):
             return Kind.TENSOR
-        if is_input or is_array or value.used_as_tensor or of_value(value) is Kind.HOLDER:
+        if is_input or is_array(value) or value.used_as_tensor or of_value(value) is Kind.HOLDER:
             return Kind.HOLDER
         if self.is_stepped(name) or any(self._is_given_tensors(node, use) for node, use in uses):
             return Kind.HOLDER
@@ -118,8 +117,7 @@ class Kinds:
             if isinstance(use.func, ast.Attribute):
                 owners = [each.attrs.get(use.func.attr, UNKNOWN) for each in owners if isinstance(each, Instance)]
             return any(isinstance(each, Instance) and each.is_module and not each.cls for each in owners)
-        is_array = getattr(getattr(self._usage.parameters[node.id], "device", None), "holds_array", False)
-        return is_array and self._meets_tensor(use)
+        return is_array(self._usage.parameters[node.id]) and self._meets_tensor(use)
 
     def _meets_tensor(self, use: ast.AST) -> bool:
         is_arithmetic = isinstance(use, (ast.BinOp, ast.AugAssign, ast.Compare))
@@ -176,6 +174,10 @@ class Kinds:
 def is_unseen(usage: Usage, call: ast.Call) -> bool:
     """Tell whether nothing is known of the result of a call."""
     return any(value is UNKNOWN or type(value) is Untyped for value in usage.values.get(call, ()))
+
+
+def is_array(value: Value) -> bool:
+    return isinstance(value, Untyped) and getattr(value.device, "holds_array", False) and not is_no_tensor(value)
 
 
 def is_no_tensor(value: Value) -> bool:

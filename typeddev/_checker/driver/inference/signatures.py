@@ -158,11 +158,12 @@ class _Signature:
         is_index = bool(host and parameter.devices) and parameter.devices <= self._summary.indices
         is_mixed = place == _DEV and (is_index or any(each.is_scalar for each in host))
         others = [Type("Tensor" if is_index else "Scalar", (_CPU,))] if is_mixed else []
-        is_unreadable = bool(others) or not (parameter.leaves or (kind is not Kind.HOLDER and kind in _PLACED))
-        if self._is_scripted and is_unreadable and self._summary.may_be_scripted:
-            if kind in _PLACED:
-                self._left[name] = "TorchScript could not read its annotation"
-            return None
+        if self._is_scripted and self._summary.may_be_scripted:
+            if parameter.is_array and not passed & {Kind.HOLDER, Kind.OTHER}:
+                kind = Kind.TENSOR  # as TorchScript has it
+            if others or not (parameter.written or kind in (Kind.TENSOR, Kind.DEVICE)):
+                self._left.update({name: "TorchScript could not read its annotation"} if kind in _PLACED else {})
+                return None
         if parameter.leaves:
             types = ((leaf.span, _union(Type(leaf.name, (place,)), *others)) for leaf in parameter.leaves)
             return Slot(name, replacements=tuple(types))
