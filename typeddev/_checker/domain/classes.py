@@ -196,18 +196,28 @@ class Class(Value):
 
     def is_part_of_construction(self, method: str) -> bool:
         """Tell whether the class calls a method from its constructor alone, where a module has not been moved yet."""
-        return method in self._construction and method != "forward"
+        return method != "forward" and method in self._called_by_constructor and method in self._construction
+
+    def _own_calls(self, method: str) -> set[str]:
+        """Collect the methods of `self` that any definition of a method calls."""
+        members = ((cls.scope.file, cls.outline.members.get(method)) for cls in self.mro)
+        bodies = (outlines.of_function(file, member) for file, member in members if isinstance(member, FUNCTIONS))
+        return {called for body in bodies for called in body.own_calls}
+
+    @cached_property
+    def _called_by_constructor(self) -> list[str]:
+        found = ["__init__"]
+        for method in found:
+            found += self._own_calls(method).difference(found)
+        return found
 
     @cached_property
     def _construction(self) -> set[str]:
-        members = ((cls, name, member) for cls in self.mro for name, member in cls.outline.members.items())
         callers: dict[str, set[str]] = {}
-        for cls, name, member in members:
-            for called in (
-                outlines.of_function(cls.scope.file, member).own_calls if isinstance(member, FUNCTIONS) else ()
-            ):
-                callers.setdefault(called, set()).update({name} - {called})
+        for name in {name for cls in self.mro for name in cls.outline.members}:
+            for called in self._own_calls(name) - {name}:
+                callers.setdefault(called, set()).add(name)
         found = {"__init__"}
-        while more := {name for name, each in callers.items() if each and each <= found} - found:
+        while more := {name for name, each in callers.items() if each <= found} - found:
             found |= more
         return found

@@ -30,8 +30,10 @@ class Heap:
     def exists_in(self, outcome: Changes, cell: Cell, mark: Mark) -> bool:
         """Whether an object is there at the end of a flow that started at `mark`."""
         born: int = getattr(cell, "born", 0)
+        if born <= mark[1]:
+            return True
         stretches = (change for change in outcome.values() if change[0] is self._births)
-        return born <= mark[1] or any(isinstance(after, int) and after < born <= last for _, after, last in stretches)
+        return any(isinstance(after, int) and after < born <= last for _, after, last in stretches)
 
     def write(self, cell: Cell, key: object, value: object) -> None:
         self.trail.append((cell, key, cell.get(key, ABSENT)))

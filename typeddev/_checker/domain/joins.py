@@ -65,6 +65,7 @@ from typeddev._checker.domain.values import (
 MAX_MEMBERS = 6
 MAX_DEPTH = 4
 _CALLABLE = (Function, Bound, Ref, Class, Partial, Choice)
+_LEAVES = frozenset({Tensor, Untyped, Const, Number})  # the commonest values that hold no container
 
 
 class Outcome(NamedTuple):
@@ -92,9 +93,11 @@ def merge(heap: Heap, mark: Mark, outcomes: Sequence[Outcome], is_loop: bool = F
                 found.append((changes[place][2], met))
             elif before is not ABSENT and heap.exists_in(changes, cell, mark):
                 found.append((before, met))
-        if isinstance(before, Either) and found and all({*cases(each)} <= {*before.members} for each, _ in found):
+        if len(found) == 1 and type(before) is not Either:
+            heap.write(cell, key, found[0][0])
+        elif isinstance(before, Either) and found and all({*cases(each)} <= {*before.members} for each, _ in found):
             heap.write(cell, key, either([each for each, _ in found]))  # the branches only narrowed it
-        elif len(found) > 1 and any(_height(value) for value, _ in found):
+        elif len(found) > 1 and any(_height(value) for value, _ in found if type(value) not in _LEAVES):
             holders.append((cell, key, found))
         else:
             heap.write(cell, key, join_paths(found, is_loop))
@@ -118,6 +121,9 @@ def _height(value: Value, depth: int = 0) -> int:
 def join_paths(found: Sequence[tuple[Value, tuple[Condition, ...]]], is_loop: bool = False) -> Value:
     """Of values that each come with the conditions of their flow."""
     result, common = found[0]
+    if len(found) == 2:
+        value, met = found[1]
+        return result if value is result else join(result, value, Fork(common, met, is_loop))
     for value, met in found[1:]:
         if value is not result:
             result = join(result, value, Fork(common, met, is_loop))
@@ -134,6 +140,8 @@ def join(a: Value, b: Value, fork: Fork = UNRELATED, depth: int = 0) -> Value:
         return a
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         return _join_tensors(a, b, fork)
+    if type(a) is Untyped and type(b) is Untyped and depth <= MAX_DEPTH:
+        return _join_untyped(a, b, fork)
     for array, other, met in ((a, b, fork.left), (b, a, fork.right)):
         if type(array) is Array and "float64" in array.dtype.names and (other is UNKNOWN or isinstance(other, Untyped)):
             return Array(join_dtypes(array.dtype, DTYPE, Fork(met)))  # the other is presumably an array too
@@ -168,8 +176,6 @@ def join(a: Value, b: Value, fork: Fork = UNRELATED, depth: int = 0) -> Value:
         return _join_objects(b, a, fork.swapped())
     if isinstance(a, (Tensor, Parameter)) or isinstance(b, (Tensor, Parameter)):
         return _join_with_tensor(a, b, fork)
-    if isinstance(a, Untyped) and isinstance(b, Untyped):
-        return _join_untyped(a, b, fork)
     return _join_simple(a, b, fork)
 
 

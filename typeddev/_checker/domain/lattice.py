@@ -50,7 +50,7 @@ def alternatives(device: AbstractDevice, origin: Origin | None = None) -> tuple[
 
 
 def members(device: AbstractDevice) -> frozenset[AbstractDevice]:
-    return frozenset(alternative.device for alternative in alternatives(device))
+    return frozenset([each.device for each in device.alternatives] if type(device) is OneOf else (device,))
 
 
 def union(given: Iterable[Alternative]) -> AbstractDevice:

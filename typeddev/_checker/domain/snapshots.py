@@ -39,9 +39,10 @@ class Snapshot:
                 for name, value in zip(_SLOTS[type(each)], state, strict=True):
                     setattr(each, name, value)
         for value, parts in self._parts.items():
-            value.parts.update(parts)
-            for key in value.parts.keys() - parts.keys():
-                del value.parts[key]
+            if value.parts != parts:
+                value.parts.update(parts)
+                for key in value.parts.keys() - parts.keys():
+                    del value.parts[key]
 
 
 def _reached(value: object) -> Iterable[object]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
@@ -396,7 +395,7 @@ class Function(Value):
 
     @property
     def name(self) -> str:
-        return "<lambda>" if isinstance(self.node, ast.Lambda) else self.node.name
+        return getattr(self.node, "name", "<lambda>")
 
     def like(self, node: FunctionNode) -> Function:
         """Return the function that another definition in the same place makes."""
@@ -513,6 +512,9 @@ class Partial(Value):
         self.args = args
 
 
+_WRAPPERS = frozenset({Maybe, Either, Parameter, Listed})
+
+
 def not_none(value: Value) -> Value:
     """The value where it is not None."""
     return value.value if isinstance(value, Maybe) else value
@@ -551,6 +553,8 @@ def module_device(module: Instance) -> AbstractDevice | None:
 
 def unwrap(value: Value) -> Value:
     """The value as an operation sees it: not None, and a parameter's present tensor."""
+    if type(value) not in _WRAPPERS:  # the commonest case, in the checker's commonest call
+        return value
     if isinstance(value, Maybe):
         value = value.value
     return value.tensor if isinstance(value, (Parameter, Listed)) else value
@@ -573,7 +577,7 @@ def constant(value: Value | None) -> object:
 
 def parts_of(value: Value) -> list[Value]:
     """List the values that a container, an object or a callable holds directly, each where it is not None."""
-    found: Iterable[Value] = ()
+    found: Iterable[Value]
     if isinstance(value, Instance):
         found = value.attrs.values()
     elif isinstance(value, Seq):
@@ -588,6 +592,8 @@ def parts_of(value: Value) -> list[Value]:
         found = (value.receiver,)
     elif isinstance(value, Partial):
         found = (value.function, *value.args.all())
+    else:
+        return []
     return [case for each in found for case in (each.members if isinstance(each, Either) else (not_none(each),))]
 
 

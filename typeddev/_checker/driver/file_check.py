@@ -100,8 +100,9 @@ class FileCheck:
         """Judge what one entry point recorded, before the next can add to the evidence."""
         self.obligations += recorded
         entry = Entry.of(recorded, is_annotated)
+        doubtful = [each for each in recorded if judge.may_be_reported(each, entry)]
         for backend, found in self.candidates.items():
-            for obligation in recorded:
+            for obligation in doubtful:
                 verdict = judge.judge(obligation, backend, entry)
                 if verdict.status is Status.PROVED:
                     continue

@@ -98,7 +98,7 @@ def same_device(run: Run, node: Located, message: str, a: Tensor, b: Tensor, **d
 def _meet(run: Run, node: Located, message: str, operands: Sequence[Operand], **details: Any) -> None:
     if "RuntimeError" in run.caught and not details.get("is_declared"):
         presume(run, node, message, "", operands)
-    else:
+    elif not run.muted:
         counters = (each.device for _, each in operands if getattr(each.device, "varies_by_iteration", False))
         varies = any(map(lattice.is_one_device, counters))
         record(run, Rule.MEET, node, message, operands, varies=varies, is_met=_are_together(operands), **details)

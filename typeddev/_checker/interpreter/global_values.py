@@ -50,10 +50,12 @@ def _aside(run: Run, scope: Scope) -> Run:
 
 def of(run: Run, value: Value) -> Value:
     """What a resolved name stands for in this check."""
-    if isinstance(value, Ref) and (declared := run.symbols.stubs.variable(run.frame.scope.file, value.name)):
+    if type(value) is Ref:
+        if not (declared := run.symbols.stubs.variable(run.frame.scope.file, value.name)):
+            return value
         origin = run.origin(declared.statement, "is declared at {place}")._replace(file=declared.file)
         return promises.assume(_aside(run, run.frame.scope), declared.annotation, value.name, origin.node, {}, origin)
-    if not isinstance(value, GlobalVariable):
+    if type(value) is not GlobalVariable:
         return value
     constants = run.check.constants
     if value not in constants:

@@ -147,7 +147,7 @@ def _to_fixed_point(
                 joins.merge(heap, mark, [Outcome(_of_members(member, changes)), Outcome(changes)], is_loop=True)
         is_exact, used_constants = run.is_thorough, run.decisions > decisions
         if all(
-            _outline(old, is_exact, used_constants) == _outline(cell[key], is_exact, used_constants)
+            old is cell[key] or _outline(old, is_exact, used_constants) == _outline(cell[key], is_exact, used_constants)
             for cell, key, old in heap.first_writes(start)
         ):
             if is_exact:

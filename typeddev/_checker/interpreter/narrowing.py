@@ -35,6 +35,8 @@ _OF_TENSORS = ("detach", "cpu", "cuda", "numpy", "to", "device", "is_cuda")  # w
 
 def narrow(run: Run, test: ast.expr, outcome: bool) -> None:
     """Revise a variable by what a test's outcome says of it."""
+    if type(test) in (ast.Name, ast.Attribute):
+        return
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         narrow(run, test.operand, not outcome)
     elif isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) == outcome:

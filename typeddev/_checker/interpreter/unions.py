@@ -16,7 +16,7 @@ from typeddev._checker.objects import unseen
 
 def is_mixed(value: Value) -> TypeGuard[Either]:
     """Tell whether a value is a union whose members no one value covers."""
-    return isinstance(value, Either) and value.value is UNKNOWN
+    return type(value) is Either and value.value is UNKNOWN
 
 
 def for_each(run: Run, union: Either, operation: Callable[[Value], Value]) -> Value:

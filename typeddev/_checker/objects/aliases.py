@@ -42,7 +42,7 @@ def _closure(start: Iterable[Value], step: Callable[[Value], Iterable[Value]]) -
 
 def may_be(value: Value) -> list[Value]:
     """Itself first, and then all that it stands for."""
-    return _closure([value], peers)
+    return _closure([value], peers) if peers(value) else [value]
 
 
 def overlapping(container: Seq | Dict) -> list[Value]:

@@ -17,6 +17,7 @@ from typeddev._checker.domain.values import (
     Args,
     Bound,
     Choice,
+    Const,
     DeviceValue,
     Dict,
     Function,
@@ -106,6 +107,8 @@ def reached(values: Iterable[Value], depth: int = 0) -> Iterator[Tensor]:
 def call_back(run: Run, args: Args) -> None:
     """Follow the checked code's functions among some arguments, as unseen code may call them with anything."""
     for value in args.all():
+        if type(value) in (Untyped, Tensor, Const):  # the commonest arguments
+            continue
         for callee in (value, *(parts_of(value) if isinstance(value, (Seq, Dict)) else ())):
             function = unwrap(callee)
             while isinstance(function, Partial):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import bisect
-from functools import cache
+from functools import cache, lru_cache
+from operator import attrgetter
 
 from typeddev._checker.source import bindings, syntax
 from typeddev._checker.source.parsed import ParsedFile
@@ -17,13 +18,14 @@ class Nesting:
     def __init__(self) -> None:
         self._definitions = cache(_definitions)
         self._bindings = cache(_bindings)
+        self._visible = lru_cache(maxsize=64)(self._find_visible)
 
     def around(self, file: ParsedFile, line: int) -> list[Definition]:
         """Return the definitions that hold a line, outermost first."""
         found: list[Definition] = []
         while True:
             inner = self._definitions(found[-1] if found else file.tree)
-            position = bisect.bisect(inner, line, key=lambda definition: definition.lineno)
+            position = bisect.bisect(inner, line, key=attrgetter("lineno"))
             if not position or line > (inner[position - 1].end_lineno or 0):
                 return found
             found.append(inner[position - 1])
@@ -37,14 +39,19 @@ class Nesting:
 
     def binding(self, file: ParsedFile, line: int, name: str) -> Binding | None:
         """Return what binds a name that an annotation on this line uses, unless the name is global."""
+        for names in self._visible(file, line):
+            # In a class, `Batch = Batch` reads the name from outside.
+            if name in names and getattr(names[name][-1], "lineno", 0) != line:
+                return names[name][-1]
+        return None
+
+    def _find_visible(self, file: ParsedFile, line: int) -> list[dict[str, list[Binding]]]:
         around = self.around(file, line)
         if around and not isinstance(around[-1], ast.ClassDef) and _is_in_signature(around[-1], line):
             around.pop()
         # A class's names are not seen from the bodies of the definitions inside it.
         visible = (each for each in reversed(around) if each is around[-1] or not isinstance(each, ast.ClassDef))
-        bound = filter(None, (self.member(each, name) for each in visible))
-        # In a class, `Batch = Batch` reads the name from outside.
-        return next((each for each in bound if getattr(each, "lineno", 0) != line), None)
+        return list(map(self._bindings, visible))
 
 
 def _definitions(outer: Definition | ast.Module) -> list[Definition]:

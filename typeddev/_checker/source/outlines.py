@@ -80,13 +80,13 @@ class FunctionOutline:
 
     @cached_property
     def _statements(self) -> list[ast.stmt]:
-        return list(syntax.statements(self._body, deep=True))
+        return syntax.statements(self._body, deep=True)
 
     @cached_property
     def length(self) -> int:
         """In statements. One inside a loop is followed twice, and counts so."""
         loops = (s for s in self._statements if isinstance(s, (ast.For, ast.While)))
-        return len(self._statements) + sum(len(list(syntax.statements(loop.body))) for loop in loops)
+        return len(self._statements) + sum(len(syntax.statements(loop.body)) for loop in loops)
 
     @cached_property
     def asks_for_devices(self) -> bool:

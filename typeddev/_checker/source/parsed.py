@@ -29,6 +29,7 @@ class ParsedFile:
         self.is_installed = is_installed
         self.outlines: dict[ast.AST, object] = {}
         self._text = text
+        self._mentions: dict[str, bool] = {}
 
     def span(self, node: Located) -> Span:
         return Span(self.path, node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
@@ -39,9 +40,11 @@ class ParsedFile:
 
     def may_mention(self, word: str, node: ast.stmt | ast.expr | None = None) -> bool:
         """False spares a walk of the tree. True proves nothing, since the word may stand in a comment."""
-        if node is None or word not in self._text:
-            return word in self._text
-        return any(word in line for line in self._lines[node.lineno - 1 : node.end_lineno])
+        if word not in self._mentions:
+            self._mentions[word] = word in self._text
+        if node is None or not self._mentions[word]:
+            return self._mentions[word]
+        return word in "\n".join(self._lines[node.lineno - 1 : node.end_lineno])
 
     def words(self, node: ast.stmt) -> list[str]:
         """List the words in a statement's text, those of its strings and comments included."""
@@ -83,7 +86,7 @@ class ParsedFile:
 
     @cached_property
     def _statements(self) -> list[ast.stmt]:
-        return list(syntax.statements(self.tree.body, deep=True))
+        return syntax.statements(self.tree.body, deep=True)
 
     @cached_property
     def _bindings(self) -> dict[str, list[Binding]]:

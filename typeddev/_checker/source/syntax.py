@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -20,24 +20,38 @@ class Imported(NamedTuple):
 
 
 Binding: TypeAlias = Imported | ast.stmt
+_WITH_BLOCKS = frozenset(kind for kind in ast.stmt.__subclasses__() if {"body", "cases"} & {*kind._fields})
+_COMPOUND = _WITH_BLOCKS.difference(DEFINITIONS)
+_ASSIGNING = frozenset({ast.Assign, ast.AugAssign, ast.AnnAssign, ast.For, ast.With})
 
 
-def statements(body: Sequence[ast.stmt], deep: bool = False) -> Iterator[ast.stmt]:
-    """In source order, through compound statements; if `deep`, through definitions too."""
-    pending = list(reversed(body))
+def statements(body: Sequence[ast.stmt], deep: bool = False) -> list[ast.stmt]:
+    """List statements in source order, through compound statements; if `deep`, through definitions too."""
+    found: list[ast.stmt] = []
+    entered = _WITH_BLOCKS if deep else _COMPOUND
+    pending: list[Any] = [*reversed(body)]
     while pending:
         statement = pending.pop()
-        yield statement
-        if isinstance(statement, ast.Match):
+        found.append(statement)
+        kind = type(statement)
+        if kind not in entered:
+            continue
+        if kind is ast.Match:
             pending += reversed([inner for case in statement.cases for inner in case.body])
-        elif hasattr(statement, "body") and (deep or not isinstance(statement, DEFINITIONS)):
-            handled = [inner for handler in getattr(statement, "handlers", ()) for inner in handler.body]
-            after = [*getattr(statement, "orelse", ()), *getattr(statement, "finalbody", ())]
-            pending += reversed([*statement.body, *handled, *after])
+            continue
+        if kind is ast.Try or kind is ast.TryStar:
+            handled = [inner for handler in statement.handlers for inner in handler.body]
+            pending += reversed([*handled, *statement.orelse, *statement.finalbody])
+        elif "orelse" in kind._fields:
+            pending += reversed(statement.orelse)
+        pending += reversed(statement.body)
+    return found
 
 
 def targets(statement: ast.stmt) -> list[ast.expr]:
     """What a statement assigns to, with tuples flattened."""
+    if type(statement) not in _ASSIGNING:
+        return []
     if isinstance(statement, ast.Assign):
         pending = list(statement.targets)
     elif isinstance(statement, (ast.AugAssign, ast.For)) or (isinstance(statement, ast.AnnAssign) and statement.value):
@@ -78,18 +92,26 @@ def on_self(target: ast.Attribute) -> bool:
 
 def nodes(roots: Iterable[ast.AST]) -> list[ast.AST]:
     """Like `ast.walk`, without the nodes of operators and contexts, and several times as fast."""
-    found = list(roots)
+    found: list[Any] = list(roots)
     for node in found:
-        for name in _CHILDREN.get(type(node)) or _children(type(node)):
-            child = getattr(node, name, None)
-            if type(child) is list:
-                found += [each for each in child if isinstance(each, ast.AST)]
-            elif isinstance(child, ast.AST):
-                found.append(child)
+        kind = type(node)
+        if kind is ast.Name or kind is ast.Constant:
+            continue
+        if kind is ast.Attribute:
+            found.append(node.value)
+        elif kind is ast.Call:
+            found += (node.func, *node.args, *node.keywords)
+        else:
+            for name in _CHILDREN.get(kind) or _children(kind):
+                child = getattr(node, name, None)
+                if type(child) is list:
+                    found += [each for each in child if isinstance(each, ast.AST)]
+                elif child is not None and isinstance(child, ast.AST):
+                    found.append(child)
     return found
 
 
-_CHILDREN: dict[type, tuple[str, ...]] = {ast.Name: ("id",), ast.Attribute: ("value",), ast.Constant: ("kind",)}
+_CHILDREN: dict[type, tuple[str, ...]] = {}
 
 
 def _children(kind: type[ast.AST]) -> tuple[str, ...]:
@@ -98,8 +120,8 @@ def _children(kind: type[ast.AST]) -> tuple[str, ...]:
 
 def last_name(node: ast.AST) -> str:
     """The "c" of `a.b.c`, of `c`, and of a call of either."""
-    node = node.func if isinstance(node, ast.Call) else node
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+    node = node.func if type(node) is ast.Call else node
+    return node.id if type(node) is ast.Name else node.attr if type(node) is ast.Attribute else ""
 
 
 def first_name(node: ast.AST) -> str:

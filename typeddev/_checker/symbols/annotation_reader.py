@@ -238,8 +238,8 @@ class _Reader:
         alias = self._assigned(file, local, depth) if isinstance(local, ast.stmt) else None
         if alias and (alias[0].is_contract or alias[0].form is Form.PLACE):
             return alias
-        variable = names.resolve(node, names.scope(self.scope.file))
-        if isinstance(resolved, (Ref, Class)) or not isinstance(variable, GlobalVariable):
+        variable = None if isinstance(resolved, (Ref, Class)) else names.resolve(node, names.scope(self.scope.file))
+        if not isinstance(variable, GlobalVariable):
             return None
         assignments = (each for each in names.bindings(variable.file, variable.name) if isinstance(each, ast.stmt))
         return self._assigned(variable.file, next(assignments), depth)

@@ -69,7 +69,7 @@ def _wrapping(decorator: Value) -> Wrapping:
 
 def _kept_results(decorator: ast.FunctionDef | ast.AsyncFunctionDef) -> set[int]:
     """The expressions whose value goes into a variable that is used for nothing but to be returned."""
-    inside = list(syntax.statements(decorator.body, deep=True))
+    inside = syntax.statements(decorator.body, deep=True)
     uses = Counter(node.id for node in syntax.nodes(decorator.body) if isinstance(node, ast.Name))
     returned = {s.value.id for s in inside if isinstance(s, ast.Return) and isinstance(s.value, ast.Name)}
     assigned = ((getattr(s.targets[0], "id", ""), s.value) for s in inside if isinstance(s, ast.Assign))

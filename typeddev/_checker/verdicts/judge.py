@@ -94,6 +94,18 @@ def is_gap(obligation: Obligation, verdict: Verdict, entry: Entry) -> bool:
     return entry.is_annotated or obligation.is_declared or (obligation.is_lasting and entry.meets_contracts)
 
 
+def may_be_reported(obligation: Obligation, entry: Entry) -> bool:
+    """Tell whether any verdict on an obligation could be a finding or a gap. Most need no judging."""
+    if obligation.is_met:
+        return False
+    if obligation.rule is not Rule.MEET or entry.is_annotated or obligation.is_declared or obligation.is_lasting:
+        return True
+    if obligation.condition and obligation.condition.informative:
+        return True  # a test may place an operand
+    given = {device for _, tensor in obligation.operands for device in lattice.members(tensor.device)}
+    return any(lattice.is_exact(one) or any(is_left_behind(one, other) for other in given) for one in given)
+
+
 def judge(obligation: Obligation, backend: str, entry: Entry) -> Verdict:
     """Decide whether an obligation holds on a machine with the CPU and one kind of GPU."""
     rule, operands = obligation.rule, obligation.operands
