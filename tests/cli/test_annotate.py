@@ -1,5 +1,6 @@
 """`typeddev annotate`."""
 
+import errno
 import json
 import os
 import re
@@ -92,6 +93,35 @@ def test_an_error_that_an_annotation_uncovers_is_shown(project, annotate):
     assert run.status == 0
     assert re.search(r"^a\.py:6:12: error: .*\[device-mismatch\]", run.out, re.MULTILINE), run.out
     assert project.check().errors == ["a.py:6"]
+
+
+def test_an_input_that_meets_a_fixed_gpu_is_left(project, annotate):
+    text = "import torch\n\n\ndef run(model, x):\n    model.eval()\n    return model(x.cuda())\n"
+    project.write("a.py", text)
+    assert 'Left "model" of "run": it meets a tensor on a fixed device' in annotate().out
+    assert project.check().status == 0
+
+
+def test_no_file_is_changed_if_the_disk_fills_up(project, annotate, monkeypatch):
+    project.write("a.py", PLAIN)
+    project.write("b.py", PLAIN)
+    synced = []
+
+    def fsync(descriptor):
+        synced.append(descriptor)
+        if len(synced) > 1:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    status, _, err = annotate()
+    assert (status, project.read("a.py"), project.read("b.py")) == (2, PLAIN, PLAIN)
+    assert "Cannot annotate b.py (no space left on device)" in err
+
+
+def test_it_warns_a_project_that_supports_an_older_python(project, annotate):
+    project.write("pyproject.toml", '[project]\nname = "shop"\nrequires-python = ">=3.10"\n')
+    project.write("a.py", PLAIN)
+    assert "needs Python 3.11, and this project also supports 3.10" in annotate().err
 
 
 def test_signatures_spread_between_files(project, annotate):

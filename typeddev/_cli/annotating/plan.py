@@ -108,8 +108,9 @@ class Plan:
         path, sides = finding.span.path, comparison.places(finding)[1:]
         if not finding.opt_in or any(each.name == finding.scope for each in self._written.get(path, ())):
             return False
-        caller = (each.span for each in self._proposals[path] if each.name == finding.scope)
-        return any(_covers(span, side) for span in caller for side in sides)
+        callers = (each for each in self._summaries if each.span.path == path and each.name == finding.scope)
+        bodies = (each.span._replace(line=each.first_line) for each in callers if each.calls)
+        return any(_covers(body, side) for body in bodies for side in sides)
 
     def _with_bases(self, functions: set[Span]) -> set[Span]:
         """Return these functions and all that they override, whose signatures they would inherit."""

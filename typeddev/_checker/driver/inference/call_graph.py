@@ -59,7 +59,9 @@ class CallGraph:
         for parameter in summary.parameters:
             key = summary.span, parameter.name
             inherited = {self.kinds[each] for each in self.counterparts(summary, parameter)}
-            if self.kinds[key] is Kind.UNKNOWN:
+            if self.kinds[key] is Kind.OTHER and summary.is_stub and parameter.devices and Kind.HOLDER in inherited:
+                self.kinds[key] = Kind.HOLDER
+            elif self.kinds[key] is Kind.UNKNOWN:
                 self.kinds[key] = _common(onward[parameter.name] | inherited, parameter)
             elif self.kinds[key] is Kind.TENSOR and not parameter.written and inherited & {Kind.HOLDER, Kind.OTHER}:
                 self.kinds[key] = Kind.HOLDER

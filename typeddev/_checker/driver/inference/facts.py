@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 from typeddev._checker.report import FileReport, Span
 
 RETURN = "return"
-# Devices go by numbers that mean something within one function. These four are the same in all.
+# Devices go by numbers that mean something within one function. These three are the same in all.
 Devices: TypeAlias = frozenset[int]
-CPU, DEFAULT, CUDA, OTHER_GPU = FIXED = (-1, -2, -3, -4)  # the default is the CPU, where the code names no device
+CPU, DEFAULT, GPU = FIXED = (-1, -2, -3)  # the default is the CPU, where the code names no device
 
 
 class Kind(Enum):
@@ -88,6 +88,7 @@ class Summary(NamedTuple):
     may_be_scripted: bool = False  # nothing in its signature keeps TorchScript from compiling it
     has_contract: bool = False
     has_finding: bool = False
+    first_line: int = 0  # of its body
 
 
 class Inference(NamedTuple):

@@ -20,7 +20,7 @@ from typeddev._checker.driver.inference.facts import (
 )
 from typeddev._checker.report import Span
 
-_DEV, _CPU, _CUDA = Type("Dev"), Type("Cpu"), Type("Cuda")
+_DEV, _CPU = Type("Dev"), Type("Cpu")
 _PLACED = (Kind.TENSOR, Kind.HOLDER, Kind.DEVICE)
 _ON_CPU = frozenset({facts.CPU, facts.DEFAULT})
 
@@ -135,14 +135,12 @@ class _Signature:
         """Place a parameter that the body or an override keeps from being on `Dev`, or say why it is left."""
         summary, name = self._summary, parameter.name
         group = self._groups.of(parameter.devices)
-        fixed = group & {facts.CPU, facts.CUDA, facts.OTHER_GPU}
+        fixed = group & {facts.CPU, facts.GPU}
         heirs = ((self._done.get(span), own) for span, own in self._graph.counterparts(summary, parameter))
         if parameter.devices & summary.on_cpu and not summary.has_finding:
             self.places[name] = _CPU
         elif parameter.devices & summary.on_cpu:  # `Cpu` would silence the finding, and it may be a bug
             self._left[name] = 'the body needs it on the CPU, which "typeddev check" may report'
-        elif fixed == {facts.CUDA} and not group & summary.home:
-            self.places[name] = _CUDA
         elif fixed:
             self._left[name] = "it meets a tensor on a fixed device"
         elif any(heir and heir.places.get(own, _DEV) != _DEV for heir, own in heirs):

@@ -36,7 +36,7 @@ def of_file(watched: WatchedCheck, report: FileReport) -> Iterator[Summary]:
             yield Summary(_span(function) if function else Span(report.path, 0, 0, 0, 0), "", calls=_calls(usage))
         else:
             summary = _Summariser(watched.check.engine.symbols, usage, function, function.node).summary()
-            yield summary._replace(has_finding=summary.name in failing)
+            yield summary._replace(has_finding=summary.name in failing, first_line=function.node.body[0].lineno)
 
 
 def _span(function: Function) -> Span:

@@ -66,7 +66,7 @@ class Usage:
         if device is devices.CPU:
             return facts.DEFAULT if is_default else facts.CPU
         if isinstance(device, ConcreteDevice):
-            return facts.CUDA if device.kind == "cuda" else facts.OTHER_GPU
+            return facts.GPU
         return self._numbers.setdefault(device, id(device))
 
     def devices_of(self, *nodes: ast.expr | None) -> Devices:
