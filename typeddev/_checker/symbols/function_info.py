@@ -7,11 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from enum import IntEnum, auto
+from functools import lru_cache
 
 from typeddev._checker.domain.annotations import ANY, Annotation
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.values import Function, Ref, Scope, Value
 from typeddev._checker.source import outlines, syntax
+from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import FUNCTIONS
 from typeddev._checker.symbols import overloads
 from typeddev._checker.symbols.names import Names
@@ -44,8 +46,12 @@ class Wrapping(IntEnum):
 def _wrapping(decorator: Value) -> Wrapping:
     if not isinstance(decorator, Function) or isinstance(decorator.node, ast.Lambda):
         return Wrapping.HIDES if isinstance(decorator, Class) else Wrapping.OBSCURES
-    node = decorator.node
-    outline = outlines.of_function(decorator.scope.file, node)
+    return _wrapping_by(decorator.scope.file, decorator.node)
+
+
+@lru_cache(maxsize=16)  # a library puts a few decorators on many functions
+def _wrapping_by(file: ParsedFile, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Wrapping:
+    outline = outlines.of_function(file, node)
     if _is_typed_to_keep(node):
         return Wrapping.KEEPS
     definitions = [node, *(s for s in syntax.statements(node.body, deep=True) if isinstance(s, FUNCTIONS))]
