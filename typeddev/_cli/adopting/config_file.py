@@ -75,7 +75,8 @@ class ConfigFile(abc.ABC):
         if not isinstance(old, str | list):
             raise self._error(f'"{key}" in {self._header(tool)} must be a list of strings, not {old!r}')
         expected = [*value, *listed(old)] if isinstance(value, list) else value
-        what = f'"{_ini_value(value)}" to "{key}" in {self._header(tool)}'
+        addition = f'"{key}"' if value is True else f'"{_ini_value(value)}" to "{key}"'
+        what = f"{addition} in {self._header(tool)}"
         try:
             text = self._with_option(tool, key, value)
         except (ValueError, TOMLKitError, configparser.Error):

@@ -78,6 +78,7 @@ def _summary(project: Project) -> Iterator[str]:
         gate = "typeddev check"
     else:
         gate = "mypy" if project.mypy_file.options("mypy").keys() & {"files", "packages", "modules"} else "mypy ."
+        yield 'mypy also reports ordinary type errors. For a gate on devices alone, use "typeddev check"'
         if _has_isolated_mypy_hook(project.root):
             yield 'pre-commit runs mypy in an environment of its own: add typeddev to its "additional_dependencies"'
     yield ""
