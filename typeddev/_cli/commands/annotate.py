@@ -22,7 +22,6 @@ from typeddev._cli.fixing import files
 from typeddev._cli.workspace import atomic, cache, document, notebook
 from typeddev._cli.workspace.display import printable
 from typeddev._cli.workspace.document import Document, Place
-from typeddev._cli.workspace.errors import CommandError
 from typeddev._cli.workspace.outcome import Notice
 from typeddev._cli.workspace.scope import Scope
 from typeddev._cli.workspace.survey import Survey
@@ -43,10 +42,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    try:
-        os.getcwd()
-    except FileNotFoundError:
-        raise CommandError("The working directory no longer exists; change to one that does") from None
     survey = Survey(_as_for_check(args))
     for warning in survey.warnings():
         _warn(f"typeddev: warning: {warning}")
