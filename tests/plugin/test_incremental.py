@@ -1,5 +1,6 @@
 """However mypy is run, and whatever was edited since, the findings are those of a cold run."""
 
+import os
 import shutil
 
 import pytest
@@ -71,19 +72,64 @@ def test_the_daemon_recovers_from_a_syntax_error(project):
     assert project.errors(daemon=True) == FOUND
 
 
-def test_an_edit_that_changes_no_finding_leaves_importers_in_the_cache(project):
-    assert project.errors() == FOUND
+@pytest.mark.parametrize("flags", [[], ["-n", "2"]], ids=["serial", "parallel"])
+def test_an_edit_that_changes_no_finding_leaves_importers_in_the_cache(project, flags, mypy_release):
+    if flags and mypy_release < (2, 0):
+        pytest.skip("mypy has workers from 2.0 on")
+    assert project.errors(*flags) == FOUND
     project.write("leaf.py", leaf("cpu") + "# a remark\n")
-    done = project.mypy(".", "--verbose")
+    done = project.mypy(".", "--verbose", *flags)
     assert done.errors == FOUND
-    assert "Parsing ./leaf.py" in done.stderr
-    assert "Parsing ./user.py" not in done.stderr
+    assert "Metadata abandoned for leaf" in done.stderr
+    assert "Metadata fresh for user" in done.stderr
 
 
 def test_a_run_from_the_cache_does_not_load_the_checker(project):
     assert project.errors() == FOUND
     program = "import sys, mypy.api; print(mypy.api.run(['.'])[2], 'typeddev._checker.project' in sys.modules)"
     assert project.python("-c", program).stdout == "1 False\n"
+
+
+def test_a_comment_checks_only_its_own_file_again(project):
+    project.write("leaf.py", leaf("cuda"))
+    assert project.errors() == []
+    project.write("leaf.py", "# a remark\n" + leaf("cuda"))
+    assert checked_by_mypy_itself(project) == ["leaf.py"]
+
+
+def checked_by_mypy_itself(project, preparation=""):
+    program = f"""if True:
+        import os, sys, mypy.api
+        from typeddev._checker.project import Project
+        from typeddev._mypy import lookahead
+
+        def spy(project, path, real=Project.check, **options):
+            os.write(1, os.path.basename(path).encode() + b" ")
+            return real(project, path, **options)
+
+        Project.check = spy
+        {preparation}
+        mypy.api.run(["."])
+    """
+    done = project.python("-c", program)
+    assert done.stderr == ""
+    return sorted(done.stdout.split())
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="needs a second core")
+@pytest.mark.parametrize("works", [True, False])
+def test_a_second_process_checks_a_large_project_and_is_not_needed(project, works):
+    project.write("large.py", "#" * 200_000)
+    project.write("json.py", "open('ran', 'w')\n")
+    # Waiting for it takes the race out.
+    wait = "lookahead.Lookahead.__init__ = lambda self, process, paths: vars(self).update(_ahead=(), _=process.wait())"
+    preparation = wait if works else f"{wait}; lookahead._PROGRAM = 'input(); raise SystemExit(1)'"
+    project.environment["PYTHONSAFEPATH"] = "1"
+    everything = ["json.py", "large.py", "leaf.py", "middle.py", "user.py"]
+    assert checked_by_mypy_itself(project, preparation) == ([] if works else everything)
+    assert not (project.folder / "ran").exists()
+    (project.folder / "json.py").unlink()
+    assert project.errors() == FOUND
 
 
 def test_a_module_that_was_followed_in_silence_is_checked_once_it_is_named(project):

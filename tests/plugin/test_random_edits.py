@@ -39,12 +39,6 @@ FILES = {
         [TYPED],
         ["Input = Tensor[Cuda]\n", "Input = Tensor[Cpu]\n", "Input = torch.Tensor\n", "Input = int\n"],
         ["Where = Cuda\n", "Where = int\n"],
-        ["SEEN = {}\n"],
-        [
-            "def seen(x):\n    if x.device not in SEEN:\n"
-            "        SEEN[x.device] = x.new_ones(3)\n    return SEEN[x.device]\n"
-        ],
-        ["", "def fill():\n    SEEN.update(other())\n"],
         ["class Base(nn.Module):\n    def __init__(self):\n        super().__init__()\n"],
         ["        self.scale = torch.ones(3)\n", "        self.register_buffer('scale', torch.ones(3))\n"],
         [
@@ -54,11 +48,23 @@ FILES = {
         ],
     ],
     "nets.py": [
-        [TYPED + "from bases import Base, Input, Where, seen\n"],
+        [TYPED + "from bases import Base, Input, Where\n"],
         ["class Net(Base):\n    def forward(self, x):\n        return x * self.scale\n"],
         ["    def step(self, x):\n        return x + torch.ones(3)\n"],
         ["def shift(x: Input):\n    return x + torch.ones(3)\n"],
         ["def placed(x: Tensor[Where]):\n    return x\n"],
+    ],
+    "tables.py": [
+        [TYPED],
+        ["SEEN = {}\n"],
+        [
+            "def seen(x):\n    if x.device not in SEEN:\n"
+            "        SEEN[x.device] = x.new_ones(3)\n    return SEEN[x.device]\n"
+        ],
+        ["", "def fill():\n    SEEN.update(other())\n"],
+    ],
+    "proved.py": [
+        [TYPED + "from tables import seen\n"],
         ["def scaled(x: Tensor[Dev]) -> Tensor[Dev]:\n    return x * seen(x)\n"],
     ],
     "train.py": [

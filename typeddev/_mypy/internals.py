@@ -5,16 +5,18 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from mypy.build import BuildManager
+from mypy.checkmember import analyze_member_access
 from mypy.modulefinder import BuildSource
-from mypy.nodes import Expression
+from mypy.nodes import Context, Expression, Statement
 from mypy.options import BuildType
-from mypy.plugin import Plugin
+from mypy.plugin import CheckerPluginInterface, Plugin
 from mypy.types import Type
 
 if TYPE_CHECKING:
+    from mypy.checker import TypeChecker
     from mypy.server.update import FineGrainedBuildManager
 
 PROGRAM_TEXT = "<string>"  # the path of a program given with `mypy -c`
@@ -57,6 +59,32 @@ def program_text(manager: BuildManager) -> str | None:
     if manager.options.build_type != BuildType.PROGRAM_TEXT:
         return None
     return next((each.text for each in gc.get_objects() if isinstance(each, BuildSource) and each.text), None)
+
+
+def module_body(api: CheckerPluginInterface) -> list[Statement]:
+    """Return the statements of the module that is being checked."""
+    return cast("TypeChecker", api).tree.defs
+
+
+def drops_errors(api: CheckerPluginInterface) -> bool:
+    """Tell whether mypy reports no errors in the module that is being checked."""
+    return api.path in api.msg.errors.ignored_files
+
+
+def member_type(api: CheckerPluginInterface, owner: Type, name: str, context: Context) -> Type:
+    """Return the type of `owner.name`, and report no error."""
+    with api.msg.filter_errors():
+        return analyze_member_access(
+            name,
+            owner,
+            context,
+            is_lvalue=False,
+            is_super=False,
+            is_operator=False,
+            original_type=owner,
+            chk=cast("TypeChecker", api),
+            in_literal_context=False,
+        )
 
 
 def call_after_each_module(manager: BuildManager, callback: Callable[[], None]) -> None:

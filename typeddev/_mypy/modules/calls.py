@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
-
-from mypy.checkmember import analyze_member_access
 from mypy.nodes import ARG_NAMED, ARG_POS, Context, Var
 from mypy.plugin import AttributeContext, CheckerPluginInterface, ClassDefContext, MethodContext
 from mypy.server.trigger import make_trigger
 from mypy.typeops import get_all_type_vars
 from mypy.types import CallableType, FunctionLike, Instance, Type, TypeVarType, UnionType, get_proper_type
 
+from typeddev._mypy import internals
 from typeddev._mypy.modules import declarations
 from typeddev._mypy.modules.members import GIVES, TAKES, UNKNOWN, Members
 from typeddev._mypy.modules.names import IDENTITY, MODULE, SEQUENTIAL
-
-if TYPE_CHECKING:
-    from mypy.checker import TypeChecker
 
 
 def instance_of(receiver: Type) -> Instance | None:
@@ -44,19 +39,7 @@ def signature(module: Type, api: CheckerPluginInterface, context: Context) -> Fu
         return None
     if owner.fullname == SEQUENTIAL:
         return _chained(instance, api, context)
-    with api.msg.filter_errors():
-        forward = analyze_member_access(
-            "forward",
-            module,
-            context,
-            is_lvalue=False,
-            is_super=False,
-            is_operator=False,
-            original_type=module,
-            chk=cast("TypeChecker", api),
-            in_literal_context=False,
-        )
-    forward = get_proper_type(forward)
+    forward = get_proper_type(internals.member_type(api, module, "forward", context))
     # mypy does not hold overrides to an unannotated method, so a subclass may well take other arguments.
     is_unannotated = isinstance(forward, CallableType) and forward.implicit
     return forward if isinstance(forward, FunctionLike) and not is_unannotated else None

@@ -17,6 +17,7 @@ from mypy.plugin import (
 )
 from mypy.types import FunctionLike, Instance, NoneType, Type, UnionType, get_proper_type
 
+from typeddev._mypy import internals
 from typeddev._mypy.modules import calls, declarations, names, reading
 from typeddev._mypy.modules.filling import Filler
 from typeddev._mypy.modules.members import Members, plain
@@ -74,7 +75,7 @@ class ModuleTypes(Plugin):
         """See Note [Settled containers]."""
         container = get_proper_type(ctx.default_return_type)
         # Where mypy reports no errors it drops the bodies of most functions, and with them the changes that they make.
-        if ctx.api.path in ctx.api.msg.errors.ignored_files or not isinstance(container, Instance):
+        if internals.drops_errors(ctx.api) or not isinstance(container, Instance):
             return container
         found = self._surveys.of(ctx.api).settled.get(ctx.context)
         if found is None or not isinstance(ctx.context, CallExpr):

@@ -9,15 +9,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
 
 from mypy.nodes import CallExpr, ClassDef, Context, Expression, FuncDef, MemberExpr, NameExpr, Statement
 from mypy.plugin import CheckerPluginInterface
 
+from typeddev._mypy import internals
 from typeddev._mypy.modules.writes import Kind, Write, origins, own_attribute, spelling, statements, unpackings, writes
-
-if TYPE_CHECKING:
-    from mypy.checker import TypeChecker
 
 _Place = tuple[Context | None, str]  # a class and its attribute, a function and its variable, or a global
 
@@ -29,7 +26,7 @@ class Surveys:
         self._latest = Survey([])
 
     def of(self, api: CheckerPluginInterface) -> Survey:
-        body = cast("TypeChecker", api).tree.defs
+        body = internals.module_body(api)
         if self._latest.body is not body:
             self._latest = Survey(body)
         return self._latest
