@@ -90,6 +90,16 @@ def test_a_run_from_the_cache_does_not_load_the_checker(project):
     assert project.python("-c", program).stdout == "1 False\n"
 
 
+def test_findings_that_only_move_leave_importers_in_the_cache(project):
+    project.write("top.py", "import user\n")
+    assert project.errors() == FOUND
+    project.write("user.py", "    # a remark" + USER)
+    done = project.mypy(".", "--verbose")
+    assert done.errors == [("user.py", 6, "device-mismatch")]
+    assert "Parsing ./user.py" in done.stderr
+    assert "Parsing ./top.py" not in done.stderr
+
+
 def test_a_comment_checks_only_its_own_file_again(project):
     project.write("leaf.py", leaf("cuda"))
     assert project.errors() == []

@@ -36,11 +36,6 @@ class Result(NamedTuple):
     failures: tuple[Problem, ...] = ()  # what could not be checked
     broken_stubs: tuple[BrokenStub, ...] = ()
     wants_proof: bool = False  # by typeddev's settings
-    inputs: Mapping[str, str] = {}  # the file and all that it depends on, with their digests
-
-    @property
-    def digest(self) -> str:
-        return fingerprint.of(self.findings, self.reveals, self.failures, self.broken_stubs, self.wants_proof)
 
 
 class _Nested(NamedTuple):
@@ -61,48 +56,85 @@ class Analysis:
         self._overlays = checker.overlays
         self._results: dict[str, Result] = {}
         self._read: set[tuple[str, str]] = set()  # what the checker has seen, each with the digest that it had then
+        self._reports: dict[str, FileReport] = {}
         self._digests = Digests()
 
     def result(self, path: str) -> Result:
         """Never raises."""
         if path not in self._results:
             try:
-                self._results[path] = self._check(path)
+                self._results[path] = self._result(path)
             except Exception as error:
-                self.checker.restart()  # it may have been left half updated
-                message = f"typeddev failed on this file, so its devices are not checked ({error!r})"
-                self._results[path] = Result(failures=(Problem(1, message),), inputs={path: self._digest(path)})
+                self._results[path] = Result(failures=(_failure(error),))
         return self._results[path]
+
+    def digest(self, path: str) -> str:
+        """Hash all that a file's result rests on, apart from its own text, which mypy watches. Never raises.
+
+        mypy takes this for a part of the module's interface, so it stays the same when lines only move.
+        """
+        report = self._report(path)
+        prover = self._prover(path)
+        rules = prover if isinstance(prover, SettingsError) else prover is self._configuration or prover.identity
+        said: object = (report.findings, report.reveals)
+        try:
+            if report.findings or report.reveals:
+                lines = source.decode(self._bytes(path)).split("\n")
+                said = _anchored(said, path, lines), self._sees_strict_tier(report)
+        except source.UnreadableError:
+            said = None
+        return fingerprint.of(said, report.unreadable, report.internal_errors, report.broken_stubs, rules)
 
     def has_result(self, path: str) -> bool:
         return path in self._results
 
     def forget_changes(self) -> None:
         """Drop each result that depends on a file that has changed since."""
-        self._read.update(each for result in self._results.values() for each in result.inputs.items())
+        inputs = {path: self._inputs(report) for path, report in self._reports.items()}
+        self._read.update(each for read in inputs.values() for each in read.items())
         stale = {each for each in self._read if not self._is_current(*each)}
         self._read -= stale
         changed = {path for path, _ in stale}
         self._nested = {folder: each for folder, each in self._nested.items() if changed.isdisjoint(each.inputs)}
         for path in changed:
             self.checker.forget(path)
-        self._results = {path: each for path, each in self._results.items() if changed.isdisjoint(each.inputs)}
+        self._reports = {path: each for path, each in self._reports.items() if changed.isdisjoint(inputs[path])}
+        self._results = {path: each for path, each in self._results.items() if path in self._reports}
+
+    def _inputs(self, report: FileReport) -> dict[str, str]:
+        """Return the file and all that its result depends on, with their digests."""
+        settings_files = self._nested_settings(os.path.dirname(report.path)).inputs
+        found = dict.fromkeys(report.found, PRESENT)
+        return {**found, **report.dependencies, **settings_files, report.path: report.digest}
 
     def _is_current(self, path: str, digest: str) -> bool:
         return os.path.lexists(path) if digest == PRESENT else self._digest(path) == digest
 
-    def _check(self, path: str) -> Result:
+    def _report(self, path: str) -> FileReport:
+        if path not in self._reports:
+            try:
+                report = FileReport(path) if self._settings.excludes(path) else self.checker.report(path)
+            except Exception as error:
+                self.checker.restart()  # it may have been left half updated
+                report = FileReport(path, internal_errors=[_failure(error)])
+            report.digest = report.digest or self._digest(path)
+            self._reports[path] = report
+        return self._reports[path]
+
+    def _prover(self, path: str) -> Configuration | SettingsError:
+        """The run has one set of settings, but a part of the project that asks for the proof still gets it."""
+        nested = self._nested_settings(os.path.dirname(path)).configuration
+        if isinstance(nested, SettingsError) or (nested and _wants_proof(nested, path)):
+            return nested
+        return self._configuration
+
+    def _result(self, path: str) -> Result:
+        report = self._report(path)
         if self._settings.excludes(path):
-            return Result(inputs={path: self._digest(path)})
-        report = self.checker.report(path)
-        nested, settings_files = self._nested_settings(os.path.dirname(path))
-        inputs = {**dict.fromkeys(report.found, PRESENT), **report.dependencies, **settings_files}
-        inputs[path] = report.digest or self._digest(path)
-        if isinstance(nested, SettingsError):
-            return Result(failures=(Problem(1, str(nested)),), inputs=inputs)
-        # The run has one set of settings, but a part of the project that asks for the proof still gets it.
-        prover = nested if nested and _wants_proof(nested, path) else self._configuration
-        return self._selected(report, prover)._replace(broken_stubs=tuple(report.broken_stubs), inputs=inputs)
+            return Result()
+        if isinstance(prover := self._prover(path), SettingsError):
+            return Result(failures=(Problem(1, str(prover)),))
+        return self._selected(report, prover)._replace(broken_stubs=tuple(report.broken_stubs))
 
     def _nested_settings(self, folder: str) -> _Nested:
         if folder not in self._nested:
@@ -136,7 +168,7 @@ class Analysis:
         for baseline in dict.fromkeys(filter(None, (self._configuration.baseline, prover.baseline))):
             new = baseline.new(new, path, text.split("\n"))
         kept = [each for each in kept if by_code.silence(each) or each in new]
-        is_strict = any(not each.opt_in for each in kept) and self._sees_strict_tier(report)
+        is_strict = self._sees_strict_tier(report)
         tree = source.parse(text) if is_strict else None
         entries = tuple(
             Entry(
@@ -154,13 +186,26 @@ class Analysis:
     def _sees_strict_tier(self, report: FileReport) -> bool:
         """Judged by the file's own inputs, since the modules that mypy has loaded differ from run to run."""
         paths = (report.path, *(path for path, digest in report.dependencies.items() if digest))
-        return any(strict_tier.is_imported(self._bytes(path)) for path in paths)
+        has_errors = any(not each.opt_in for each in report.findings)
+        return has_errors and any(strict_tier.is_imported(self._bytes(path)) for path in paths)
 
     def _bytes(self, path: str) -> bytes:
         return self._overlays[path] if path in self._overlays else source.read(path)
 
     def _digest(self, path: str) -> str:
         return source.digest(self._overlays[path]) if path in self._overlays else self._digests.of(path)
+
+
+def _failure(error: Exception) -> Problem:
+    return Problem(1, f"typeddev failed on this file, so its devices are not checked ({error!r})")
+
+
+def _anchored(value: object, path: str, lines: list[str]) -> object:
+    """Put in place of each line number in this file the line's text, and how often that text stands above it."""
+    if isinstance(value, Span) and value.path == path and 0 < value.line <= len(lines):
+        text = lines[value.line - 1]
+        return text, lines[: value.line].count(text), value.column, value.end_line - value.line, value.end_column
+    return [_anchored(each, path, lines) for each in value] if isinstance(value, (tuple, list)) else value
 
 
 def _wants_proof(configuration: Configuration, path: str) -> bool:

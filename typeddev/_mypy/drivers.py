@@ -52,7 +52,7 @@ class Driver:
         if not (ctx.is_check or self._wants(ctx.path)):
             cache.drop(path)
         elif (path in cache or not ctx.is_check) and not self._configuration.settings.excludes(path):
-            return self._analysis.result(path).digest
+            return self._analysis.digest(path)
         return None
 
     def _new_analysis(self) -> Analysis:
