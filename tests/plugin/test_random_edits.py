@@ -140,7 +140,7 @@ def told(report):
 
 
 def test_mypy(project):
-    editor, said = Editor(project.folder, 0), set()
+    editor, said = Editor(project.folder, 1), set()
 
     def output(*flags):
         lines = project.mypy("train.py", *flags).stdout.splitlines()
