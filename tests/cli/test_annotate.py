@@ -196,6 +196,15 @@ def test_a_notebook_is_annotated_in_its_cells(project, annotate):
     assert "\n\n\n".join(cells) == f"%time pass\n{ANNOTATED}"
 
 
+def test_a_notebook_that_opens_with_a_shell_command_gets_its_imports_later(project, annotate):
+    function = "def total(x: torch.Tensor, batch):\n    return x + batch['y'].relu()"
+    project.notebook("a.ipynb", "! pip install torch", "import torch", function)
+    assert annotate().status == 0
+    cells = ["".join(cell["source"]) for cell in json.loads(project.read("a.ipynb"))["cells"]]
+    assert cells[0] == "! pip install torch"
+    assert cells[1].startswith("import torch\nfrom typing import Any\n")
+
+
 @pytest.fixture(scope="module")
 def mypy_cache(tmp_path_factory):
     return tmp_path_factory.mktemp("annotate")

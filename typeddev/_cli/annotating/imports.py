@@ -121,8 +121,12 @@ class Imports:
         alone = list(filter(self._is_alone, self._run))
         standard = list(itertools.takewhile(_is_standard, alone))
         after: dict[ast.stmt | None, list[str]] = {}
-        after.setdefault(standard[-1] if standard else None, []).extend(self._lines("typing"))
-        after.setdefault(self._anchor or (alone[-1] if alone else None), []).extend(own)
+        place = self._anchor or (alone[-1] if alone else None)
+        # What comes before the imports, such as a notebook's `!pip install`, stays first.
+        opens_with_import = _is_import(self._tree.body[ast.get_docstring(self._tree) is not None])
+        first = standard[-1] if standard else None if opens_with_import else place
+        after.setdefault(first, []).extend(self._lines("typing"))
+        after.setdefault(place, []).extend(own)
         return found + [self._insertion(each, lines) for each, lines in after.items() if lines]
 
     def _lines(self, module: str) -> list[str]:
