@@ -178,3 +178,21 @@ def test_a_kernel_that_only_some_calls_need(report, tmp_path, release, size, cou
     source = f"import torch\ntorch.nn.functional.adaptive_avg_pool3d(torch.ones(1, 4, 4, 4, device='mps'), {size})"
     findings = report(source, installed=[tmp_path / "site"], backends=["mps"]).findings
     assert [each.code for each in findings if not each.opt_in] == ["device-unsupported"] * count
+
+
+@pytest.mark.parametrize(("base", "codes"), [("nn.Module", []), ("object", ["device-unproved"])])
+def test_an_installed_module_without_a_stub_has_the_default_signature(report, tmp_path, base, codes):
+    (tmp_path / "site/timm").mkdir(parents=True)
+    (tmp_path / "site/timm/__init__.py").write_text("from timm.layers import Mlp")
+    (tmp_path / "site/timm/layers.py").write_text(f"from torch import nn\nclass Mlp({base}):\n    def forward(x): ...")
+    source = """
+import timm, torch
+from typeddev import Dev, Tensor
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mlp = timm.Mlp()
+    def forward(self, x: Tensor[Dev]) -> None:
+        self.mlp(x)
+"""
+    assert [each.code for each in report(source, installed=[tmp_path / "site"]).findings] == codes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -13,10 +13,11 @@ from typeddev._checker.domain import devices, joins, lattice
 from typeddev._checker.domain.annotations import Annotation, Form
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU, AbstractDevice, DeviceVariable, UnknownDevice, unknown
-from typeddev._checker.domain.dimensions import NONSCALAR
+from typeddev._checker.domain.dimensions import BATCH, NONSCALAR
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.values import (
     NONE,
+    STUB,
     UNKNOWN,
     Args,
     Array,
@@ -37,7 +38,9 @@ from typeddev._checker.domain.values import (
     Untyped,
     Value,
     as_tensor,
+    cases,
     is_plain,
+    parts_of,
     unwrap,
 )
 from typeddev._checker.engine import require
@@ -46,6 +49,7 @@ from typeddev._checker.objects import containers, module_tree, unseen, untyped
 from typeddev._checker.pytorch import placement
 from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols import annotation_reader
+from typeddev._rules import table
 from typeddev._rules.model import Role
 
 MAX_DEPTH = 8
@@ -86,6 +90,8 @@ class Demand(NamedTuple):
         if form in (Form.HOLDER, Form.INSTANCE, Form.MODULE) and annotation.device:
             if not self._is_all_on(value, annotation):
                 return False
+            for callee in _callables_in(value) if annotation.is_anything else ():
+                self._presume_callable_on(callee, annotation.device, annotation)
             if not annotation.parts:
                 return True
         if form is Form.INSTANCE and not isinstance(value, Dict):
@@ -228,8 +234,31 @@ class Demand(NamedTuple):
             if not returned.is_contract:
                 self._presume("is a function whose signature is not known")
             return self._about_result().holds(UNKNOWN, returned)
+        if annotation.argument_device:
+            self._presume_callable_on(value, annotation.argument_device, returned)
+            return True
         given = [promises.assume(run, part, "argument", self.node, bindings) for part in parameters]
         return self._about_result().holds(run.interpreter.call(run, value, Args(self.node, given)), returned)
+
+    def _presume_callable_on(self, callee: Value, device: AbstractDevice, returned: Annotation) -> None:
+        """Call something with any arguments on a device, for the proofs that rest on its taking them."""
+        run = self.run
+        if run.muted or run.frame.is_proved_apart or not run.is_thorough:
+            return  # another proof answers for it, or the entry point is followed again
+        if self.bindings is not None and isinstance(device, DeviceVariable) and device.name not in self.bindings:
+            own = next(unseen.reached([callee]), None)
+            self.bindings[device.name] = own or Tensor(unknown("is on a device that only a function decides"))
+        anything = untyped.all_on("argument", Tensor(promises.resolved(device, self.bindings), BATCH))
+        args = Args(self.node, [], None, (anything,), True)
+        args.mappings = (anything,)
+        if isinstance(callee, Ref) and table.operation(callee.name):  # its rule needs to know the arguments
+            args = Args(self.node, [as_tensor(anything) or UNKNOWN])
+        with require.for_other_proofs(run):
+            result = run.interpreter.call(run, callee, args)
+            if returned.is_anything:  # what it returns is not called in turn, which might not end
+                self._about_result()._is_all_on(result, returned)
+            else:
+                self._about_result().holds(result, returned)
 
     def _about_result(self) -> Demand:
         return self._replace(subject=f"The result of {_inside(self.subject)}")
@@ -340,6 +369,21 @@ def _is_state(run: Run, module: Instance, name: str, tensor: Tensor) -> bool:
         if tensor.device is given.device and any(own.name in each.variables_of(Form.TENSOR) for each in written):
             return True
     return devices.is_type_variable(tensor.device)
+
+
+def _callables_in(value: Value, depth: int = 0) -> Iterator[Value]:
+    """Yield a value or its items where they can be called. Modules are held to their signature as they are passed."""
+    for held in cases(value):
+        if isinstance(held, (Seq, Dict)) and depth < MAX_DEPTH:
+            for part in parts_of(held):
+                yield from _callables_in(part, depth + 1)
+        elif isinstance(held, Instance) and not held.is_module:
+            cls = held.cls or held.attrs.get(STUB)
+            yield from [held] * bool(cls and cls.find("__call__"))
+        elif isinstance(held, (Function, Bound, Partial, Choice, Promise, Method)) or (
+            isinstance(held, (Ref, Class)) and not depth
+        ):
+            yield held
 
 
 def _may_be_a(value: Value, annotation: Annotation) -> bool:

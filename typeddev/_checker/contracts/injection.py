@@ -87,6 +87,13 @@ def _holds_modules(annotation: Annotation) -> bool:
     return annotation.form is Form.MODULE or any(map(_holds_modules, annotation.parts))
 
 
+def _may_be_called(function: Function, name: str) -> bool:
+    """Tell whether a function does more with a parameter than to use its attributes."""
+    inside = syntax.nodes([function.node])
+    owners = {node.value for node in inside if isinstance(node, ast.Attribute) and node.attr != "forward"}
+    return any(isinstance(node, ast.Name) and node.id == name and node not in owners for node in inside)
+
+
 def check_call(run: Run, function: Function, given: dict[str, Value], receiver: Value | None, node: Located) -> None:
     """Hold what a call hands to annotated code to what that takes it for, such as the default signature of a module."""
     info, owner = run.symbols.info(function), function.owner
@@ -105,7 +112,9 @@ def check_call(run: Run, function: Function, given: dict[str, Value], receiver: 
         part
         for each in (*info.outline.named, *filter(None, (function.node.args.vararg, function.node.args.kwarg)))
         if each.arg in given and given[each.arg] is not receiver
-        if _holds_modules(info.annotations.get(each.arg, ANY)) or module_class(run, function, each)
+        if _holds_modules(info.annotations.get(each.arg, ANY))
+        or (info.annotations.get(each.arg, ANY).is_anything and _may_be_called(function, each.arg))
+        or module_class(run, function, each)
         for part in _unpacked(given[each.arg])
     ]
     makers = {each.name for each in injected if isinstance(each, Class)}
@@ -145,21 +154,15 @@ def _check_default_signature(run: Run, module: Instance, node: Located) -> None:
     if not run.is_thorough:
         return  # the entry point is followed again
     home = Tensor(DeviceVariable("its device"), BATCH)
-    start, mark, was_annotated = len(run.obligations), run.heap.mark(), run.is_annotated
-    run.is_annotated = True
-    run.interpreter.finish_init(run, module, force=True)
-    for each in aliases.may_be(module):  # whichever of them it is
-        if isinstance(each, Instance):
-            effects.move(run, each, home)
-    result = run.interpreter.call(run, module, _inputs(run, module, home, node))
-    name = module.cls.name if module.cls else module.kind
-    message = f'"{name}" is given as a plain module, so its result must be on {{0}}, and is on {{1}}'
-    require.presume_together(run, node, message, (home, *unseen.reached([result])), "Declare its class instead")
-    run.is_annotated = was_annotated
-    run.heap.undo(mark)
-    run.obligations[start:] = [
-        each._replace(is_declared=True, is_presumption=True) for each in run.obligations[start:] if not each.remark
-    ]
+    with require.for_other_proofs(run):
+        run.interpreter.finish_init(run, module, force=True)
+        for each in aliases.may_be(module):  # whichever of them it is
+            if isinstance(each, Instance):
+                effects.move(run, each, home)
+        result = run.interpreter.call(run, module, _inputs(run, module, home, node))
+        name = module.cls.name if module.cls else module.kind
+        message = f'"{name}" is given as a plain module, so its result must be on {{0}}, and is on {{1}}'
+        require.presume_together(run, node, message, (home, *unseen.reached([result])), "Declare its class instead")
 
 
 def _inputs(run: Run, module: Instance, home: Tensor, node: Located) -> Args:

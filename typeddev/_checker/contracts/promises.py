@@ -220,6 +220,7 @@ def _typed_dict(
 def _assume_instance(run: Run, annotation: Annotation, cls: Class, node: Located, bindings: Bindings) -> Value:
     arguments = type_arguments(annotation, cls, bindings, run.origin(node, "is annotated at {place}"))
     instance = Instance(cls, cls.layer, cls.is_module)
+    instance.is_declared = True
     whole = arguments.pop(_HOME.name, None)
     if whole and not cls.is_module:
         instance.attrs[ALL_ON] = whole
@@ -322,6 +323,7 @@ def as_self(run: Run, cls: Class, node: Located) -> Value:
 def generic_instance(run: Run, cls: Class) -> Instance:
     """An empty one, whose type variables stand for themselves."""
     instance = Instance(cls, cls.layer, cls.is_module)
+    instance.is_declared = True
     for name in cls.variables:
         instance.attrs["variable", name] = Tensor(run.symbols.class_variable(cls, name), NONSCALAR)
     return instance

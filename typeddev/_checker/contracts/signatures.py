@@ -56,7 +56,7 @@ def check_call(
     is_init = function.name == "__init__"
     bindings = promises.class_bindings(run, instance, owner) if instance and owner and not is_init else {}
     callee = owner.name if owner and is_init else function.name
-    arguments, is_open = function.node.args, args.more is not None or args.more_keywords
+    arguments = function.node.args
     starred = {
         each.arg: form for each, form in ((arguments.vararg, Form.SEQUENCE), (arguments.kwarg, Form.MAPPING)) if each
     }
@@ -73,7 +73,7 @@ def check_call(
             continue
         if name in starred and not is_unpacked(annotation, starred[name]):
             annotation = Annotation(starred[name], (annotation,), is_contract=True)
-        value = given.get(name) or (joins.join_all(args.more or ()) if is_open else _default(run, function, info, name))
+        value = given.get(name) or _left_out(run, function, info, name, args)
         if value is NONE and annotation.parts and annotation.parts[0].form is Form.DEVICE:
             continue
         if isinstance(value, Maybe) and _is_optional_device(annotation):
@@ -162,6 +162,17 @@ def is_unpacked(annotation: Annotation, form: Form) -> bool:
 
 def _is_optional_device(annotation: Annotation) -> bool:
     return annotation.form is Form.OPTIONAL and annotation.parts[0].form is Form.DEVICE
+
+
+def _left_out(run: Run, function: Function, info: FunctionInfo, name: str, args: Args) -> Value:
+    """Give what a parameter may be if the call does not name it: a starred argument, or its default."""
+    if args.more is None and not args.more_keywords:
+        return _default(run, function, info, name)
+    if _is_optional_device(info.annotations[name]):
+        return UNKNOWN  # it may also be left to the default device
+    spread = [*(args.more or ()), *untyped.spread_keywords(args)]
+    default = _default(run, function, info, name) if run.is_thorough else NONE
+    return joins.join_all([*spread, *[default] * (default is not NONE)])
 
 
 def _default(run: Run, function: Function, info: FunctionInfo, name: str) -> Value:

@@ -40,7 +40,8 @@ class Annotation:
     example: Value | None = None
     is_contract: bool = False
     model: str = ""  # the kind of a library's object that has one
-    kind: str = ""  # a sequence's "list" or "tuple"; "keyed" for a mapping whose keys may hold tensors
+    # A sequence's "list" or "tuple"; "keyed" for a mapping whose keys may hold tensors; "open" for `Callable[..., T]`.
+    kind: str = ""
 
     @property
     def is_plain(self) -> bool:
@@ -59,6 +60,16 @@ class Annotation:
     def makes_modules(self) -> bool:
         """Whether it is `type[nn.Module]` or a callable that returns one, with no device named."""
         return self.form is Form.CALLABLE and not self.is_contract and self.parts[-1].form is Form.MODULE
+
+    @property
+    def is_anything(self) -> bool:
+        """Whether it is `On[Any, X]`, which may be called by the default signature of a module."""
+        return self.form is Form.HOLDER and self.device is not None and not self.model
+
+    @property
+    def argument_device(self) -> AbstractDevice | None:
+        """The device of the arguments of a `Callable[..., T]`, which is the one that `T` names."""
+        return next(iter(self.devices)) if self.kind == "open" and len(self.devices) == 1 else None
 
     @property
     def variables(self) -> list[str]:

@@ -15,6 +15,7 @@ from typeddev._checker.domain.heap import ABSENT, Changes, Heap, Mark
 from typeddev._checker.domain.lattice import Alternative, OneOf
 from typeddev._checker.domain.placements import UNRELATED, Fork
 from typeddev._checker.domain.values import (
+    ALL_ON,
     DEVICE_TEST,
     DTYPE,
     ESCAPED,
@@ -63,6 +64,7 @@ from typeddev._checker.domain.values import (
 )
 
 MAX_MEMBERS = 6
+MAX_CHOICES = 24  # enough for a table of a model's sizes
 MAX_DEPTH = 4
 _CALLABLE = (Function, Bound, Ref, Class, Partial, Choice)
 _LEAVES = frozenset({Tensor, Untyped, Const, Number})  # the commonest values that hold no container
@@ -214,6 +216,8 @@ def _sort(value: Value) -> object:
 
 def _are_kept_apart(a: Value, b: Value, fork: Fork) -> bool:
     """Tell whether two values differ in type, so that their join would lose a device that an annotation declares."""
+    if any(isinstance(x, Dict) and ALL_ON in getattr(y, "parts", ()) for x, y in ((a, b), (b, a))):
+        return True
     if not all(isinstance(each, (Tensor, Seq, Dict, Array)) or is_plain(each) for each in (a, b)):
         return False
     sorts = {_sort(a), _sort(b)}
@@ -507,8 +511,10 @@ def _join_callables(a: Value, b: Value, fork: Fork) -> Value:
             key = option.name if isinstance(option, Ref) else getattr(option, "node", option)
             if isinstance(option, Function) and option.defaults is not None:  # closures of one function differ
                 key = option if option.defaults else (key, option.scope)
+            elif isinstance(option, Bound):
+                key = option.function.node, option.receiver
             options[key] = option, () if key in options else (*earlier, *met)
-    return a if len(options) == 1 else Choice(tuple(options.values())) if len(options) <= MAX_MEMBERS else UNKNOWN
+    return a if len(options) == 1 else Choice(tuple(options.values())) if len(options) <= MAX_CHOICES else UNKNOWN
 
 
 def _named_device(value: Value) -> AbstractDevice | None:

@@ -70,11 +70,11 @@ NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
 
 
 class Number(Value):
-    """Some number or truth value. A loop's counter has the GPU that it would name."""
+    """Some number or truth value. A loop's counter, or an index in a variable, has the GPU that it would name."""
 
     __slots__ = ("gpu",)
 
-    def __init__(self, gpu: InferredDevice | None = None) -> None:
+    def __init__(self, gpu: AbstractDevice | None = None) -> None:
         self.gpu = gpu
 
 
@@ -353,12 +353,13 @@ ESCAPED = "<lost>"  # it can be reached by an unknown route, so nothing is known
 class Instance(Value):
     """An object of a class in the checked code, or of a library class that is modelled here, or of both."""
 
-    __slots__ = ("attrs", "cls", "is_module", "kind")
+    __slots__ = ("attrs", "cls", "is_declared", "is_module", "kind")
 
     def __init__(self, cls: Class | None, kind: str = "", is_module: bool = False) -> None:
         self.cls = cls
         self.kind = kind  # the library class: "Linear", "DataLoader"
         self.is_module = is_module
+        self.is_declared = False  # it was not seen being made, so it may be of a subclass
         self.attrs = _new({})
 
 
@@ -542,6 +543,7 @@ def is_flat(value: Value) -> bool:
 def opaque_module(home: Tensor) -> Instance:
     """A module of which only the device is known. It takes its input there."""
     module = Instance(None, "Pretrained", is_module=True)
+    module.is_declared = True
     module.attrs[MODULE_DEVICE] = Parameter(home)
     return module
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 FunctionModel: TypeAlias = Callable[["Run", str, Args], Value | None]
 MethodModel: TypeAlias = Callable[["Run", Instance, str, Args], Value | None]
 AttributeModel: TypeAlias = Callable[["Run", Instance, str], Value]
+InheritedModel: TypeAlias = Callable[["Run", Instance, str], Value | None]
 IterationModel: TypeAlias = Callable[["Run", Instance, Located], Items]
 ContentsModel: TypeAlias = Callable[["Run", Instance, Located], Iterable[Value]]
 ExampleModel: TypeAlias = Callable[["Run", str, Tensor], Value | None]
@@ -51,6 +52,7 @@ class Models:
         self.of_families: dict[str, FunctionModel] = {k: v for p in parts for k, v in p.of_families.items()}
         self.of_methods: dict[str, MethodModel] = {k: v for p in parts for k, v in p.of_methods.items()}
         self.of_attributes: dict[str, AttributeModel] = {k: v for p in parts for k, v in p.of_attributes.items()}
+        self.of_inherited: dict[str, InheritedModel] = {k: v for p in parts for k, v in p.of_inherited.items()}
         self.of_iteration: dict[str, IterationModel] = {k: v for p in parts for k, v in p.of_iteration.items()}
         self.of_contents: dict[str, ContentsModel] = {k: v for p in parts for k, v in p.of_contents.items()}
         self.of_examples: dict[str, ExampleModel] = {k: v for p in parts for k, v in p.of_examples.items()}
@@ -68,6 +70,10 @@ class Models:
 
     def attributes(self, *kinds: str) -> Callable[[_F], _F]:
         return _entering(self.of_attributes, kinds)
+
+    def inherited(self, *bases: str) -> Callable[[_F], _F]:
+        """Register the attributes that a module of the checked code inherits from a library's class of this name."""
+        return _entering(self.of_inherited, bases)
 
     def iteration(self, *kinds: str) -> Callable[[_F], _F]:
         return _entering(self.of_iteration, kinds)

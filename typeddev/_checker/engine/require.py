@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
@@ -168,6 +169,19 @@ def presume(
         record(run, Rule.PRESUMED, node, message, (), **details)
     elif len(given := list(operands)) > 1 and not _are_together(given):
         record(run, Rule.MEET, node, message, given, **details)
+
+
+@contextmanager
+def for_other_proofs(run: Run) -> Iterator[None]:
+    """Follow a call that other code may make. It changes nothing, and whatever is not proved of it is a gap."""
+    start, mark, was_annotated = len(run.obligations), run.heap.mark(), run.is_annotated
+    run.is_annotated = True
+    yield
+    run.is_annotated = was_annotated
+    run.heap.undo(mark)
+    run.obligations[start:] = [
+        each._replace(is_declared=True, is_presumption=True) for each in run.obligations[start:] if not each.remark
+    ]
 
 
 def presume_together(

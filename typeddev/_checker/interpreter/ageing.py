@@ -122,10 +122,12 @@ def generalise(run: Run, instance: Instance, initialisers: Collection[str] = ())
 def _generalise_held(run: Run, owner: Class, holder: str, held: Instance) -> None:
     """Forget the attributes of a plain object, such as a cache, that its owner's methods or its own assign later."""
     for name, value in list(held.attrs.items()):
-        if not (held.cls and isinstance(name, str)) or getattr(not_none(value), "is_module", False):
+        is_open = held.cls is not None or held.kind == "Namespace"
+        if not (is_open and isinstance(name, str)) or getattr(not_none(value), "is_module", False):
             continue
-        if held.cls.later_storers(name) or any(name in method.assigned for method in owner.later_methods(name)):
-            later = NUMBER if containers.is_numeric(value) else Untyped(f"self.{holder}.{name}")
+        is_stored = held.cls and held.cls.later_storers(name)
+        if is_stored or any(name in method.assigned for method in owner.later_methods(name)):
+            later = NUMBER if held.cls and containers.is_numeric(value) else Untyped(f"self.{holder}.{name}")
             run.heap.write(held.attrs, name, promises.field(run, held, name, plain_too=True) or later)
 
 

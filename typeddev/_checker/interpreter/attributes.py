@@ -159,6 +159,9 @@ def _of_instance(run: Run, owner: Instance, name: str, node: Located) -> Value:
             return _of_instance(run, owner, name, node)
         if found := nn_module.attribute(run, owner, name):
             return found
+        for base, inherited in run.models.of_inherited.items() if cls and not cls.storers(name) else ():
+            if cls and cls.derives_from(base) and (found := inherited(run, owner, name)):
+                return found
     elif cls is None and owner.kind in run.models.of_methods:
         model = run.models.of_attributes.get(owner.kind)
         return model(run, owner, name) if model else Method(owner, name)

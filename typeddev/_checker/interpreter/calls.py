@@ -6,7 +6,7 @@ import ast
 from collections import deque
 from functools import cache, partial
 
-from typeddev._checker.contracts import fields, records, signatures, spanning, stores
+from typeddev._checker.contracts import fields, promises, records, signatures, spanning, stores
 from typeddev._checker.contracts.promises import Promise
 from typeddev._checker.domain import devices, joins, qualnames
 from typeddev._checker.domain.classes import Class
@@ -16,6 +16,7 @@ from typeddev._checker.domain.values import (
     ARRAY,
     DEVICE_TEST,
     DTYPE,
+    NONE,
     NUMBER,
     OTHER,
     STUB,
@@ -45,6 +46,7 @@ from typeddev._checker.domain.values import (
     as_tensor,
     constant,
     is_flat,
+    parts_of,
     unwrap,
 )
 from typeddev._checker.engine import require
@@ -75,6 +77,7 @@ _TESTS_TYPES = frozenset(
 _OF_CHILDREN = {"items": "named_children", "values": "children"}  # what a view of `_modules` lists
 _CONVERTERS = frozenset({"torch.as_tensor", "torch.asarray", "torch.tensor"})
 _MAY_RETURN_SELF = frozenset({"to", "cpu", "cuda", "float", "type", "type_as", "contiguous"})
+_ARRAY_REDUCTIONS = ("sum", "mean", "std", "var", "prod", "min", "max", "argmin", "argmax", "all", "any")
 _ARRAY_TO_ARRAY = frozenset({"reshape", "round", "copy", "transpose", "flatten", "ravel", "clip", "repeat", "cumsum"})
 
 
@@ -142,6 +145,10 @@ def _arguments(run: Run, node: ast.Call) -> Args:
             args.keywords.update((str(key), member) for key, member in mapping.entries.known.items())
             if mapping.entries.rest:
                 args.more_keywords, args.mappings = True, (*args.mappings, mapping)
+        elif unions.is_mixed(value):
+            present = (each for each in value.members if each is not NONE)
+            mappings = (Dict({}, tuple(parts_of(each))) if isinstance(each, Dict) else each for each in present)
+            args.more_keywords, args.mappings = True, (*args.mappings, *mappings)
         else:
             args.more_keywords, args.mappings = True, (*args.mappings, mapping)
     return args
@@ -183,9 +190,9 @@ def call(run: Run, callee: Value, args: Args) -> Value:
         given = callee.args
         keywords, is_open = {**given.keywords, **args.keywords}, given.more_keywords or args.more_keywords
         if given.more is None:
-            return call(
-                run, callee.function, Args(args.node, [*given.values, *args.values], keywords, args.more, is_open)
-            )
+            whole = Args(args.node, [*given.values, *args.values], keywords, args.more, is_open)
+            whole.mappings = () if given.more_keywords else args.mappings
+            return call(run, callee.function, whole)
     if callee is OTHER:
         return unseen.call_opaque(run, Opaque("function"), args, "function")
     return unseen.call(run, args, syntax.last_name(args.node) or "function", callee)
@@ -218,8 +225,14 @@ def _check_undeclared(run: Run, callee: Promise, args: Args) -> None:
     """Fail closed if a `Callable` is given tensors for which its type names no device."""
     parameters = callee.annotation.parts[:-1]
     undeclared = [v for at, v in enumerate(args.values) if at >= len(parameters) or not parameters[at].is_contract]
-    if next(unseen.reached([*undeclared, *(args.more or ()), *args.keywords.values(), *args.mappings]), None):
-        unseen.call(run, args, syntax.last_name(args.node) or "function")
+    given = list(unseen.reached([*undeclared, *(args.more or ()), *args.keywords.values(), *args.mappings]))
+    name = syntax.last_name(args.node) or "function"
+    if given and (device := callee.annotation.argument_device):
+        home = Tensor(promises.resolved(device, callee.bindings))
+        message = f'"{name}" gives its result on {{0}}, and is given an argument on {{1}}'
+        require.presume_together(run, args.node, message, (home, *given), "List the types of its parameters")
+    if given:
+        unseen.call(run, args, name)
 
 
 def _call_each(run: Run, choice: Choice, args: Args) -> Value:
@@ -292,7 +305,7 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
             return placement.is_of_kind(run, receiver.device, [kind])
         return DEVICE_TEST if name in ("startswith", "endswith") else UNKNOWN
     elif isinstance(receiver, Shape) or (
-        isinstance(receiver, Array) and name in ("sum", "mean", "std", "min", "max", "item") and not args.all()
+        isinstance(receiver, Array) and name in (*_ARRAY_REDUCTIONS, "item") and not args.all()
     ):
         return NUMBER
     elif isinstance(receiver, Array):
@@ -302,6 +315,8 @@ def _method(run: Run, receiver: Value, name: str, args: Args) -> Value:
             return Array(dtypes.of_argument(args.get(0, "dtype")) or DTYPE, receiver.is_flat)
         if name in ("reshape", "clip") and receiver.is_flat and not (name == "clip" and all(map(is_flat, args.all()))):
             return Array(receiver.dtype)
+        if name in _ARRAY_REDUCTIONS:
+            return containers.array_or_number(run)
         return receiver if name in _ARRAY_TO_ARRAY else Seq((OTHER,), False) if name == "tolist" else UNKNOWN
     return unseen.call(run, args, name)
 

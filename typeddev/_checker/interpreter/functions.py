@@ -10,6 +10,7 @@ from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.values import (
+    ALL_ON,
     DTYPE,
     NONE,
     UNKNOWN,
@@ -159,7 +160,7 @@ def bind(function: Function, info: FunctionInfo, args: Args, receiver: Value | N
             else:
                 surplus[name] = value
     if arguments.kwarg:
-        given[arguments.kwarg.arg] = Dict(surplus, (UNKNOWN,) if args.more_keywords else ())
+        given[arguments.kwarg.arg] = Dict(surplus, tuple(untyped.spread_keywords(args)))
     return given
 
 
@@ -195,7 +196,9 @@ def enter(
                     written = info.annotations.get(name, ANY)
                     is_told = written is not ANY and not written.is_contract
                     given[name] = injection.module_class(run, function, parameter) or (
-                        promises.assume(run, written, name, parameter, {}) if is_told else _from_starred(name, args)
+                        promises.assume(run, written, name, parameter, {})
+                        if is_told
+                        else _from_starred(run, function, name, args)
                     )
                 else:
                     given[name] = function.defaults[name] if function.defaults else run.eval(default)
@@ -213,7 +216,13 @@ def enter(
     return result
 
 
-def _from_starred(name: str, args: Args) -> Value:
+def _from_starred(run: Run, function: Function, name: str, args: Args) -> Value:
+    """Give the value of a parameter that only starred arguments or its default can fill."""
+    spread = [*(args.more or ()), *untyped.spread_keywords(args)] if run.is_thorough else []
+    if spread and all(ALL_ON in getattr(each, "parts", ()) for each in spread):
+        written = run.symbols.info(function).outline.defaults.get(name)
+        default = [function.defaults[name] if function.defaults else run.eval(written)] if written else []
+        return joins.join_all([*spread, *default])
     value = Untyped(name)
     untyped.follow(value, Args(args.node, list(args.more or ())))
     return value

@@ -21,18 +21,19 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import attributes, calls
+from typeddev._checker.interpreter import attributes, calls, unions
 from typeddev._checker.objects import containers, effects
 from typeddev._checker.source.syntax import Located
 
 
 def iterate(run: Run, value: Value, node: Located) -> Items:
+    value = unions.as_container(value)
     if isinstance(value, Either):
         found = [each for case in value.members if case is not NONE for each in iterate(run, case, node).members]
         return Items((joins.join_all(found),), False)
     value = unwrap(value)
-    if isinstance(value, Array) and value.is_flat and run.is_thorough:
-        return Items((NUMBER,), False)
+    if isinstance(value, Array):
+        return Items((NUMBER if value.is_flat and run.is_thorough else containers.array_or_number(run),), False)
     if isinstance(value, Instance):
         if model := run.models.of_iteration.get(value.kind):
             return model(run, value, node)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from typeddev._checker.domain import joins, lattice
 from typeddev._checker.domain.values import (
+    ALL_ON,
     ARRAY,
     NONE,
     NUMBER,
@@ -83,7 +84,7 @@ def narrow_union(run: Run, test: ast.expr, outcome: bool) -> bool:
     wanted = run.eval(kinds) if kinds else Ref("torch.Tensor")
 
     def is_left(member: Value) -> bool:
-        answer = member is NONE if wanted is NONE else type_tests.is_instance(member, wanted)
+        answer = member is NONE if wanted is NONE else type_tests.is_member_of(member, wanted)
         may_be_heir = is_exact and isinstance(member, Instance)
         return answer is None or answer == outcome or (may_be_heir and not outcome)
 
@@ -154,7 +155,9 @@ def _narrow_type(run: Run, test: ast.Call, name: str, outcome: bool) -> None:
         if is_sequence and isinstance(value, Untyped) and "dict" not in types:
             run.bind(name, Seq((untyped.item(value),), False, ""))
         elif not is_sequence:
-            run.bind(name, _example_of(types) if outcome else Untyped(name))
+            narrowed = _example_of(types) if outcome else Untyped(name)
+            if not (isinstance(narrowed, Untyped) and ALL_ON in getattr(value, "parts", ())):
+                run.bind(name, narrowed)
 
 
 def _example_of(types: list[str]) -> Value:

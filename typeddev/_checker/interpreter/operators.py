@@ -229,6 +229,8 @@ def _unary(run: Run, node: ast.UnaryOp) -> Value:
             if isinstance(value, DeviceTest)
             else NUMBER
         )
+    if unions.is_mixed(value) and unions.is_array_or_number(value):
+        return value
     value = unwrap(value)
     if result := call_special(run, node, value, _UNARY[type(node.op)]):
         return result

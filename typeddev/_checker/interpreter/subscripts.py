@@ -64,6 +64,7 @@ def _subscript(run: Run, node: ast.Subscript) -> Value:
 
 
 def load(run: Run, node: ast.Subscript, container: Value, index: Value) -> Value:
+    container = unions.as_container(container)
     if isinstance(index, Seq) and any(isinstance(part, Slice) for part in index.items.members):
         container = unions.as_tensor_argument(container)
     if unions.is_mixed(container):
@@ -108,7 +109,8 @@ def _of_array(run: Run, array: Array, index: Value) -> Value:
     if any(isinstance(part, Slice) or part is NONE or (run.is_thorough and type(part) is Array) for part in parts):
         stays_flat = isinstance(index, Slice) or (isinstance(index, Array) and index.is_flat)
         return array if stays_flat or not array.is_flat else Array(array.dtype)
-    return NUMBER if array.is_flat and run.is_thorough and containers.is_numeric(index) else UNKNOWN
+    is_number = array.is_flat and run.is_thorough and containers.is_numeric(index)
+    return NUMBER if is_number else containers.array_or_number(run)
 
 
 def _of_shape(shape: Shape, index: Value) -> Value:

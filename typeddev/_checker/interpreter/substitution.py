@@ -155,6 +155,8 @@ class Substitution:
         if isinstance(value, DeviceTest):
             return DeviceTest(self._facts(value.if_true), self._facts(value.if_false))
         is_global = isinstance(value, (Function, Class)) and not value.scope.parent
+        if isinstance(value, Number) and value.gpu:
+            return NUMBER  # each call may pick another
         if is_global or isinstance(value, (Const, Number, Marker, Shape, DType, Array, Ref, Namespace)):
             return value
         raise NotGenericError

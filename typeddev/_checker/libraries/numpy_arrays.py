@@ -38,8 +38,8 @@ _OF_SIZES = ["zeros", "ones", "empty", "eye", "identity", "random.rand", "random
 _OF_BOUNDS = ["full", "arange", "linspace", "logspace", "geomspace"]
 _FLOATING = [*_OF_SIZES, "linspace", "logspace", "geomspace", "interp", "float64"]
 _ELEMENTWISE = str.split(
-    """abs absolute arccos arcsin arctan arctan2 ceil clip cos cosh deg2rad exp exp2 expm1 floor hypot log log10
-    log1p log2 maximum minimum power rad2deg round sign sin sinh sqrt square tan tanh"""
+    """abs absolute arccos arcsin arctan arctan2 ceil clip cos cosh deg2rad exp exp2 expm1 floor hypot isfinite
+    isinf isnan log log10 log1p log2 maximum minimum power rad2deg round sign sin sinh sqrt square tan tanh"""
 )
 _CASTS = ["float32", "float64", "int32", "int64", "uint8"]
 _SHAPE_KEEPING = [*_ELEMENTWISE, *_CASTS, "array", "asarray", "asanyarray", "ascontiguousarray", "copy", "argsort"]
@@ -100,7 +100,10 @@ def _numpy(run: Run, name: str, args: Args) -> Value:
     keeps_shape = (verb in _SHAPE_KEEPING or verb.endswith("_like")) and isinstance(first, (Array, Seq))
     if verb in _ALWAYS_ARRAYS or keeps_shape or (verb in (*_OF_BOUNDS, "interp") and not has_tensors):
         return _array(run, verb, args)
-    return UNKNOWN
+    is_computed = verb in (*_REDUCING, *_ELEMENTWISE, "dot", "matmul", "einsum", "where") and not is_several
+    return (
+        containers.array_or_number(run) if is_computed and next(unseen.reached(args.all()), None) is None else UNKNOWN
+    )
 
 
 @MODELS.functions("numpy.random.default_rng", "numpy.random.RandomState")

@@ -54,6 +54,7 @@ def _duplicate(run: Run, value: Value, copies: dict[Value, Value], depth: int) -
     copy: Value = value
     if isinstance(value, Instance):
         copy = copies[value] = Instance(value.cls, value.kind, value.is_module)
+        copy.is_declared = value.is_declared
         copy.attrs.update((name, again(held)) for name, held in list(value.attrs.items()) if name != MAY_ALIAS)
     elif isinstance(value, Parameter):
         copy = Parameter(value.tensor)

@@ -64,7 +64,7 @@ def some_device(run: Run, cls: Class) -> InferredDevice:
 def make(cls: Class, arguments: list[Tensor]) -> Instance:
     """`arguments` has a device for each type parameter. A module's first is its own."""
     instance = Instance(None, "Pretrained" if cls.is_module else STUB, cls.is_module)
-    instance.attrs[STUB] = cls
+    instance.attrs[STUB], instance.is_declared = cls, True
     for position, (name, tensor) in enumerate(zip(cls.variables, arguments, strict=True)):
         origin = tensor.origin
         if cls.is_module and not position:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.dimensions import SCALAR
 from typeddev._checker.domain.values import (
+    ARRAY,
     ESCAPED,
     MEMBERS,
     MODULE_DEVICE,
@@ -65,6 +66,11 @@ def members(value: Value) -> Items:
     if isinstance(value, Instance) and MEMBERS in value.attrs and ESCAPED not in value.attrs:
         return members(value.attrs[MEMBERS])
     return Items((value,), False) if value in (TEXT, OTHER) else _ANYTHING
+
+
+def array_or_number(run: Run) -> Value:
+    """Give an item or a reduction of a NumPy array of unknown shape. Only a proof needs to know it is no tensor."""
+    return joins.either((ARRAY, NUMBER)) if run.is_thorough else UNKNOWN
 
 
 def like(module: Instance, contents: Value) -> Instance:

@@ -36,8 +36,28 @@ def listed(kinds: Value) -> tuple[Value, ...]:
 
 
 def is_instance(value: Value, kinds: Value) -> bool | None:
-    answers = {_is_any(case, listed(kinds)) for case in cases(value)}
+    answers = {None if _may_be_heir(case, kinds) else _is_any(case, listed(kinds)) for case in cases(value)}
     return answers.pop() if len(answers) == 1 else None
+
+
+def is_member_of(member: Value, kinds: Value) -> bool | None:
+    """Answer for one member of a union, whose members are taken to share no subclass."""
+    own = member.cls if isinstance(member, Instance) else None
+    is_apart = own and not any(isinstance(kind, Class) and _derives(kind, own) for kind in listed(kinds))
+    return _is_any(member, listed(kinds)) if is_apart else is_instance(member, kinds)
+
+
+def _may_be_heir(value: Value, kinds: Value) -> bool:
+    """Tell whether an object may pass a test that its declared class fails, by being of a subclass."""
+    if not (isinstance(value, Instance) and value.is_declared) or _is_any(value, listed(kinds)):
+        return False
+    may_be_layer = value.is_module and value.kind == "Module"
+    named = (kind.name for kind in listed(kinds) if may_be_layer and isinstance(kind, Ref))
+    return any(isinstance(kind, Class) for kind in listed(kinds)) or any(map(qualnames.layer_name, named))
+
+
+def _derives(cls: Class, base: Class) -> bool:
+    return any(each.node is base.node for each in cls.mro)
 
 
 def _is_any(value: Value, kinds: tuple[Value, ...]) -> bool | None:
@@ -61,7 +81,7 @@ def _is_a(value: Value, kind: Value) -> bool | None:
         return None if kind.derives_from("NamedTuple") else False
     if isinstance(value, Instance) and ESCAPED not in value.attrs and MAY_ALIAS not in value.attrs:
         if isinstance(kind, Class):
-            return any(cls.node is kind.node for cls in value.cls.mro) if value.cls else False
+            return _derives(value.cls, kind) if value.cls else False
         if value.cls and value.cls.has_unknown_base:
             return None
         if layer and value.is_module and value.kind != "Pretrained":

@@ -11,6 +11,7 @@ from typeddev._checker.domain import lattice
 from typeddev._checker.domain.devices import unknown
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
+    ALL_ON,
     ESCAPED,
     NONE,
     UNKNOWN,
@@ -132,6 +133,8 @@ def library_call(run: Run, name: str, args: Args) -> Value:
     else:
         result = call(run, args, name)
         untyped.follow(result, args)
+        imports, file = run.symbols.names.imports, run.frame.scope.file
+        result.is_module = file.imports_typeddev and ordinary_types.is_installed_module(imports, file, name)
         return result
     return (
         Opaque(spelled)
@@ -184,7 +187,8 @@ def call_untyped(run: Run, callee: Untyped, args: Args, receiver: Value | None =
     owner = callee.owner
     if (whole := module_tree.whole_of(callee)) and not callee.is_module:
         receiver = whole  # it is a layer or a method of a library's model
-    result = _call_module(run, callee, args) if callee.is_module else call(run, args, callee.name, receiver or callee)
+    has_signature = callee.is_module or (ALL_ON in callee.parts and untyped.IS_ATTRIBUTE not in callee.parts)
+    result = _call_module(run, callee, args) if has_signature else call(run, args, callee.name, receiver or callee)
     if whole and not args.all():  # it may give one of the model's layers
         result.parts[untyped.WHOLE_MODULE] = whole
     if owner and owner.cls and owner.cls.has_unknown_base:

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Sequence
 
 from typeddev._checker.domain import lattice
-from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice
+from typeddev._checker.domain.devices import CPU, AbstractDevice, Evidence, InferredDevice, some
 from typeddev._checker.domain.dimensions import PRESUMED
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.values import (
@@ -34,6 +34,7 @@ ANY_KEY = "<entry>"
 HAS_UNKNOWN_KEYS = "<unknown keys>"  # its items were assigned under unknown keys
 WHOLE_MODULE = "<whole>"  # the library's module that it is a part of, which a move of the part splits
 DECLARED_ANY = "<any>"  # a parameter annotated `Any`, whose own methods are trusted as a library's functions are
+IS_ATTRIBUTE = "<attribute>"  # of something under `On`, so it may be a method, which keeps to no signature
 SINGLE = "<single>"  # of an object that stands for no other
 MAX_NAME = 60
 
@@ -74,10 +75,15 @@ def singled_out(run: Run, value: Value, name: str) -> Value:
         device = lattice.singled_out(_one_of_several(run, value.device), run.extent)
         if device is not value.device and type(value) is not Listed:
             return value.at(device, value.origin) if isinstance(value, Tensor) else DeviceValue(device, value.is_kind)
-    elif isinstance(value, Number) and value.gpu and not value.gpu.extent:
+    elif isinstance(value, Number) and isinstance(value.gpu, InferredDevice) and not value.gpu.extent:
         gpu = InferredDevice(value.gpu.name, value.gpu.evidence, holds_tensor=True)
         gpu.extent, gpu.varies_by_iteration = run.extent, run.extent is not run.check.extent
         return Number(gpu)
+    elif isinstance(value, Number) and not value.gpu and run.is_thorough and (function := run.frame.function):
+        if name in run.symbols.info(function).outline.used_as_devices:
+            indexed = some("cuda")
+            indexed.extent = run.extent
+            return Number(indexed)
     elif type(value) is Untyped and value.names_device:
         if (device := _one_of_several(run, value.device)) is not value.device:
             value = copy.copy(value)
@@ -170,6 +176,8 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
         child = Opaque(name, None if key in (ANY_ITEM, ANY_KEY) else whole.extent)
     elif ALL_ON in value.parts:
         child = all_on(name, value.parts[ALL_ON])
+        if is_attribute or IS_ATTRIBUTE in value.parts:
+            child.parts[IS_ATTRIBUTE] = TRUE
     elif lattice.is_exact(whole) and not is_attribute and not value.is_module:
         child = Untyped(name, whole, value.origin)
     else:
@@ -199,6 +207,17 @@ def entry(value: Untyped, key: object = None) -> Value:
     if isinstance(key, str):
         return part(value, ("key", key), f"{value.name}[{key!r}]")
     return item(value) if value.used_as_tensor else part(value, ANY_KEY, f"{value.name}[...]")
+
+
+def spread_keywords(args: Args) -> list[Value]:
+    """List what a call may pass under the keywords that it does not spell out."""
+    found: list[Value] = [UNKNOWN] * (args.more_keywords and not args.mappings)
+    for mapping in args.mappings:
+        if isinstance(mapping, Dict):
+            found += mapping.entries.rest
+        else:
+            found.append(entry(mapping) if isinstance(mapping, Untyped) and ALL_ON in mapping.parts else UNKNOWN)
+    return found
 
 
 def one_of_many(value: Value, key: object) -> Value:

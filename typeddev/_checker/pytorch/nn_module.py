@@ -161,15 +161,25 @@ def call(run: Run, module: Instance, args: Args) -> Value:
         require.unfollowed(run, args.node, "A module that unknown code may have changed")
         result: Value = unseen.call(run, args, "module")
         return result
-    result = _with_hooks(run, module, args)
-    others = aliases.may_be(module)[1:]
-    if others and not run.is_thorough:
+    possible = aliases.may_be(module)
+    if possible[1:] and not run.is_thorough:
         require.unfollowed(run, args.node, "Each of the modules that this may be")
-        return result
-    for other in others:  # whichever of them it is
-        each = _with_hooks(run, other, args) if isinstance(other, Instance) else run.interpreter.call(run, other, args)
-        result = joins.join(result, each)
-    return result
+        return _with_hooks(run, module, args)
+    results = [  # whichever of them it is
+        _with_hooks(run, each, args) if isinstance(each, Instance) else run.interpreter.call(run, each, args)
+        for each in [each for each in possible if not _refuses(each, args)] or possible
+    ]
+    return joins.join_all(results)
+
+
+def _refuses(layer: Value, args: Args) -> bool:
+    """Tell whether one of torch's layers is given an argument that it lacks, which raises on any device."""
+    is_plain = isinstance(layer, Instance) and not (layer.cls or layer.attrs.keys() & {"forward", hooks.HOOKS})
+    rule = table.layer(layer.kind) if is_plain and isinstance(layer, Instance) else None
+    if rule is None or rule.forward is None or any(each.variadic for each in rule.forward.params):
+        return False
+    names = {each.name for each in rule.forward.params}
+    return len(args.values) > len(names) or not args.keywords.keys() <= names
 
 
 def _with_hooks(run: Run, module: Instance, args: Args) -> Value:

@@ -97,7 +97,7 @@ def gpu(run: Run, index: Value | None, kind: str = "cuda") -> AbstractDevice:
         return run.current_gpu if kind == "cuda" else concrete(kind)
     if isinstance(index, Const) and type(index.value) is int:
         return concrete(f"{kind}:{index.value}") if index.value >= 0 else unknown("has a negative device index")
-    if isinstance(index, Number) and index.gpu:
+    if isinstance(index, Number) and index.gpu and devices.kind(index.gpu) in (None, kind):
         return index.gpu
     if isinstance(index, DeviceValue) or isinstance(constant(index), str):
         device = named(run, index)

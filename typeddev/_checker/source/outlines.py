@@ -72,6 +72,15 @@ class FunctionOutline:
         return not _MOVES.isdisjoint(self.called)
 
     @cached_property
+    def used_as_devices(self) -> frozenset[str]:
+        """The variables that it passes as `device=`, or moves something to."""
+        given: list[ast.expr | None] = [
+            each.value for call in self.calls for each in call.keywords if each.arg == "device"
+        ]
+        given += [syntax.argument(call, 0) for call in self.calls if syntax.last_name(call) in ("to", "cuda")]
+        return frozenset(each.id for each in given if isinstance(each, ast.Name))
+
+    @cached_property
     def changes_arguments(self) -> bool:
         stored = (target for statement in self._statements for target in syntax.targets(statement))
         if any(not isinstance(target, ast.Name) for target in stored):

@@ -296,7 +296,8 @@ class _Reader:
             return replace(inner, rank=rank) if inner.form is Form.TENSOR else inner
         if name == "typing.Callable":
             parameters = getattr(arguments[0], "elts", ())
-            return _holding(Form.CALLABLE, [self.read(part, depth) for part in (*parameters, arguments[-1])])
+            kind = "" if isinstance(arguments[0], ast.List) else "open"
+            return _holding(Form.CALLABLE, [self.read(part, depth) for part in (*parameters, arguments[-1])], kind=kind)
         if name == "typing.Literal":
             return ANY if self.is_stub else PLAIN
         parts = [self.read(argument, depth) for argument in arguments[: 1 if _WRAPPERS.fullmatch(name) else None]]

@@ -45,6 +45,13 @@ class Imports:
         self._memo = memo
         self._stub_folders = tuple(os.path.join(folder, "") for folder in (*path.stubs, SHIPPED_STUBS))
 
+    def source_of(self, importer: ParsedFile, dotted: str, level: int) -> Namespace | Ref:
+        """Find a module as `module` does, but in its own package even if that has stubs."""
+        found, (top, *parts) = self.module(importer, dotted, level), dotted.split(".")
+        if isinstance(found, Namespace) or level or top in LIBRARIES:
+            return found
+        return self._below(self._top(importer, top), parts) or found
+
     def module(self, importer: ParsedFile, dotted: str, level: int) -> Namespace | Ref:
         key = ("module", importer.folder, importer.is_installed, dotted, level)
         return self._memo.get(key, lambda: self._seek(importer, dotted, level), Ref(dotted))

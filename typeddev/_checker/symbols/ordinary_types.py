@@ -1,10 +1,11 @@
-"""Types that hold no tensor, in the standard library and in installed packages."""
+"""Types that hold no tensor, in the standard library and in installed packages, and those packages' modules."""
 
 from __future__ import annotations
 
 import ast
 import re
 import sys
+from collections.abc import Callable
 from typing import TypeAlias
 
 from typeddev._checker.domain.classes import Class
@@ -46,18 +47,27 @@ def gives_only_what_it_gets(name: str) -> bool:
 
 def is_installed_plain(imports: Imports, user: ParsedFile, dotted: str) -> bool:
     """Tell whether an installed class holds no tensor, or an installed function declares a result that holds none."""
-    top, *path = dotted.split(".")
-    package = imports.module(user, top, 0) if top and path else None
-    if not (isinstance(package, Namespace) and package.is_installed):
-        return False
-    return _Library(imports).is_plain(_Library(imports).find(package, path, 0), 0)
+    library = _Library(imports, imports.module)
+    return library.is_plain(library.installed(user, dotted), 0)
+
+
+def is_installed_module(imports: Imports, user: ParsedFile, dotted: str) -> bool:
+    """Tell whether an installed class derives from `nn.Module` and from nothing else."""
+    library = _Library(imports, imports.source_of)
+    return library.is_module(library.installed(user, dotted), 0)
 
 
 class _Library:
     """It reads only the files on the way from a name to its definition."""
 
-    def __init__(self, imports: Imports) -> None:
+    def __init__(self, imports: Imports, module: Callable[[ParsedFile, str, int], Value]) -> None:
         self._imports = imports
+        self._module = module
+
+    def installed(self, user: ParsedFile, dotted: str) -> _Definition | None:
+        top, *path = dotted.split(".")
+        package = self._module(user, top, 0) if top and path else None
+        return self.find(package, path, 0) if isinstance(package, Namespace) and package.is_installed else None
 
     def find(self, module: Value, path: list[str], depth: int) -> _Definition | None:
         if not (isinstance(module, Namespace) and path) or depth > MAX_DEPTH:
@@ -72,7 +82,7 @@ class _Library:
         if len(bindings) != 1:  # such as overloads
             return None
         if isinstance(binding := bindings[0], Imported):
-            module = self._imports.module(file, binding.module, binding.level)
+            module = self._module(file, binding.module, binding.level)
             return self.find(module, [*filter(None, [binding.member]), *path[1:]], depth + 1)
         return (file, binding) if isinstance(binding, ast.stmt) and not path[1:] else None
 
@@ -88,6 +98,16 @@ class _Library:
         results = [each.returns for each in public if each.name != "__init__"]
         is_typed = all(each and not re.search(r"\b(Any|object)\b", ast.unparse(each)) for each in results)
         return is_typed and all(self._is_plain_type(file, base, depth + 1) for base in node.bases)
+
+    def is_module(self, definition: _Definition | None, depth: int) -> bool:
+        file, node = definition or (None, None)
+        if file is None or not isinstance(node, ast.ClassDef) or len(node.bases) != 1 or depth > MAX_DEPTH:
+            return False
+        head, *path = ast.unparse(node.bases[0]).split(".")
+        imported = (each for each in file.bound(head) if isinstance(each, Imported))
+        if any(".".join(filter(None, (each.module, each.member, *path))) == "torch.nn.Module" for each in imported):
+            return True
+        return self.is_module(self._in_file(file, [head, *path], depth), depth + 1)
 
     def _imported_by(self, file: ParsedFile) -> str:
         found = syntax.statements(file.tree.body)
