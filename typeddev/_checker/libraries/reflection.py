@@ -76,7 +76,8 @@ def _reflection(run: Run, name: str, args: Args) -> Value:
     names = run.frame.scope.names
     for variable, value in list(names.items()):
         if isinstance(value, Const):
-            run.heap.write(names, variable, NUMBER if containers.is_numeric(value) else Untyped(variable))
+            other = Opaque(variable, run.extent) if isinstance(value.value, str) else Untyped(variable)
+            run.heap.write(names, variable, NUMBER if containers.is_numeric(value) else other)
     return UNKNOWN
 
 
