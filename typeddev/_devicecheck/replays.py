@@ -27,8 +27,8 @@ from typeddev._simulator.gpu_user.ownership import Ownership
 
 __tracebackhide__ = True
 
-_FIRST_SECONDS = 3.0  # the default budget is this, and a share of the time that the tests have taken
-_SHARE = 0.5
+_SHARE = 1 / 3  # the default budget, of the time that the rest of the run has taken
+_LEAST_SECONDS = 2.0
 _MOST_SECONDS = 2.0  # for one call, by default
 _MOST_ELEMENTS = 20_000_000
 _MOST_TRIES = 3  # of a method whose calls cannot be replayed
@@ -52,14 +52,12 @@ class Replays:
         self._tries: dict[tuple[type, str], int] = {}
         self._taken: dict[tuple[type, str], tuple[Subject, Call]] = {}
         self._outcome = Replayed()
-        self._start: float | None = None
         self._spent = 0.0
 
     def _time_left(self) -> float:
         if self._budget is not None:
             return self._budget - self._spent
-        self._start = self._start or time.process_time()
-        return _FIRST_SECONDS + _SHARE * (time.process_time() - self._start - self._spent) - self._spent
+        return max(_LEAST_SECONDS, _SHARE * (time.process_time() - self._spent)) - self._spent
 
     def offer(self, call: Call, frames: list[FrameType]) -> None:
         """Copy a call that has just begun, if it is the first of its method. `frames` are innermost first."""
