@@ -146,6 +146,16 @@ def test_a_closure_fails_only_when_copied_and_its_original_is_untouched():
     assert module.proj.weight.grad is None
 
 
+def test_a_deepcopy_that_shares_state_does_not_reach_the_original():
+    class Sharing(nn.BatchNorm1d):
+        def __deepcopy__(self, memo):
+            return self
+
+    module = Sharing(4)
+    td.devicecheck(module, (torch.rand(3, 4),))
+    assert module.training and not module.num_batches_tracked
+
+
 def test_state_that_loading_leaves_on_the_cpu():
     class Extra(nn.Module):
         scale = 1.0

@@ -15,7 +15,12 @@ LIBRARY = """
         def score(self, x, *, scale):
             return x * scale if self.training else x + torch.ones(2)  # error
 
+    def wrapper(self, x):
+        return self.forward(x)
+
     class CurrentGpu(nn.Module):
+        __call__ = wrapper
+
         def forward(self, x):
             return x + torch.ones(2).type(x.type())  # error
 
@@ -34,7 +39,7 @@ LIBRARY = """
 TESTS = """
     def test_it():
         x = torch.ones(2)
-        lib.FilledOnce()(x), lib.OnlyInEval().score(x, scale=2), lib.CurrentGpu().forward(x)
+        lib.FilledOnce()(x), lib.OnlyInEval().score(x, scale=2), lib.CurrentGpu()(x)
         lib.Given(x, x.device)(x), lib.Calling()(x, lambda y: torch.tensor(y.numpy()))
     """
 
@@ -47,7 +52,7 @@ def test_bugs_that_need_an_order_of_events(project, run):
     done.result.stdout.fnmatch_lines(
         [f'*in the scenario "{name}"' for name in ("used-before-move", "moved", "second-gpu")]
     )
-    done.result.stdout.fnmatch_lines(["4 of 5 module classes went through the scenarios"])
+    done.result.stdout.fnmatch_lines(["4 of 5 module classes went through the scenarios; 1 could not be replayed"])
 
 
 def test_the_budget(project, run):

@@ -60,12 +60,17 @@ def twin(value: _T, memo: Memo | None = None) -> _T:
         held = [part for part in parts(value) if id(part) not in memo]
         closures = [part for part in held if is_a(part, FunctionType) and _holds_state(part)]
         memo |= {id(function): _hollow(function) for function in closures}
+        # Such a method may share state with the original, or leave some out.
+        customised = [part for part in held if is_a(part, nn.Module) and _has_own_deepcopy(type(part))]
+        memo |= {id(module): object.__new__(type(module)) for module in customised}
         memo |= _unpicklable(held)
         originals = [part for part in held if is_a(part, Tensor)]
         memo |= {id(each): _on_host(each) for each in originals if not each.is_leaf or _is_on_real_gpu(each)}
         result = copy.deepcopy(value, memo)
         for function in closures:
             _fill(memo[id(function)], function, memo)
+        for module in customised:
+            attributes(memo[id(module)]).update(copy.deepcopy(attributes(module), memo))
         for original in originals:
             if type(memo.get(id(original))) in PLAIN:
                 origins.assign(tag_of(memo[id(original)]), _origin_of_copy(original))
@@ -117,6 +122,11 @@ def _cells(function: FunctionType) -> dict[int, Any]:
         with contextlib.suppress(ValueError):
             found[position] = cell.cell_contents
     return found
+
+
+def _has_own_deepcopy(kind: type) -> bool:
+    method = getattr(kind, "__deepcopy__", None)
+    return method is not None and str(method.__module__).partition(".")[0] != "torch"
 
 
 def _holds_state(value: Any) -> bool:

@@ -27,7 +27,7 @@ from typeddev._simulator.gpu_user.ownership import Ownership
 
 __tracebackhide__ = True
 
-_SHARE = 1 / 3  # the default budget, of the time that the rest of the run has taken
+_SHARE = 1 / 5  # the default budget, of the time that the rest of the run has taken
 _LEAST_SECONDS = 2.0
 _MOST_SECONDS = 2.0  # for one call, by default
 _MOST_ELEMENTS = 20_000_000
@@ -61,7 +61,7 @@ class Replays:
 
     def offer(self, call: Call, frames: list[FrameType]) -> None:
         """Copy a call that has just begun, if it is the first of its method. `frames` are innermost first."""
-        frame = next((frame for frame in reversed(frames) if is_a(receiver(frame), nn.Module)), None)
+        frame = next((frame for frame in reversed(frames) if _is_of_module(frame)), None)
         if frame is None or frame.f_code.co_flags & _SUSPENDING or self._budget == 0:
             return
         module, name = receiver(frame), frame.f_code.co_name
@@ -128,6 +128,11 @@ class Replays:
             for case in fault.cases.values():
                 if all(self._ownership.is_library(place.path) for place in (case.failure, case.made) if place):
                     yield case._replace(scenario=fault.scenarios[0])
+
+
+def _is_of_module(frame: FrameType) -> bool:
+    """Whether a frame is of a module's method, and not of a wrapper that merely takes the module."""
+    return is_a(module := receiver(frame), nn.Module) and hasattr(type(module), frame.f_code.co_name)
 
 
 def _given(frame: FrameType) -> tuple[tuple[Any, ...], dict[str, Any]] | None:

@@ -23,7 +23,7 @@ def add_to(group: pytest.OptionGroup) -> None:
         "--gpu-user-budget",
         type=float,
         metavar="SECONDS",
-        help="CPU time for replaying calls in td.devicecheck's scenarios (default: a third of the run's)",
+        help="CPU time for replaying calls in td.devicecheck's scenarios (default: a fifth of the run's)",
     )
     add("--gpu-user-format", choices=_FORMATS, help="how --as-gpu-user prints its findings (default: text)")
     add("--gpu-user-output", metavar="FILE", help="write them to FILE in that format, and to the terminal as text")

@@ -139,7 +139,9 @@ class Reporter:
         called, finished = self._classes["called"], self._classes["finished"]
         line = f"{len(finished)} of {len(called)} module class{'es' * (len(called) != 1)} went through the scenarios"
         late = len(self._classes["over_budget"] - finished)
-        return line + f"; {late} ran out of time, which --gpu-user-budget=SECONDS sets" * bool(late)
+        other = len(called - finished) - late
+        line += f"; {late} ran out of time, which --gpu-user-budget=SECONDS sets" * bool(late)
+        return line + f"; {other} could not be replayed" * bool(other)
 
     def _write_baseline(self, file: str, sightings: list[Sighting]) -> SuiteOutcome:
         """It only adds, since a run of some of the tests says nothing about what the others would show."""
