@@ -24,6 +24,7 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    parts_of,
     unwrap,
 )
 from typeddev._checker.engine import require
@@ -86,9 +87,8 @@ def enter(
     if function.name in _STEPS and owner and owner.find("transfer_batch_to_device") and not info.has_contract:
         given.update(dict.fromkeys(list(given)[1:2], UNKNOWN))  # the batch is wherever that hook puts it
     scope.names.update(given)
-    for value in map(unwrap, given.values()) if is_thorough else ():
-        if isinstance(value, Instance):  # a module that only one branch built would lose its attributes at the join
-            run.interpreter.finish_init(run, value, force=True)
+    for value in given.values() if is_thorough else ():
+        _build(run, value)
     own = {name: _devices_in(value) for name, value in given.items() if value is not receiver}
     for device in itertools.chain(*own.values(), *_record_fields(run, receiver).values()):
         device.evidence = max(device.evidence, Evidence.OUTSIDE)
@@ -196,6 +196,15 @@ def _mark_inputs(function: Function, parameters: dict[str, list[InferredDevice]]
         for device in own:
             device.evidence = max(device.evidence, Evidence.SHOWN)
             device.holds_tensor |= not position and function.name in ("forward", "update") and not device.is_plural
+
+
+def _build(run: Run, value: Value) -> None:
+    """Build the modules in an argument, since one that only one branch built would lose its attributes at the join."""
+    if isinstance(held := unwrap(value), Instance):
+        run.interpreter.finish_init(run, held, force=True)
+    elif isinstance(held, (Seq, Dict)):
+        for part in parts_of(held):
+            _build(run, part)
 
 
 def _devices_in(value: Value) -> list[InferredDevice]:

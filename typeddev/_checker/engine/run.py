@@ -131,6 +131,7 @@ class Run:
         self.extent = check.extent  # or that of the present turn of a loop
         self.is_program = False
         self.fuel = LIBRARY_FUEL
+        self.spare_fuel = PROGRAM_FUEL  # for calls that a proof need not follow
         self.serial = 0
         self.decisions = 0  # how many branches were settled by constants
         self.gpus_named = 0  # how often the code named a GPU outright
@@ -173,6 +174,18 @@ class Run:
         if not self.is_program and not self.frame.depth:
             is_method = self.frame.receiver is not None and not self.is_thorough
             self.is_program, self.fuel = True, METHOD_FUEL if is_method else PROGRAM_FUEL
+            self.spare_fuel = PROGRAM_FUEL
+
+    @contextmanager
+    def sparing(self, is_optional: bool) -> Iterator[None]:
+        """Follow optional code on a budget of its own, so that it cannot starve the code that a proof needs."""
+        if is_optional:
+            self.fuel, self.spare_fuel = self.spare_fuel, self.fuel
+        try:
+            yield
+        finally:
+            if is_optional:
+                self.fuel, self.spare_fuel = self.spare_fuel, self.fuel
 
     def bind(self, name: str, value: Value) -> None:
         scope = self.frame.scope

@@ -71,10 +71,12 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
         _check_result_is_kept(run, function, info, args, promised)
     result, start = None, clock.now
     if follow and inlining.may_tell_something(run, function, info, args, receiver):
-        if receiver is None or isinstance(receiver, Class):
-            result = summaries.call(run, function, info, given, args, enter)
-        if result is None and inlining.is_worth_it(run, function, info, args, receiver):
-            result = enter(run, function, info, given, args, receiver)
+        has_own_proof = info.has_contract and not (function.scope.parent or run.frame.is_proved_apart)
+        with run.sparing(run.is_thorough and has_own_proof):
+            if receiver is None or isinstance(receiver, Class):
+                result = summaries.call(run, function, info, given, args, enter)
+            if result is None and inlining.is_worth_it(run, function, info, args, receiver):
+                result = enter(run, function, info, given, args, receiver)
     injection.check_call(run, function, given, receiver, args.node)
     if result is None:
         if not info.has_contract and _may_see_tensors(args, receiver):

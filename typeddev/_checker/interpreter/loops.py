@@ -39,6 +39,7 @@ from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Exit, Loop, Run
 from typeddev._checker.interpreter import assignment, branches, closures, entry_loops, iteration
 from typeddev._checker.objects import module_tree
+from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
 
 HANDLERS = Handlers()
@@ -78,10 +79,17 @@ def _jump(run: Run, node: ast.Break | ast.Continue) -> bool:
 
 def _turns(run: Run, items: Items) -> Items:
     members = items.members
+    if run.is_thorough and run.fuel > 0 and len(members) > MAX_UNROLLED and _has_modules(items):
+        return Items(tuple(dict.fromkeys(members)), False)  # a join would lose track of them
     if len(members) > 1 and (run.fuel <= 0 or len(members) > MAX_UNROLLED):
         members = joins.union(members)
         return Items(members if run.fuel > 0 else (joins.join_all(members),), False)
     return items if members or items.exact else Items((Untyped("item"),), False)
+
+
+def _has_modules(items: Items) -> bool:
+    inside = (part for member in items.members if isinstance(member, Seq) for part in member.items.members)
+    return any(isinstance(each, Instance) and each.is_module for each in (*items.members, *inside))
 
 
 def _repeat(run: Run, node: ast.For | ast.While, items: Items, enter: Callable[[Value], None], can_end: bool) -> bool:
@@ -89,7 +97,15 @@ def _repeat(run: Run, node: ast.For | ast.While, items: Items, enter: Callable[[
     outer_loop, outer, start = frame.loop, frame.condition, heap.mark()
     breaks: list[Exit] = []
 
+    private = _private_variables(run, node, node.target, items) if isinstance(node, ast.For) else set()
+
     def turn(member: Value) -> bool:
+        is_reached = follow(member)
+        for name in private:
+            run.bind(name, NONE)
+        return is_reached
+
+    def follow(member: Value) -> bool:
         frame.loop = loop = Loop(start, heap.mark(), breaks, [])
         enter(member)
         if run.block(node.body):
@@ -115,6 +131,22 @@ def _repeat(run: Run, node: ast.For | ast.While, items: Items, enter: Callable[[
             return True
         breaks.append(Exit(heap.changes(start), frame.condition, NONE))
     return _leave(run, start, breaks, outer)
+
+
+def _private_variables(run: Run, loop: ast.AST, target: ast.expr, items: Items) -> set[str]:
+    """Name the variables of a loop over modules that nothing reads once their turn has ended.
+
+    They are cleared after each turn, since a join of two turns' modules would make each stand for the other.
+    """
+    function = run.frame.function
+    if items.exact or not (run.is_thorough and function and _has_modules(items)):
+        return set()
+    inside = set(syntax.nodes([target, *loop.body] if isinstance(loop, ast.For) else [loop])) - {loop}
+    if any(isinstance(each, (ast.Lambda, ast.GeneratorExp, *syntax.DEFINITIONS)) for each in inside):
+        return set()
+    outside = set(syntax.nodes([function.node])) - inside if isinstance(loop, ast.For) else ()
+    read_later = {each.id for each in outside if isinstance(each, ast.Name)} | set(run.frame.scope.outer_names or ())
+    return {each.id for each in syntax.nodes([target]) if isinstance(each, ast.Name)} - read_later
 
 
 def for_each(run: Run, node: Located, items: Items, step: Callable[[Value], object]) -> None:
@@ -214,9 +246,9 @@ def _leave(run: Run, mark: Mark, exits: Sequence[Exit], base: Condition | None) 
     return bool(exits)
 
 
-def _comprehend(run: Run, clauses: list[ast.comprehension], emit: Callable[[], None]) -> bool:
+def _comprehend(run: Run, node: ast.ListComp | ast.DictComp, emit: Callable[[], None]) -> bool:
     """Call `emit` for each turn. True if those are exactly the turns that happen."""
-    frame = run.frame
+    frame, clauses = run.frame, node.generators
     outer_scope = frame.scope
     frame.scope = Scope(outer_scope.file, outer_scope, is_inner=True)
     is_exact = True
@@ -230,9 +262,9 @@ def _comprehend(run: Run, clauses: list[ast.comprehension], emit: Callable[[], N
         items = _turns(run, iteration.iterate(run, run.eval(clause.iter), clause.iter))
         is_exact = is_exact and items.exact
         run.fuel -= max(len(items.members) - 1, 0)
-        for_each(run, clause.iter, items, partial(turn, position))
+        for_each(run, clause.iter, items, partial(turn, position, _private_variables(run, node, clause.target, items)))
 
-    def turn(position: int, member: Value) -> None:
+    def turn(position: int, private: set[str], member: Value) -> None:
         nonlocal is_exact
         before = frame.condition
         assignment.assign(run, clauses[position].target, member)
@@ -250,6 +282,8 @@ def _comprehend(run: Run, clauses: list[ast.comprehension], emit: Callable[[], N
             else:
                 run.perhaps(partial(level, position + 1))
         frame.condition = before
+        for name in private:
+            run.bind(name, NONE)
 
     try:
         level(0)
@@ -261,7 +295,7 @@ def _comprehend(run: Run, clauses: list[ast.comprehension], emit: Callable[[], N
 @HANDLERS.of(ast.ListComp, ast.SetComp, ast.GeneratorExp)
 def _sequence(run: Run, node: ast.ListComp) -> Value:
     members: list[Value] = []
-    is_exact = _comprehend(run, node.generators, lambda: members.append(run.eval(node.elt)))
+    is_exact = _comprehend(run, node, lambda: members.append(run.eval(node.elt)))
     kind = "list" if isinstance(node, ast.ListComp) else ""
     if is_exact and not isinstance(node, ast.SetComp):
         return Seq(tuple(members), True, kind)
@@ -272,7 +306,7 @@ def _sequence(run: Run, node: ast.ListComp) -> Value:
 @HANDLERS.of(ast.DictComp)
 def _mapping(run: Run, node: ast.DictComp) -> Value:
     pairs: list[tuple[Value, Value]] = []
-    is_exact = _comprehend(run, node.generators, lambda: pairs.append((run.eval(node.key), run.eval(node.value))))
+    is_exact = _comprehend(run, node, lambda: pairs.append((run.eval(node.key), run.eval(node.value))))
     known = {key.value: value for key, value in pairs if isinstance(key, Const)}
     rest = [value for key, value in pairs if not isinstance(key, Const)]
     if is_exact or not known:

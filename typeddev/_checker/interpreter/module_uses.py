@@ -49,6 +49,14 @@ class Uses:
         is_data = bool(held) and all(isinstance(each, Tensor) or is_plain(each) for each in held)
         if is_data or name in _TENSOR_PARTS or isinstance(parent, ast.Expr):
             return True
+        if isinstance(parent, ast.keyword) and isinstance(call := parents[parent], ast.Call):
+            callee = self._symbols.names.resolve(call.func, function.scope)
+            names = (
+                [each.arg for each in self._symbols.info(callee).outline.positional]
+                if isinstance(callee, Function)
+                else []
+            )
+            return isinstance(callee, Function) and parent.arg in names and self._keeps(callee, names.index(parent.arg))
         if not (isinstance(parent, ast.Call) and path in parent.args):
             return False
         position = parent.args.index(path)

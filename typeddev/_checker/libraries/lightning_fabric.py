@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typeddev._checker.domain.values import TRUE, UNKNOWN, Args, DeviceValue, Instance, Tensor, Value, unwrap
+from typeddev._checker.domain.values import NONE, TRUE, UNKNOWN, Args, DeviceValue, Instance, Tensor, Value, unwrap
 from typeddev._checker.engine.registry import Models
 from typeddev._checker.engine.run import Run
 from typeddev._checker.libraries import launchers, torch_data
@@ -32,6 +32,15 @@ def _setup(run: Run, name: str, args: Args) -> Value | None:
         return None
     home = _target(run, args)
     return launchers.one_or_several([launchers.placed(run, value, home) for value in given])
+
+
+@MODELS.functions(*_methods("launch"))
+def _launch(run: Run, name: str, args: Args) -> Value | None:
+    """Each process calls the function with the fabric, and then the other arguments."""
+    if len(args.values) < 2:
+        return None if args.keywords or args.more is not None or args.more_keywords else NONE
+    fabric, function, *others = args.values
+    return run.interpreter.call(run, function, args.having([fabric, *others]))
 
 
 @MODELS.functions(*_methods("to_device"))

@@ -67,6 +67,8 @@ def _stream(*members: Value) -> Seq:
 def _defaultdict(run: Run, name: str, args: Args) -> Value:
     factory = args.get(0)
     made = factory.name if isinstance(factory, Ref) else ""
+    if isinstance(factory, Function) and isinstance(body := factory.node.body, ast.List) and not body.elts:
+        made = "list"  # `lambda: []`
     if run.is_thorough and len(args.all()) == 1 and made in ("int", "float", "list", "collections.deque"):
         mapping = Dict({}, (NUMBER,) if made in ("int", "float") else (), True)
         mapping.cell[containers.MAKES_LISTS] = NONE

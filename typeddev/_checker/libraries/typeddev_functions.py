@@ -9,6 +9,7 @@ from typeddev._checker.contracts import promises
 from typeddev._checker.domain import devices, lattice, qualnames
 from typeddev._checker.domain.conditions import Fact
 from typeddev._checker.domain.devices import DeviceVariable, UnknownDevice, unknown
+from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.qualnames import OWN_NAMES
 from typeddev._checker.domain.values import (
@@ -18,9 +19,11 @@ from typeddev._checker.domain.values import (
     Args,
     Const,
     DeviceValue,
+    Instance,
     Partial,
     Ref,
     Seq,
+    Tensor,
     Value,
     as_tensor,
     unwrap,
@@ -32,7 +35,7 @@ from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import assignment, calls
 from typeddev._checker.libraries import torch_factories
-from typeddev._checker.objects import untyped
+from typeddev._checker.objects import effects, module_tree, untyped
 from typeddev._checker.pytorch import placement
 from typeddev._checker.report import Note
 from typeddev._checker.source import syntax
@@ -81,14 +84,20 @@ def _move_like(run: Run, name: str, args: Args) -> Value:
 def _assert_device(run: Run, name: str, args: Args) -> Value:
     value, wanted = args.get(0, "x") or UNKNOWN, args.get(1, "device") or UNKNOWN
     tensor, call = as_tensor(value), args.node
-    if tensor is None or not isinstance(call, ast.Call):
+    module = held if isinstance(held := unwrap(value), Instance) and held.is_module else None
+    if not (tensor or module) or not isinstance(call, ast.Call):
         return value
     written = syntax.argument(call, 1) or next((each.value for each in call.keywords if each.arg == "device"), None)
     declared = run.symbols.annotation(written, run.frame.scope).device if written else None
     device = promises.resolved(declared, {} if run.frame.depth else None) if declared else placement.named(run, wanted)
     if device is run.current_gpu and isinstance(wanted, Const):
         device = devices.some("cuda")  # the assertion takes any index
-    asserted = tensor.at(device, run.origin(call, "is asserted at {place}"))
+    origin = run.origin(call, "is asserted at {place}")
+    if tensor is None:
+        if module and lattice.must_be_same(device, device) and getattr(device, "name", True):
+            _assert_module(run, call, module, Tensor(device, BATCH, origin))
+        return value
+    asserted = tensor.at(device, origin)
     if lattice.must_differ(tensor.device, device):
         require.same_device(run, call, "A tensor on {0} is asserted to be on {1}", tensor, asserted)
     elif isinstance(device, UnknownDevice) or (
@@ -104,6 +113,17 @@ def _assert_device(run: Run, name: str, args: Args) -> Value:
     if subject := syntax.argument(call, 0):
         assignment.rebind(run, subject, asserted)
     return asserted
+
+
+def _assert_module(run: Run, call: ast.Call, module: Instance, home: Tensor) -> None:
+    """Take all of a module's parameters and buffers to be on one device from here on."""
+    run.interpreter.finish_init(run, module, force=True)
+    for tensor in module_tree.own_tensors(module):
+        if lattice.must_differ(tensor.device, home.device):
+            require.same_device(run, call, "A module on {0} is asserted to be on {1}", tensor, home)
+            return
+    if not any(module_tree.kept_apart(module)):  # the assertion exempts those parts, and a move does not
+        effects.move_by_call(run, module, home)
 
 
 @MODELS.functions("typeddev.assert_same_device")

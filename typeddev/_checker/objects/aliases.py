@@ -10,6 +10,7 @@ from typeddev._checker.domain.placements import Fork
 from typeddev._checker.domain.values import (
     JOINED_INTO,
     MAY_ALIAS,
+    MEMBERS,
     Cell,
     Dict,
     Instance,
@@ -21,6 +22,7 @@ from typeddev._checker.domain.values import (
     parts_of,
 )
 from typeddev._checker.engine.run import Frame, Run
+from typeddev._checker.objects import module_tree
 
 
 def peers(value: Value) -> tuple[Value, ...]:
@@ -94,8 +96,8 @@ def blur_store(run: Run, owner: Instance, name: str, before: Value | None) -> No
             run.heap.write(each.attrs, name, either(run, old, stored))
 
 
-def has_one_name(run: Run, joined: Instance) -> bool:
-    """Whether the objects that it stands for can be reached in no other way, so that a change surely applies."""
+def _variables(run: Run) -> list[Value]:
+    """List the values of all the variables that the calls in progress can see."""
     scopes: dict[Scope, None] = {}
     frame: Frame | None = run.frame
     while frame:
@@ -103,7 +105,35 @@ def has_one_name(run: Run, joined: Instance) -> bool:
         while scope:
             scopes[scope], scope = None, scope.parent
         frame = frame.parent
-    roots = [not_none(value) for scope in scopes for value in scope.names.values()]
+    return [not_none(value) for scope in scopes for value in scope.names.values()]
+
+
+def reached_apart_from(run: Run, module: Instance) -> set[Value]:
+    """Find the values that can be reached other than as the registered submodules of one module."""
+
+    def submodules(value: Value) -> list[Value]:
+        return [part for _, part in module_tree.registered(value)] if isinstance(value, Instance) else []
+
+    inside = _closure([module], lambda each: [*peers(each), *submodules(each)])
+    plain = [
+        value
+        for part in inside
+        if isinstance(part, Instance)
+        for name, value in part.attrs.items()
+        if name not in (MEMBERS, module_tree.UNNAMED) and not_none(value) not in submodules(part)
+    ]
+    top = may_be(module)
+    return set(
+        _closure([*_variables(run), *plain], lambda each: () if each in top else [*parts_of(each), *peers(each)])
+    )
+
+
+def has_one_name(run: Run, joined: Instance, unnamed: Instance | None = None) -> bool:
+    """Whether the objects that it stands for can be reached in no other way, so that a change surely applies.
+
+    If it is changed through a value that is `unnamed`, as in `(a if flag else b).cuda()`, that counts as a way.
+    """
+    roots = [*_variables(run), *filter(None, [unnamed])]
     references = Counter([*roots, *(part for value in _closure(roots, parts_of) for part in parts_of(value))])
     others = may_be(joined)[1:]
     # Where one of them wraps another, that one moves along.

@@ -44,6 +44,8 @@ from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import aliases, module_tree
 from typeddev._checker.objects.module_tree import UNNAMED
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS, WHOLE_MODULE
+from typeddev._checker.source import syntax
+from typeddev._checker.source.syntax import Located
 from typeddev._checker.symbols.function_info import FunctionInfo
 
 MAX_DEPTH = 40
@@ -55,7 +57,12 @@ def move_by_call(run: Run, module: Instance, target: Tensor) -> None:
     """A module that stands for several may be any of them, and the others then stay where they are."""
     run.interpreter.finish_init(run, module, force=run.is_program)  # so that its plain attributes stay where it was
     joined = [part for part in module_tree.descendants(module) if aliases.peers(part)]
-    shared = [each for part in joined if not aliases.has_one_name(run, part) for each in aliases.may_be(part)]
+    unnamed = module if target.origin and _is_on_a_temporary(target.origin.node) else None
+    doubtful = [part for part in joined if not aliases.has_one_name(run, part, unnamed)]
+    outside = aliases.reached_apart_from(run, module) if doubtful and module not in doubtful else None
+    if outside is not None:
+        doubtful = [part for part in doubtful if not outside.isdisjoint(aliases.may_be(part))]
+    shared = [each for part in doubtful for each in aliases.may_be(part)]
     unsure = tuple(each for each in shared if isinstance(each, Instance) and not _is_on(each, target))
     for each in aliases.may_be(module):
         if isinstance(each, Instance):
@@ -68,6 +75,14 @@ def move_by_call(run: Run, module: Instance, target: Tensor) -> None:
     for each in unsure:
         if isinstance(each, Instance):
             move(run, each, Tensor(unknown("belongs to a module that may or may not be the one that was moved")))
+
+
+def _is_on_a_temporary(call: Located) -> bool:
+    """Tell whether a chain of method calls starts at a value that is computed on the spot."""
+    start = syntax.receiver(call)
+    while start and (inner := syntax.receiver(start)):
+        start = inner
+    return isinstance(start, (ast.IfExp, ast.BoolOp, ast.Call))
 
 
 def _is_on(module: Instance, target: Tensor) -> bool:
@@ -99,7 +114,7 @@ def move(run: Run, module: Instance, target: Tensor) -> None:
                 )
                 moved = Tensor(target.device, rank, target.origin)
                 write(attrs, name, Maybe(moved) if isinstance(attrs[name], Maybe) else moved)
-        if lattice.is_exact(target.device):
+        if lattice.is_exact(target.device) or lattice.must_be_same(target.device, target.device):
             _move_unknown_members(run, part, target)
     seen: set[object] = set(parts)
     for part in parts:
@@ -322,6 +337,8 @@ def after_unseen_method(run: Run, receiver: Instance, method: Function, info: Fu
             continue
         if cls.later_storers(name) and not module_tree.is_buffer(receiver, name):
             run.heap.write(receiver.attrs, name, Untyped(f"self.{name}"))
+            if name in cls.fields and run.symbols.field(cls, name).is_contract:  # each store was held to that
+                run.heap.write(receiver.attrs, name, run.interpreter.load(run, receiver, name, method.node))
 
 
 def forget_tensor(run: Run, tensor: Tensor, expression: ast.expr, moved: Tensor) -> None:

@@ -169,7 +169,8 @@ def call(run: Run, module: Instance, args: Args) -> Value:
         _with_hooks(run, each, args) if isinstance(each, Instance) else run.interpreter.call(run, each, args)
         for each in [each for each in possible if not _refuses(each, args)] or possible
     ]
-    return joins.join_all(results)
+    # A wrapper that stands for the module in it gives no result of its own.
+    return joins.join_all([each for each in results if each is not require.FAILED] or results)
 
 
 def _refuses(layer: Value, args: Args) -> bool:
