@@ -24,7 +24,7 @@ from typeddev._checker.domain.values import (
     is_plain,
     unwrap,
 )
-from typeddev._checker.engine.run import MAX_CALL_DEPTH, Frame, Run
+from typeddev._checker.engine.run import MAX_CALL_DEPTH, PROGRAM_FUEL, Frame, Run
 from typeddev._checker.pytorch import dtypes
 from typeddev._checker.symbols.function_info import FunctionInfo
 
@@ -70,6 +70,9 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
         return False
     if frame.is_proved_apart and _is_known_by_signature(function, info, args, receiver):
         return False  # or each function of a model would be followed again from all that lie above it
+    is_declared_call = function.name == "forward" and info.annotations.get("return", ANY).is_contract
+    if run.is_thorough and is_declared_call and run.fuel < PROGRAM_FUEL // 2:
+        return False  # a module's signature says enough, so keep the rest for code that may move the module
     is_descending = run.is_thorough and any(isinstance(each, (Seq, Dict, Tensor, Const)) for each in args.values[:1])
     if _times_entered(frame, function) > (MAX_RECURSION if is_descending else run.is_program):
         return False  # a model's parts may be of one class, so a program gets a second turn
