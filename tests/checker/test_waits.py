@@ -96,6 +96,10 @@ def test_positions_on_the_gpu_are_no_mask(expect, index):
     expect(f"{HEAD}@td.guard()\ndef f(x: td.Tensor[td.Dev]):\n    x[{index}]\n    x[{index} > 0]  # error\n")
 
 
+def test_a_method_that_arrays_have_too_waits_on_what_comes_from_outside(expect):
+    expect(f"{HEAD}@td.guard()\ndef f(x, n):\n    if n > 1 and x.any():  # error\n        return int(n)\n")
+
+
 def test_a_mask_on_the_cpu_is_counted_there(expect):
     expect(f"{HEAD}@td.guard()\ndef f(x: td.Tensor[td.Dev], c: td.Tensor[td.Cpu]):\n    x[c > 0]\n")
 

@@ -26,7 +26,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.pytorch import overloads
 from typeddev._checker.verdicts import worlds
-from typeddev._checker.waits import masks
+from typeddev._checker.waits import indices
 from typeddev._rules import waits
 from typeddev._rules.model import Role
 from typeddev._rules.waits import CPU, META, Data, Effects, Index, Special, Stored
@@ -84,7 +84,11 @@ class Steps:
             return
         device, parts = self._device(container), _parts(index)
         if described.tensors or described.sequences:
-            self.effects.put(device, described, self._stored(value))
+            stored = self._stored(value)
+            is_fill = stored.is_lone and stored.data.device == CPU and len(described.tensors) == 1
+            if is_fill and not any(map(indices.is_positions, parts)):  # it may be a mask, and then nothing waits
+                described = described._replace(tensors=[Data(device, is_mask=True)])
+            self.effects.put(device, described, stored)
         else:
             is_element = all(isinstance(part, Number) or type(constant(part)) is int for part in parts)
             is_element = is_element and len(parts) >= tensor.rank.least and (len(parts) > 1 or tensor.rank.is_flat)
@@ -97,8 +101,8 @@ class Steps:
                 numbers += self._tensors(part.bounds)
             elif isinstance(part, Tensor) and part.rank.is_scalar:
                 numbers.append(Data(self._device(part)))
-            elif is_tensor(part) or (isinstance(part, Untyped) and masks.is_mask(part)):
-                tensors.append(Data(self._device(part), is_mask=masks.is_mask(part)))
+            elif is_tensor(part) or (isinstance(part, Untyped) and indices.is_mask(part)):
+                tensors.append(Data(self._device(part), is_mask=indices.is_mask(part)))
             elif isinstance(part, Array) or (isinstance(part, Seq) and part.kind == "list" and _is_data(part)):
                 sequences.append(Data(CPU))
         return Index(tensors, sequences, numbers)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from typeddev._checker.domain import lattice
 from typeddev._checker.domain.conditions import Condition
 from typeddev._checker.domain.values import (
     UNKNOWN,
@@ -20,12 +21,13 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    as_tensor,
     unwrap,
 )
 from typeddev._checker.engine.run import Check, Frame, Run
 from typeddev._checker.report import Span
 from typeddev._checker.source.syntax import Located
-from typeddev._checker.waits import guards, masks, steps
+from typeddev._checker.waits import guards, indices, steps
 from typeddev._checker.waits.steps import Steps
 from typeddev._rules import table
 from typeddev._rules.waits import Cause
@@ -52,6 +54,7 @@ class WatchingRun(Run):
         self.sightings: list[Sighting] = []
         self._values: dict[tuple[int, ast.AST], Value] = {}  # the latest of each expression, by the depth of its frame
         self._tested: set[ast.AST] = set()  # the expressions whose truth is taken
+        self._iterated: set[ast.AST] = set()
         self._guard: Span | None = None
 
     def block(self, body: Sequence[ast.stmt]) -> bool:
@@ -73,6 +76,8 @@ class WatchingRun(Run):
         outer = self._guard
         if isinstance(node, (ast.If, ast.While, ast.Assert)):
             self._tested.add(node.test)
+        elif isinstance(node, ast.For):
+            self._iterated.add(node.iter)
         elif isinstance(node, ast.With):
             self._enter_guards([item.context_expr for item in node.items], self.frame.scope)
         with self.muting(isinstance(node, ast.Raise)):
@@ -95,14 +100,16 @@ class WatchingRun(Run):
         elif isinstance(node, ast.Compare):
             value = self._comparison(node, value)
         elif isinstance(node, ast.BinOp):
-            value = masks.of_operator(node.op, [self._value(node.left), self._value(node.right)], value)
+            value = indices.of_operator(node.op, [self._value(node.left), self._value(node.right)], value)
+        elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
+            value = indices.of_inversion(value)
         elif isinstance(node, ast.JoinedStr):
             shown = [self._value(part.value) for part in node.values if isinstance(part, ast.FormattedValue)]
             self._note(node, "Formatting a tensor", lambda at: at.read(shown))
         if node in self._tested and not isinstance(node, ast.BoolOp):
             self._note(node, "Testing a tensor", lambda at: at.test(value))
         self._values[self.frame.depth, node] = value
-        return value
+        return indices.turns(value) if node in self._iterated else value
 
     def _value(self, node: ast.expr) -> Value:
         return self._values.get((self.frame.depth, node), UNKNOWN)
@@ -131,7 +138,7 @@ class WatchingRun(Run):
                 self._note(node, '"in"', lambda at: at.read(filter(steps.is_tensor, (member, container))))
         elif len(node.ops) > 1 and not isinstance(node.ops[0], (ast.Is, ast.IsNot)):
             self._note(node, "A chain of comparisons", lambda at: at.read(filter(steps.is_tensor, operands[:2])))
-        return masks.of_comparison(node, operands, result)
+        return indices.of_comparison(node, operands, result)
 
     def _call(self, node: ast.Call, result: Value) -> Value:
         name, receiver = self._callee(node.func)
@@ -145,7 +152,8 @@ class WatchingRun(Run):
             self._note(node, what, lambda at: at.effects.wait(Cause.REQUEST))
         elif table.operation(name) or table.layer(name):
             self._note(node, what, partial(Steps.call, name=name, args=args, result=result))
-            return masks.of_call(verb, args.get(0) or UNKNOWN, "dtype" in args.keywords, result)
+            result = _as_tensor_result(receiver, result)
+            return indices.of_call(verb, args.get(0) or UNKNOWN, "dtype" in args.keywords, result)
         return result
 
     def _callee(self, node: ast.expr) -> tuple[str, Value | None]:
@@ -170,6 +178,14 @@ class WatchingRun(Run):
         values = [*filter(None, [receiver]), *map(self._value, node.args[: min(starred, default=None)])]
         keywords = {each.arg: self._value(each.value) for each in node.keywords if each.arg}
         return Args(node, values, keywords, (UNKNOWN,) if starred else None, len(keywords) < len(node.keywords))
+
+
+def _as_tensor_result(receiver: Value | None, result: Value) -> Value:
+    """Take a method that arrays have too, such as `any`, for a tensor's. Where it waits, its device is what counts."""
+    if not (isinstance(receiver, Untyped) and isinstance(result, Untyped)) or result is receiver:
+        return result
+    is_array = result.device is receiver.device and any(each.holds_array for each in lattice.inferred(result.device))
+    return (is_array and as_tensor(result)) or result
 
 
 def _tested_parts(node: ast.expr, is_tested: bool) -> Sequence[ast.expr]:

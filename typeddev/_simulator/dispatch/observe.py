@@ -147,6 +147,8 @@ def _by_rule(effects: Effects, op: Op, args: Args, kwargs: Kwargs, result: Any) 
     if call := op.rule and judge.bind(op.rule, args, kwargs, describe):
         slots = [(param, _data(value)) for param, _, value in call.slots if param.role in waits.CROSSING]
         effects.run(op.base, slots, judge.judge(call).common, waits.kernel_waits(call.overload, call.arguments))
+    elif "upsample_" in op.base:  # what `interpolate` calls, with its sizes as they were given
+        effects.read(_numbers(args[1:]))
     elif any(
         catalog.has_tag(op.base, tag) for tag in (torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape)
     ):
