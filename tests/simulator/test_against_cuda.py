@@ -47,7 +47,7 @@ def test_random_programs_agree_on_errors_devices_and_waits(oracle):
 def test_recording_and_the_guard_need_no_simulation_and_the_simulator_runs_on_a_cuda_build(oracle, tmp_path):
     (tmp_path / "main.py").write_text(
         """
-import pytest, torch, typeddev as td
+import io, pytest, torch, typeddev as td
 
 def program():
     with td.record() as trace:
@@ -58,6 +58,10 @@ def program():
         x + 1
         with pytest.raises(td.GuardError):
             x.tolist()
+    torch.save(x, saved := io.BytesIO())
+    for step in (lambda: torch.save(x, io.BytesIO()), lambda: torch.load(io.BytesIO(saved.getvalue()))):
+        with pytest.raises(td.GuardError, match="makes the host wait"), td.guard():
+            step()
     return [op[:1] + op[2:] for op in trace], torch.cuda.get_device_name()
 
 with td.simulate():

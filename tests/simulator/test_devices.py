@@ -63,7 +63,7 @@ def evaluate(code):
         ("h.to_sparse().coalesce().indices()", "cuda:1"),
         ("c.to_sparse().cuda() @ g", "cuda:0"),
         ("c.to_sparse_csr().to('cuda:1').values()", "cuda:1"),
-        ("torch.sparse_coo_tensor(ci[None], h[0], (3,))", "cuda:1"),
+        ("torch.sparse_coo_tensor(hi[None], h[0], (3,))", "cuda:1"),
         ("torch.sparse_coo_tensor(ci[None], c[0], (3,), device='cuda'); c", "cpu"),
         ("torch.cuda.sparse.FloatTensor(gi[None], g[0], (3,))", "cuda:0"),
         ("torch.sparse.FloatTensor(gi[None], g[0], (3,))", "cuda:0"),

@@ -53,6 +53,8 @@ def layer_subject(name: str, forward: Overload | None = None) -> Subject:
         params = [param._replace(many=param.name == "hx" and "LSTM" in name) for param in derived.params[1:]]
         params[0] = params[0]._replace(role=Role.SAME)
         forward = derived._replace(params=tuple(params), results=RESULTS.get(cls, derived.results))
+        if cls is nn.AdaptiveLogSoftmaxWithLoss:  # it reads its targets' values, so no trial gets to its end
+            forward = forward._replace(params=tuple(param._replace(role=Role.SAME) for param in params), waits=True)
     return Subject(Operation(name, (forward._replace(params=(RECEIVER, *forward.params)),)), nn.Module.__call__)
 
 

@@ -64,6 +64,11 @@ class Steps:
         """Read each tensor among some values as a number."""
         self.effects.read(self._tensors(values))
 
+    def download(self, values: Iterable[Value]) -> None:
+        """Copy each tensor among some values to the CPU."""
+        for data in self._tensors(values):
+            self.effects.copy(data, CPU)
+
     def test(self, value: Value) -> None:
         """Take the truth of a value."""
         self.read([value] if is_tensor(value) else [])

@@ -148,6 +148,8 @@ class WatchingRun(Run):
         what = f'".{verb}()"' if receiver else f'"{name.replace("torch.nn.functional.", "F.")}"'
         if name in _READING or name.startswith("math."):
             self._note(node, what, lambda at: at.read(args.values))
+        elif name == "torch.save":
+            self._note(node, what, lambda at: at.download(args.values[:1]))
         elif name in _SYNCHRONIZING:
             self._note(node, what, lambda at: at.effects.wait(Cause.REQUEST))
         elif table.operation(name) or table.layer(name):

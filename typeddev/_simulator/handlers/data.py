@@ -11,7 +11,7 @@ from typeddev._simulator.core.machine import machines, parse_device
 from typeddev._simulator.core.mismatches import report
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, argument
 from typeddev._simulator.core.tags import CPU, attach, is_gpu, tag_of
-from typeddev._simulator.handlers import general, moves, unsupported
+from typeddev._simulator.handlers import general, moves, unsupported, wording
 
 __tracebackhide__ = True
 
@@ -59,11 +59,15 @@ def _new_tensor(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _sparse(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """The parts are moved to the device asked for, or else to that of the values."""
+    """The parts are moved to the device asked for. Without one, those that are tensors must be together."""
     values = argument(args, kwargs, 1 if op.base == "sparse_coo_tensor" else 2, "values")
     device = _destination(op, kwargs, values)
     if device != CPU and not is_gpu(device):
         return op.func(*args, **kwargs)
+    if isinstance(values, Tensor) and not general.asked_device(op, kwargs):
+        for part in (*args, *kwargs.values()):
+            if isinstance(part, Tensor) and (found := tag_of(part).device) != device:
+                report(wording.misplaced("values", device, found), op.name, [("indices", part), ("values", values)])
 
     def move(part: Any) -> Any:
         return moves.deliver(op.name, part, part, device) if isinstance(part, Tensor) else part

@@ -17,7 +17,7 @@ __tracebackhide__ = True
 
 
 def _watch_real_waits(patches: Patches) -> None:
-    """Explicit waits take no tensor, so no mode sees them. The simulator's stand-ins announce their own."""
+    """Explicit waits and copies of storages take no tensor, so no mode sees them. The simulator's stand-ins announce their own."""
     if machines or not torch.accelerator.is_available():
         return
 
@@ -28,6 +28,13 @@ def _watch_real_waits(patches: Patches) -> None:
 
         return wait
 
+    def copy(original: Callable[..., Any], storage: Any, source: Any, non_blocking: bool = False) -> Any:
+        transfer = events.Transfer(str(source.device), str(storage.device), storage.nbytes())
+        if transfer.source != transfer.target and "meta" not in transfer[:2]:
+            events.publish_transfer("Storage.copy_", transfer, blocking=not non_blocking)
+        return original(storage, source, non_blocking)
+
+    patches.wrap(torch.UntypedStorage, "copy_", copy)  # as `torch.save` and `torch.load` do
     patches.wrap(torch._C, "_cuda_synchronize", announcing("torch.cuda.synchronize"))
     patches.wrap(torch._C, "_mps_deviceSynchronize", announcing("torch.mps.synchronize"))
     patches.wrap(torch._C, "_accelerator_synchronizeDevice", announcing("torch.accelerator.synchronize"))
