@@ -10,6 +10,7 @@ from typing import NamedTuple
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.conditions import Condition
 from typeddev._checker.domain.values import (
+    FALSE,
     UNKNOWN,
     Args,
     Function,
@@ -34,6 +35,8 @@ from typeddev._rules.waits import Cause
 
 _PYTHON = "int float bool complex range str repr format print any all min max sorted"
 _READING = frozenset(_PYTHON.split())
+# Waits are sought in ordinary runs, where sizes are numbers. Code that is being traced makes tensors of them.
+_RECORDING = frozenset({"torch.jit.is_tracing", "torch.onnx.is_in_onnx_export", "torchvision._is_tracing"})
 _SYNCHRONIZING = frozenset(f"torch.{module}.synchronize" for module in ("cuda", "mps", "xpu", "accelerator"))
 
 
@@ -80,6 +83,8 @@ class WatchingRun(Run):
             self._iterated.add(node.iter)
         elif isinstance(node, ast.With):
             self._enter_guards([item.context_expr for item in node.items], self.frame.scope)
+        if isinstance(node, ast.Assert):  # its message is made only on the way to an error
+            node = ast.copy_location(ast.Assert(node.test, None), node)
         with self.muting(isinstance(node, ast.Raise)):
             is_reached = super().block([node])
         self._guard = outer
@@ -129,6 +134,10 @@ class WatchingRun(Run):
         if isinstance(target, ast.Subscript):
             container, index = self._value(target.value), self._value(target.slice)
             self._note(target, "Assigning through an index", lambda at: at.store(container, index, value))
+        elif isinstance(target, (ast.Tuple, ast.List)):
+            members = value.items.members if isinstance(value, Seq) and value.items.exact else ()
+            for element, member in zip(target.elts, members, strict=False):
+                self._store(element, member)
 
     def _comparison(self, node: ast.Compare, result: Value) -> Value:
         operands = list(map(self._value, (node.left, *node.comparators)))
@@ -144,6 +153,8 @@ class WatchingRun(Run):
         name, receiver = self._callee(node.func)
         if not name:
             return result
+        if name in _RECORDING:
+            return FALSE
         args, verb = self._arguments(node, receiver), name.rpartition(".")[2]
         what = f'".{verb}()"' if receiver else f'"{name.replace("torch.nn.functional.", "F.")}"'
         if name in _READING or name.startswith("math."):

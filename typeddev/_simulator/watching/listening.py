@@ -17,7 +17,7 @@ __tracebackhide__ = True
 
 
 def _watch_real_waits(patches: Patches) -> None:
-    """Explicit waits and copies of storages take no tensor, so no mode sees them. The simulator's stand-ins announce their own."""
+    """No mode sees explicit waits or copies of storages. The simulator's stand-ins announce their own."""
     if machines or not torch.accelerator.is_available():
         return
 
