@@ -22,6 +22,7 @@ from typeddev._checker.domain.values import (
     Dict,
     Either,
     Entries,
+    Function,
     Instance,
     Items,
     Listed,
@@ -31,6 +32,7 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    constant,
     is_plain,
     unwrap,
 )
@@ -232,10 +234,17 @@ def _outline(value: object, is_exact: bool, used_constants: bool, depth: int = 0
     elif isinstance(held, Array) and is_exact:
         found.add((Array, held.is_flat))
     elif isinstance(held, Choice) and is_exact:
-        found.add(len(held.options))
+        found.add(len({_definition(option) for option, _ in held.options}))
     elif isinstance(value, Const) and used_constants:
         found.add(value)
     return frozenset(found)
+
+
+def _definition(option: Value) -> object:
+    """Give one key to the closures that a loop defines anew in each turn, as they share their variables."""
+    if isinstance(option, Function) and all(isinstance(each, Const) for each in (option.defaults or {}).values()):
+        return option.node, option.scope, tuple(repr(constant(each)) for each in (option.defaults or {}).values())
+    return option
 
 
 def _leave(run: Run, mark: Mark, exits: Sequence[Exit], base: Condition | None) -> bool:
