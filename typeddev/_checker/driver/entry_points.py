@@ -28,7 +28,7 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine import require
-from typeddev._checker.engine.run import LIBRARY_FUEL, Frame, Run
+from typeddev._checker.engine.run import LIBRARY_FUEL, PROGRAM_FUEL, Frame, Run
 from typeddev._checker.interpreter import closures, functions
 from typeddev._checker.libraries import stub_parameters, torch_autograd
 from typeddev._checker.objects import untyped
@@ -43,7 +43,7 @@ _STEPS = frozenset({"training_step", "validation_step", "test_step", "predict_st
 def enter_top_level(run: Run, is_thorough: bool) -> None:
     scope = run.frame.scope
     run.frame = Frame(scope, None, run.heap.mark())
-    run.is_program, run.is_thorough = False, is_thorough
+    begin(run, False, is_thorough)
     run.become_program()
     run.block(scope.file.tree.body)
 
@@ -51,9 +51,8 @@ def enter_top_level(run: Run, is_thorough: bool) -> None:
 def begin(run: Run, is_annotated: bool, is_thorough: bool) -> None:
     """Give a new entry point its budget."""
     run.is_annotated, run.is_thorough, run.meets_contracts = is_annotated, is_thorough, False
-    run.is_program, run.fuel = False, LIBRARY_FUEL
-    if is_thorough:
-        run.become_program()
+    run.is_program, run.fuel = is_thorough, PROGRAM_FUEL if is_thorough else LIBRARY_FUEL
+    run.spare_fuel, run.reserve = PROGRAM_FUEL, run.fuel - LIBRARY_FUEL
 
 
 def enter(

@@ -132,6 +132,7 @@ class Run:
         self.is_program = False
         self.fuel = LIBRARY_FUEL
         self.spare_fuel = PROGRAM_FUEL  # for calls that a proof need not follow
+        self.reserve = 0  # the part of either fuel that is kept for the calls which a proof needs
         self.serial = 0
         self.decisions = 0  # how many branches were settled by constants
         self.gpus_named = 0  # how often the code named a GPU outright
@@ -171,10 +172,17 @@ class Run:
 
     def become_program(self) -> None:
         """The entry point turns out to pick devices itself."""
-        if not self.is_program and not self.frame.depth:
-            is_method = self.frame.receiver is not None and not self.is_thorough
-            self.is_program, self.fuel = True, METHOD_FUEL if is_method else PROGRAM_FUEL
-            self.spare_fuel = PROGRAM_FUEL
+        if self.frame.depth:
+            return
+        budget = PROGRAM_FUEL if self.frame.receiver is None else METHOD_FUEL
+        if self.is_thorough:
+            self.reserve = min(self.reserve, PROGRAM_FUEL - budget)
+        elif not self.is_program:
+            self.is_program, self.fuel = True, budget
+
+    def release_reserve(self) -> None:
+        """Let any call spend all the fuel, as calls may now have effects that no signature states."""
+        self.reserve = 0
 
     @contextmanager
     def sparing(self, is_optional: bool) -> Iterator[None]:

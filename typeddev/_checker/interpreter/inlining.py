@@ -68,6 +68,8 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
     frame = run.frame
     if run.fuel <= 0 or frame.depth >= MAX_CALL_DEPTH:
         return False
+    if run.fuel <= run.reserve and not _is_needed_for_proof(run, function, info, receiver):
+        return False
     if frame.is_proved_apart and _is_known_by_signature(function, info, args, receiver):
         return False  # or each function of a model would be followed again from all that lie above it
     is_declared_call = function.name == "forward" and info.annotations.get("return", ANY).is_contract
@@ -88,6 +90,21 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
     if receiver.cls and receiver.cls.moves_by_itself and args.node is run.dropped:
         return False  # what a base class stores is unknown anyway, once its own `.to()` has run
     return args.node is not run.dropped or function.name == "__init__"
+
+
+def _is_needed_for_proof(run: Run, function: Function, info: FunctionInfo, receiver: Value | None) -> bool:
+    """Tell whether a call builds a module or a typed object, or runs code that the entry point answers for."""
+    if _is_building(function, receiver) or (function.name == "__init__" and info.has_contract):
+        return True
+    if run.is_annotated and not run.frame.is_proved_apart and not (info.has_contract and not function.scope.parent):
+        return True
+    return _is_under_construction(run.frame) and (info.outline.uses_torch or function.scope.file is run.check.file)
+
+
+def _is_under_construction(frame: Frame | None) -> bool:
+    while frame and not (frame.function and _is_building(frame.function, frame.receiver)):
+        frame = frame.parent
+    return frame is not None
 
 
 def _is_known_by_signature(function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> bool:

@@ -35,6 +35,8 @@ def construct(run: Run, cls: Class, args: Args) -> Value:
     if cls.derives_from("TypedDict"):
         return records.typed_dict(run, cls, args)
     instance = Instance(cls, cls.layer, cls.is_module)
+    if cls.derives_from("Optimizer"):
+        run.release_reserve()
     has_tensors = any(isinstance(unwrap(value), Tensor) for value in args.all())
     if cls.is_module and not (run.is_program or has_tensors or run.symbols.has_contracts(cls)):
         # Most parts of a model are never looked into, as each class is checked by itself.

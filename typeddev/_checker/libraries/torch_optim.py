@@ -73,6 +73,7 @@ def _optimizer(run: Run, name: str, args: Args) -> Value:
     parameters = _Parameters(not name.endswith(".SGD") or has_momentum, name.endswith(".LBFGS"))
     parameters.add(run, args.get(0, "params") or UNKNOWN, args)
     optimizer = _holding(parameters)
+    run.release_reserve()
     if name.endswith("Adagrad"):  # the others wait for their first step
         _make_state(run, optimizer, parameters, args)
     return optimizer
