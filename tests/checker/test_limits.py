@@ -40,6 +40,9 @@ PROGRAMS = {
     "a partial of itself": "import functools\nf = print\n" + "f = functools.partial(f, f)\n" * 200 + "f(x)\n",
     "a class that is its own base": "class A(B): pass\nclass B(A):\n    def f(self): return self.g()\nB().f()\n",
     "an alias of itself": "A = list[B]\nB = dict[A, A] | tuple[A, A, A]\ndef f(a: A, b: B): ...\n",
+    "a record that takes itself": "from typing import Callable, TypedDict\nfrom typeddev import Cpu, Tensor\n"
+    "class R(TypedDict):\n    t: Tensor[Cpu]\n    then: Callable[['R'], None]\n"
+    "def f(r: R) -> None:\n    r['then'](r)\n",
     "huge constants": "n = 10**9\nz = [x] * n\ns = 'a' * n\nfor i in range(n):\n    n = n + n\n",
 }
 

@@ -53,6 +53,7 @@ from typeddev._rules import table
 from typeddev._rules.model import Role
 
 MAX_DEPTH = 8
+MAX_NESTED_CALLABLES = 2  # a record may hold a function that takes that record
 _MUST = " is on {0}, but must be on {1}"
 
 
@@ -237,8 +238,16 @@ class Demand(NamedTuple):
         if annotation.argument_device:
             self._presume_callable_on(value, annotation.argument_device, returned)
             return True
+        is_promise = isinstance(value, Promise)
+        if is_promise and run.promises_compared >= MAX_NESTED_CALLABLES:
+            self._presume("is a function whose signature is nested too deeply to follow", "Simplify its type")
+            return True
         given = [promises.assume(run, part, "argument", self.node, bindings) for part in parameters]
-        return self._about_result().holds(run.interpreter.call(run, value, Args(self.node, given)), returned)
+        run.promises_compared += is_promise
+        try:
+            return self._about_result().holds(run.interpreter.call(run, value, Args(self.node, given)), returned)
+        finally:
+            run.promises_compared -= is_promise
 
     def _presume_callable_on(self, callee: Value, device: AbstractDevice, returned: Annotation) -> None:
         """Call something with any arguments on a device, for the proofs that rest on its taking them."""
