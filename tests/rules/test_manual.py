@@ -43,7 +43,7 @@ def examples():
 
 
 def test_the_quoted_rules_are_in_the_table():
-    quoted = re.search(r"```text\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()
+    quoted = re.search(r"```text\n(.*?)```", (ROOT / "conformance/rules.md").read_text(), re.DOTALL)[1].splitlines()
     assert set(quoted) <= set((ROOT / "typeddev/_rules/operations.txt").read_text().splitlines())
 
 
