@@ -8,7 +8,7 @@ from types import ModuleType as _ModuleType
 
 TYPE_CHECKING = False  # not imported: under `python -m typeddev`, a typing.py in the checked project would be run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # `range` is public too. It is left out so that `import *` does not hide the builtin.
 __all__ = [
