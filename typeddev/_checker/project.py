@@ -63,7 +63,7 @@ class Project:
         self.forget(path)
 
     def forget(self, path: str) -> None:
-        """The file changed on disk, appeared or went away."""
+        """Forget a file that changed on disk, appeared or went away."""
         if old := self._store.kept(path):
             self._forgotten += old.size
         if self._cache:

@@ -89,7 +89,10 @@ def running(
     *,
     is_inherited: bool = True,
 ) -> Iterator[None]:
-    """`trace` tells child processes where to record. The caller records this one."""
+    """Run a simulation for the length of a block.
+
+    `trace` tells child processes where to record. The caller records this one.
+    """
     machine = Machine(gpus, mismatches, backends.get(backend, torch.__version__))
     for_children = {
         "gpus": gpus,
@@ -175,14 +178,14 @@ def _global_default() -> torch.device | None:
 
 
 def _drop_simulated_default(before: torch.device | None, backend: str) -> None:
-    """A simulated GPU cannot stay the default device once it is gone."""
+    """Restore the default device if it is a simulated GPU, which is about to go."""
     now = _global_default()
     if now != before and now is not None and now.type == backend:
         torch.set_default_device(before)
 
 
 def trace_path(path: Path, is_child: bool = False) -> Path:
-    """Processes of one job must not share a file."""
+    """Name this process's trace file, as the processes of one job must not share one."""
     # A rank's own workers inherit its number, so a child adds its process's.
     labels = [f"rank{os.environ['RANK']}"] if os.environ.get("RANK") else []
     labels += [f"pid{os.getpid()}"] if is_child else []
@@ -190,7 +193,7 @@ def trace_path(path: Path, is_child: bool = False) -> Path:
 
 
 def join_parent() -> None:
-    """If a simulating process started this one, simulate the same GPUs until it ends."""
+    """Simulate the same GPUs as the process that started this one, if that simulates, until this one ends."""
     if _INHERITED not in os.environ:
         return
     settings = json.loads(os.environ[_INHERITED])

@@ -121,7 +121,10 @@ class Demand(NamedTuple):
         require.presume(self.run, self.node, f"{self.subject} {doubt}", cure, is_declared=True)
 
     def _check_scalar(self, tensor: Tensor, annotation: Annotation) -> None:
-        """A CPU scalar may meet any device, so there a proof needs to know the shape."""
+        """Hold a tensor that is declared a scalar to having no dimensions.
+
+        A CPU scalar may meet any device, so there a proof needs to know the shape.
+        """
         is_on_cpu = annotation.device is not None and CPU in lattice.members(annotation.device)
         if is_on_cpu or (tensor.rank.least and not tensor.rank.is_presumed):
             message = f"{self.subject} must be a scalar, and may have dimensions"
@@ -213,7 +216,7 @@ class Demand(NamedTuple):
         return True
 
     def _record_holds(self, record: Dict, annotation: Annotation, depth: int) -> bool:
-        """A dict in the place of a TypedDict."""
+        """Hold a dict to the TypedDict in whose place it stands."""
         cls = annotation.cls
         if cls is None or not cls.derives_from("TypedDict"):
             return True
@@ -286,7 +289,10 @@ class Demand(NamedTuple):
         return True
 
     def replaces(self, own: Function, other: Function, receiver: Instance | None, given: dict[str, Annotation]) -> bool:
-        """A method must take whatever another one takes, and give only what that one may give."""
+        """Hold a method to the signature of one that it replaces.
+
+        A method must take whatever another one takes, and give only what that one may give.
+        """
         run = self.run
         own_info, other_info = run.symbols.info(own), run.symbols.info(other)
         if not (own_info.has_contract and other_info.has_contract):
@@ -348,7 +354,10 @@ class Demand(NamedTuple):
 
 
 def check_whole(run: Run, node: Located, subject: str, module: Instance, home: Tensor) -> None:
-    """A module's own proofs take all its state to be on its device, but for what they see being kept on the CPU."""
+    """Hold all of a module's state to one device.
+
+    A module's own proofs take all its state to be on its device, but for what they see being kept on the CPU.
+    """
     for tensor in state_of(run, module):
         pair = (tensor.shaped(NONSCALAR), home.shaped(NONSCALAR))
         require.presume_together(run, node, f"A part of {subject}{_MUST}", pair, is_declared=True)

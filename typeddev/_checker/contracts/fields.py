@@ -45,7 +45,7 @@ class Stored(Value):
 
 
 def check(run: Run, instance: Instance, name: str, value: Value, node: Located, is_registered: bool = False) -> Value:
-    """What an attribute holds afterwards."""
+    """Hold a stored value to its attribute's declaration, and return what the attribute holds afterwards."""
     cls, held = instance.cls, not_none(value)
     if cls and cls.is_annotated and type(held) is Untyped:
         held.is_module |= _is_slot_for_modules(run, instance, name)
@@ -164,7 +164,10 @@ def _check_declared(run: Run, instance: Instance, name: str, value: Value, node:
 
 
 def _check_left_behind(run: Run, module: Instance, name: str, value: Value, node: Located) -> None:
-    """A constructor that takes no device stores a plain tensor. Where its device is fixed for good, its uses tell."""
+    """Check a plain tensor that a move of its module would leave behind.
+
+    A constructor that takes no device stores a plain tensor. Where its device is fixed for good, its uses tell.
+    """
     assert module.cls
     tensor = as_tensor(value)
     if tensor is None or run.frame.depth or not run.symbols.field(module.cls, name).variables:
@@ -179,7 +182,7 @@ def _check_left_behind(run: Run, module: Instance, name: str, value: Value, node
 
 
 def check_members(run: Run, module: Instance, values: Iterable[Value], node: Located, subject: str) -> None:
-    """They are being registered with a module, or put into a container module."""
+    """Check values that are being registered with a module, or put into a container module."""
     frame = run.frame
     home, owner = module_device(module), frame.receiver
     if home is None and isinstance(owner, Instance) and isinstance(module_device(owner), DeviceVariable):
@@ -195,7 +198,10 @@ def check_members(run: Run, module: Instance, values: Iterable[Value], node: Loc
 
 
 def _answers_for_itself(run: Run) -> bool:
-    """A function with a signature is checked by itself, and not again where it is called."""
+    """Tell whether the function being followed has a proof of its own.
+
+    A function with a signature is checked by itself, and not again where it is called.
+    """
     function = run.frame.function
     return bool(run.frame.depth and function and run.symbols.info(function).has_contract)
 
@@ -208,7 +214,7 @@ def is_being_built(run: Run, instance: Value | None) -> bool:
 
 
 def _may_yet_be_moved(run: Run, store: Located) -> bool:
-    """Whether the store is part of construction, or the function goes on to move what it stored, or its owner."""
+    """Tell whether the store is part of construction, or the function goes on to move what it stored, or its owner."""
     function = run.frame.function
     if function is None:
         return False

@@ -65,7 +65,7 @@ class Promise(Value):
 
 
 def resolved(device: AbstractDevice | None, bindings: Bindings) -> AbstractDevice:
-    """The device of one value that is annotated so."""
+    """Return the device that an annotation stands for under some bindings."""
     if isinstance(device, OneOf):
         return reduce(lattice.join, (resolved(each.device, bindings) for each in device.alternatives))
     if not isinstance(device, DeviceVariable):
@@ -245,7 +245,7 @@ def _devices_apart(run: Run, cls: Class, arguments: dict[str, Tensor]) -> dict[s
 
 
 def class_bindings(run: Run, instance: Instance, cls: Class) -> dict[str, Tensor]:
-    """What the type parameters of one of its classes stand for in an object."""
+    """Return what the type parameters of one of an object's classes stand for in that object."""
     attrs = instance.attrs
     bindings = {name: held for name in cls.variables if isinstance(held := attrs.get(("variable", name)), Tensor)}
     for heir in instance.cls.mro if instance.cls and instance.cls is not cls else ():
@@ -304,7 +304,7 @@ def bind_to_unknown(run: Run, value: Value) -> None:
 
 
 def own_field(run: Run, cls: Class, name: str) -> Annotation:
-    """A field's annotation, in terms of the class's own type variables even if a base declares it."""
+    """Return a field's annotation, in terms of the class's own type variables even if a base declares it."""
     annotation, owner = run.symbols.field(cls, name), cls.fields[name][0]
     if owner is cls or not annotation.variables:
         return annotation
@@ -314,14 +314,14 @@ def own_field(run: Run, cls: Class, name: str) -> Annotation:
 
 
 def as_self(run: Run, cls: Class, node: Located) -> Value:
-    """Any instance, as the class's own methods see it."""
+    """Return a value for any instance of a class, as its own methods see it."""
     parts = tuple(Annotation(Form.PLACE, device=run.symbols.class_variable(cls, name)) for name in cls.variables)
     own = run.symbols.device_variable(cls) if cls.is_module else None
     return _assume_instance(run, Annotation(Form.INSTANCE, parts, own, cls=cls), cls, node, None)
 
 
 def generic_instance(run: Run, cls: Class) -> Instance:
-    """An empty one, whose type variables stand for themselves."""
+    """Return an empty instance of a class, whose type variables stand for themselves."""
     instance = Instance(cls, cls.layer, cls.is_module)
     instance.is_declared = True
     for name in cls.variables:
@@ -330,7 +330,7 @@ def generic_instance(run: Run, cls: Class) -> Instance:
 
 
 def field(run: Run, instance: Instance, name: str, plain_too: bool = False) -> Value | None:
-    """What a class's annotation says of an attribute."""
+    """Return what a class's annotation says of an attribute."""
     cls = instance.cls
     if cls and plain_too and isinstance(whole := instance.attrs.get(ALL_ON), Tensor):
         bindings = class_bindings(run, instance, cls) | {_HOME.name: whole}

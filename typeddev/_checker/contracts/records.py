@@ -73,7 +73,7 @@ def fill(run: Run, instance: Instance, args: Args) -> None:
 
 
 def replaced(run: Run, record: Instance, args: Args) -> Value:
-    """A copy of a record with other values in some fields."""
+    """Return a copy of a record with other values in some fields."""
     assert record.cls
     kept = {name: run.interpreter.load(run, record, name, args.node) for name in record.cls.fields}
     copy = Instance(record.cls)

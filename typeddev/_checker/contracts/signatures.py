@@ -50,7 +50,7 @@ _CALLABLES = (Function, Bound, Choice, Partial, Promise, Ref)
 def check_call(
     run: Run, function: Function, info: FunctionInfo, given: dict[str, Value], args: Args, receiver: Value | None
 ) -> dict[str, Tensor] | None:
-    """The type variables as this call binds them, or None if it cannot go on."""
+    """Hold a call to a signature, and return the type variables as it binds them, or None if it cannot go on."""
     run.meets_contracts = True
     owner, instance = function.owner, receiver if isinstance(receiver, Instance) else None
     is_init = function.name == "__init__"
@@ -146,7 +146,7 @@ def places_self(annotation: Annotation, method: Function) -> bool:
 
 
 def optional_devices(info: FunctionInfo, receiver: Value | None) -> set[AbstractDevice]:
-    """The type variables that nothing binds but one optional device, so that None binds them to the default."""
+    """Return the type variables that nothing binds but one optional device, so that None binds them to the default."""
     given = [annotation for name, annotation in info.annotations.items() if name != "return"]
     uses = [name for annotation in given for name in annotation.variables]
     if isinstance(receiver, Instance) and receiver.cls:
@@ -156,7 +156,7 @@ def optional_devices(info: FunctionInfo, receiver: Value | None) -> set[Abstract
 
 
 def is_unpacked(annotation: Annotation, form: Form) -> bool:
-    """Whether that of `**kwargs` describes them all together, as `Unpack` of a typed dict does."""
+    """Tell whether that of `**kwargs` describes them all together, as `Unpack` of a typed dict does."""
     return form is Form.MAPPING and annotation.cls is not None and annotation.cls.derives_from("TypedDict")
 
 
@@ -216,7 +216,7 @@ def call_promise(run: Run, promise: Promise, args: Args) -> Value:
 
 
 def refine(value: Value, annotation: Annotation) -> Value:
-    """What a plain annotation adds to a value of unknown type."""
+    """Add what a plain annotation says to a value of unknown type."""
     if isinstance(value, Untyped):
         if annotation.form is Form.TENSOR:
             untyped.mark_as_tensor(value)
@@ -240,21 +240,24 @@ def check_result(run: Run, node: Located, value: Value, is_yield: bool = False) 
 
 
 def sent(run: Run, node: Located) -> Value:
-    """The value of a `yield` expression."""
+    """Return the value of a `yield` expression."""
     annotation = _own_result(run)
     parts = annotation.parts if annotation and annotation.form is Form.SEQUENCE else ()
     return promises.assume(run, parts[1], "yield", node, None) if len(parts) > 1 and parts[1].is_contract else UNKNOWN
 
 
 def _own_result(run: Run) -> Annotation | None:
-    """The contract that the entry point's result is held to, unless the flow is in a callee."""
+    """Return the contract that the entry point's result is held to, unless the flow is in a callee."""
     function = run.frame.function
     annotation = run.symbols.info(function).annotations.get("return") if function and not run.frame.depth else None
     return annotation if annotation and annotation.is_contract else None
 
 
 def check_exit(run: Run, node: Located, result: Value) -> None:
-    """The proofs of a module's other methods rest on its being on one device when this one ends."""
+    """Hold a module to being on one device as one of its methods ends.
+
+    The proofs of a module's other methods rest on its being on one device when this one ends.
+    """
     frame = run.frame
     module, function = frame.receiver, frame.function
     if frame.depth or not (function and isinstance(module, Instance) and module.cls):

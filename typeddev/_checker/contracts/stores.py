@@ -39,7 +39,10 @@ _ADDING = frozenset({"append", "appendleft", "extend", "extendleft", "insert", "
 
 
 def declare(run: Run, node: ast.AnnAssign, value: Value) -> Value:
-    """An annotation describes a variable as it is first assigned. An attribute's is held to in `check_field`."""
+    """Hold a value to the annotation of its assignment.
+
+    An annotation describes a variable as it is first assigned. An attribute's is held to in `check_field`.
+    """
     annotation = run.symbols.annotation(node.annotation, run.frame.scope)
     if not annotation.is_contract:
         is_tensor = value is UNKNOWN and annotation.form is Form.TENSOR
@@ -64,7 +67,7 @@ def declare(run: Run, node: ast.AnnAssign, value: Value) -> Value:
 
 
 def check_global(run: Run, target: ast.Name, home: Scope, value: Value) -> None:
-    """A function assigns a variable that it declares `global`."""
+    """Check a function's assignment to a variable that it declares `global`."""
     first = next(iter(run.symbols.names.bindings(home.file, target.id)), None)
     if isinstance(first, ast.AnnAssign) and home.parent is None:
         annotation = run.symbols.annotation(first.annotation, home)
@@ -98,7 +101,7 @@ def is_vague(value: Value) -> bool:
 
 
 def bind_contents(run: Run, container: Value, annotation: Annotation, bindings: Bindings) -> None:
-    """From now on, writes into a container are held to its annotation."""
+    """Hold later writes into a container to its annotation."""
     annotation = annotation.parts[0] if annotation.form is Form.OPTIONAL else annotation
     if isinstance(container, (Seq, Dict)) and annotation.form in (Form.SEQUENCE, Form.MAPPING):
         run.heap.write(container.cell, ITEM_CONTRACT, Promise(annotation.parts[0], bindings))
@@ -110,7 +113,7 @@ def bind_contents(run: Run, container: Value, annotation: Annotation, bindings: 
 
 
 def check_item(run: Run, container: Seq | Dict, key: Value, value: Value, node: Located) -> Value:
-    """What a declared container holds afterwards."""
+    """Hold a stored item to its container's declaration, and return what the container holds afterwards."""
     for other in aliases.may_be(container)[1:]:
         if isinstance(other, (Seq, Dict)):
             _check_item(run, other, key, value, node)
@@ -132,7 +135,7 @@ def _check_item(run: Run, container: Seq | Dict, key: Value, value: Value, node:
 
 
 def check_method(run: Run, container: Seq | Dict, name: str, args: Args) -> Args:
-    """The arguments of a call that may write into a declared container, as it will hold them."""
+    """Return the arguments of a call that may write into a declared container, as it will hold them."""
     is_joined = aliases.peers(container)
     if ITEM_CONTRACT not in container.cell and FIELD_CONTRACTS not in container.cell and not is_joined:
         return args

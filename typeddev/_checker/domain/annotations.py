@@ -45,25 +45,25 @@ class Annotation:
 
     @property
     def is_plain(self) -> bool:
-        """Whether nothing of this type holds a tensor or an array."""
+        """Tell whether nothing of this type holds a tensor or an array."""
         if self.form in (Form.SEQUENCE, Form.TUPLE, Form.MAPPING, Form.OPTIONAL, Form.UNION):
             return self.kind != "keyed" and all(part.is_plain for part in self.parts)
         return self.form is Form.PLAIN or (self.example is not None and is_plain(self.example))
 
     @property
     def is_module(self) -> bool:
-        """Whether it is a class of modules, which may be optional."""
+        """Tell whether it is a class of modules, which may be optional."""
         present = self.parts[0] if self.form is Form.OPTIONAL else self
         return present.form is Form.MODULE or (present.cls is not None and present.cls.is_module)
 
     @property
     def makes_modules(self) -> bool:
-        """Whether it is `type[nn.Module]` or a callable that returns one, with no device named."""
+        """Tell whether it is `type[nn.Module]` or a callable that returns one, with no device named."""
         return self.form is Form.CALLABLE and not self.is_contract and self.parts[-1].form is Form.MODULE
 
     @property
     def is_anything(self) -> bool:
-        """Whether it is `On[Any, X]`, which may be called by the default signature of a module."""
+        """Tell whether it is `On[Any, X]`, which may be called by the default signature of a module."""
         return self.form is Form.HOLDER and self.device is not None and not self.model
 
     @property
@@ -87,12 +87,12 @@ class Annotation:
 
     @property
     def devices(self) -> set[AbstractDevice]:
-        """All the devices that it names."""
+        """Return all the devices that this annotation names."""
         return {*filter(None, [self.device])}.union(*(part.devices for part in self.parts))
 
     @property
     def is_placed(self) -> bool:
-        """Whether it names the device of every tensor that it may hold."""
+        """Tell whether it names the device of every tensor that it may hold."""
         return self.is_plain or self.device is not None or (bool(self.parts) and all(p.is_placed for p in self.parts))
 
     def variables_of(self, form: Form) -> list[str]:

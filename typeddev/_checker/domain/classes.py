@@ -55,7 +55,7 @@ class Class(Value):
         return [base.name if isinstance(base, Ref) else "?" for base in bases]
 
     def derives_from(self, *names: str) -> bool:
-        """From a library class with one of these last names."""
+        """Tell whether it derives from a library class with one of these last names."""
         return any(base.rpartition(".")[2] in names for base in self.library_bases)
 
     @cached_property
@@ -79,17 +79,17 @@ class Class(Value):
 
     @cached_property
     def is_plain_module(self) -> bool:
-        """Whether no library class but those of `torch.nn` gives it state or a device."""
+        """Tell whether no library class but those of `torch.nn` gives it state or a device."""
         return not self.has_unknown_base and not any(map(_MODULE_BASES.fullmatch, self.library_bases))
 
     @cached_property
     def is_annotated(self) -> bool:
-        """Whether it may have device annotations."""
+        """Tell whether it may have device annotations."""
         return any(cls.scope.file.imports_typeddev for cls in self.mro)
 
     @cached_property
     def moves_by_itself(self) -> bool:
-        """Whether `.to()` may move more than what is registered."""
+        """Tell whether `.to()` may move more than what is registered."""
         own = ((cls, cls.outline.members.get(name)) for cls in self.mro for name in _MOVERS)
         return self.has_unknown_base or any(
             not (isinstance(member, FUNCTIONS) and outlines.of_function(cls.scope.file, member).only_calls_super)
@@ -135,7 +135,7 @@ class Class(Value):
         return [name for name in {**self.fields, **self._stores} if name != "*" and not self.method(name)]
 
     def storers(self, attribute: str) -> set[str]:
-        """The methods that may assign an attribute of `self`, or an item of it."""
+        """Return the methods that may assign an attribute of `self`, or an item of it."""
         return {*self._stores.get(attribute, ()), *self._stores.get("*", ())}
 
     def later_storers(self, attribute: str) -> set[str]:
@@ -174,7 +174,7 @@ class Class(Value):
 
     @cached_property
     def is_record(self) -> bool:
-        """Whether its constructor is generated from its fields."""
+        """Tell whether its constructor is generated from its fields."""
         is_dataclass = any(name in _RECORD_MAKERS for cls in self.mro for name in cls._decorators)
         return (is_dataclass or self.derives_from("NamedTuple")) and self.find("__init__") is None
 
@@ -182,7 +182,7 @@ class Class(Value):
         return [method for cls in self.mro for method in cls.outline.later_methods(mentioning)]
 
     def only_initialises(self, method: str) -> bool:
-        """Whether a method can do nothing that the constructor's own call of it has not shown."""
+        """Tell whether a method can do nothing that the constructor's own call of it has not shown."""
         function, init = self.method(method), self.method("__init__")
         if method == "__init__" or function is None or init is None:
             return method == "__init__"

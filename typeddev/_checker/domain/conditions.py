@@ -46,7 +46,7 @@ class Test:
         return self._subjects
 
     def may_decide(self, other: Test) -> bool:
-        """Whether the outcome of either may follow from that of the other."""
+        """Tell whether the outcome of either may follow from that of the other."""
         return self is other or not self.subjects.isdisjoint(other.subjects)
 
 
@@ -70,7 +70,7 @@ class Condition:
 
     @property
     def excludes_tensors(self) -> bool:
-        """Whether it is a test of a type that has found something else."""
+        """Tell whether it is a test of a type that has found something else."""
         node = self.test.node
         is_identity = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is)
         is_type_test = is_identity or (isinstance(node, ast.Call) and syntax.last_name(node) == "isinstance")
@@ -78,7 +78,10 @@ class Condition:
 
 
 def hypothetical(serial: int, outer: Condition | None = None) -> Condition:
-    """Of a flow that a proof must allow for, but that nothing shows to happen. A clash in it is no more than a gap."""
+    """Make the condition of a flow that a proof must allow for, but that nothing shows to happen.
+
+    A clash in it is no more than a gap.
+    """
     return Condition(Test(ast.Constant(None), serial, is_about_devices=True), True, (), outer)
 
 
@@ -87,7 +90,7 @@ MAX_HEEDED = 32
 
 
 def since(path: Condition | None, base: Condition | None = None) -> tuple[Condition, ...]:
-    """The conditions of a path, innermost first, back to one that it started from."""
+    """Return the conditions of a path, innermost first, back to one that it started from."""
     found: list[Condition] = []
     while path and path is not base and len(found) < MAX_HEEDED:
         found.append(path)
@@ -108,7 +111,10 @@ def contradict(first: Iterable[Condition], second: Collection[Condition]) -> boo
 
 
 def may_contradict(first: Iterable[Condition], second: Collection[Condition]) -> bool:
-    """Conditions that lie on one path were met together, so only those from different paths count."""
+    """Tell whether two sets of conditions may exclude each other.
+
+    Conditions that lie on one path were met together, so only those from different paths count.
+    """
     return any(a.test.may_decide(b.test) and not _are_on_one_path(a, b) for a in first for b in second)
 
 

@@ -139,21 +139,21 @@ def parse(text: str) -> ConcreteDevice | None:
 
 
 def some(*options: str) -> AbstractDevice:
-    """A device among these, of which nothing else is known."""
+    """Return a device among these, of which nothing else is known."""
     if len(options) == 1 and options[0] not in ("cuda", "xpu"):
         return concrete(options[0])
     return DeviceVariable("", frozenset(options))
 
 
 def options(device: AbstractDevice) -> frozenset[str] | None:
-    """The devices that it is declared or fixed to be among."""
+    """Return the devices that it is declared or fixed to be among."""
     if isinstance(device, ConcreteDevice):
         return frozenset((device.name,))
     return device.options if isinstance(device, DeviceVariable) else None
 
 
 def kind(device: AbstractDevice) -> str | None:
-    """Such as "cuda", if it can be of no other."""
+    """Return a device's kind, such as "cuda", if it can be of no other."""
     kinds = set(map(kind_of, options(device) or ()))
     return kinds.pop() if len(kinds) == 1 else None
 

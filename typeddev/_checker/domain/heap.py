@@ -28,7 +28,7 @@ class Heap:
         self._noted = clock.now
 
     def exists_in(self, outcome: Changes, cell: Cell, mark: Mark) -> bool:
-        """Whether an object is there at the end of a flow that started at `mark`."""
+        """Tell whether an object is there at the end of a flow that started at `mark`."""
         born: int = getattr(cell, "born", 0)
         if born <= mark[1]:
             return True
@@ -45,13 +45,13 @@ class Heap:
         return len(self.trail), clock.now
 
     def changes(self, mark: Mark, but: Cell | None = None) -> Changes:
-        """The present value of everything written since `mark`."""
+        """Return the present value of everything written since `mark`."""
         if self._noted != clock.now:
             self._note_births()
         return {(id(cell), key): (cell, key, cell[key]) for cell, key, _ in self.trail[mark[0] :] if cell is not but}
 
     def first_writes(self, mark: Mark) -> list[tuple[Cell, object, Any]]:
-        """Each place that existed at `mark` and was written since, with the value that it had then."""
+        """Return each place that existed at `mark` and was written since, with the value that it had then."""
         first = {(id(cell), key): (cell, key, old) for cell, key, old in reversed(self.trail[mark[0] :])}
         return [write for write in first.values() if write[2] is not ABSENT and self.exists_in({}, write[0], mark)]
 

@@ -109,7 +109,10 @@ def merge(heap: Heap, mark: Mark, outcomes: Sequence[Outcome], is_loop: bool = F
 
 
 def _height(value: Value, depth: int = 0) -> int:
-    """How deep a value nests containers. Contents rank below all that hold them, and an object above any container."""
+    """Measure how deep a value nests containers.
+
+    Contents rank below all that hold them, and an object above any container.
+    """
     held = not_none(value)
     if isinstance(held, (Seq, Dict)):
         return 1 + _height(held.cell[0], depth + 1) if depth < MAX_DEPTH else 1
@@ -121,7 +124,7 @@ def _height(value: Value, depth: int = 0) -> int:
 
 
 def join_paths(found: Sequence[tuple[Value, tuple[Condition, ...]]], is_loop: bool = False) -> Value:
-    """Of values that each come with the conditions of their flow."""
+    """Join values that each come with the conditions of their flow."""
     result, common = found[0]
     if len(found) == 2:
         value, met = found[1]
@@ -238,7 +241,7 @@ def _is_like_a_function(value: Value) -> bool:
 
 
 def union(members: Sequence[Value]) -> tuple[Value, ...]:
-    """The members that differ in a way that matters."""
+    """Return those members of a union that differ in a way that matters."""
     kept: dict[object, Value] = {}
     for member in members:
         key = _likeness(member)
@@ -256,7 +259,10 @@ def _likeness(value: Value) -> object:
 
 
 def _lose(a: Value, b: Value) -> Value:
-    """Unknown. An object that can now be reached, and moved, by an unknown route is no longer sure of its device."""
+    """Join two values as unknown.
+
+    An object that can now be reached, and moved, by an unknown route is no longer sure of its device.
+    """
     for value in (a, b):
         if isinstance(value, Instance):
             value.attrs[ESCAPED] = UNKNOWN
@@ -383,7 +389,10 @@ def _is_stateless(module: Instance, depth: int = 0) -> bool:
 
 
 def stand_for(instance: Instance, others: Sequence[Value]) -> None:
-    """Not undone with its branch: it can only make a later move less certain."""
+    """Note that an object may be any of some others.
+
+    That is not undone with its branch, as it can only make a later move less certain.
+    """
     known = instance.attrs.get(MAY_ALIAS)
     peers = known.members if isinstance(known, Items) else ()
     instance.attrs[MAY_ALIAS] = Items((*peers, *(other for other in others if other not in peers)), False)
@@ -403,7 +412,7 @@ def _devices_in(instance: Instance) -> set[AbstractDevice]:
 
 
 def aliasing(joined: Seq | Dict, *sides: Seq | Dict) -> Value:
-    """A write into the join of containers reaches one of them."""
+    """Link a joined container to those that it was joined from, since a write into it reaches one of them."""
     joined.cell[MAY_ALIAS] = Items(sides, True)
     for side in sides:
         side.cell.setdefault(JOINED_INTO, []).append(joined)
@@ -422,7 +431,7 @@ def _join_sequences(a: Seq, b: Seq, fork: Fork, depth: int) -> Value:
 
 
 def _join_contents(a: Items, b: Items, fork: Fork, depth: int) -> Items:
-    """Of one list that branches filled differently. In a loop, both ways may have been taken."""
+    """Join the contents of one list that branches filled differently. In a loop, both ways may have been taken."""
     if a.exact and b.exact and len(a.members) == len(b.members):
         pairs = list(zip(a.members, b.members, strict=True))
         if not any(_is_new_elsewhere(x, y, fork) or _is_new_elsewhere(y, x, fork) for x, y in pairs):
@@ -435,7 +444,7 @@ def _join_contents(a: Items, b: Items, fork: Fork, depth: int) -> Items:
 
 
 def _is_new_elsewhere(a: Value, b: Value, fork: Fork) -> bool:
-    """Whether one branch appended a tensor that nothing placed, where the other appended one that is elsewhere."""
+    """Tell whether one branch appended a tensor that nothing placed, where the other appended one that is elsewhere."""
     if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a.device is not b.device):
         return False
     return a.origin is not None and a.origin.is_default and fork.came_after(a.origin) and a.device is CPU

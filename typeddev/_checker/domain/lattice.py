@@ -54,7 +54,10 @@ def members(device: AbstractDevice) -> frozenset[AbstractDevice]:
 
 
 def union(given: Iterable[Alternative]) -> AbstractDevice:
-    """The empty union is UNREACHED. A device that is reached in two ways keeps what holds on both."""
+    """Join some alternatives into one device.
+
+    The empty union is UNREACHED. A device that is reached in two ways keeps what holds on both.
+    """
     found: dict[AbstractDevice, Alternative] = {}
     for new in given:
         if old := found.get(new.device):
@@ -77,7 +80,7 @@ def join(a: AbstractDevice, b: AbstractDevice) -> AbstractDevice:
 
 
 def widened(device: AbstractDevice) -> AbstractDevice:
-    """With an unknown in place of the surplus alternatives, which bounds the height of the lattice."""
+    """Put an unknown in place of a device's surplus alternatives, which bounds the height of the lattice."""
     if not isinstance(device, OneOf) or len(device.alternatives) <= MAX_ALTERNATIVES:
         return device
     is_inferred = [isinstance(each.device, (InferredDevice, UnknownDevice)) for each in device.alternatives]
@@ -86,7 +89,7 @@ def widened(device: AbstractDevice) -> AbstractDevice:
 
 
 def is_subset(a: AbstractDevice, b: AbstractDevice) -> bool:
-    """Whether whatever `a` may be, `b` may be too. A nameless variable in `b` stands for all of its options."""
+    """Tell whether whatever `a` may be, `b` may be too. A nameless variable in `b` stands for all of its options."""
     return all(any(_is_among(x, y) for y in members(b)) for x in members(a) - {UNREACHED})
 
 
@@ -106,7 +109,7 @@ def must_be_same(a: AbstractDevice, b: AbstractDevice) -> bool:
 
 
 def is_one_device(device: AbstractDevice) -> bool:
-    """Whether what a test shows of one tensor on it holds of all the others."""
+    """Tell whether what a test shows of one tensor on it holds of all the others."""
     if device.extent:
         return device.extent.is_open
     return not device.is_plural or isinstance(device, ConcreteDevice) or devices.is_type_variable(device)
@@ -133,7 +136,7 @@ def singled_out(device: AbstractDevice, extent: Extent) -> AbstractDevice:
 
 
 def must_differ(a: AbstractDevice, b: AbstractDevice) -> bool:
-    """Whether no choice of alternatives and options makes them one device."""
+    """Tell whether no choice of alternatives and options makes them one device."""
     return a is not b and all(_are_disjoint(x, y) for x in members(a) for y in members(b))
 
 
@@ -145,14 +148,14 @@ def _are_disjoint(a: AbstractDevice, b: AbstractDevice) -> bool:
 
 
 def is_exact(device: AbstractDevice) -> bool:
-    """Whether it is fixed or declared, so that it rests on no guess."""
+    """Tell whether it is fixed or declared, so that it rests on no guess."""
     if isinstance(device, OneOf):
         return all(is_exact(each.device) for each in device.alternatives)
     return isinstance(device, (ConcreteDevice, DeviceVariable))
 
 
 def evidence(device: AbstractDevice | None) -> Evidence:
-    """How strongly it is known that it may be a GPU."""
+    """Tell how strongly it is known that a device may be a GPU."""
     if isinstance(device, InferredDevice):
         own = device.evidence
         if own >= Evidence.SHOWN or device.parent is None:
@@ -178,14 +181,17 @@ def inferred(device: AbstractDevice) -> Sequence[InferredDevice]:
 
 
 def is_placed(device: AbstractDevice) -> bool:
-    """Whether some alternative is fixed or declared."""
+    """Tell whether some alternative is fixed or declared."""
     if isinstance(device, OneOf):
         return any(is_exact(each.device) for each in device.alternatives)
     return isinstance(device, (ConcreteDevice, DeviceVariable))
 
 
 def narrowed(device: AbstractDevice, origin: Origin | None, facts: Sequence[Fact]) -> tuple[Alternative, ...]:
-    """The alternatives that remain where some facts hold. One that is known to be another device becomes that one."""
+    """Return the alternatives that remain where some facts hold.
+
+    One that is known to be another device becomes that one.
+    """
     found = alternatives(device, origin)
     for fact in facts:
         target = fact.target
@@ -207,7 +213,10 @@ def _may_be(device: AbstractDevice, kinds: frozenset[str], inside: bool) -> bool
 
 
 def _certainty(device: AbstractDevice) -> int:
-    """Of two devices that are known to be one, the more certain names both."""
+    """Rank a device by how much is known of it.
+
+    Of two devices that are known to be one, the more certain names both.
+    """
     if isinstance(device, DeviceVariable):
         return 4 if device.name else 3
     return (
@@ -232,7 +241,7 @@ def describe(device: AbstractDevice) -> str:
 
 
 def spell(device: AbstractDevice) -> str:
-    """As it would stand between the brackets of `Tensor[...]`."""
+    """Spell a device as it would stand between the brackets of `Tensor[...]`."""
     if isinstance(device, OneOf):
         return " | ".join(dict.fromkeys(spell(each.device) for each in device.alternatives))
     if isinstance(device, InferredDevice):

@@ -31,7 +31,7 @@ class Fork(NamedTuple):
         return [condition.test for condition in (*self.left, *self.right)]
 
     def came_after(self, origin: Origin | None) -> bool:
-        """Whether something was placed after the flows parted."""
+        """Tell whether something was placed after the flows parted."""
         return origin is not None and any(origin.serial > test.serial for test in self.tests)
 
 
@@ -68,12 +68,14 @@ def _marked(
 
 
 def _is_taken_to_host(other: Alternative, fork: Fork) -> bool:
-    """As in `if on_gpu: x = x.cpu()`, where the test presumably knows that the other flow is on the CPU already."""
+    """Tell whether a branch takes a tensor to the CPU, as in `if on_gpu: x = x.cpu()`, where the other flow is
+    presumably there already.
+    """
     return other.origin is not None and fork.came_after(other.origin) and syntax.last_name(other.origin.node) == "cpu"
 
 
 def _is_chosen_instead(on_cpu: Alternative, other: Alternative, fork: Fork, met: Sequence[Condition]) -> bool:
-    """Whether the branch is there to choose a device, so that its test presumably knows which one is right."""
+    """Tell whether the branch is there to choose a device, so that its test presumably knows which one is right."""
     origin = on_cpu.origin
     if origin is None or any(test.is_about_devices or "dtype" in test.subjects for test in fork.tests):
         return True
@@ -99,6 +101,6 @@ def _compares_sizes(test: Test) -> bool:
 
 
 def _falls_through(met: Sequence[Condition]) -> bool:
-    """Whether a flow failed each of several tests of one setting, which presumably cover all its values."""
+    """Tell whether a flow failed each of several tests of one setting, which presumably cover all its values."""
     failed = [condition.test for condition in met if not condition.outcome]
     return any(a.may_decide(b) for a, b in itertools.combinations(failed, 2))

@@ -45,7 +45,7 @@ _ALIASES = [
 
 @cache
 def reference(name: str) -> Value:
-    """What a dotted name stands for, with each thing under one name."""
+    """Return what a dotted name stands for, with each thing under one name."""
     for pattern, replacement in _ALIASES:
         name = pattern.sub(replacement, name)
     if match := _DTYPES.fullmatch(name.replace("typeddev.", "torch.")):

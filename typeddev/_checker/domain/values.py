@@ -378,7 +378,7 @@ class Scope:
         self.names = _new(self.names)
 
     def holder(self, name: str) -> Scope | None:
-        """The nearest scope that has a variable."""
+        """Return the nearest scope that has a variable."""
         found: Scope | None = self
         while found and name not in found.names:
             found = found.parent
@@ -517,7 +517,7 @@ _WRAPPERS = frozenset({Maybe, Either, Parameter, Listed})
 
 
 def not_none(value: Value) -> Value:
-    """The value where it is not None."""
+    """Return the value where it is not None."""
     return value.value if isinstance(value, Maybe) else value
 
 
@@ -541,7 +541,7 @@ def is_flat(value: Value) -> bool:
 
 
 def opaque_module(home: Tensor) -> Instance:
-    """A module of which only the device is known. It takes its input there."""
+    """Return a module of which only the device is known. It takes its input there."""
     module = Instance(None, "Pretrained", is_module=True)
     module.is_declared = True
     module.attrs[MODULE_DEVICE] = Parameter(home)
@@ -554,7 +554,7 @@ def module_device(module: Instance) -> AbstractDevice | None:
 
 
 def unwrap(value: Value) -> Value:
-    """The value as an operation sees it: not None, and a parameter's present tensor."""
+    """Return the value as an operation sees it: not None, and a parameter's present tensor."""
     if type(value) not in _WRAPPERS:  # the commonest case, in the checker's commonest call
         return value
     if isinstance(value, Maybe):
@@ -563,7 +563,7 @@ def unwrap(value: Value) -> Value:
 
 
 def as_tensor(value: Value) -> Tensor | None:
-    """The tensor that a value is, or would be if it proves to be one."""
+    """Return the tensor that a value is, or would be if it proves to be one."""
     value = unwrap(value)
     if isinstance(value, Tensor):
         return value
@@ -573,7 +573,7 @@ def as_tensor(value: Value) -> Tensor | None:
 
 
 def constant(value: Value | None) -> object:
-    """A constant's value; for anything else, `NotImplemented`."""
+    """Return a constant's value, and `NotImplemented` for anything else."""
     return value.value if isinstance(value, Const) else NotImplemented
 
 

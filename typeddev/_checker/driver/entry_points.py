@@ -155,7 +155,10 @@ def parameters(
 
 
 def _record_fields(run: Run, receiver: Value | None) -> dict[str, list[InferredDevice]]:
-    """A dataclass's fields are its constructor's parameters, and so come from outside too."""
+    """List the inferred devices in a record's fields.
+
+    A dataclass's fields are its constructor's parameters, and so come from outside too.
+    """
     if not (isinstance(receiver, Instance) and receiver.cls and receiver.cls.is_record) or receiver.is_module:
         return {}
     fields = {}
@@ -168,7 +171,10 @@ def _record_fields(run: Run, receiver: Value | None) -> dict[str, list[InferredD
 
 
 def _like_default(run: Run, default: ast.expr, is_annotated: bool) -> Value | None:
-    """A number stands for any number, and one of torch's functions for itself, as most callers leave it."""
+    """Give the value that a parameter's default stands for.
+
+    A number stands for any number, and one of torch's functions for itself, as most callers leave it.
+    """
     if isinstance(default, ast.Constant):
         return Number() if isinstance(default.value, (int, float)) and not is_annotated else None
     value = run.symbols.names.resolve(default, run.frame.scope)

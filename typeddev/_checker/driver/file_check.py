@@ -178,7 +178,10 @@ class FileCheck:
 
 
 def _unsettle(scope: Scope, inner: ast.stmt, outer: Function | None) -> None:
-    """An inner function runs at some later time, when the variables around it may have changed."""
+    """Forget what an inner function cannot rely on.
+
+    An inner function runs at some later time, when the variables around it may have changed.
+    """
     body = outer.node.body if outer and isinstance(outer.node.body, list) else []
     later = (s for s in syntax.statements(body, deep=True) if s.lineno > inner.lineno)
     rebound = {syntax.last_name(target) for statement in later for target in syntax.targets(statement)}

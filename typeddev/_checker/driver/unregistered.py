@@ -36,7 +36,10 @@ def mark(run: Run, module: Instance, init: Function) -> None:
 
 
 def _given_modules(held: Value) -> list[Untyped]:
-    """A list that is written out around a module hides it from `.to()` on purpose, and does not count."""
+    """List the modules from outside that an attribute holds.
+
+    A list that is written out around a module hides it from `.to()` on purpose, and does not count.
+    """
     is_open_list = isinstance(held, Seq) and not held.items.exact
     members = held.items.members if isinstance(held, Seq) else held.entries.rest if isinstance(held, Dict) else ()
     given = [each for each in members if isinstance(each, Untyped) and each.is_module]
@@ -44,7 +47,7 @@ def _given_modules(held: Value) -> list[Untyped]:
 
 
 def _is_handed_on(body: list[ast.stmt], store: ast.stmt, names: set[str]) -> bool:
-    """Whether the constructor does more with the container than to test it, and so may register what is in it."""
+    """Tell whether the constructor does more with the container than to test it, and so may register what is in it."""
     everything = syntax.nodes(body)
     tests = [n for n in everything if isinstance(n, ast.Compare) or syntax.last_name(n) in ("len", "isinstance")]
     spared = set(map(id, syntax.nodes([store, *tests])))

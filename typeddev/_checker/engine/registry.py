@@ -62,7 +62,10 @@ class Models:
         return _entering(self.of_functions, names)
 
     def family(self, pattern: str) -> Callable[[_F], _F]:
-        """Those whose dotted names match. They come after the named ones, and after the rule table."""
+        """Register a model for the functions whose dotted names match.
+
+        They come after the named ones, and after the rule table.
+        """
         return _entering(self.of_families, [pattern])
 
     def methods(self, *kinds: str) -> Callable[[_F], _F]:

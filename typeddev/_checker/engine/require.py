@@ -52,7 +52,7 @@ def record(run: Run, rule: Rule, node: Located, message: str, operands: Sequence
 
 
 def common_device(run: Run, node: Located, what: str, operands: Sequence[Operand]) -> Tensor:
-    """The operand that stands for the device that an operation runs on, or FAILED if it cannot run."""
+    """Return the operand that stands for the device that an operation runs on, or FAILED if it cannot run."""
     first = operands[0][1]
     for _, tensor in operands:
         if tensor.device is not first.device:
@@ -83,7 +83,10 @@ def common_device(run: Run, node: Located, what: str, operands: Sequence[Operand
 
 
 def _despite_scalars(tensors: Sequence[Tensor]) -> Tensor:
-    """A device test may have shown a 0-dim operand to be on the CPU. Then it does not place the result."""
+    """Choose the operand that places a result.
+
+    A device test may have shown a 0-dim operand to be on the CPU. Then it does not place the result.
+    """
     if others := [tensor for tensor in tensors if not tensor.rank.is_scalar]:
         return max(others, key=_certainty)
     joined = reduce(lattice.join, (tensor.device for tensor in tensors))
@@ -91,7 +94,10 @@ def _despite_scalars(tensors: Sequence[Tensor]) -> Tensor:
 
 
 def same_device(run: Run, node: Located, message: str, a: Tensor, b: Tensor, **details: Any) -> bool:
-    """`message` may name their devices as {0} and {1}. False if the flow cannot go on."""
+    """Require two tensors to be on one device, and return False if the flow cannot go on.
+
+    `message` may name their devices as {0} and {1}.
+    """
     _meet(run, node, message, [Operand(details.pop("role", Role.SAME), a), Operand(Role.SAME, b)], **details)
     return not _fails(run, a, b)
 
@@ -133,7 +139,10 @@ def _certainty(tensor: Tensor) -> int:
 
 
 def on_cpu(run: Run, node: Located, what: str, tensor: Tensor, expression: ast.expr | None = None) -> bool:
-    """`expression` is what `.cpu()` could follow. False if the flow cannot go on."""
+    """Require a tensor to be on the CPU, and return False if the flow cannot go on.
+
+    `expression` is what `.cpu()` could follow.
+    """
     if "TypeError" in run.caught:
         presume_on_cpu(run, node, what, tensor)
     else:

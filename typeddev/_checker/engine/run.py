@@ -172,7 +172,7 @@ class Run:
         """Tell a run that watches calls of one that is about to be made, with its arguments by parameter."""
 
     def become_program(self) -> None:
-        """The entry point turns out to pick devices itself."""
+        """Take the entry point for a program, as it turns out to pick devices itself."""
         if self.frame.depth:
             return
         budget = PROGRAM_FUEL if self.frame.receiver is None else METHOD_FUEL
@@ -203,7 +203,7 @@ class Run:
         self.heap.write(scope.names, name, value)
 
     def assume(self, test: ast.expr, *facts: Fact) -> None:
-        """From here on, the flow has passed an assertion about devices."""
+        """Take an assertion about devices to hold from here on."""
         self.frame.condition = Condition(Test(test, self.serial, True), True, facts, self.frame.condition)
 
     def forget_default_device(self) -> None:
@@ -251,7 +251,7 @@ def _device(value: Value) -> AbstractDevice:
 
 
 def _latest(names: Cell) -> Cell:
-    """The first variables, which are the parameters, and the last."""
+    """Return the first variables, which are the parameters, and the last."""
     if len(names) <= 2 * MAX_REMEMBERED:
         return dict(names)
     ends = (names.items(), reversed(names.items()))

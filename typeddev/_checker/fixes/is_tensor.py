@@ -107,7 +107,10 @@ class IsTensor:
                     yield from self._with_sources(node)
 
     def _with_sources(self, node: ast.expr) -> Iterator[ast.expr]:
-        """Only a tensor gives a tensor when it is reshaped, or sliced along several dimensions."""
+        """Yield an expression and those that it shows to be tensors too.
+
+        Only a tensor gives a tensor when it is reshaped, or sliced along several dimensions.
+        """
         yield node
         match node:
             case ast.Subscript(inner, ast.Tuple(parts)) if any(isinstance(each, ast.Slice) for each in parts):
@@ -117,7 +120,10 @@ class IsTensor:
                     yield from self._with_sources(inner)
 
     def _attribute(self, node: ast.Attribute) -> bool:
-        """A subclass or a user may put anything in a plain attribute. A module refuses that for what is registered."""
+        """Tell whether an attribute surely holds a tensor.
+
+        A subclass or a user may put anything in a plain attribute. A module refuses that for what is registered.
+        """
         stores = self._around.attribute_stores(node.attr)
         if self._is_buffer(node):
             return all(each.value and self._holds_tensor(each) for each in stores)
@@ -257,6 +263,9 @@ def _tensors_only(signature: operands.Signature) -> Iterator[ast.expr]:
 
 
 def _refuses_the_rest(param: Param, params: Sequence[Param]) -> bool:
-    """Other roles take numbers too, and a later parameter may take None without having a default."""
+    """Tell whether a parameter takes only tensors.
+
+    Other roles take numbers too, and a later parameter may take None without having a default.
+    """
     is_leading = param in params[:2] or param.name in ("index", "src", "source")
     return param.name == "self" or (param.role is Role.SAME and is_leading and not param.optional)

@@ -72,7 +72,7 @@ class Surroundings:
 
     @cached_property
     def _everything(self) -> dict[str, list[Store]]:
-        """All the file's bindings but its imports, and its methods, which hide no global name."""
+        """Return all the file's bindings but its imports, and its methods, which hide no global name."""
         methods = {inner for s in self._statements if isinstance(s, ast.ClassDef) for inner in s.body}
         hiding = {s.name for s in self._statements if isinstance(s, syntax.DEFINITIONS) and s not in methods}
         stores = self.stores(self.file.tree)

@@ -132,7 +132,10 @@ def _generalise_held(run: Run, owner: Class, holder: str, held: Instance) -> Non
 
 
 def generalise_parts(run: Run, module: Instance, skip: Instance | None = None) -> None:
-    """In annotated code, a module on a declared device is as old as any, and so are its submodules."""
+    """Age the modules inside a module.
+
+    In annotated code, a module on a declared device is as old as any, and so are its submodules.
+    """
     if isinstance(module_device(module), DeviceVariable):
         for part in module_tree.descendants(module):
             if part.cls and part is not skip:
@@ -173,7 +176,9 @@ def forget_constructor_variables(run: Run, instance: Instance) -> None:
 
 
 def _is_placeholder(value: Value) -> bool:
-    """As `torch.empty(0)` is, in a plain attribute: it holds no data, so nothing is meant to compute with it."""
+    """Tell whether a plain attribute's tensor holds no data, as with `torch.empty(0)`, so that nothing computes with
+    it.
+    """
     origin = value.origin if isinstance(value, Tensor) else None
     size = getattr(syntax.argument(origin.node, 0), "value", None) if origin else None
     return (
@@ -208,7 +213,7 @@ def _names_cpu(value: Value) -> bool:
 
 
 def _changers(cls: Class, name: str, value: Value) -> set[str]:
-    """The methods that may change an attribute after construction; "?" for code outside the class."""
+    """Return the methods that may change an attribute after construction; "?" for code outside the class."""
     if isinstance(value, Number):
         return {"?"} if cls.later_storers(name) else set()
     changers = {method for method in cls.storers(name) if not cls.only_initialises(method)}

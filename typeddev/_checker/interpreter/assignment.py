@@ -103,7 +103,10 @@ def _unpack(run: Run, value: Value, target: ast.Tuple | ast.List) -> list[Value]
 
 
 def assign_spread(run: Run, target: ast.expr, display: ast.expr) -> bool:
-    """`a, b, c = *x.shape, x.device`, where the targets say how long the starred part is. False for anything else."""
+    """Follow `a, b, c = *x.shape, x.device`, where the targets say how long the starred part is.
+
+    Return False for anything else.
+    """
     if not (isinstance(target, ast.Tuple) and isinstance(display, ast.Tuple)):
         return False
     stars = [position for position, element in enumerate(display.elts) if isinstance(element, ast.Starred)]

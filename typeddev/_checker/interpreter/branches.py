@@ -162,7 +162,10 @@ def _present(value: Value) -> Value:
 
 
 def _combined(tests: Sequence[DeviceTest], is_or: bool, is_whole: bool) -> DeviceTest:
-    """Where no part stopped the evaluation, all their facts hold. Where one did, that is known only of kinds."""
+    """Combine the device tests of an `and` or an `or`.
+
+    Where no part stopped the evaluation, all their facts hold. Where one did, that is known only of kinds.
+    """
     passed = tuple(fact for test in tests for fact in (test.if_false if is_or else test.if_true))
     stopped: tuple[Fact, ...] = ()
     excluded = [fact.target for fact in passed if isinstance(fact.target, frozenset) and not fact.holds]

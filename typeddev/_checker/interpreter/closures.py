@@ -28,7 +28,7 @@ def define(run: Run, node: FunctionNode) -> Function:
 
 
 def _is_variable(run: Run, default: ast.expr) -> bool:
-    """It may be assigned again before the function is called."""
+    """Tell whether a default is a variable that may be assigned again before the function is called."""
     return isinstance(default, ast.Name) and run.frame.scope.holder(default.id) is not None
 
 
@@ -99,13 +99,16 @@ def _is_lazy(run: Run, node: ast.expr) -> bool:
 
 
 def note_kept(run: Run, node: ast.expr) -> None:
-    """The value of an expression is not used up at once."""
+    """Note that the value of an expression is not used up at once."""
     if isinstance(node, ast.GeneratorExp):
         _check_delay(run, node)
 
 
 def _check_delay(run: Run, generator: Located) -> None:
-    """A generator is followed all at once, which is right only if the variables that it reads stay as they are."""
+    """Check a generator that is consumed later.
+
+    A generator is followed all at once, which is right only if the variables that it reads stay as they are.
+    """
     if run.frame.function is None:
         return
     inside = syntax.nodes([generator])

@@ -58,7 +58,7 @@ def _enter(run: Run, node: ast.With, position: int) -> bool:
 
 
 def _enter_call(run: Run, context: ast.Call, inside: Callable[[Value], bool]) -> bool:
-    """If the call runs a `@contextmanager` generator, follow the block at its `yield`."""
+    """Follow the block at the `yield` of a `@contextmanager` generator, if the call runs one."""
     frame, outer = run.frame, run.frame.condition
     earlier, outcomes = {id(each) for each in exceptions.exits(run)}, list[bool]()
 
@@ -87,7 +87,7 @@ def _enter_call(run: Run, context: ast.Call, inside: Callable[[Value], bool]) ->
 
 
 def resume(run: Run, value: Value) -> None:
-    """At a `yield`, follow the block of the `with` statement that the present function manages, if there is one."""
+    """Follow the block of the `with` statement that the present function manages, if there is one, at its `yield`."""
     frame = run.frame
     context, block = run.state.get(_WAITING) or (None, None)
     if block and frame.function and frame.calls and frame.calls[-1].node is context:
@@ -160,7 +160,7 @@ def _entered(run: Run, context: ast.expr, manager: Value) -> Value:
 
 
 def _is_given_a_device(run: Run, context: ast.expr) -> bool:
-    """Whether a context manager that is not torch's own is called with a device."""
+    """Tell whether a context manager that is not torch's own is called with a device."""
     if not isinstance(context, ast.Call):
         return False
     callee = run.symbols.names.resolve(context.func, run.frame.scope)

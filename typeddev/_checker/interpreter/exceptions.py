@@ -53,7 +53,7 @@ def exits(run: Run) -> list[Exit]:
 
 
 def _attempt(run: Run, node: ast.Try) -> bool:
-    """All but the `finally` clause."""
+    """Follow all of a `try` statement but its `finally` clause."""
     heap, outer, caught = run.heap, run.frame.condition, run.caught
     mark = heap.mark()
     has_loop = any(isinstance(statement, (ast.For, ast.While)) for statement in node.body)
@@ -98,7 +98,10 @@ def suppressing(run: Run, body: Callable[[], bool]) -> bool:
 
 
 def _interrupt(run: Run, history: History) -> None:
-    """An exception may have come at any point, so each place may hold anything that it held."""
+    """Give a handler the states that its `try` block passed through.
+
+    An exception may have come at any point, so each place may hold anything that it held.
+    """
     fork = Fork((), (conditions.hypothetical(run.serial),))
     for cell, key, value in {(id(each[0]), each[1], id(each[2])): each for each in reversed(history)}.values():
         now = cell.get(key, ABSENT)
@@ -107,7 +110,7 @@ def _interrupt(run: Run, history: History) -> None:
 
 
 def _expected(handler: ast.ExceptHandler) -> frozenset[str]:
-    """Of the errors that devices cause, those that a handler recovers from."""
+    """List the errors that devices cause and that a handler recovers from."""
     if isinstance(handler.body[-1], ast.Raise):
         return frozenset()
     named = set(map(syntax.last_name, getattr(handler.type, "elts", [handler.type])) if handler.type else ["Exception"])

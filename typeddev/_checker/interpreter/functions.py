@@ -139,7 +139,10 @@ def _may_see_tensors(args: Args, receiver: Value | None) -> bool:
 
 
 def _check_result_is_kept(run: Run, function: Function, info: FunctionInfo, args: Args, promised: Value | None) -> None:
-    """A record's own `to()` that only returns a copy moves nothing, as a tensor's."""
+    """Report a dropped result of a record's own `to()`.
+
+    A record's own `to()` that only returns a copy moves nothing, as a tensor's.
+    """
     is_move = function.name in ("to", "cuda", "cpu") and args.node is run.dropped
     if is_move and isinstance(promised, Instance) and not promised.is_module and info.outline.only_returns:
         message = f'The result of ".{function.name}()" is dropped, so the object stays where it is'
@@ -147,7 +150,7 @@ def _check_result_is_kept(run: Run, function: Function, info: FunctionInfo, args
 
 
 def bind(function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> dict[str, Value]:
-    """The arguments that were given, by parameter."""
+    """Return the arguments that were given, by parameter."""
     values = [receiver, *args.values] if receiver else args.values
     given = {parameter.arg: value for parameter, value in zip(info.outline.positional, values, strict=False)}
     arguments = function.node.args
@@ -252,7 +255,7 @@ def leave(run: Run, falls_off: bool) -> Value:
 
 
 def _skip(run: Run, function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> Value:
-    """The body is not followed, so whatever it may have changed is unknown."""
+    """Pass over a call whose body is not followed, so that whatever it may have changed is unknown."""
     if not (info.wrapping is Wrapping.KEEPS and info.outline.is_stub):
         lent = bind(function, info, args, receiver) if info.has_contract and info.wrapping is Wrapping.KEEPS else {}
         kept = {value for name, value in lent.items() if _leaves_in_place(run, function, name, value)}

@@ -36,7 +36,7 @@ _COLLECTIONS = (ast.Dict, ast.List, ast.Set, ast.ListComp, ast.DictComp, ast.Set
 
 
 def evaluate(run: Run, node: ast.expr, scope: Scope) -> Value:
-    """An expression outside the flow being followed."""
+    """Evaluate an expression outside the flow being followed."""
     return _aside(run, scope).eval(node)
 
 
@@ -49,7 +49,7 @@ def _aside(run: Run, scope: Scope) -> Run:
 
 
 def of(run: Run, value: Value) -> Value:
-    """What a resolved name stands for in this check."""
+    """Return what a resolved name stands for in this check."""
     if type(value) is Ref:
         if not (declared := run.symbols.stubs.variable(run.frame.scope.file, value.name)):
             return value
@@ -117,7 +117,7 @@ def _is_table(node: ast.expr) -> bool:
 
 
 def stable(name: str, value: Value) -> Value:
-    """What can be relied on, at any later time, of something that is assigned once."""
+    """Return what can be relied on, at any later time, of something that is assigned once."""
     held = unwrap(value)
     if isinstance(held, (Seq, Dict)) and getattr(held, "kind", "") != "tuple":
         members = held.items.members if isinstance(held, Seq) else list(held.entries.known.values())

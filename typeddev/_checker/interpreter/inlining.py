@@ -34,7 +34,10 @@ MAX_RECURSION = 4  # enough for a helper that walks a nested batch
 
 
 def may_tell_something(run: Run, function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> bool:
-    """Most of a library's calls are plumbing, which neither makes a tensor nor could be at odds with one."""
+    """Tell whether following a call could give a finding.
+
+    Most of a library's calls are plumbing, which neither makes a tensor nor could be at odds with one.
+    """
     outline = info.outline
     if function.scope.file.is_installed or outline.is_stub:
         return False
@@ -64,7 +67,7 @@ def _is_building(function: Function, receiver: Value | None) -> bool:
 
 
 def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> bool:
-    """Of a call that has no summary."""
+    """Tell whether to follow, in place, a call that has no summary."""
     frame = run.frame
     if run.fuel <= 0 or frame.depth >= MAX_CALL_DEPTH:
         return False
@@ -135,7 +138,10 @@ def _times_entered(frame: Frame | None, function: Function) -> int:
 
 
 def _is_telling(value: Value, depth: int = 0) -> bool:
-    """A tensor on a device that is only inferred can clash with nothing but what the callee makes itself."""
+    """Tell whether an argument holds a fixed or declared device.
+
+    A tensor on a device that is only inferred can clash with nothing but what the callee makes itself.
+    """
     value = unwrap(value)
     if isinstance(value, (Tensor, DeviceValue, Untyped)):
         return lattice.is_placed(value.device)

@@ -48,7 +48,7 @@ def iterate(run: Run, value: Value, node: Located) -> Items:
 
 
 def inside(run: Run, instance: Instance, node: Located) -> Value:
-    """The plain container that an object behaves as."""
+    """Return the plain container that an object behaves as."""
     if instance.cls and instance.cls.derives_from("NamedTuple"):
         return Seq(tuple(attributes.load(run, instance, name, node) for name in instance.cls.fields), True, "tuple")
     held: Value = UNKNOWN if ESCAPED in instance.attrs else instance.attrs.get(MEMBERS, UNKNOWN)

@@ -195,7 +195,10 @@ def _to_fixed_point(
 
 
 def _of_members(member: Value, changes: Changes) -> Changes:
-    """What a turn does to the module that it is given holds without a turn too, since there is no such module then."""
+    """Pick out a loop's changes to the module that is its member.
+
+    What a turn does to the module that it is given holds without a turn too, since there is no such module then.
+    """
     parts = member.items.members if isinstance(member, Seq) else (member,)
     modules = [
         each.module if isinstance(each, Listed) else each for each in parts if isinstance(each, (Instance, Listed))
@@ -211,7 +214,10 @@ def _of_members(member: Value, changes: Changes) -> Changes:
 
 
 def _outline(value: object, is_exact: bool, used_constants: bool, depth: int = 0) -> frozenset[object]:
-    """What another turn could make something of. Unless `is_exact`, that is the devices that the code has placed."""
+    """Return what another turn could make something of.
+
+    Unless `is_exact`, that is the devices that the code has placed.
+    """
     if isinstance(value, Either):
         return frozenset((type(m), each) for m in value.members for each in _outline(m, is_exact, False, depth + 1))
     held = unwrap(value) if isinstance(value, Value) else value

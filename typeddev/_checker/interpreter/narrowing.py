@@ -116,7 +116,7 @@ def _held(run: Run, node: ast.expr) -> Value | None:
 
 
 def _narrow_device(run: Run, tested: ast.expr, other: ast.expr) -> None:
-    """`value.device` equals a known device, where the value's type is not known."""
+    """Narrow a value of unknown type whose `.device` equals a known device."""
     if not (isinstance(tested, ast.Attribute) and tested.attr == "device" and isinstance(tested.value, ast.Name)):
         return
     value = run.frame.scope.names.get(tested.value.id)

@@ -394,5 +394,8 @@ def _same_device(run: Run, a: Value, b: Value) -> Value:
 
 
 def _weight(value: Untyped) -> tuple[bool, Evidence]:
-    """Of two operands of unknown type, the likelier to be a tensor stands for the result."""
+    """Rank an operand by how likely it is to be a tensor.
+
+    Of two operands of unknown type, the likelier to be a tensor stands for the result.
+    """
     return any(device.holds_array for device in lattice.inferred(value.device)), lattice.evidence(value.device)

@@ -54,7 +54,7 @@ class Placeholders:
         self._containers: list[Seq | Dict] = []
 
     def like(self, value: Value, name: str) -> Value:
-        """A value of the same shape, of whose devices nothing is known."""
+        """Return a value of the same shape, of whose devices nothing is known."""
         value = value.tensor if isinstance(value, Parameter) else value
         if isinstance(value, (Tensor, DeviceValue, Untyped)):
             self.made.append(self._blank(value, name))
@@ -79,7 +79,7 @@ class Placeholders:
         return blank
 
     def cells(self) -> list[Cell]:
-        """Those whose change the caller would see."""
+        """List the cells whose change the caller would see."""
         found = [container.cell for container in self._containers]
         pending = [value for value in self.made if isinstance(value, Untyped)]
         for value in pending:
@@ -107,7 +107,7 @@ class Substitution:
         run.serial += 1
 
     def equate(self, placeholder: Value, actual: Value) -> None:
-        """The actual value takes over what the body learned of its placeholder."""
+        """Hand to an actual value what the body learned of its placeholder."""
         if not isinstance(placeholder, (Tensor, DeviceValue, Untyped)) or not isinstance(
             actual, (Tensor, DeviceValue, Untyped)
         ):
@@ -203,7 +203,7 @@ class Substitution:
         return origin._replace(serial=self._run.serial, in_scope=in_scope)
 
     def _bare(self, value: Tensor | DeviceValue | Untyped) -> Value:
-        """Enough of a variable to tell whether it names the device that a fix needs."""
+        """Keep enough of a variable to tell whether it names the device that a fix needs."""
         if value in self._values:
             return self._values[value]
         device = self._devices.get(value.device, value.device if not isinstance(value.device, OneOf) else unknown())
@@ -222,7 +222,7 @@ class Substitution:
         )
 
     def _condition(self, condition: Condition) -> Condition:
-        """As a path, it goes on from the caller's."""
+        """Translate a callee's condition, so that its path goes on from the caller's."""
         missing: list[Condition] = []
         path: Condition | None = condition
         while path and path not in self._conditions:

@@ -57,7 +57,7 @@ class _CycleError(Exception):
 def call(
     run: Run, function: Function, info: FunctionInfo, given: dict[str, Value], args: Args, enter: Enter
 ) -> Value | None:
-    """None if there is no summary for this call."""
+    """Follow a call by its summary, or return None if there is none."""
     check, file = run.check, function.scope.file
     is_plain = function.scope is run.symbols.names.scope(file) and not info.has_contract
     if not is_plain or run.is_program or run.default_device is not CPU or args.more is not None or run.caught:
@@ -87,7 +87,7 @@ def call(
 
 
 def _shape(value: Value, found: list[Value], depth: int = 0) -> object:
-    """All that the body can tell of a value. Its devices go by the order in which they first occur."""
+    """Describe all that a body can tell of a value. Its devices go by the order in which they first occur."""
     if isinstance(value, (Tensor, DeviceValue, Untyped)):
         if lattice.is_placed(value.device) or (isinstance(value, Tensor) and dtypes.is_wide(value.dtype)):
             raise substitution.NotGenericError
@@ -156,7 +156,7 @@ def _summarise(
 
 
 def _telling(obligations: Iterable[Obligation]) -> list[Obligation]:
-    """Those that some caller could violate, each by its shortest path."""
+    """Keep the obligations that some caller could violate, each by its shortest path."""
     kept: dict[object, Obligation] = {}
     for each in sorted(obligations, key=lambda each: len(each.calls)):
         given = [tensor.device for _, tensor in each.operands]

@@ -45,7 +45,10 @@ def _prepare(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("transformers.Model.generate")
 def _generate(run: Run, name: str, args: Args) -> Value:
-    """A mask may be beside the model or beside the prompt, so it surely fails only where those two are together."""
+    """Model a Hugging Face model's `generate`.
+
+    A mask may be beside the model or beside the prompt, so it surely fails only where those two are together.
+    """
     model, given = args.values[0], args.having(args.values[1:])
     assert isinstance(model, Instance)
     [home] = stub_objects.carried(run, model).values()

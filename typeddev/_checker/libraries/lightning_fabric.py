@@ -23,7 +23,7 @@ def _target(run: Run, args: Args) -> Tensor:
 
 @MODELS.functions(*_methods("setup", "setup_module", "setup_optimizers", "setup_dataloaders"))
 def _setup(run: Run, name: str, args: Args) -> Value | None:
-    """The wrapper of a module does not move the module's inputs."""
+    """Model Fabric's `setup`. The wrapper of a module does not move the module's inputs."""
     given = args.values[1:]
     is_usual = args.keywords.get("move_to_device", TRUE) is TRUE and set(args.keywords) <= _OPTIONS
     if not given or not is_usual or args.more is not None or args.more_keywords:
@@ -52,5 +52,5 @@ def _to_device(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions(*_methods("init_module", "init_tensor"))
 def _init(run: Run, name: str, args: Args) -> Value:
-    """In a `with` statement, these set the default device as a `torch.device` does."""
+    """Model Fabric's contexts for building, which set the default device as a `torch.device` does."""
     return DeviceValue(_target(run, args).device)

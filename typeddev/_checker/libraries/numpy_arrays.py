@@ -128,7 +128,10 @@ def _draw(run: Run, verb: str, args: Args) -> Value:
 
 
 def _presume_converted(run: Run, verb: str, args: Args) -> None:
-    """A function that the stub lacks may convert any of its arguments."""
+    """Presume that a NumPy function's arguments are on the CPU.
+
+    A function that the stub lacks may convert any of its arguments.
+    """
     for tensor in unseen.reached(args.all()):
         require.presume_on_cpu(run, args.node, f'"np.{verb}"', tensor)
 
@@ -144,7 +147,10 @@ def _array(run: Run, verb: str, args: Args) -> Array:
 
 
 def _dtype(run: Run, verb: str, args: Args) -> DType:
-    """NumPy makes float64 unless it is told otherwise, and keeps it."""
+    """Work out the dtype of a NumPy function's result.
+
+    NumPy makes float64 unless it is told otherwise, and keeps it.
+    """
     asked = dtypes.of_argument(args.get(_DTYPE_AT.get(verb), "dtype"))
     if asked or args.more_keywords or (verb in _CASTS and verb != "float64"):
         return asked or DTYPE

@@ -41,7 +41,10 @@ def _copy(run: Run, name: str, args: Args) -> Value:
 
 
 def _duplicate(run: Run, value: Value, copies: dict[Value, Value], depth: int) -> Value:
-    """A function is not copied, so a closure still holds the original's objects. A bound method is rebound."""
+    """Make a deep copy of a value.
+
+    A function is not copied, so a closure still holds the original's objects. A bound method is rebound.
+    """
     if value in copies:
         return copies[value]
     if depth > MAX_DEPTH or (isinstance(value, Instance) and value.cls and value.cls.find("__deepcopy__")):

@@ -279,7 +279,7 @@ def _fields(run: Run, name: str, args: Args) -> Value | None:
 
 @MODELS.functions("asyncio.gather")
 def _gather(run: Run, name: str, args: Args) -> Value:
-    """A coroutine is followed when it is made, so it already stands for its result."""
+    """Model `asyncio.gather`. A coroutine is followed when it is made, so it already stands for its result."""
     return Seq((*args.values, *(args.more or ())), args.more is None)
 
 

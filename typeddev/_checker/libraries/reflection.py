@@ -68,7 +68,10 @@ def _type(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("exec", "globals", "locals", "vars")
 def _reflection(run: Run, name: str, args: Args) -> Value:
-    """Any variable may be overridden, as by a script that reads its settings so."""
+    """Model a builtin that reaches variables by name.
+
+    Any variable may be overridden, as by a script that reads its settings so.
+    """
     if name == "vars" and isinstance(args.get(0), Opaque):
         return unseen.call_opaque(run, Opaque(name), args, name)
     if name == "vars":

@@ -55,7 +55,7 @@ class _Match(NamedTuple):
 
 
 def call(run: Run, function: Function, args: Args, receiver: Instance | None, name: str) -> Value:
-    """`name` stands for the callee in messages."""
+    """Follow a call of a stub's function. `name` stands for the callee in messages."""
     outcome = check(run, function, args, receiver, name)
     if outcome is None:
         return unseen.call(run, args, name, receiver or NONE)
@@ -88,7 +88,7 @@ def check(
 
 
 def by_parameter(run: Run, function: Function, args: Args) -> dict[str, Value]:
-    """Empty if the arguments do not fit."""
+    """Map a stub's parameters to the arguments. The result is empty if they do not fit."""
     match = _match(run, function, args)
     return {parameter.arg: value for parameter, value in match.arguments} if match else {}
 
@@ -142,7 +142,7 @@ def _has_unknown_options(args: Args) -> bool:
 
 
 def _item(run: Run, mapping: Value, key: str, args: Args) -> Value | None:
-    """What `**mapping` gives a parameter that takes a tensor."""
+    """Return what `**mapping` gives a parameter that takes a tensor."""
     if isinstance(mapping, Untyped):
         return untyped.item(mapping) if lattice.is_exact(mapping.device) else None
     if isinstance(mapping, Dict):  # with several sorts of member, it is not known which has this key

@@ -48,7 +48,7 @@ class Binding(NamedTuple):
 
 
 def stub_of(run: Run, instance: Instance) -> Class:
-    """The class that describes an object, or the library class that its own derives from."""
+    """Return the class that describes an object, or the library class that its own derives from."""
     cls: Class | None = instance.attrs.get(STUB) or run.symbols.stubs.base(instance.cls)
     assert cls
     return cls
@@ -62,7 +62,10 @@ def some_device(run: Run, cls: Class) -> InferredDevice:
 
 
 def make(cls: Class, arguments: list[Tensor]) -> Instance:
-    """`arguments` has a device for each type parameter. A module's first is its own."""
+    """Make an object of a stub's class.
+
+    `arguments` has a device for each type parameter, and a module's first is its own.
+    """
     instance = Instance(None, "Pretrained" if cls.is_module else STUB, cls.is_module)
     instance.attrs[STUB], instance.is_declared = cls, True
     for position, (name, tensor) in enumerate(zip(cls.variables, arguments, strict=True)):
@@ -78,7 +81,7 @@ def make(cls: Class, arguments: list[Tensor]) -> Instance:
 
 
 def carried(run: Run, instance: Instance, owner: Class | None = None) -> dict[str, Tensor]:
-    """What the type parameters of its class, or of the ancestor `owner`, stand for."""
+    """Return what the type parameters of its class, or of the ancestor `owner`, stand for."""
     cls, attrs = stub_of(run, instance), instance.attrs
     for name in cls.variables if instance.cls and not (cls.is_module or instance.is_module) else ():
         if ("variable", name) not in attrs:
@@ -112,7 +115,7 @@ def placed(device: AbstractDevice | None, binding: Binding) -> Tensor:
 
 
 def described(run: Run, annotation: Annotation, binding: Binding, name: str) -> Value:
-    """`name` stands for it in messages."""
+    """Give the value that a stub's annotation describes. `name` stands for it in messages."""
     form, parts, cls = annotation.form, annotation.parts, annotation.cls
 
     def made(device: AbstractDevice | None) -> Tensor:
@@ -144,13 +147,13 @@ def described(run: Run, annotation: Annotation, binding: Binding, name: str) -> 
 
 
 def tells_more(cls: Class) -> bool:
-    """Whether there is anything to know of its objects once they are built."""
+    """Tell whether there is anything to know of its objects once they are built."""
     members = {name for each in cls.mro for name in each.outline.members}
     return cls.is_module or bool(cls.variables or cls.fields or members - {"__init__"})
 
 
 def undeclared_part(run: Run, instance: Instance, name: str) -> Untyped:
-    """An attribute or item that the stub lacks. If it is a tensor, it is presumably on the object's GPU."""
+    """Return an attribute or item that the stub lacks. If it is a tensor, it is presumably on the object's GPU."""
     part = Untyped(name)
     if instance.is_module:
         part.parts[WHOLE_MODULE] = instance

@@ -21,7 +21,10 @@ def of(run: Run, function: Function, receiver: Value | None) -> dict[str, Value]
 
 
 def _annotated(run: Run, function: Function) -> dict[str, Value]:
-    """A module is left out: it is one that the code's users supply, like any other."""
+    """Give the parameters that are annotated with a stub's class.
+
+    A module is left out, as the code's users supply it like any other.
+    """
     found: dict[str, Value] = {}
     outline = run.symbols.info(function).outline
     for parameter in outline.named:
@@ -36,7 +39,9 @@ def _annotated(run: Run, function: Function) -> dict[str, Value]:
 
 
 def _overriding(run: Run, function: Function, receiver: Instance) -> dict[str, Value]:
-    """The library calls the method, with what its own signature takes."""
+    """Give the parameters of a method that overrides a stub's, since the library calls it with what its own signature
+    takes.
+    """
     base = run.symbols.stubs.base(receiver.cls)
     overridden = base.method(function.name) if base and function.name != "__init__" else None
     if overridden is None:

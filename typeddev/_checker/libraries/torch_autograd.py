@@ -49,7 +49,10 @@ _DERIVATIVES = ("grad", "grad_and_value", "jacrev", "jacfwd", "hessian")
 
 @MODELS.functions("torch.autograd.grad", "torch.autograd.backward")
 def _gradients(run: Run, name: str, args: Args) -> Value | None:
-    """Each is beside its input, and each seed must be beside its output."""
+    """Model `autograd.grad` and `backward`.
+
+    Each gradient is beside its input, and each seed must be beside its output.
+    """
     if args.more is not None or args.more_keywords:
         return None
     if name.endswith("backward"):
@@ -121,7 +124,10 @@ def _transform(run: Run, name: str, args: Args) -> Value | None:
 
 @MODELS.functions("<vmap>")
 def _vectorised(run: Run, name: str, args: Args) -> Value:
-    """What looks 0-dim inside has a batch dimension, so it is never excused as a CPU scalar."""
+    """Call a function under `vmap`.
+
+    What looks 0-dim inside has a batch dimension, so it is never excused as a CPU scalar.
+    """
     function, *values = args.values
     rows = [trees.map_tensors(each, lambda t: t if t.rank.is_scalar else t.shaped(ANY_RANK)) for each in values]
     return trees.map_tensors(run.interpreter.call(run, function, args.having(rows)), lambda t: t.shaped(BATCH))
@@ -189,7 +195,10 @@ def _common(tensors: list[Tensor]) -> Tensor:
 
 @MODELS.functions("torch.func.functional_call", "torch.nn.utils.stateless.functional_call")
 def _functional_call(run: Run, name: str, args: Args) -> Value | None:
-    """The module runs where the given state is, and what that state lacks stays where it was."""
+    """Model `torch.func.functional_call`.
+
+    The module runs where the given state is, and what that state lacks stays where it was.
+    """
     module, state, inputs = unwrap(args.get(0, "module") or UNKNOWN), args.get(1), args.get(2, "args") or Seq(())
     if not state or not isinstance(module, Instance):
         return None
@@ -226,7 +235,7 @@ def _tree_map(run: Run, name: str, args: Args) -> Value | None:
 
 @MODELS.family(r"torch\._foreach_\w+")
 def _for_each(run: Run, name: str, args: Args) -> Value | None:
-    """It works on its lists position by position."""
+    """Model a `_foreach` operation, which works on its lists position by position."""
     lists = [each.items for each in map(unwrap, args.all()) if isinstance(each, Seq)]
     if not args.values or not isinstance(first := unwrap(args.values[0]), Seq) or args.more_keywords:
         return None

@@ -98,7 +98,10 @@ def _sampler(run: Run, name: str, args: Args) -> Value:
 
 
 def _check_generator(run: Run, name: str, args: Args, position: int | None) -> None:
-    """Indices and seeds are drawn on the default device, wherever the data is."""
+    """Hold a loader's or a sampler's generator to the default device.
+
+    Indices and seeds are drawn on the default device, wherever the data is.
+    """
     if (generator := unwrap(args.get(position, "generator") or NONE)) is not NONE:
         drawn = Tensor(
             run.default_device, NONSCALAR, run.origin(args.node, "is drawn at {place} on the default device")
@@ -107,7 +110,7 @@ def _check_generator(run: Run, name: str, args: Args, position: int | None) -> N
 
 
 def sending_to(loader: Instance, target: Tensor) -> Instance:
-    """A loader like this one, which moves each batch."""
+    """Return a loader like this one, which moves each batch."""
     sender = Instance(None, loader.kind)
     sender.attrs.update({**loader.attrs, _TARGET: target})
     return sender
@@ -169,7 +172,7 @@ def _batch(run: Run, loader: Instance, node: Located) -> Value:
 
 
 def _reads_from_host(dataset: Value) -> bool:
-    """Whether a dataset neither places anything itself nor was given anything that may be placed."""
+    """Tell whether a dataset neither places anything itself nor was given anything that may be placed."""
     if not isinstance(dataset, Instance) or dataset.cls is None:
         return isinstance(dataset, Instance) and FROM_FILES in dataset.attrs
     cls = dataset.cls

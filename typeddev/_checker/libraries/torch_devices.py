@@ -63,7 +63,7 @@ def _own_device(run: Run, name: str, args: Args) -> Value:
     "torch.backends.mps.is_built",
 )
 def _is_available(run: Run, name: str, args: Args) -> Value:
-    """The question is always what happens on a machine that has one kind of GPU."""
+    """Model a test for a GPU. The question is always what happens on a machine that has one kind of GPU."""
     run.become_program()
     run.check.asked_backend = True
     return TRUE if name.split(".")[-2] in ("accelerator", run.check.backend) else FALSE
@@ -71,7 +71,7 @@ def _is_available(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("torch.onnx.is_in_onnx_export", "transformers.utils.is_torch_fx_proxy")
 def _is_exporting(run: Run, name: str, args: Args) -> Value:
-    """An export or a symbolic trace is usually run on the CPU."""
+    """Model a test for being exported or traced. An export or a symbolic trace is usually run on the CPU."""
     return DEVICE_TEST
 
 

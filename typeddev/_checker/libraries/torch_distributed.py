@@ -51,7 +51,7 @@ def _new_group(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("torch.distributed.get_backend", "torch.distributed.get_backend_config")
 def _get_backend(run: Run, name: str, args: Args) -> Value:
-    """A test of the backend is a test of the devices that the group takes."""
+    """Model `get_backend`. A test of the backend is a test of the devices that the group takes."""
     return DeviceValue(unknown("is named by a backend"), is_kind=True)
 
 
@@ -80,7 +80,7 @@ def _collective(run: Run, name: str, args: Args) -> Value:
 
 
 def _backend_of(run: Run, group: Value) -> Value:
-    """NONE for that of the default group, if the flow has not shown it."""
+    """Give a group's backend, or NONE for that of the default group if the flow has not shown it."""
     if isinstance(held := unwrap(group), Instance):
         backend: Value = held.attrs.get(_BACKEND, UNKNOWN)
     else:
@@ -90,12 +90,15 @@ def _backend_of(run: Run, group: Value) -> Value:
 
 
 def _serves_cpu(backend: str) -> bool:
-    """It is a name, or a list such as "cpu:gloo,cuda:nccl"."""
+    """Tell whether a backend takes CPU tensors. It is a name, or a list such as "cpu:gloo,cuda:nccl"."""
     return any(part.partition(":")[0].strip() in _SERVE_THE_CPU for part in backend.lower().split(","))
 
 
 def _require_gpu(run: Run, args: Args, name: str, tensor: Tensor, is_unseen: bool) -> None:
-    """Where the flow has not shown the backend, it is presumed to be NCCL, which torch picks where there is a GPU."""
+    """Require a collective's tensor to be on a GPU.
+
+    Where the flow has not shown the backend, it is presumed to be NCCL, which torch picks where there is a GPU.
+    """
     if CPU in lattice.members(tensor.device):
         given = Tensor(tensor.device, NONSCALAR, tensor.origin and tensor.origin._replace(remedy=_REMEDY))
         gpu = Tensor(devices.some("cuda"), NONSCALAR)

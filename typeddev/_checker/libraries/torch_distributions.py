@@ -103,7 +103,10 @@ def _distribution(run: Run, name: str, args: Args) -> Value:
 
 
 def _over(family: str, home: Tensor) -> Tensor:
-    """The parameters of a distribution over vectors have dimensions, even if it is made from numbers."""
+    """Give the parameters of a distribution their rank.
+
+    The parameters of a distribution over vectors have dimensions, even if it is made from numbers.
+    """
     return home.ranked(max(home.rank.least, 1)) if family in _OVER_EVENTS and home is not FAILED else home
 
 
@@ -137,7 +140,10 @@ def _independent(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions(*_names(["MixtureSameFamily", "TransformedDistribution"]))
 def _composed(run: Run, name: str, args: Args) -> Value:
-    """Its parts are broadcast to one another, so that one made from numbers may not stay a scalar."""
+    """Model a distribution that is made of others.
+
+    Its parts are broadcast to one another, so that one made from numbers may not stay a scalar.
+    """
     given = [value for key, value in (*enumerate(args.values), *args.keywords.items()) if key != "validate_args"]
     parts = [part for value in given for part in _parts(value)] or [UNKNOWN]
     home = _meeting(run, args, f'"{name.rpartition(".")[2]}"', _homes(given))
@@ -189,7 +195,7 @@ def _assigned(holder: Instance) -> list[Value]:
 
 
 def _home(value: Value) -> Tensor | None:
-    """Where an object's parameters are. That is unknown once a module has moved one that it holds."""
+    """Return where an object's parameters are. That is unknown once a module has moved one that it holds."""
     held = unwrap(value)
     if not isinstance(held, Instance):
         return as_tensor(held) and Tensor(unknown())

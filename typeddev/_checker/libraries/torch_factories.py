@@ -114,7 +114,10 @@ def _legacy(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions(*(f"torch.sparse_{layout}_tensor" for layout in ("coo", "csr", "csc", "bsr", "bsc", "compressed")))
 def _sparse(run: Run, name: str, args: Args) -> Value | None:
-    """Without a device it is beside its values, and indices that are tensors must be there too."""
+    """Model a sparse tensor's constructor.
+
+    Without a device it is beside its values, and indices that are tensors must be there too.
+    """
     if home := placement.requested(run, args, args.keywords.get("device")):
         return home.shaped(BATCH)
     count = 1 if name.endswith("coo_tensor") else 2
@@ -151,7 +154,7 @@ def _variable(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("torch.load", "safetensors.torch.load_file")
 def load(run: Run, name: str, args: Args) -> Value:
-    """Without a location, each tensor goes where it was saved from."""
+    """Model the loading of a checkpoint. Without a location, each tensor goes where it was saved from."""
     location = args.get(1, "map_location" if name == "torch.load" else "device")
     if location is None and name == "torch.load":
         if run.is_at_root and not args.more_keywords:
@@ -175,5 +178,5 @@ def load(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("torch.finfo", "torch.iinfo")
 def _limits(run: Run, name: str, args: Args) -> Value:
-    """Each of its attributes is a number."""
+    """Model `finfo` and `iinfo`, each of whose attributes is a number."""
     return NUMBER

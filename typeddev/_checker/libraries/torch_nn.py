@@ -71,7 +71,10 @@ def _same_callable(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("torch.nn.functional.multi_head_attention_forward")
 def _attention(run: Run, name: str, args: Args) -> Value:
-    """With separate projections the joint one is never read, and callers pass a placeholder."""
+    """Model the functional form of multi-head attention.
+
+    With separate projections the joint one is never read, and callers pass a placeholder.
+    """
     if constant(args.get(17, "use_separate_proj_weight") or NONE) not in (None, False) and len(args.values) > 5:
         args = args.having([*args.values[:5], UNKNOWN, *args.values[6:]])
     return operations.apply(run, name, args)
@@ -96,7 +99,7 @@ def _checkpoint_sequential(run: Run, name: str, args: Args) -> Value:
 @MODELS.functions("torch.nn.utils.weight_norm", "torch.nn.utils.spectral_norm")
 @MODELS.family(r"torch\.nn\.utils\.prune\.((l1|random)_unstructured|(ln|random)_structured|identity)")
 def _recomputed(run: Run, name: str, args: Args) -> Value | None:
-    """A hook computes the weight anew before each call."""
+    """Model a reparametrisation of a layer's weight. A hook computes the weight anew before each call."""
     module = args.get(0, "module") or UNKNOWN
     if "importance_scores" in args.keywords:
         return None
@@ -127,7 +130,7 @@ def _parametrize(run: Run, name: str, args: Args) -> Value | None:
 
 @MODELS.functions("torch.nn.utils.vector_to_parameters")
 def _from_vector(run: Run, name: str, args: Args) -> Value:
-    """Each parameter's data becomes a slice of the vector, on the vector's device."""
+    """Model `vector_to_parameters`. Each parameter's data becomes a slice of the vector, on the vector's device."""
     operations.apply(run, name, args)
     vector = as_tensor(args.get(0, "vec") or UNKNOWN) or Tensor(unknown())
     origin = run.origin(args.node, "takes its data from a vector at {place}")

@@ -134,7 +134,10 @@ def _method(run: Run, optimizer: Instance, name: str, args: Args) -> Value | Non
 
 
 def _watch_moves(run: Run, optimizer: Instance, name: str, args: Args) -> None:
-    """Where its parameters are not all known, any module that moves once it has state may hold them."""
+    """Watch for modules that move after an optimizer has made its state.
+
+    Where its parameters are not all known, any module that moves once it has state may hold them.
+    """
     parameters = optimizer.attrs.get(_PARAMETERS)
     if isinstance(parameters, _Parameters) and (parameters.has_state is False or not parameters.others):
         return
@@ -199,7 +202,10 @@ def _scaler(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.methods("LRScheduler", "GradScaler")
 def _drive(run: Run, driver: Instance, name: str, args: Args) -> Value:
-    """A scaler copies its scale to wherever it is needed, and a scheduler reads a metric as a number."""
+    """Model a method of a gradient scaler or a scheduler.
+
+    A scaler copies its scale to wherever it is needed, and a scheduler reads a metric as a number.
+    """
     if name == "scale":
         return unwrap(args.get(0, "outputs") or UNKNOWN)
     if name == "step" and driver.kind == "GradScaler":

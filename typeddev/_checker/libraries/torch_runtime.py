@@ -35,7 +35,7 @@ def _plain_object(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.family(rf"({_BACKEND}|torch\.random)\.[gs]et_rng_state(_all)?")
 def _random_state(run: Run, name: str, args: Args) -> Value:
-    """The state of a GPU's generator is on the CPU too."""
+    """Model the reading of a random state. The state of a GPU's generator is on the CPU too."""
     if ".get_" in name:
         state = Tensor(CPU, NONSCALAR, run.origin(args.node, "is a generator's state, taken at {place}"))
         return Seq((state,), False) if name.endswith("all") else state
@@ -53,7 +53,7 @@ def _writer(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.methods("SummaryWriter")
 def _write(run: Run, writer: Instance, name: str, args: Args) -> Value:
-    """It copies each tensor to the CPU by itself."""
+    """Model a summary writer's method, which copies each tensor to the CPU by itself."""
     if name == "add_graph":
         inputs = trees.as_tuple(args.get(1, "input_to_model") or Seq(()))
         run.interpreter.call(run, args.get(0, "model") or UNKNOWN, hooks.spread(args, inputs, NONE))

@@ -32,7 +32,7 @@ MODELS = Models()
 
 @MODELS.functions("torchmetrics.Metric.add_state")
 def _add_state(run: Run, name: str, args: Args) -> Value:
-    """A tensor moves as a buffer does, and so does what is put into a list."""
+    """Model a metric's `add_state`. A tensor moves as a buffer does, and so does what is put into a list."""
     metric, default = args.values[0], args.get(2, "default") or UNKNOWN
     assert isinstance(metric, Instance)
     state = [args.get(1, "name") or UNKNOWN, UNKNOWN if isinstance(default, Seq) else default]
@@ -49,7 +49,10 @@ def _forward(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.functions("torchmetrics.Summing.forward", "torchmetrics.Summing.update")
 def _add_up(run: Run, name: str, args: Args) -> Value:
-    """The inputs must share a device. Only with some options may it be the CPU while the metric is on a GPU."""
+    """Model a metric's update.
+
+    The inputs must share a device. Only with some options may it be the CPU while the metric is on a GPU.
+    """
     metric, inputs = args.values[0], args.having(args.values[1:])
     assert isinstance(metric, Instance)
     what = f'"{stub_objects.stub_of(run, metric).name}"'
@@ -62,7 +65,10 @@ def _add_up(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.family(r"torchmetrics\.classification\.Multiclass\w+")
 def _multiclass(run: Run, name: str, args: Args) -> Value:
-    """With an average over all samples it has no count for each class, and is like a binary metric."""
+    """Model the constructor of a multiclass metric.
+
+    With an average over all samples it has no count for each class, and is like a binary metric.
+    """
     metric = stubbed.call(run, name, args)
     average = constant(args.keywords.get("average", NONE))
     is_per_class = average not in ("micro", NotImplemented) and len(args.values) < 2 and not args.more_keywords

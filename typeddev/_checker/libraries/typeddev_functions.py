@@ -151,7 +151,10 @@ def _assert_same(run: Run, name: str, args: Args) -> Value:
 
 @MODELS.family(r"typeddev\.[a-z_0-9]+")
 def _own_factory(run: Run, name: str, args: Args) -> Value:
-    """Each is torch's of the same name, with a required device. The strict tier also offers torch's other functions."""
+    """Model one of typeddev's factories.
+
+    Each is torch's of the same name, with a required device. The strict tier also offers torch's other functions.
+    """
     verb = name.partition(".")[2]
     if verb in OWN_NAMES:
         return OTHER

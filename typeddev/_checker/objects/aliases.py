@@ -26,7 +26,7 @@ from typeddev._checker.objects import module_tree
 
 
 def peers(value: Value) -> tuple[Value, ...]:
-    """What it was joined from."""
+    """List what a value was joined from."""
     cell = value.attrs if isinstance(value, Instance) else value.cell if isinstance(value, (Seq, Dict)) else {}
     found = cell.get(MAY_ALIAS)
     return found.members if isinstance(found, Items) else ()
@@ -43,17 +43,20 @@ def _closure(start: Iterable[Value], step: Callable[[Value], Iterable[Value]]) -
 
 
 def may_be(value: Value) -> list[Value]:
-    """Itself first, and then all that it stands for."""
+    """List a value, and then all that it stands for."""
     return _closure([value], peers) if peers(value) else [value]
 
 
 def overlapping(container: Seq | Dict) -> list[Value]:
-    """The other containers that a write into this one may change."""
+    """Return the other containers that a write into this one may change."""
     return _closure(may_be(container), lambda each: getattr(each, "cell", {}).get(JOINED_INTO, ()))[1:]
 
 
 def link(promised: Value, actual: Value, start: int) -> None:
-    """A call's result is known by its annotation, but may be an object that was there at the `start` of the call."""
+    """Link a promised result to the objects that it may be.
+
+    A call's result is known by its annotation, but may be an object that was there at the `start` of the call.
+    """
     promised, sources = not_none(promised), may_be(not_none(actual))
     if isinstance(promised, Instance):
         if older := [each for each in sources if isinstance(each, Instance) and _born(each.attrs) <= start]:
@@ -76,7 +79,7 @@ def either(run: Run, likely: Value, possible: Value) -> Value:
 
 
 def read(run: Run, owner: Instance, name: str, value: Value) -> Value:
-    """An attribute of whichever object it is."""
+    """Read an attribute of whichever object `owner` is."""
     for other in may_be(owner)[1:]:
         if isinstance(other, Instance) and other.cls is owner.cls and name in other.attrs:
             value = either(run, value, other.attrs[name])
@@ -84,7 +87,7 @@ def read(run: Run, owner: Instance, name: str, value: Value) -> Value:
 
 
 def blur_store(run: Run, owner: Instance, name: str, before: Value | None) -> None:
-    """An attribute was assigned, in one of the objects that `owner` stands for."""
+    """Allow for an attribute's being assigned in any one of the objects that `owner` stands for."""
     stored = owner.attrs[name]
     if has_one_name(run, owner):
         for each in may_be(owner)[1:]:
@@ -129,7 +132,7 @@ def reached_apart_from(run: Run, module: Instance) -> set[Value]:
 
 
 def has_one_name(run: Run, joined: Instance, unnamed: Instance | None = None) -> bool:
-    """Whether the objects that it stands for can be reached in no other way, so that a change surely applies.
+    """Tell whether the objects that it stands for can be reached in no other way, so that a change surely applies.
 
     If it is changed through a value that is `unnamed`, as in `(a if flag else b).cuda()`, that counts as a way.
     """

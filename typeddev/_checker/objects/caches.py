@@ -93,7 +93,7 @@ def check_entry(run: Run, container: Untyped, key: Value, value: Value, node: Lo
 
 
 def of_attribute(name: str) -> Untyped:
-    """What an empty dict in a module's plain attribute is at some later time."""
+    """Return what an empty dict in a module's plain attribute is at some later time."""
     cache_value = Untyped(f"self.{name}")
     cache_value.parts[_CACHED] = Untyped(
         f"self.{name}[...]", InferredDevice(f'the device that "self.{name}" was filled on')
@@ -109,7 +109,7 @@ def read(container: Untyped, key: Value) -> Value | None:
 
 
 def write(run: Run, container: Untyped, key: Value, value: Value, node: Located) -> bool:
-    """False if the container is no cache."""
+    """Store an item in a cache, or return False if the container is none."""
     check_entry(run, container, key, value, node)
     held, stored = container.parts.get(_CACHED), unwrap(value)
     if not isinstance(held, Untyped) or not isinstance(held.device, InferredDevice):
@@ -137,7 +137,7 @@ def _sources(device: AbstractDevice) -> list[AbstractDevice | None]:
 
 
 def _is_memo(run: Run, target: Located) -> bool:
-    """Whether the function that stores an entry also returns one as it is."""
+    """Tell whether the function that stores an entry also returns one as it is."""
     body = getattr(getattr(run.frame.function, "node", None), "body", None)
     returned = (s.value for s in syntax.statements(body if isinstance(body, list) else []) if isinstance(s, ast.Return))
     name = syntax.last_name(getattr(target, "value", target))

@@ -74,7 +74,7 @@ def array_or_number(run: Run) -> Value:
 
 
 def like(module: Instance, contents: Value) -> Instance:
-    """A container module of the same kind, with other members."""
+    """Return a container module of the same kind, with other members."""
     copy = Instance(None, module.kind, is_module=True)
     copy.attrs.update(
         {MEMBERS: contents, **({MODULE_DEVICE: module.attrs[MODULE_DEVICE]} if MODULE_DEVICE in module.attrs else {})}
@@ -83,7 +83,7 @@ def like(module: Instance, contents: Value) -> Instance:
 
 
 def any_member(choices: Sequence[Value]) -> Value:
-    """One of several, it is not known which, so that moving it says nothing sure of any."""
+    """Give one of several values without knowing which, so that moving it says nothing sure of any."""
     chosen = joins.join_all(choices)
     if isinstance(chosen, Instance):
         joins.stand_for(chosen, (chosen,))
@@ -288,7 +288,7 @@ def _view(mapping: Dict, name: str) -> Items:
 
 
 def pairwise(items: Items) -> tuple[Value, ...]:
-    """Enough members to stand for any two, since one that stands for several must meet itself too."""
+    """Give enough members to stand for any two, since one that stands for several must meet itself too."""
     return items.members if items.exact else items.members * 2
 
 
@@ -311,7 +311,7 @@ def is_numeric(value: Value) -> bool:
 
 
 def tensors_in(given: Iterable[Value]) -> list[Tensor]:
-    """Those among some values, and those directly inside them."""
+    """List the tensors among some values, and those directly inside them."""
     held = [unwrap(value) for value in given]
     for value in list(held):
         if isinstance(value, (Seq, Dict)):

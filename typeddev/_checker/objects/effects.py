@@ -54,7 +54,10 @@ _HANDED_ON = "was handed to code that is not followed, which may move it"
 
 
 def move_by_call(run: Run, module: Instance, target: Tensor) -> None:
-    """A module that stands for several may be any of them, and the others then stay where they are."""
+    """Move a module as a call of `.to()` does.
+
+    A module that stands for several may be any of them, and the others then stay where they are.
+    """
     run.interpreter.finish_init(run, module, force=run.is_program)  # so that its plain attributes stay where it was
     joined = [part for part in module_tree.descendants(module) if aliases.peers(part)]
     unnamed = module if target.origin and _is_on_a_temporary(target.origin.node) else None
@@ -90,7 +93,10 @@ def _is_on(module: Instance, target: Tensor) -> bool:
 
 
 def move(run: Run, module: Instance, target: Tensor) -> None:
-    """Parameters keep their identity, buffers are replaced, and nothing else moves."""
+    """Move a module's registered state.
+
+    Parameters keep their identity, buffers are replaced, and nothing else moves.
+    """
     write = run.heap.write
     parts = module_tree.descendants(module)
     for part in parts:  # each part brings along those that it stands for
@@ -272,7 +278,7 @@ def perhaps_moved(tensor: Tensor, reason: str = _HANDED_ON) -> Tensor:
 
 
 def escape(run: Run, value: Value) -> None:
-    """Code that is not followed may have moved whatever this holds, and added to it."""
+    """Hand a value to code that is not followed, which may move whatever it holds, and add to it."""
     for member in value.members if isinstance(value, Either) else ():
         escape(run, member)
     if isinstance(value, Maybe):
@@ -323,7 +329,7 @@ def forget_plain_attributes(run: Run, module: Instance) -> None:
 
 
 def after_unseen_method(run: Run, receiver: Instance, method: Function, info: FunctionInfo) -> None:
-    """A method of the checked code ran on it, and was not followed."""
+    """Forget what a method of the checked code may have changed in an object, as it was not followed."""
     cls, outline = receiver.cls, info.outline
     if cls is None or (DEFERRED_INIT in receiver.attrs and not outline.changes_arguments):
         return
@@ -342,7 +348,7 @@ def after_unseen_method(run: Run, receiver: Instance, method: Function, info: Fu
 
 
 def forget_tensor(run: Run, tensor: Tensor, expression: ast.expr, moved: Tensor) -> None:
-    """`tensor.data = ...` moves it under all of its names."""
+    """Allow for `tensor.data = ...`, which moves a tensor under all of its names."""
     if isinstance(tensor, Listed):
         move(run, tensor.module, Tensor(unknown()))
     names = run.frame.scope.names

@@ -99,7 +99,10 @@ def descendants(module: Instance) -> list[Instance]:
 
 
 def own_parameters(module: Instance) -> list[Parameter]:
-    """With those of its submodules. A module's home counts only if it stands for real tensors, or nothing else does."""
+    """List the parameters of a module and its submodules.
+
+    A module's home counts only if it stands for real tensors, or nothing else does.
+    """
     found = [
         value
         for part in descendants(module)

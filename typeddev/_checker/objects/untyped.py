@@ -40,7 +40,10 @@ MAX_NAME = 60
 
 
 def fresh(run: Run, node: Located, name: str, subject: str) -> Untyped:
-    """`subject` names it in messages, as something that an annotation would clear up."""
+    """Make an untyped value on a device of its own.
+
+    `subject` names it in messages, as something that an annotation would clear up.
+    """
     device = InferredDevice(f'the device of "{name}"')
     device.annotation_site = (run.frame.scope.file.span(node), subject)
     return Untyped(name, device)
@@ -135,7 +138,7 @@ def mark_as_tensor(value: Untyped) -> None:
 
 
 def mark_as_array(value: Untyped) -> None:
-    """It is used as only a tensor or a NumPy array can be."""
+    """Note that a value is used as only a tensor or a NumPy array can be."""
     if lattice.may_be_gpu(value.device):
         mark_as_tensor(value)
     elif not value.is_type_tested:
@@ -196,14 +199,14 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
 
 
 def item(value: Untyped) -> Value:
-    """Any one of its items."""
+    """Give any one of an untyped value's items."""
     if value.used_as_tensor:
         return Tensor(value.device, PRESUMED, value.origin)
     return part(value, ANY_ITEM, f"{value.name}[...]")
 
 
 def entry(value: Untyped, key: object = None) -> Value:
-    """Its item under a key that is no number."""
+    """Give an untyped value's item under a key that is no number."""
     if isinstance(key, str):
         return part(value, ("key", key), f"{value.name}[{key!r}]")
     return item(value) if value.used_as_tensor else part(value, ANY_KEY, f"{value.name}[...]")
@@ -221,7 +224,10 @@ def spread_keywords(args: Args) -> list[Value]:
 
 
 def one_of_many(value: Value, key: object) -> Value:
-    """`value` stands for all the entries of a dict from outside. What is learned of one says nothing of the others."""
+    """Give one entry of a dict from outside.
+
+    `value` stands for all the entries of a dict from outside. What is learned of one says nothing of the others.
+    """
     if not isinstance(value, Untyped) or value.is_tensor or value.is_module or not isinstance(key, str):
         return value
     if not isinstance(value.device, InferredDevice) or not value.device.annotation_site:
@@ -230,14 +236,20 @@ def one_of_many(value: Value, key: object) -> Value:
 
 
 def note_move(source: AbstractDevice, target: AbstractDevice) -> None:
-    """Code that sends one part of a batch to a device of its own expects the whole batch to be elsewhere."""
+    """Note that a part of a batch is moved.
+
+    Code that sends one part of a batch to a device of its own expects the whole batch to be elsewhere.
+    """
     batch = source.parent if isinstance(source, InferredDevice) and not source.is_loosely_tied else None
     if isinstance(batch, InferredDevice) and lattice.may_be_gpu(target) and getattr(target, "parent", None) is None:
         batch.parts_moved_to = None if lattice.may_be_gpu(batch) else target
 
 
 def follow(result: Untyped, args: Args, home: AbstractDevice | None = None, by_module: bool = False) -> None:
-    """The result of a call that is not followed is presumably beside the module that made it, or beside its input."""
+    """Tie the device of an unseen call's result to its inputs.
+
+    The result of a call that is not followed is presumably beside the module that made it, or beside its input.
+    """
     device = result.device
     assert isinstance(device, InferredDevice)
     passed = [unwrap(value) for value in args.all()]
@@ -257,7 +269,7 @@ def _members(value: Value) -> Sequence[Value]:
 
 
 def _likelihood(value: Tensor | Untyped) -> tuple[bool, bool]:
-    """Of an argument's being the input that a result follows."""
+    """Rank an argument by how likely it is to be the input that a result follows."""
     is_tensor = isinstance(value, Tensor) or value.is_tensor
     return bool(lattice.evidence(value.device)) or value.device is CPU, is_tensor
 
@@ -272,6 +284,9 @@ def _tie(device: InferredDevice, source: AbstractDevice | None) -> None:
 
 
 def note_keyword(value: Untyped, keyword: str) -> None:
-    """A parameter that bears the name of torch's own `device` or `dtype` takes what they take."""
+    """Note what a keyword shows of its argument.
+
+    A parameter that bears the name of torch's own `device` or `dtype` takes what they take.
+    """
     value.names_device |= keyword == "device"
     value.is_dtype |= keyword == "dtype"

@@ -62,7 +62,7 @@ _NOT_FLOATING = re.compile(
 
 
 def of_argument(value: Value | None) -> DType | None:
-    """What a `dtype=` asks for; None if it asks for nothing."""
+    """Return what a `dtype=` asks for, or None if it asks for nothing."""
     if value is None or value is NONE:
         return None
     value = unwrap(value)
@@ -93,7 +93,7 @@ def after_move(before: DType, name: str, args: Args) -> DType:
 
 
 def of_result(run: Run, name: str, args: Args, operands: Sequence[Tensor], result: Tensor, what: str) -> Tensor:
-    """The first result of an operation, with its dtype. What makes a wide dtype must be where there is one."""
+    """Return the first result of an operation, with its dtype. What makes a wide dtype must be where there is one."""
     verb = name.rpartition(".")[2]
     asked = qualnames.dtype(_CASTS[verb]) if verb in _CASTS else of_argument(args.keywords.get("dtype"))
     if asked:

@@ -63,7 +63,10 @@ def read(run: Run, node: ast.Subscript, tensor: Tensor, index: Value) -> Value:
 
 
 def write(run: Run, node: ast.Subscript, tensor: Tensor, index: Value, value: Value) -> None:
-    """Basic assignment is a copy, and indices are moved. Only an advanced assignment's value has to be there."""
+    """Follow an assignment through an index.
+
+    Basic assignment is a copy, and indices are moved. Only an advanced assignment's value has to be there.
+    """
     given, parts = as_tensor(value), _parts(node, index)
     if given is None or given.rank.is_scalar:
         return

@@ -81,7 +81,10 @@ def of_tensor(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
 
 
 def destination(run: Run, source: AbstractDevice | None, name: str, args: Args) -> Tensor | None:
-    """A tensor on the device that a call asks for; None if it only changes the dtype. A module has no `source`."""
+    """Return a tensor on the device that a call asks for; None if it only changes the dtype.
+
+    A module has no `source`.
+    """
     first = args.get(0, "device")
     target: AbstractDevice
     if name == "cpu":
@@ -141,14 +144,14 @@ def destination(run: Run, source: AbstractDevice | None, name: str, args: Args) 
 
 
 def _is_device(value: Value) -> bool:
-    """Whether the only argument of `.to()` is known to be no dtype."""
+    """Tell whether the only argument of `.to()` is known to be no dtype."""
     if isinstance(value, Untyped):
         return type(value) is Opaque or value.names_device or value.is_tensor or lattice.may_be_gpu(value.device)
     return isinstance(value, (Tensor, DeviceValue, Const, Number))
 
 
 def _perhaps(source: AbstractDevice | None, target: AbstractDevice) -> Tensor:
-    """The argument may be a dtype, and then nothing moves."""
+    """Give the result of a `.to()` whose argument may be a dtype, in which case nothing moves."""
     if source is None or source is CPU or isinstance(source, UnknownDevice):
         return Tensor(
             target if lattice.may_be_gpu(target) else unknown('is given to a ".to()" whose argument is not known')
@@ -160,7 +163,10 @@ def _perhaps(source: AbstractDevice | None, target: AbstractDevice) -> Tensor:
 
 
 def of_untyped(run: Run, value: Untyped, name: str, args: Args) -> Value:
-    """It may be a tensor, which is copied, or a module or a batch object, which moves in place."""
+    """Follow a move of an untyped value.
+
+    It may be a tensor, which is copied, or a module or a batch object, which moves in place.
+    """
     if name not in MOVES:
         if name == "double":
             dtypes.check(run, args.node, '".double()"', Tensor(value.device, dtype=qualnames.dtype("float64")))

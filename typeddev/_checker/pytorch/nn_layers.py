@@ -98,7 +98,7 @@ def copy_of(run: Run, module: Value, node: Located) -> Value:
 
 
 def as_member(value: Value) -> Value:
-    """A container of parameters makes one of any tensor."""
+    """Give a value as a container of parameters holds it. A container of parameters makes one of any tensor."""
     return Parameter(value) if isinstance(value, Tensor) else value
 
 
@@ -247,7 +247,10 @@ def _in_turn(run: Run, sequential: Instance, steps: tuple[Value, ...], value: Va
 
 
 def _scattered(run: Run, wrapper: Instance, args: Args) -> Value:
-    """A data-parallel wrapper sends the inputs to the first of its GPUs, where the module must be already."""
+    """Call a module through a data-parallel wrapper.
+
+    A data-parallel wrapper sends the inputs to the first of its GPUs, where the module must be already.
+    """
     module = wrapper.attrs.get("module", UNKNOWN)
     homes = module_tree.own_tensors(module) if isinstance(module, Instance) else []
     first, output = wrapper.attrs.get("<first gpu>"), wrapper.attrs.get("<output gpu>")

@@ -110,7 +110,7 @@ def store_unnamed(run: Run, module: Instance, value: Value, name: ast.expr | Non
 
 
 def attribute(run: Run, module: Instance, name: str) -> Value | None:
-    """One that was not seen being assigned."""
+    """Give a module's attribute that was not seen being assigned."""
     attrs = module.attrs
     home, members = attrs.get(MODULE_DEVICE), attrs.get(MEMBERS)
     if name == "training":
@@ -213,7 +213,7 @@ def _is_own(run: Run, module: Instance) -> bool:
 
 
 def call_method(run: Run, module: Instance, name: str, args: Args) -> Value:
-    """One that the checked code does not define."""
+    """Call a module's method that the checked code does not define."""
     if name in MOVES or name == "to_empty":
         target = moves.destination(run, None, "to" if name == "to_empty" else name, args)
         if target:

@@ -56,7 +56,10 @@ class _Bound:
 
 
 def apply(run: Run, name: str, args: Args, what: str = "", own: tuple[Tensor, ...] = ()) -> Value:
-    """`own` are a layer's tensors. An operation or a signature that the table lacks gives an unknown result."""
+    """Apply an operation's rule to a call.
+
+    `own` are a layer's tensors. An operation or a signature that the table lacks gives an unknown result.
+    """
     values = args.values
     if args.more is not None and any(p.variadic for overload in overloads.overloads(name) for p in overload.params):
         values = [*values, *(args.more or (UNKNOWN,))]
@@ -99,7 +102,7 @@ def _spelled(name: str) -> str:
 
 
 def _hides_tensors(args: Args, values: Sequence[Value], plan: Plan) -> bool:
-    """Whether starred arguments may hold operands that the plan lacks."""
+    """Tell whether starred arguments may hold operands that the plan lacks."""
     is_open = args.more is not None and values is args.values and not all(map(containers.is_numeric, args.more))
     return (is_open or args.more_keywords) and any(param.role in _MEETING for _, param in plan.slots)
 
@@ -157,7 +160,10 @@ def _at_worst(name: str, args: Args, values: list[Value], hoped: Plan, own: Sequ
 
 
 def _role(param: Param, tensor: Tensor, earlier: Sequence[Operand], plan: Plan) -> Role:
-    """Each pair of operands is judged by itself, so the role says what the earlier ones make of this one."""
+    """Give an operand its role in a call.
+
+    Each pair of operands is judged by itself, so the role says what the earlier ones make of this one.
+    """
     if param.pulls and lattice.is_placed(tensor.device) and all(each.tensor.device is CPU for each in earlier):
         return Role.CPU_SCALAR
     is_spent = plan.one_scalar and any(each.tensor.device is CPU and each.tensor.rank.is_scalar for each in earlier)
@@ -190,7 +196,7 @@ def _tensors(value: Value, param: Param, is_sure: bool, depth: int = 0) -> list[
 
 
 def _proved(value: Value, param: Param, is_sure: bool) -> Tensor | None:
-    """An untyped value is a tensor if only a tensor is accepted there."""
+    """Give the tensor that an argument must be. An untyped value is a tensor if only a tensor is accepted there."""
     takes_only_tensors = param.role is Role.SAME or (param.takes is Takes.TENSOR and param.name == "input")
     if isinstance(value, Untyped) and is_sure and takes_only_tensors and not param.optional:
         untyped.mark_as_tensor(value)
@@ -220,7 +226,7 @@ def _result(run: Run, name: str, args: Args, rule: Result, common: Tensor, bound
 
 
 def _several(tensor: Tensor) -> Seq:
-    """Any number of tensors that are all on one device."""
+    """Give a sequence of any number of tensors that are all on one device."""
     sequence = Seq((), False, "tuple")
     sequence.cell[0] = items = Items((tensor,), True)
     items.exact = False

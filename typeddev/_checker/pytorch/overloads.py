@@ -131,7 +131,10 @@ def _plan(name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open:
 
 
 def _likeliest(fitting: list[tuple[Overload, dict[int | str, Param]]]) -> tuple[Result, ...]:
-    """Where an unknown argument may be a tensor or a number, as a factory's bounds may, it is taken for a number."""
+    """Choose the results of the likeliest overload.
+
+    Where an unknown argument may be a tensor or a number, as a factory's bounds may, it is taken for a number.
+    """
     results = [overload.results for overload, _ in fitting]
     return next((result for result in results if result[0].place == "default"), results[0])
 
@@ -150,7 +153,7 @@ def _parameters(overload: Overload, count: int, keywords: list[str], is_open: bo
 
 
 def _fit(param: Param, kind: str) -> int:
-    """2 if an argument of this sort fits, 1 if it may, 0 if it does not."""
+    """Score an argument against a parameter: 2 if its sort fits, 1 if it may, 0 if it does not."""
     if param.takes is Takes.ANY or (kind == "0" and param.optional):
         return 2
     sure, possible = _FITS[param.takes]

@@ -53,7 +53,7 @@ _GUARDS = frozenset({"is_available", "is_cuda", "device_count"})
 
 
 def named(run: Run, value: Value) -> AbstractDevice:
-    """The device that a value names, when it is used as one."""
+    """Return the device that a value names, when it is used as one."""
     if isinstance(value, Maybe):
         given = named(run, value.value)
         is_default = given is run.default_device or (given in run.optional_devices and not run.device_contexts)
@@ -81,7 +81,7 @@ def named(run: Run, value: Value) -> AbstractDevice:
 
 
 def _of_kind(run: Run, device: AbstractDevice) -> AbstractDevice:
-    """What a device's `.type` names: for a GPU the current one, which need not be the same."""
+    """Return what a device's `.type` names: for a GPU the current one, which need not be the same."""
     kind = devices.kind(device)
     if kind or not lattice.is_exact(device):
         return run.current_gpu if kind == "cuda" else concrete(kind) if kind else device
@@ -91,7 +91,7 @@ def _of_kind(run: Run, device: AbstractDevice) -> AbstractDevice:
 
 
 def gpu(run: Run, index: Value | None, kind: str = "cuda") -> AbstractDevice:
-    """The GPU with this index. None means the current one."""
+    """Return the GPU with this index. None means the current one."""
     index = unwrap(index) if index else NONE
     if index is NONE:
         return run.current_gpu if kind == "cuda" else concrete(kind)
@@ -107,13 +107,13 @@ def gpu(run: Run, index: Value | None, kind: str = "cuda") -> AbstractDevice:
 
 
 def gpu_name(run: Run, template: Value, index: Value) -> Value | None:
-    """The device that "cuda:" and an index make, however they are put together."""
+    """Return the device that "cuda:" and an index make, however they are put together."""
     match = _GPU_PREFIX.fullmatch(str(template.value)) if isinstance(template, Const) else None
     return DeviceValue(gpu(run, index, match[1])) if match else None
 
 
 def requested(run: Run, args: Args, device: Value | None) -> Tensor | None:
-    """A tensor on the device that a call asks for; None if it asks for none."""
+    """Return a tensor on the device that a call asks for; None if it asks for none."""
     if device is None:
         return Tensor(unknown("may be placed by keyword arguments that are not known")) if args.more_keywords else None
     if device is NONE:
@@ -133,7 +133,7 @@ def by_default(run: Run, args: Args, name: str, curable: bool = True) -> Tensor:
 
 
 def note_choice(run: Run, call: Located, device: AbstractDevice) -> None:
-    """The code places something. If that is on a GPU, it is a program, and the GPU may be hard-coded."""
+    """Note that the code places something. If that is on a GPU, it is a program, and the GPU may be hard-coded."""
     kind = devices.kind(device)
     if kind in (None, "cpu", "meta") or devices.is_type_variable(device) or not isinstance(call, ast.Call):
         return
@@ -165,7 +165,7 @@ def _asks_for_gpus(run: Run) -> bool:
 
 
 def is_of_kind(run: Run, device: AbstractDevice, kinds: Collection[str]) -> Value:
-    """The value of a test such as `x.is_cuda`."""
+    """Return the value of a test such as `x.is_cuda`."""
     if isinstance(device, UnknownDevice):
         return DEVICE_TEST
     own = [devices.options(each) for each in lattice.members(device)]
@@ -179,7 +179,7 @@ def is_of_kind(run: Run, device: AbstractDevice, kinds: Collection[str]) -> Valu
 
 
 def check_generator(run: Run, node: Located, what: str, generator: Value, made: Tensor) -> None:
-    """A generator must be of the result's device type, whatever its index."""
+    """Hold a generator to the result's device type, whatever its index."""
     message = what + " runs on {0} with a generator on {1}"
     if not isinstance(generator, Instance):
         named = generator.parts.get("device") if isinstance(generator, Untyped) else None

@@ -19,7 +19,10 @@ _VECTOR = {"arange", "linspace", "logspace", "randperm", "bincount", "ravel", "h
 
 
 def of_result(name: str, result: Result, given_ranks: Sequence[Rank], given: Mapping[str, list[Value]]) -> Rank:
-    """`given_ranks` are those of the tensor arguments, and `given` has all arguments by parameter."""
+    """Work out the rank of an operation's result.
+
+    `given_ranks` are those of the tensor arguments, and `given` has all arguments by parameter.
+    """
     first = given_ranks[0] if given_ranks else ANY_RANK
     rule, least = result.rank, int(result.never_scalar)
     verb = name.rpartition(".")[2]
@@ -108,7 +111,7 @@ def _reduced(rank: Rank, given: Mapping[str, list[Value]]) -> Rank:
 
 
 def of_data(data: Value, depth: int = 0) -> Rank:
-    """Of `torch.tensor(data)`."""
+    """Work out the rank of `torch.tensor(data)`."""
     data = unwrap(data)
     if isinstance(data, Seq) and depth < 8:
         members = data.items.members

@@ -125,7 +125,10 @@ def _new(run: Run, tensor: Tensor, name: str, args: Args) -> Value:
 
 
 def _may_fill_by_mask(tensor: Tensor, args: Args) -> bool:
-    """With one mask that is beside the tensor, a CPU value of one element is read as a number."""
+    """Tell whether an `index_put` may fill through a mask.
+
+    With one mask that is beside the tensor, a CPU value of one element is read as a number.
+    """
     indices, value = (unwrap(args.get(position) or NONE) for position in (0, 1))
     is_number = isinstance(value, Tensor) and value.device is CPU and value.rank.is_lone and len(args.all()) == 2
     given = [getattr(each, "device", None) for each in indices.items.members] if isinstance(indices, Seq) else []

@@ -113,14 +113,14 @@ def store(run: Run, holder: Untyped, name: str, value: Value, node: Located) -> 
 
 
 def _state_of(module: Untyped) -> Tensor:
-    """Any one of its parameters."""
+    """Give any one of an untyped module's parameters."""
     for device in lattice.inferred(module.device):
         device.holds_tensor = True
     return Tensor(module.device, NONSCALAR, module.origin)
 
 
 def _annotation_of(run: Run, cls: Class, name: str) -> Annotation:
-    """That of a field, or of a property's result."""
+    """Return the annotation of a field, or of a property's result."""
     info = run.symbols.info(method) if (method := cls.method(name)) else None
     if info and info.binding == "property":
         return info.annotations.get("return", ANY)

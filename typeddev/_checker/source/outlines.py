@@ -93,7 +93,7 @@ class FunctionOutline:
 
     @cached_property
     def length(self) -> int:
-        """In statements. One inside a loop is followed twice, and counts so."""
+        """Count the function's statements. One inside a loop is followed twice, and counts so."""
         loops = (s for s in self._statements if isinstance(s, (ast.For, ast.While)))
         return len(self._statements) + sum(len(syntax.statements(loop.body)) for loop in loops)
 
@@ -103,19 +103,19 @@ class FunctionOutline:
 
     @cached_property
     def uses_torch(self) -> bool:
-        """Whether it moves something, or calls into torch."""
+        """Tell whether it moves something, or calls into torch."""
         names = self._file.torch_names
         return self.moves or any(syntax.first_name(call.func) in names for call in self.calls)
 
     @cached_property
     def outer_names(self) -> frozenset[str]:
-        """Those that it declares `global` or `nonlocal`."""
+        """List the names that the function declares `global` or `nonlocal`."""
         declarations = (s for s in self._statements if isinstance(s, (ast.Global, ast.Nonlocal)))
         return frozenset(name for declaration in declarations for name in declaration.names)
 
     @cached_property
     def returns(self) -> bool:
-        """Whether its result may be other than None."""
+        """Tell whether its result may be other than None."""
         return any(isinstance(s, ast.Return) and s.value for s in syntax.statements(self._body))
 
     @cached_property
@@ -127,7 +127,7 @@ class FunctionOutline:
 
     @cached_property
     def is_stub(self) -> bool:
-        """Whether its body says nothing, as that of an abstract method or a protocol."""
+        """Tell whether its body says nothing, as that of an abstract method or a protocol."""
         return all(
             isinstance(s, (ast.Pass, ast.Raise)) or (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
             for s in self._body
@@ -135,7 +135,7 @@ class FunctionOutline:
 
     @cached_property
     def only_returns(self) -> bool:
-        """Whether it does nothing but work out a result from the attributes of `self`."""
+        """Tell whether it does nothing but work out a result from the attributes of `self`."""
         acts = any(isinstance(s, ast.Expr) and not isinstance(s.value, ast.Constant) for s in self._statements)
         stored = (target for statement in self._statements for target in syntax.targets(statement))
         delegates = any(
@@ -146,13 +146,13 @@ class FunctionOutline:
 
     @cached_property
     def may_leave_device(self) -> bool:
-        """Whether it may take a tensor to the host."""
+        """Tell whether it may take a tensor to the host."""
         words = ("cpu", "numpy", "tolist")
         return any(self._file.may_mention(word, self._node) for word in words) and not self.called.isdisjoint(words)
 
     @cached_property
     def only_calls_super(self) -> bool:
-        """Whether it does nothing but call the method that it overrides."""
+        """Tell whether it does nothing but call the method that it overrides."""
         name = getattr(self._node, "name", "")
         return self.called == {"super", name} and len(self.calls) == 2 and not self.attributes - {name}
 
@@ -180,7 +180,7 @@ class FunctionOutline:
 
     @cached_property
     def is_abstract(self) -> bool:
-        """Whether it only stands in for its overrides: it has no body, and cannot be called."""
+        """Tell whether it only stands in for its overrides: it has no body, and cannot be called."""
         marked = "abstractmethod" in map(syntax.last_name, getattr(self._node, "decorator_list", ()))
         return self.is_stub and (marked or isinstance(self._body[-1], ast.Raise))
 
@@ -219,7 +219,7 @@ class ClassOutline:
                 self.members.update((name, statement) for name, _ in syntax.bound_by(statement))
 
     def later_methods(self, mentioning: str = "") -> list[FunctionOutline]:
-        """Its methods other than the constructor. Those that cannot hold a word may be left out."""
+        """List the class's methods other than the constructor. Those that cannot hold a word may be left out."""
         return self._later_methods.get(mentioning, [])
 
     @cached_property

@@ -35,11 +35,14 @@ class ParsedFile:
         return Span(self.path, node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
 
     def bound(self, name: str) -> Sequence[Binding]:
-        """What binds a global name. Star imports are under "*"."""
+        """Return what binds a global name. Star imports are under "*"."""
         return self._bindings.get(name, ())
 
     def may_mention(self, word: str, node: ast.stmt | ast.expr | None = None) -> bool:
-        """False spares a walk of the tree. True proves nothing, since the word may stand in a comment."""
+        """Tell whether the text may hold a word.
+
+        False spares a walk of the tree. True proves nothing, since the word may stand in a comment.
+        """
         if word not in self._mentions:
             self._mentions[word] = word in self._text
         if node is None or not self._mentions[word]:
@@ -51,7 +54,9 @@ class ParsedFile:
         return re.findall(r"\w+", "\n".join(self._lines[node.lineno - 1 : node.end_lineno]))
 
     def fingerprint(self) -> dict[str, str]:
-        """A digest for each global name, of what binds it, and under WHOLE one of the facts about the whole file."""
+        """Return a digest for each global name, of what binds it, and under WHOLE one of the facts about the whole
+        file.
+        """
 
         def spelled(binding: Binding) -> object:
             if isinstance(binding, Imported):
@@ -122,7 +127,7 @@ class ParsedFile:
 
     @cached_property
     def outside_stores(self) -> dict[str, list[str]]:
-        """For each class, the attributes that the definitions or the top level which name it assign or move."""
+        """Map each class to the attributes that the definitions or the top level which name it assign or move."""
         classes = {statement.name for statement in self._statements if isinstance(statement, ast.ClassDef)}
         top_level: list[ast.stmt] = [each for each in self.tree.body if not isinstance(each, DEFINITIONS)]
         found: dict[str, set[str]] = {}
@@ -183,7 +188,7 @@ def _changed(statement: ast.stmt) -> list[ast.expr | None]:
 
 
 def _other_contexts(statements: list[ast.stmt]) -> set[str]:
-    """The variables that are only ever assigned the results of library calls that make no device."""
+    """Return the variables that are only ever assigned the results of library calls that make no device."""
     imported = {
         name for s in statements if isinstance(s, (ast.Import, ast.ImportFrom)) for name, _ in syntax.bound_by(s)
     }
@@ -206,7 +211,10 @@ def _is_library_context(node: ast.AST | None, imported: set[str]) -> bool:
 
 
 def _may_set_device(statement: ast.With, others: set[str]) -> bool:
-    """`with device:` or `with torch.device(...):`, other than meta. `torch.cuda.device` sets no default."""
+    """Tell whether a statement is `with device:` or `with torch.device(...):`, other than meta.
+
+    `torch.cuda.device` sets no default.
+    """
     for context in (item.context_expr for item in statement.items):
         is_meta = getattr(syntax.argument(context, 0), "value", None) == "meta"
         is_gpu_switch = syntax.last_name(syntax.receiver(context) or context) == "cuda"

@@ -55,7 +55,10 @@ def decode(data: bytes) -> str:
 
 
 def _in_ascii(data: bytes) -> io.BytesIO:
-    """Python allows any bytes beside the coding line; `tokenize` does not."""
+    """Give the bytes in which to look for a coding line.
+
+    Python allows any bytes beside the coding line; `tokenize` does not.
+    """
     bom = codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8)
     head = b"\n".join(data[len(bom) :].split(b"\n", 2)[:2]) + b"\n"
     return io.BytesIO(bom + head.decode("ascii", "ignore").encode())

@@ -16,7 +16,7 @@ class Store:
         self._listings: dict[str, frozenset[str]] = {}
 
     def forget(self, path: str | None = None) -> None:
-        """One file, or all."""
+        """Forget one file, or all."""
         for key in list(self._files) if path is None else [(path, False), (path, True)]:
             if file := self._files.pop(key, None):
                 self.characters -= file.size
@@ -43,7 +43,7 @@ class Store:
         return reading.read(path) if overlay is None else overlay.encode(errors="replace")
 
     def parsed(self, path: str, is_installed: bool = False) -> ParsedFile:
-        """Raises `reading.UnreadableError`."""
+        """Return a parsed file, or raise `reading.UnreadableError`."""
         if (path, is_installed) not in self._files:
             data = self.data(path)
             if path in self.overlays:

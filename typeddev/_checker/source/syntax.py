@@ -49,7 +49,7 @@ def statements(body: Sequence[ast.stmt], deep: bool = False) -> list[ast.stmt]:
 
 
 def targets(statement: ast.stmt) -> list[ast.expr]:
-    """What a statement assigns to, with tuples flattened."""
+    """Return what a statement assigns to, with tuples flattened."""
     if type(statement) not in _ASSIGNING:
         return []
     if isinstance(statement, ast.Assign):
@@ -91,7 +91,7 @@ def on_self(target: ast.Attribute) -> bool:
 
 
 def nodes(roots: Iterable[ast.AST]) -> list[ast.AST]:
-    """Like `ast.walk`, without the nodes of operators and contexts, and several times as fast."""
+    """List nodes as `ast.walk` does, without those of operators and contexts, and several times as fast."""
     found: list[Any] = list(roots)
     for node in found:
         kind = type(node)
@@ -119,25 +119,25 @@ def _children(kind: type[ast.AST]) -> tuple[str, ...]:
 
 
 def last_name(node: ast.AST) -> str:
-    """The "c" of `a.b.c`, of `c`, and of a call of either."""
+    """Return the "c" of `a.b.c`, of `c`, and of a call of either."""
     node = node.func if type(node) is ast.Call else node
     return node.id if type(node) is ast.Name else node.attr if type(node) is ast.Attribute else ""
 
 
 def first_name(node: ast.AST) -> str:
-    """The "a" of `a.b.c`."""
+    """Return the "a" of `a.b.c`."""
     while isinstance(node, ast.Attribute):
         node = node.value
     return node.id if isinstance(node, ast.Name) else ""
 
 
 def receiver(call: ast.AST) -> ast.expr | None:
-    """The `x` of `x.method()`."""
+    """Return the `x` of `x.method()`."""
     return call.func.value if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) else None
 
 
 def argument(call: ast.AST, position: int) -> ast.expr | None:
-    """A positional argument, where no starred one hides its position."""
+    """Return a positional argument, where no starred one hides its position."""
     given = call.args[: position + 1] if isinstance(call, ast.Call) else []
     is_plain = len(given) > position and not any(isinstance(each, ast.Starred) for each in given)
     return given[position] if is_plain else None

@@ -348,7 +348,10 @@ class _Reader:
         return held.on(device) if device else held
 
     def _kind(self, kind: str) -> str:
-        """Code without device annotations often passes a tuple for a list, and tests for either."""
+        """Give the kind of sequence that an annotation promises.
+
+        Code without device annotations often passes a tuple for a list, and tests for either.
+        """
         return kind if self.is_checked else ""
 
     def _note_if_unread(self, node: ast.Subscript, name: str, parts: list[Annotation]) -> None:

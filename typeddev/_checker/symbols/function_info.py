@@ -74,7 +74,7 @@ def _wrapping_by(file: ParsedFile, node: ast.FunctionDef | ast.AsyncFunctionDef)
 
 
 def _kept_results(decorator: ast.FunctionDef | ast.AsyncFunctionDef) -> set[int]:
-    """The expressions whose value goes into a variable that is used for nothing but to be returned."""
+    """Return the expressions whose value goes into a variable that is used for nothing but to be returned."""
     inside = syntax.statements(decorator.body, deep=True)
     uses = Counter(node.id for node in syntax.nodes(decorator.body) if isinstance(node, ast.Name))
     returned = {s.value.id for s in inside if isinstance(s, ast.Return) and isinstance(s.value, ast.Name)}
@@ -83,7 +83,7 @@ def _kept_results(decorator: ast.FunctionDef | ast.AsyncFunctionDef) -> set[int]
 
 
 def gives_back_its_argument(function: Function) -> bool:
-    """Whether its signature says that it returns a callable like the one that it is given."""
+    """Tell whether its signature says that it returns a callable like the one that it is given."""
     node = function.node
     given = node.args.args[0].annotation if len(node.args.args) == 1 else None
     result = getattr(node, "returns", None)
@@ -92,7 +92,10 @@ def gives_back_its_argument(function: Function) -> bool:
 
 
 def _is_typed_to_keep(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
-    """As `(f: F) -> F` is, and a function that returns a `Callable[[F], F]`. A bare `Callable` keeps nothing."""
+    """Tell whether a decorator's type keeps a signature, as `(f: F) -> F` and a returned `Callable[[F], F]` do.
+
+    A bare `Callable` keeps nothing.
+    """
     given, result = node.args.args[0].annotation if node.args.args else None, node.returns
     parts: list[ast.expr] = getattr(getattr(result, "slice", None), "elts", [])
     if len(parts) == 2 and isinstance(parts[0], ast.List) and len(parts[0].elts) == 1:

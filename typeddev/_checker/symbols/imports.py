@@ -83,7 +83,7 @@ class Imports:
         return found
 
     def stub_packages(self, name: str) -> list[Namespace]:
-        """The stubs of a top-level package: the user's, then the shipped ones."""
+        """Return the stubs of a top-level package: the user's, then the shipped ones."""
         if name in sys.stdlib_module_names:
             return []
         folders = [*self.path.stubs, *([SHIPPED_STUBS] if name in _shipped() else [])]
@@ -91,7 +91,7 @@ class Imports:
         return [each for each in found if each and not (each.path or "").endswith(".py")]
 
     def stub_library(self, file: ParsedFile) -> str:
-        """The top-level package that a stub describes."""
+        """Return the top-level package that a stub describes."""
         folder = next((each for each in self._stub_folders if file.path.startswith(each)), file.path)
         return file.path.removeprefix(folder).partition(os.sep)[0].removesuffix(".pyi")
 
@@ -148,7 +148,7 @@ class Imports:
             return ""
 
     def packages_around(self, file: ParsedFile) -> list[str]:
-        """The names of the packages that hold a file, innermost first."""
+        """Return the names of the packages that hold a file, innermost first."""
         folder, names = os.path.dirname(file.path), []
         while self._exists(os.path.join(folder, "__init__.py")) and os.path.dirname(folder) != folder:
             folder, name = os.path.split(folder)
@@ -184,7 +184,10 @@ class Imports:
         return Namespace(dotted, self._source(os.path.join(folder, "__init__"), is_installed), folder, is_installed)
 
     def _source(self, base: str, is_installed: bool) -> str | None:
-        """A stub takes the place of its module if it has device annotations. Else the bodies tell more."""
+        """Find the file that stands for a module.
+
+        A stub takes the place of its module if it has device annotations. Else the bodies tell more.
+        """
         code, stub = (path if self._exists(path) else None for path in (f"{base}.py", f"{base}.pyi"))
         if code and stub and not is_installed:
             parsed_stub = self.file(Namespace("", stub, None, is_installed))

@@ -42,7 +42,7 @@ class Memo:
         self._reads.add(read)
 
     def get(self, key: Hashable, compute: Callable[[], _T], meanwhile: _M) -> _T | _M:
-        """`meanwhile` answers a computation that leads back to itself."""
+        """Return a remembered result, or compute it. `meanwhile` answers a computation that leads back to itself."""
         entry = self._entries.get(key)
         if entry is None:
             outer = self._reads
@@ -92,7 +92,7 @@ class Memo:
             pending += self._readers.pop(entry, ())
 
     def take_reads(self) -> list[Read]:
-        """All that was read since the last call, directly or not."""
+        """Return all that was read since the last call, directly or not."""
         seen, self._reads = self._reads, set()
         pending = [each for each in seen if isinstance(each, _Entry)]
         while pending:

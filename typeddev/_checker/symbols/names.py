@@ -41,7 +41,7 @@ class Names:
         self.nesting = Nesting()
 
     def scope(self, file: ParsedFile) -> Scope:
-        """A module's scope as seen from outside its top-level flow: empty, so that every name comes here."""
+        """Return a module's scope as seen from outside its top-level flow: empty, so that every name comes here."""
         return self._scopes.get(file) or self._scopes.setdefault(file, Scope(file))
 
     def bindings(self, file: ParsedFile, name: str) -> Sequence[Binding]:
@@ -55,7 +55,7 @@ class Names:
         return self._memo.get((file, name), compute, UNKNOWN)
 
     def resolve(self, node: ast.expr, scope: Scope) -> Value:
-        """A dotted name, without running anything."""
+        """Resolve a dotted name without running anything."""
         if isinstance(node, ast.Name):
             holder = scope.holder(node.id)
             value: Value = holder.names[node.id] if holder else self.lookup(scope.file, node.id)
@@ -162,7 +162,7 @@ def _renames(name: str, bindings: Sequence[Binding]) -> bool:
 
 
 def _as_class(name: str, call: ast.Call) -> ast.ClassDef:
-    """The class statement that a call of `TypedDict` or `NamedTuple` stands for."""
+    """Return the class statement that a call of `TypedDict` or `NamedTuple` stands for."""
     listed = call.args[-1] if call.args else None
     rows: list[list[ast.expr]] = [getattr(row, "elts", []) for row in getattr(listed, "elts", [])]
     pairs = (
@@ -181,7 +181,7 @@ def _as_class(name: str, call: ast.Call) -> ast.ClassDef:
 
 
 def assigned_once(name: str, bindings: Sequence[Binding]) -> ast.expr | None:
-    """The expression that a global name gets, if only one statement binds it."""
+    """Return the expression that a global name gets, if only one statement binds it."""
     only = bindings[0] if len(bindings) == 1 else None
     if isinstance(only, ast.Assign):
         return _assigned(name, only.targets[0], only.value)
@@ -189,7 +189,7 @@ def assigned_once(name: str, bindings: Sequence[Binding]) -> ast.expr | None:
 
 
 def _assigned(name: str, target: ast.expr, value: ast.expr) -> ast.expr | None:
-    """The part of an assignment's right side that a name gets, where that is plain to see."""
+    """Return the part of an assignment's right side that a name gets, where that is plain to see."""
     if isinstance(target, ast.Name):
         return value if target.id == name else None
     if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and len(target.elts) == len(value.elts):

@@ -52,14 +52,14 @@ class Stubs:
         self._read = read
 
     def find(self, user: ParsedFile, dotted: str) -> Declaration | None:
-        """What the stubs say of a library's name. They say nothing to the library's own source."""
+        """Return what the stubs say of a library's name. They say nothing to the library's own source."""
         declaration = self._memo.get(("stub", dotted), lambda: self._find(dotted), None) if "." in dotted[1:] else None
         if declaration and isinstance(self._names.imports.module(user, dotted.partition(".")[0], 0), Ref):
             return declaration
         return None
 
     def variable(self, user: ParsedFile, dotted: str) -> Variable | None:
-        """A module's variable that holds tensors or a device. Only users' stubs declare those."""
+        """Return a module's variable that holds tensors or a device. Only users' stubs declare those."""
         declaration = self.find(user, dotted) if self._names.imports.path.stubs else None
         if declaration is None or declaration.attributes or not isinstance(declaration.value, Variable):
             return None
@@ -67,7 +67,7 @@ class Stubs:
         return declaration.value if annotation.is_contract and annotation.cls is None else None
 
     def base(self, cls: Class | None) -> Class | None:
-        """What the stubs say of the nearest library class that a class in the checked code derives from."""
+        """Return what the stubs say of the nearest library class that a class in the checked code derives from."""
         if cls is None:
             return None
         found = (self.find(cls.scope.file, name) for name in cls.library_bases if not name.startswith(_UNSTUBBED))
@@ -75,12 +75,14 @@ class Stubs:
         return next(classes, None)
 
     def inherits(self, cls: Class | None, name: str) -> bool:
-        """Whether that base declares a member."""
+        """Tell whether that base declares a member."""
         base = self.base(cls)
         return base is not None and (name in base.fields or base.find(name) is not None)
 
     def full_name(self, method: Function) -> str:
-        """Such as "accelerate.Accelerator.prepare", whichever file of the library's stubs declares it."""
+        """Return a method's public name, such as "accelerate.Accelerator.prepare", whichever file of the library's
+        stubs declares it.
+        """
         owner = method.owner.name if method.owner else ""
         return f"{self._names.imports.stub_library(method.scope.file)}.{owner}.{method.name}"
 
@@ -114,7 +116,7 @@ class Stubs:
         return [Function(node, scope, owner) for node in found] or [function]
 
     def literals(self, parameter: ast.arg, scope: Scope) -> list[object] | None:
-        """The values that a parameter annotated `Literal[...]` takes."""
+        """Return the values that a parameter annotated `Literal[...]` takes."""
         node = parameter.annotation
         if not isinstance(node, ast.Subscript):
             return None
@@ -124,7 +126,7 @@ class Stubs:
         return [each.value for each in getattr(node.slice, "elts", [node.slice]) if isinstance(each, ast.Constant)]
 
     def default(self, variable: str, scope: Scope) -> AbstractDevice | None:
-        """The device that a `TypeVar` has by default."""
+        """Return the device that a `TypeVar` has by default."""
         found = self._names.lookup(scope.file, variable)
         if not isinstance(found, GlobalVariable):
             return None

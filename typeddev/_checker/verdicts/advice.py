@@ -43,7 +43,7 @@ def provenance(side: Side, subject: str = "") -> list[Note]:
 
 
 def from_outside(device: InferredDevice | None) -> list[Note]:
-    """Why a tensor may be on a GPU, where nothing but the policy says so."""
+    """Explain why a tensor may be on a GPU, where nothing but the policy says so."""
     if device is None or lattice.evidence(device) is not Evidence.OUTSIDE:
         return []
     while device.evidence is Evidence.NONE and isinstance(device.parent, InferredDevice):

@@ -16,7 +16,10 @@ _COUNTED = (Rule.MEET, Rule.ON_CPU, Rule.FITS)
 
 
 def add(report: FileReport, obligations: Iterable[Obligation]) -> None:
-    """An operation is checked if each operand's device is fixed, declared, or known to be one that may be a GPU."""
+    """Count the obligations in a report's coverage.
+
+    An operation is checked if each operand's device is fixed, declared, or known to be one that may be a GPU.
+    """
     blocking: dict[Located, AbstractDevice | None] = {}
     spans: dict[Located, Span] = {}
     for obligation in obligations:

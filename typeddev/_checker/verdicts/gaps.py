@@ -106,13 +106,13 @@ def _between_known_devices(obligation: Obligation, verdict: Verdict) -> Gap:
 
 
 def _source(side: Side) -> object:
-    """A tensor on a type variable is as good as any other there."""
+    """Give the key by which gaps of one cause are merged. A tensor on a type variable is as good as any other there."""
     origin = side.alternative.origin
     return side.device if origin is None or devices.is_type_variable(side.device) else origin.span
 
 
 def reason(device: AbstractDevice) -> str:
-    """A clause that says why a device is not known."""
+    """Return a clause that says why a device is not known."""
     if isinstance(device, UnknownDevice):
         return f"an operand {device.reason}"
     site = device.annotation_site if isinstance(device, InferredDevice) else None

@@ -208,7 +208,7 @@ class _Case:
         return Verdict(Status.VIOLATED if is_one_gpu and self.obligation.varies else Status.UNKNOWN, (a, b))
 
     def _are_exclusive(self, a: Side, b: Side) -> bool:
-        """Whether two alternatives cannot occur together."""
+        """Tell whether two alternatives cannot occur together."""
         if a.tensor.device is b.tensor.device and a.tensor.device.extent:
             return a.tensor.device.extent.is_open
         if a.tensor.device.is_plural and not isinstance(a.tensor.device, ConcreteDevice):
@@ -219,7 +219,10 @@ class _Case:
         return is_one_value or conditions.contradict(a.alternative.conditions, b.alternative.conditions)
 
     def _differ(self, x: AbstractDevice, y: AbstractDevice, refused: list[tuple[str, str]]) -> bool:
-        """Two GPUs of one kind differ only if the code says so."""
+        """Tell whether two fixed or declared devices surely clash.
+
+        Two GPUs of one kind differ only if the code says so.
+        """
         if any(devices.kind_of(first) != devices.kind_of(second) for first, second in refused):
             return True
         if lattice.must_differ(x, y) or (devices.is_type_variable(x) and devices.is_type_variable(y)):
@@ -236,7 +239,7 @@ class _Case:
         return Verdict(self._if_reached(a, b), (a, b), inferred)
 
     def _if_reached(self, a: Side, b: Side) -> Status:
-        """Of two alternatives that clash: VIOLATED, unless the tests around them may keep them apart."""
+        """Judge two alternatives that clash: VIOLATED, unless the tests around them may keep them apart."""
         obligation, path = self.obligation, conditions.since(self.obligation.condition)
         first, second = (_deciding(side) for side in (a, b))
         is_exact = lattice.is_exact(a.device) and lattice.is_exact(b.device)
@@ -260,7 +263,9 @@ class _Case:
         return Status.VIOLATED
 
     def _is_for_other_inputs(self, condition: Condition) -> bool:
-        """A callee's branch for one dtype, or for what is no tensor, is presumably not the one that its caller takes.
+        """Tell whether a condition selects inputs other than this caller's.
+
+        A callee's branch for one dtype, or for what is no tensor, is presumably not the one that its caller takes.
 
         A test of an attribute's type narrows nothing, so its branch cannot be trusted either.
         """
@@ -271,7 +276,7 @@ class _Case:
         return bool(self.obligation.calls) and is_sole and "dtype" in condition.test.subjects
 
     def _may_mean_cpu(self, condition: Condition, is_inferred: bool) -> bool:
-        """Whether a condition may tell that there is no GPU in play. Inferred devices are presumably alike."""
+        """Tell whether a condition may tell that there is no GPU in play. Inferred devices are presumably alike."""
         test = condition.test
         if test.is_about_devices and not condition.facts:
             return True
@@ -280,7 +285,10 @@ class _Case:
         )
 
     def supported(self, side: Side) -> Verdict:
-        """Only MPS lacks anything, and the obligation was recorded because it does."""
+        """Judge whether the backend supports an operation.
+
+        Only MPS lacks anything, and the obligation was recorded because it does.
+        """
         obligation, device = self.obligation, side.device
         if obligation.lacks == "device":
             return Verdict(Status.VIOLATED, (side,)) if self.backend == "mps" else _PROVED
@@ -302,7 +310,7 @@ class _Case:
 
 
 def _at_best(side: Side, among: frozenset[str]) -> tuple[Role, frozenset[str], int]:
-    """With as few dimensions as it may have. An index without any may be read as a number."""
+    """Describe an operand with as few dimensions as it may have. An index without any may be read as a number."""
     rank = side.tensor.rank
     if side.role is Role.INDEX:
         return (Role.INDEX if rank.presumed else Role.FREE), among, 1
@@ -310,7 +318,7 @@ def _at_best(side: Side, among: frozenset[str]) -> tuple[Role, frozenset[str], i
 
 
 def is_left_behind(device: AbstractDevice, other: AbstractDevice) -> bool:
-    """Whether the code moves things to the other device, and leaves out what is on the first."""
+    """Tell whether the code moves things to the other device, and leaves out what is on the first."""
     if not isinstance(device, InferredDevice) or not device.holds_tensor:
         return False
     if device.stays_behind:  # unless the code asks where it is
@@ -319,20 +327,26 @@ def is_left_behind(device: AbstractDevice, other: AbstractDevice) -> bool:
 
 
 def _deciding(side: Side) -> frozenset[Condition]:
-    """The conditions of an alternative, unless the others would do no better."""
+    """Return the conditions of an alternative, unless the others would do no better."""
     if isinstance(side.device, InferredDevice) and not lattice.is_placed(side.tensor.device):
         return frozenset()
     return side.alternative.conditions
 
 
 def _is_tentative(side: Side) -> bool:
-    """A choice among inferred devices, as in `device or x.device`, is no reason to hope for the CPU."""
+    """Tell whether the code may have chosen this alternative on purpose.
+
+    A choice among inferred devices, as in `device or x.device`, is no reason to hope for the CPU.
+    """
     is_among_inferred = all(isinstance(each, InferredDevice) for each in lattice.members(side.tensor.device))
     return side.alternative.is_tentative and not is_among_inferred
 
 
 def _implied(met: Iterable[Condition]) -> frozenset[Condition]:
-    """A test of a device that was chosen by earlier tests tells how those came out."""
+    """List the conditions that some device tests imply.
+
+    A test of a device that was chosen by earlier tests tells how those came out.
+    """
     facts = (fact for condition in met for fact in condition.facts if isinstance(fact.device, OneOf))
     return frozenset(
         c for fact in facts for each in lattice.narrowed(fact.device, None, [fact]) for c in each.conditions

@@ -14,7 +14,7 @@ from typeddev._rules.model import Kind, Overload, Param, Result, Role
 
 
 def possible(device: AbstractDevice, facts: Iterable[Fact], backend: str) -> frozenset[str]:
-    """Enough of them to show any clash: a GPU without an index stands for two."""
+    """List enough of the devices that it may be to show any clash. A GPU without an index stands for two."""
     found = _spelled_out(devices.options(device) or frozenset(("cpu", backend)))
     for fact in facts:
         if fact.device is device and isinstance(fact.target, frozenset):
@@ -33,7 +33,10 @@ def _indexed(option: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def refused(first: tuple[Role, frozenset[str], int], second: tuple[Role, frozenset[str], int]) -> list[tuple[str, str]]:
-    """Of two operands, each a role, its possible devices and its rank: the placements for which torch raises."""
+    """List the placements of two operands for which torch raises.
+
+    Each is given as a role, its possible devices and its rank.
+    """
     sides = (first, second)
     if all(role is Role.INDEX for role, _, _ in sides):
         return []  # each is held to the tensor that it indexes

@@ -97,7 +97,10 @@ class Block(Generic[_Value]):
 
 @contextlib.contextmanager
 def _paused(listeners: list[events.Listener]) -> Iterator[None]:
-    """A guard on a generator has no say in what the consumer does between two values."""
+    """Detach some listeners for the length of a block.
+
+    A guard on a generator has no say in what the consumer does between two values.
+    """
     for listener in listeners:
         listener.is_open = False
     try:

@@ -28,10 +28,10 @@ class Supervisor(Protocol):
     """Takes a machine's errors in the place of the program, as `pytest --as-gpu-user` does."""
 
     def made(self, value: torch.Tensor | torch.Generator) -> None:
-        """Told of what is made without passing through a handler."""
+        """Hear of what is made without passing through a handler."""
 
     def refused(self, headline: str, action: str, operands: list[tuple[str, Any]], error: type[Exception]) -> None:
-        """Told of each call that a GPU would refuse. The call then runs on the CPU."""
+        """Hear of each call that a GPU would refuse. The call then runs on the CPU."""
 
 
 class _Selection(threading.local):
@@ -73,7 +73,7 @@ class Machine:
         return f"cuda:{index}"
 
     def resolve(self, device: Any) -> str:
-        """The name that a tensor on `device` reports, such as "cuda:0" for "cuda"."""
+        """Return the name that a tensor on `device` reports, such as "cuda:0" for "cuda"."""
         device = parse_device(device)
         kind = device.type
         if kind == self.kind:

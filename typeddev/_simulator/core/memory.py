@@ -30,7 +30,10 @@ class Ledger:
         self.allocated = self.current
 
     def statistics(self) -> dict[str, Any]:
-        """In the layout of `torch.cuda.memory_stats_as_nested_dict`. Nothing is cached, so reserved is allocated."""
+        """Report the memory in the layout of `torch.cuda.memory_stats_as_nested_dict`.
+
+        Nothing is cached, so reserved is allocated.
+        """
         used = {
             "current": self.current,
             "peak": self.peak,
@@ -54,5 +57,7 @@ ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)
 
 
 def ever_allocated() -> int:
-    """It changes whenever a tensor is put on a simulated GPU, which is how a run knows that it checked something."""
+    """Return a count that changes whenever a tensor is put on a simulated GPU, which is how a run knows that it checked
+    something.
+    """
     return sum(ledger.allocated for ledger in list(ledgers.values()))

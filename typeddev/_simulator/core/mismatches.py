@@ -56,7 +56,7 @@ class Mismatches:
                 file.write(json.dumps(asdict(mismatch)) + "\n")
 
     def take(self) -> list[Mismatch]:
-        """Everything found since the last call."""
+        """Return everything found since the last call."""
         for path in sorted(self.folder.glob("*.jsonl")):
             for line in path.read_text(encoding="utf-8").splitlines():
                 self._add(Mismatch(**json.loads(line)))

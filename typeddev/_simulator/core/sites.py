@@ -38,7 +38,10 @@ _kinds = _Kinds()
 
 
 def here(action: str, depth: int = 1) -> Site:
-    """A handler can start at `HANDLER`. Python must build an object for each frame that is visited, which is slow."""
+    """Find the present place in the user's code.
+
+    A handler can start at `HANDLER`. Python must build an object for each frame that is visited, which is slow.
+    """
     frame: FrameType | None = sys._getframe(depth)
     while frame is not None:
         code = frame.f_code
@@ -49,12 +52,14 @@ def here(action: str, depth: int = 1) -> Site:
 
 
 def is_users(frame: FrameType) -> bool:
-    """Whether a frame is of the user's code or of a library, and not torch's, typeddev's or the standard library's."""
+    """Tell whether a frame is of the user's code or of a library, and not torch's, typeddev's or the standard
+    library's.
+    """
     return bool(_kinds[frame.f_code.co_filename])
 
 
 def caller_of(site: Site) -> Site | None:
-    """If `site`, which is running now, is in an installed library: the user's own line that called into it."""
+    """Find the user's own line that called into an installed library, if `site`, which is running now, is in one."""
     action, code, _ = site
     if code is None or _kinds[code.co_filename] == _OWN:
         return None
@@ -67,7 +72,7 @@ def caller_of(site: Site) -> Site | None:
 
 
 def position(site: Site) -> tuple[str, int]:
-    """The file and the line."""
+    """Return a site's file and line."""
     _, code, offset = site
     if code is None:
         return "<torch>", 0
@@ -75,7 +80,7 @@ def position(site: Site) -> tuple[str, int]:
 
 
 def shorten(path: str) -> str:
-    """Relative to the working directory, or to the folder of installed packages."""
+    """Make a path relative to the working directory, or to the folder of installed packages."""
     for marker in ("site-packages", "dist-packages"):
         if marker in path:
             return path.rpartition(marker + os.sep)[2]
@@ -92,7 +97,7 @@ def where(site: Site, caller: Site | None = None) -> str:
 
 
 def stack_level() -> int:
-    """The `stacklevel` that makes the caller's warning point at the user's line."""
+    """Return the `stacklevel` that makes the caller's warning point at the user's line."""
     frame, level = sys._getframe(1), 1
     while frame.f_back is not None and not _kinds[frame.f_code.co_filename]:
         frame, level = frame.f_back, level + 1

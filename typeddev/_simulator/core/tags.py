@@ -99,7 +99,7 @@ def tag_of(tensor: Tensor) -> Tag:
 
 
 def devices_of(tensors: Sequence[Any]) -> list[str]:
-    """For the long lists of an optimizer, without a Python call for each member. `None` is left out."""
+    """List the devices in an optimizer's long lists, without a Python call for each member. `None` is left out."""
     try:
         return [*map(_tagged_device, map(_storage_of, tensors))]
     except (AttributeError, RuntimeError, TypeError, ValueError):
@@ -119,7 +119,7 @@ def inherit(result: Tensor, source: Tag, made: Site | None) -> None:
 
 
 def is_tagged(tensor: Tensor) -> bool:
-    """A quick test, which may say no of anything but a plain, dense tensor."""
+    """Tell quickly whether a tensor has a tag. It may say no of anything but a plain, dense tensor."""
     try:
         return type(tensor) is Tensor and KEY in tensor.untyped_storage().__dict__
     except (RuntimeError, ValueError):
@@ -151,7 +151,10 @@ def retag(tensor: Tensor, device: str, history: History) -> None:
 
 
 def _attach_wrapper(wrapper: Tensor, device: str, made: Site | None, history: History) -> Tag:
-    """It is where its first inner tensor is. Those that its `__torch_dispatch__` made had no mode to tag them."""
+    """Tag a subclass that wraps other tensors.
+
+    It is where its first inner tensor is. Those that its `__torch_dispatch__` made had no mode to tag them.
+    """
     inner, names = _flattened(wrapper), _holder(wrapper).__dict__
     if KEY not in names:
         if inner:
@@ -163,7 +166,7 @@ def _attach_wrapper(wrapper: Tensor, device: str, made: Site | None, history: Hi
 
 
 def is_wrapper(tensor: Tensor) -> bool:
-    """Whether it is of a subclass that has `__torch_dispatch__`, and so keeps its values in other tensors."""
+    """Tell whether it is of a subclass that has `__torch_dispatch__`, and so keeps its values in other tensors."""
     return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
 
 
@@ -184,7 +187,7 @@ def attach_all(result: Any, device: str, made: Site | None, history: History) ->
 
 
 def _holder(tensor: Tensor) -> Any:
-    """The object that carries the tag: the storage of the values, or failing that the tensor itself."""
+    """Return the object that carries the tag: the storage of the values, or failing that the tensor itself."""
     if _is_transformed(tensor):
         return _holder(_functorch.get_unwrapped(tensor))
     try:
@@ -198,13 +201,16 @@ def _holder(tensor: Tensor) -> Any:
 
 
 def device_of(tensor: Tensor) -> str:
-    """For code that runs outside a handler."""
+    """Return a tensor's simulated device, for code that runs outside a handler."""
     with torch._C.DisableTorchFunction():
         return tag_of(tensor).device
 
 
 def is_known_on_gpu(tensor: Tensor) -> bool:
-    """Unlike `tag_of`, it makes no guess about a tensor that has no tag."""
+    """Tell whether a tensor's tag puts it on a GPU.
+
+    Unlike `tag_of`, it makes no guess about a tensor that has no tag.
+    """
     tag = _holder(tensor).__dict__.get(KEY)
     return tag is not None and is_gpu(tag.device)
 

@@ -26,7 +26,7 @@ def lack(error: Exception) -> str:
 
 @contextlib.contextmanager
 def relying_on_torch() -> Iterator[None]:
-    """For code that only looks up or replaces parts of torch, so that a failure can mean nothing else."""
+    """Blame a failure in the block on torch's version. It is for code that only looks up or replaces parts of torch."""
     try:
         yield
     except UnsupportedTorchError:

@@ -71,7 +71,7 @@ _decorators: list[Callable[[Op], Handler]] = []
 
 @contextlib.contextmanager
 def decorated(decorate: Callable[[Op], Handler]) -> Iterator[None]:
-    """Within the block, `decorate(op)` takes the place of each operation's handler, at no cost to other runs."""
+    """Put `decorate(op)` in the place of each operation's handler within the block, at no cost to other runs."""
     _decorators.append(decorate)
     ops.clear()
     try:
@@ -121,7 +121,7 @@ def has_tag(base: str, tag: torch.Tag) -> bool:
 
 
 def _identify(func: Any) -> tuple[str, str, bool]:
-    """The public name, ATen's name, and whether it is a property."""
+    """Return the public name, ATen's name, and whether it is a property."""
     if isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         return f"torch.ops.{func}", str(func).split(".")[1], False
     if isinstance(func, torch._ops.HigherOrderOperator):
@@ -140,7 +140,10 @@ def _identify(func: Any) -> tuple[str, str, bool]:
 
 @functools.cache
 def _public_names() -> dict[int, str]:
-    """`F.linear` calls itself `torch._C._nn.linear`, so functions are looked up by identity."""
+    """Map torch's functions to their public names.
+
+    `F.linear` calls itself `torch._C._nn.linear`, so functions are looked up by identity.
+    """
     names: dict[int, str] = {}
     for name in table.operation_names():
         module, _, attribute = name.rpartition(".")
@@ -151,7 +154,7 @@ def _public_names() -> dict[int, str]:
 
 
 def _find_rule(name: str, base: str) -> Operation | None:
-    """Private spellings, such as `torch.ops.aten.add`, borrow the rule of the public one."""
+    """Find an operation's rule. Private spellings, such as `torch.ops.aten.add`, borrow the rule of the public one."""
     candidates = [name]
     if name.startswith(("torch.ops.aten.", "torch._C.")):
         namespace, _, rest = base.partition("_")

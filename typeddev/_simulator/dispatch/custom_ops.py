@@ -15,7 +15,7 @@ __tracebackhide__ = True
 
 
 def in_python(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """The overload that a call on the GPU means, if its kernel there is in Python."""
+    """Return the overload that a call on the GPU means, if its kernel there is in Python."""
     tensors = list(tensors_in((args, [*kwargs.values()])))
     if not any(is_gpu(device_of(tensor)) for tensor in tensors) or any(map(is_wrapper, tensors)):
         return None

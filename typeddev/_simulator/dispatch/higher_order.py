@@ -40,7 +40,7 @@ def python_form(operation: Any) -> Callable[..., Any] | None:
 
 
 def _on_flat_lists(name: str, form: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """As Dynamo would, flatten what each body returns, and give the operation's result that structure."""
+    """Flatten what each body returns, as Dynamo would, and give the operation's result that structure."""
     structures: list[Any] = []
 
     def flattening(body: Callable[..., Any], *operands: Any) -> tuple[Any, ...]:

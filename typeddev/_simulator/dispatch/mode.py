@@ -91,7 +91,7 @@ _unchecked: dict[Any, Any] = {}
 
 
 def _redispatch_by_copy(func: Any, _: Any, args: Args, kwargs: Kwargs) -> Any:
-    """For a torch without `redispatch_function`: run a copy of the function that believes no mode is on."""
+    """Run a copy of the function that believes no mode is on, for a torch without `redispatch_function`."""
     if func not in _unchecked:
         _unchecked[func] = None
         if set(_CHECKS) & set(func.__code__.co_names) & func.__globals__.keys():
@@ -122,7 +122,10 @@ def is_on() -> bool:
 
 
 def is_watching() -> bool:
-    """False inside a handler, or wherever else modes are off: there, everything shows its real device."""
+    """Tell whether the mode is on.
+
+    Inside a handler, or wherever else modes are off, everything shows its real device.
+    """
     return torch._C._is_torch_function_mode_enabled() and is_on()
 
 

@@ -56,7 +56,7 @@ def observe(op: Op, args: Args, kwargs: Kwargs, result: Any, start: int) -> Even
 
 
 def _watch_gradient(result: Tensor, forward: Event) -> None:
-    """A gradient crosses back where its tensor crossed."""
+    """Report the copy that a gradient makes, as it crosses back where its tensor crossed."""
     source, target, nbytes = forward.transfers[0]
     action, code, offset = forward.site
     listeners = events.this_thread.listeners

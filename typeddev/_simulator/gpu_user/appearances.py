@@ -28,7 +28,10 @@ def decorate(op: Op, ownership: Ownership) -> Handler:
         return op.func(*args, **kwargs) if asker.startswith(_ONLOOKERS) else handler(op, args, kwargs)
 
     def as_tests_see_it(op: Op, args: Args, kwargs: Kwargs) -> Any:
-        """The array shares the tensor's memory, and `isinstance(x, torch.FloatTensor)` holds."""
+        """Run a test's call as it would run on the CPU.
+
+        The array shares the tensor's memory, and `isinstance(x, torch.FloatTensor)` holds.
+        """
         is_conversion = op.name == "Tensor.type" and (len(args) > 1 or kwargs)
         if is_conversion or ownership.nearest(sys._getframe(1))[0] is not Owner.TESTS:
             return handler(op, args, kwargs)
@@ -40,7 +43,10 @@ def decorate(op: Op, ownership: Ownership) -> Handler:
 
 
 def install(patches: Patches, ownership: Ownership, on_question: Callable[[], None], tests_see_gpus: bool) -> None:
-    """Tests that ask for a GPU hear of none, so the same ones run as on the CPU."""
+    """Replace the questions that tests ask about GPUs.
+
+    Tests that ask for a GPU hear of none, so the same ones run as on the CPU.
+    """
 
     def answer(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         result, asker = original(*args, **kwargs), ownership.of(sys._getframe(2))

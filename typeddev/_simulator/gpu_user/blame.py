@@ -73,7 +73,7 @@ class Refusal:
 
     @property
     def is_unsupported(self) -> bool:
-        """Whether the backend lacks something that CUDA has."""
+        """Tell whether the backend lacks something that CUDA has."""
         is_listed = any(self.headline == message.text for message in self.backend.messages.values())
         return self.backend.name != "cuda" and (is_listed or self.error is NotImplementedError)
 
@@ -89,7 +89,7 @@ class Refusal:
 
 
 def device_of(value: Tensor | torch.Generator) -> str:
-    """A generator serves every GPU of its kind."""
+    """Name the device of a tensor or a generator. A generator serves every GPU of its kind."""
     if isinstance(value, Tensor):
         return tag_of(value).device
     return CPU if value.device.type == CPU else machines[-1].gpu(machines[-1].gpus - 1)
@@ -119,7 +119,7 @@ def unaccepted(refusal: Refusal) -> Case:
 
 
 def is_count(value: object) -> bool:
-    """Whether a value looks like lengths or sizes, which are at home on the CPU."""
+    """Tell whether a value looks like lengths or sizes, which are at home on the CPU."""
     return isinstance(value, Tensor) and value.dim() <= 1 and not value.is_floating_point()
 
 
@@ -150,7 +150,7 @@ def attribute_cause(kind: type, name: str) -> str:
 
 
 def unmovable(headline: str, operands: list[Any], backend: Backend) -> Iterator[Case]:
-    """For a model's state that the GPU refuses as the model is moved."""
+    """Yield the cases for a model's state that the GPU refuses as the model is moved."""
     for origin in map(origins.of, operands):
         if backend.missing_dtypes and origin.site and origin.call and not origin.call.has_missing_dtype:
             made = source.spot(origin.site)
@@ -159,7 +159,7 @@ def unmovable(headline: str, operands: list[Any], backend: Backend) -> Iterator[
 
 
 def _sentence(headline: str) -> str:
-    """Torch's first, which says what is wrong."""
+    """Return the first sentence of torch's error, which says what is wrong."""
     return re.split(r"\.\s|\n", headline)[0]
 
 
@@ -245,7 +245,7 @@ def _was_passed_in(origin: Origin, made: Spot, entry: FrameType) -> bool:
 
 
 def _holder(origin: Origin, frames: list[FrameType]) -> tuple[type, str] | None:
-    """The class and the plain attribute in which a module that is in use keeps a tensor of this origin."""
+    """Return the class and the plain attribute in which a module that is in use keeps a tensor of this origin."""
     in_use = [value for frame in frames for value in frame.f_locals.values() if is_a(value, nn.Module)]
     modules = [value for value in holdings.reachable(in_use, set(), depth=0) if is_a(value, nn.Module)]
     for module in modules:
@@ -257,7 +257,7 @@ def _holder(origin: Origin, frames: list[FrameType]) -> tuple[type, str] | None:
 
 
 def circumstances(refusal: Refusal) -> str:
-    """What in the circumstances suggests that a GPU user would not get here."""
+    """Return what in the circumstances suggests that a GPU user would not get here."""
     frames = refusal.frames
     is_loading = any(frame.f_globals.get("__name__", "").startswith("torch.utils.data.") for frame in stack(frames[0]))
     if is_loading or any(is_a(receiver(frame), Dataset) for frame in frames):
@@ -274,7 +274,7 @@ def circumstances(refusal: Refusal) -> str:
 
 
 def _options(frames: list[FrameType]) -> Iterator[tuple[str, Any]]:
-    """The settings of the objects at work, and the arguments of the function that the test called."""
+    """Return the settings of the objects at work, and the arguments of the function that the test called."""
     for frame in frames:
         yield from holdings.attributes(receiver(frame)).items()
     for frame in reversed(frames):

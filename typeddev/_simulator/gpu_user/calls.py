@@ -30,7 +30,7 @@ class Calls(threading.local):
         self._latest: tuple[FrameType, Call] | None = None
 
     def around(self, frame: FrameType) -> Call:
-        """The call that a frame of the library belongs to."""
+        """Return the call that a frame of the library belongs to."""
         if self._latest is not None and self._latest[0] is frame:
             return self._latest[1]
         entry = self._ownership.library_frames(frame)[-1]
@@ -43,7 +43,10 @@ class Calls(threading.local):
         return call
 
     def running(self, frame: FrameType) -> list[Call]:
-        """There are several when the library calls back into the tests, and they call it again."""
+        """List the calls into the library that are under way.
+
+        There are several when the library calls back into the tests, and they call it again.
+        """
         return [self._open[outer] for outer in stack(frame) if outer in self._open]
 
     def forget(self) -> None:
@@ -52,12 +55,12 @@ class Calls(threading.local):
 
 
 def arguments(frame: FrameType) -> dict[str, Any]:
-    """The present values of a function's parameters."""
+    """Return the present values of a function's parameters."""
     named, variadic, keywords = inspect.getargs(frame.f_code)
     values = frame.f_locals if frame.f_code.co_flags & inspect.CO_OPTIMIZED else {}
     return {name: values[name] for name in (*named, variadic, keywords) if name is not None and name in values}
 
 
 def receiver(frame: FrameType) -> Any:
-    """The `self` of a method, or None."""
+    """Return the `self` of a method, or None."""
     return frame.f_locals.get("self") if frame.f_code.co_varnames[:1] == ("self",) else None

@@ -21,7 +21,7 @@ _MOST_MEMBERS = 1000  # a longer container is data, and its members are alike
 
 
 def registered(module: nn.Module) -> list[Any]:
-    """The parameters, buffers and children that `.to()` reaches directly."""
+    """Return the parameters, buffers and children that `.to()` reaches directly."""
     names = attributes(module)
     return [value for registry in REGISTRIES for value in _members(names.get(registry))]
 
@@ -31,7 +31,7 @@ def unregistered(module: nn.Module) -> list[tuple[str, Any]]:
 
 
 def passed(values: Iterable[Any], depth: int = 3) -> Iterator[Tensor]:
-    """The tensors among some arguments and inside plain containers: those that a caller would move."""
+    """Return the tensors among some arguments and inside plain containers: those that a caller would move."""
     for value in values:
         if is_a(value, Tensor):
             yield value
@@ -40,7 +40,10 @@ def passed(values: Iterable[Any], depth: int = 3) -> Iterator[Tensor]:
 
 
 def reachable(values: Iterable[Any], seen: set[int], depth: int = 6) -> Iterator[Any]:
-    """The values, and what they hold in containers, attributes and closures. A module's children cost no depth."""
+    """Return the values, and what they hold in containers, attributes and closures.
+
+    A module's children cost no depth.
+    """
     queue = deque((value, depth) for value in values)
     while queue:
         value, left = queue.popleft()
@@ -55,7 +58,7 @@ def reachable(values: Iterable[Any], seen: set[int], depth: int = 6) -> Iterator
 
 
 def _is_trivial(value: Any) -> bool:
-    """Most of a module's attributes are empty tables of hooks."""
+    """Tell whether a value is not worth looking into. Most of a module's attributes are empty tables of hooks."""
     return type(value) in _TABLES and not value
 
 

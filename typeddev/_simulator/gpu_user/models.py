@@ -35,7 +35,10 @@ class _Building:
         return self.frame.f_code.co_name == "__init__" and is_a(self.maker, nn.Module)
 
     def roots(self) -> list[nn.Module]:
-        """The modules that the user has in hand. A plain object that builds a model is in charge of its device."""
+        """Return the modules that the user has in hand.
+
+        A plain object that builds a model is in charge of its device.
+        """
         taken: set[int] = set()
         if self.maker is not None and not is_a(self.maker, nn.Module):
             taken.update(map(id, holdings.reachable([self.maker], set())))
@@ -95,7 +98,7 @@ class Models:
             building.calls.add(call)
 
     def _builder(self, frame: FrameType, call: Call | None) -> FrameType | None:
-        """The call into the library, or the constructor of the tests' own module around it."""
+        """Find the call into the library, or the constructor of the tests' own module around it."""
         builder = self._ownership.library_frames(frame)[-1] if call else None
         for outer in stack(builder or frame):
             is_constructor = outer.f_code.co_name == "__init__" and self._ownership.of(outer) is not None

@@ -45,14 +45,14 @@ def assign(tag: Tag, origin: Origin) -> None:
 
 
 def is_new(tag: Tag, op: Op) -> bool:
-    """Whether the operation that has just run made or moved the tensor."""
+    """Tell whether the operation that has just run made or moved the tensor."""
     history = tag.history
     site = history.move or history.birth
     return history.origin is None and site is not None and tag.made is site and site[0] == op.name
 
 
 def asked_for(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """The device that a call names, or the tensor whose device it takes, or None."""
+    """Return the device that a call names, or the tensor whose device it takes, or None."""
     asked = argument(args, kwargs, 1, "device", kwargs.get("other")) if op.name in MOVES else kwargs.get("device")
     return asked if isinstance(asked, str | int | torch.device | Tensor) else None
 

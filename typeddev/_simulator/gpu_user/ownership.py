@@ -31,7 +31,7 @@ class Ownership:
         self._owners: dict[str, Owner | None] = {}
 
     def collected(self, path: str) -> None:
-        """A file that tests are taken from, whatever its name."""
+        """Note a file that tests are taken from, whatever its name."""
         self._collected.add(path)
         self._owners.pop(path, None)
 
@@ -44,7 +44,7 @@ class Ownership:
             return owner
 
     def is_library(self, path: str) -> bool:
-        """Whether a file that has been imported is the library's."""
+        """Tell whether a file that has been imported is the library's."""
         if path not in self._owners:
             names = (name for name, module in list(sys.modules.items()) if attributes(module).get("__file__") == path)
             return self._classify(path, next(names, "")) is Owner.LIBRARY
@@ -63,7 +63,7 @@ class Ownership:
         return Owner.TESTS if is_test else None
 
     def nearest(self, frame: FrameType | None) -> tuple[Owner, FrameType] | tuple[None, None]:
-        """What another package makes as it is imported belongs to nobody."""
+        """Find the nearest frame that has an owner. What another package makes as it is imported belongs to nobody."""
         owners = self._owners
         while frame is not None:
             code = frame.f_code
@@ -76,7 +76,10 @@ class Ownership:
         return None, None
 
     def library_frames(self, frame: FrameType | None) -> list[FrameType]:
-        """Those of the innermost call from the tests into the library, or of the innermost import. Innermost first."""
+        """List the frames of the innermost call from the tests into the library, or of the innermost import.
+
+        Innermost first.
+        """
         frames: list[FrameType] = []
         while frame is not None:
             owner = self.of(frame)

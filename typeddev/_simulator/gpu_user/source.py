@@ -65,7 +65,7 @@ def _scope(code: CodeType) -> str:
 
 
 def spells_device(place: Spot) -> bool:
-    """Whether a call names a device outright, and not through a variable that the user may be able to set."""
+    """Tell whether a call names a device outright, and not through a variable that the user may be able to set."""
     call = _call_at(place)
     given = [*call.args, *call.keywords] if call else []
     constants = (node.value for each in given for node in ast.walk(each) if isinstance(node, ast.Constant))
@@ -73,7 +73,7 @@ def spells_device(place: Spot) -> bool:
 
 
 def catches(place: Spot, error: type[Exception]) -> bool:
-    """Whether a `try` around the place would take the error and carry on."""
+    """Tell whether a `try` around the place would take the error and carry on."""
     names = {kind.__name__ for kind in error.__mro__}
     for node in _nodes(place.path):
         if isinstance(node, ast.Try) and node.lineno <= place.line <= (node.body[-1].end_lineno or 0):

@@ -142,7 +142,10 @@ class GpuUser:
         return supervised
 
     def _staying_on_gpu(self, handler: Handler, position: int) -> Handler:
-        """A test that says `.to(device)` would say so on a GPU too. One that means the CPU says `.cpu()`."""
+        """Wrap a move so that a test's tensor stays on the GPU.
+
+        A test that says `.to(device)` would say so on a GPU too. One that means the CPU says `.cpu()`.
+        """
 
         def staying(op: Op, args: Args, kwargs: Kwargs) -> Any:
             asked = argument(args, kwargs, position, "device")
@@ -162,7 +165,10 @@ class GpuUser:
         return staying
 
     def _noticing_cuda(self, handler: Handler, complaint: str) -> Handler:
-        """On a machine without CUDA, a call that asks for it cannot go on. It is a finding all the same."""
+        """Wrap a handler so that it reports a request for CUDA.
+
+        On a machine without CUDA, a call that asks for it cannot go on. It is a finding all the same.
+        """
 
         def noticing(op: Op, args: Args, kwargs: Kwargs) -> Any:
             try:
@@ -204,7 +210,7 @@ class GpuUser:
             retag(tensor, self._device, tag.history)
 
     def _hand_over(self, call: Call, entry: FrameType) -> None:
-        """A GPU user moves what one call returned before passing it to the next."""
+        """Move a call's arguments to the GPU. A GPU user moves what one call returned before passing it to the next."""
         if machines[-1] is not self._machine or self._is_moving:
             return
         values = list(arguments(entry).values())
@@ -298,13 +304,13 @@ class GpuUser:
 
 
 def _tensors(result: Any) -> Iterator[Tensor]:
-    """`tolist` gives long lists that hold no tensor."""
+    """Yield the tensors in a call's result. `tolist` gives long lists that hold no tensor."""
     is_sequence = isinstance(result, list | tuple) and result and isinstance(result[0], Tensor)
     return tensors_in(result if is_sequence or isinstance(result, Tensor) else None)
 
 
 def _is_split(model: nn.Module) -> bool:
-    """Whether the library has spread it over GPUs, which a user would not undo."""
+    """Tell whether the library has spread it over GPUs, which a user would not undo."""
     with torch._C.DisableTorchFunction():
         state = holdings.passed(holdings.reachable([model], set(), depth=0), depth=0)
         return len({device for tensor in state if is_gpu(device := tag_of(tensor).device)}) > 1
@@ -315,14 +321,17 @@ def _starts_with_scalar(args: Args) -> bool:
 
 
 def _dtypes(values: list[Any]) -> Iterator[str]:
-    """Those that the tests chose for a call: the default one, and those of its arguments and their state."""
+    """Yield the dtypes that the tests chose for a call: the default one, and those of its arguments and their state."""
     for value in (torch.get_default_dtype(), *holdings.reachable(values, set(), depth=2)):
         if is_a(value, (Tensor, torch.dtype)):
             yield str(getattr(value, "dtype", value)).removeprefix("torch.")
 
 
 def _after_fork() -> None:
-    """A loader's workers use the CPU, and they inherit tensors that a GPU user would have kept there."""
+    """Put a forked process back on the CPU.
+
+    A loader's workers use the CPU, and they inherit tensors that a GPU user would have kept there.
+    """
     for machine in machines:
         if isinstance(machine.supervisor, GpuUser):
             machine.forked_after_use = False

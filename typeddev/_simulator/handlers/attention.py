@@ -73,7 +73,10 @@ def can_use_efficient(params: Params, debug: bool = False) -> bool:
 
 
 def _may_use_cudnn(params: Params) -> bool:
-    """Its other limits change with cuDNN's version, so only what every version refuses is refused."""
+    """Tell whether cuDNN's attention may accept a call.
+
+    Its other limits change with cuDNN's version, so only what every version refuses is refused.
+    """
     return torch._C._get_cudnn_sdp_enabled() and params.query.dtype in _HALVES and params.query.dim() == 4
 
 
@@ -169,7 +172,7 @@ def _efficient_forward(
     scale: float | None = None,
     **options: Any,
 ) -> tuple[Any, ...]:
-    """Here the positions come before the heads."""
+    """Compute memory-efficient attention. Here the positions come before the heads."""
     if any(option is not None for option in (cu_seqlens_q, cu_seqlens_k, *options.values())):
         limits.refuse("Fused attention over packed sequences or a window", limits.SKIP_IT)
     by_head = [tensor.transpose(1, 2) for tensor in (query, key, value)]
@@ -178,7 +181,7 @@ def _efficient_forward(
 
 
 def _padded(sums: Tensor, is_wanted: bool) -> Tensor:
-    """The memory-efficient kernel gives its sums in blocks of 32."""
+    """Pad the sums to blocks of 32, as the memory-efficient kernel gives them."""
     return torch.constant_pad_nd(sums, (0, -sums.size(2) % 32), torch.inf) if is_wanted else sums[..., :0]
 
 

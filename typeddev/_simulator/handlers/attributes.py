@@ -93,13 +93,13 @@ def _export_pointer(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _make_device(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """A bare index means the machine's accelerator."""
+    """Handle `torch.device(...)`. A bare index means the machine's accelerator."""
     values = (*args, *kwargs.values())
     return parse_device(values[0]) if len(values) == 1 else op.func(*args, **kwargs)
 
 
 def _parse_to(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """`Module.to` reads its arguments with this."""
+    """Handle `_parse_to`, with which `Module.to` reads its arguments."""
     first = args[0] if args else kwargs.get("device", kwargs.get("tensor"))
     if isinstance(first, torch.Tensor):
         return as_device(tag_of(first).device), *op.func(*args, **kwargs)[1:]

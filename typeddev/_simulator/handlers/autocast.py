@@ -70,7 +70,7 @@ _UNSAFE = (
 
 @functools.cache
 def _policies(kind: str) -> dict[str, str]:
-    """By ATen's name for the operation, with torch's names for the policies."""
+    """Map ATen's names of operations to torch's names for their autocast policies."""
     if kind == "cuda":
         lists = {"lower_precision_fp": _LOWER, "fp32": _FLOAT32, "fp32_set_opt_dtype": _FLOAT32_UNLESS_TOLD}
         lists |= {"promote": _WIDEST, "banned": _names("binary_cross_entropy")}

@@ -36,7 +36,7 @@ def _gather_stats_with_counts(
     eps: float,
     counts: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """`mean` and `invstd` have a row for each process."""
+    """Combine the statistics of all processes. `mean` and `invstd` have a row for each."""
     counts = counts.to(mean.dtype)
     total = counts.sum()
     overall = counts @ mean / total

@@ -17,7 +17,7 @@ __tracebackhide__ = True
 
 
 def _destination(op: Op, kwargs: Kwargs, followed: Any) -> str:
-    """The device asked for, or else that of `followed` if it is a tensor."""
+    """Return the device asked for, or else that of `followed` if it is a tensor."""
     if device := general.asked_device(op, kwargs):
         return device
     return tag_of(followed).device if isinstance(followed, Tensor) else general.fallback_device()
@@ -77,7 +77,7 @@ def _sparse(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 
 def legacy_device(own: str, kwargs: Kwargs) -> str:
-    """Where a legacy constructor of a type on `own` builds, given its `device=`."""
+    """Return where a legacy constructor of a type on `own` builds, given its `device=`."""
     if kwargs.get("device") is None:
         return own
     expected, passed = own.partition(":")[0], parse_device(kwargs["device"]).type
@@ -87,7 +87,7 @@ def legacy_device(own: str, kwargs: Kwargs) -> str:
 
 
 def check_legacy(action: str, args: Args, device: str) -> None:
-    """A legacy constructor aliases a tensor, and never moves it."""
+    """Check the device of a legacy constructor's tensor. A legacy constructor aliases a tensor, and never moves it."""
     for value in args:
         if isinstance(value, Tensor) and value.dim() and is_gpu(found := tag_of(value).device) != is_gpu(device):
             headline = f"expected TensorOptions(device={device.partition(':')[0]}) (got TensorOptions(device={found}))"

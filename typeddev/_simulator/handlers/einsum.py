@@ -14,7 +14,10 @@ __tracebackhide__ = True
 
 
 def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """Torch gives each operand a dimension for every subscript, after which it is no scalar unless there are none."""
+    """Handle `einsum`.
+
+    Torch gives each operand a dimension for every subscript, after which it is no scalar unless there are none.
+    """
     operands = named_tensors(args, kwargs)
     placed = [(tag_of(tensor).device, tensor.dim()) for _, tensor in operands]
     gpu = next((device for device, _ in placed if is_gpu(device)), None)

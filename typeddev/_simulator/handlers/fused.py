@@ -27,7 +27,7 @@ _ALIKE = {
 
 
 def _run(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """Not even a 0-dim tensor may be on the CPU, except for the learning rate."""
+    """Handle a fused optimizer's kernel. Not even a 0-dim tensor may be on the CPU, except for the learning rate."""
     operands = {name: value for name, value in kwargs.items() if name != "lr" or not _is_on_cpu(value)}
     devices = list(dict.fromkeys(devices_of([*tensors_in((args, [*operands.values()]))])))
     if not any(device.startswith("cuda") for device in devices):
@@ -50,7 +50,10 @@ def _is_on_cpu(value: Any) -> bool:
 
 
 def _are_alike(parameter: Tensor, *others: Tensor) -> bool:
-    """The kernel walks through all of them in the order of their memory. A state may be in bfloat16."""
+    """Tell whether a parameter, its gradient and its state have one layout.
+
+    The kernel walks through all of them in the order of their memory. A state may be in bfloat16.
+    """
     return is_dense(parameter) and all(
         other.shape == parameter.shape
         and other.dtype in (parameter.dtype, torch.bfloat16)

@@ -42,7 +42,10 @@ _NOT_ON_THE_CPU = re.compile(r"not (implemented|supported) on (the )?CPU")
 
 
 def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """Nearly every call has all its operands on one device. That needs no verdict, and this is its fast path."""
+    """Handle an ordinary operation.
+
+    Nearly every call has all its operands on one device. That needs no verdict, and this is its fast path.
+    """
     lead: Tag | None = None
     for value in (*args, *kwargs.values()) if kwargs else args:
         if type(value) in _PLAIN_VALUES:
@@ -81,7 +84,10 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 
 def run_registered(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """Outside ATen, an operation may take its device by position, and pass it to factories that no mode sees."""
+    """Handle an operation that a program or a library has registered.
+
+    Outside ATen, an operation may take its device by position, and pass it to factories that no mode sees.
+    """
     kind = machines[-1].kind
     places = [place for place, value in enumerate(args) if isinstance(value, torch.device) and value.type == kind]
     if not places:
@@ -125,7 +131,7 @@ def execute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
 
 
 def _correct(error: RuntimeError, op: Op, args: Args, kwargs: Kwargs, device: str) -> None:
-    """Torch's errors speak of the CPU, where the program has a GPU."""
+    """Reword an error of torch's that speaks of the CPU, where the program has a GPU."""
     text = str(error)
     if isinstance(error, NotImplementedError) and "from the 'CPU' backend" in text:
         kind = "compiled extension" if op.is_extension else "operation"
@@ -155,7 +161,7 @@ def _compute(op: Op, args: Args, kwargs: Kwargs, device: str) -> Any:
 
 
 def apparent_device(tensor: Tensor) -> str:
-    """Where the program takes a tensor to be. Recording and guarding also ask, with or without a simulation."""
+    """Return where the program takes a tensor to be. Recording and guarding also ask, with or without a simulation."""
     return tag_of(tensor).device if machines else str(tensor.device)
 
 
@@ -168,7 +174,7 @@ def describe(value: Any) -> Operand | None:
 
 
 def asked_device(op: Op, kwargs: Kwargs) -> str | None:
-    """The device that a call names, or that a default device names for it."""
+    """Return the device that a call names, or that a default device names for it."""
     asked = kwargs.get("device")
     if asked is None:
         asked = _default_device(op)
@@ -176,7 +182,7 @@ def asked_device(op: Op, kwargs: Kwargs) -> str | None:
 
 
 def _default_device(op: Op) -> Any:
-    """What a factory uses in place of a missing `device=`, or None."""
+    """Return what a factory uses in place of a missing `device=`, or None."""
     if op.is_factory:
         for position in reversed(range(_len_torch_function_stack())):
             if isinstance(mode := _get_function_stack_at(position), DeviceContext):
@@ -269,7 +275,9 @@ def _by_rule(op: Op, call: Call, device: str | None) -> Verdict | None:
 
 
 def _by_default(op: Op, operands: list[tuple[str, Tensor]], generator: Any, device: str | None) -> str:
-    """For what the table lacks: one device, with 0-dim CPU tensors excused, since a false alarm is the worse error."""
+    """Judge a call that the table lacks: one device, with 0-dim CPU tensors excused, since a false alarm is the worse
+    error.
+    """
     placed = [(tag_of(tensor).device, tensor.dim()) for _, tensor in operands]
     if not placed or op.is_factory:
         common = fallback_device()
@@ -286,7 +294,10 @@ def _by_default(op: Op, operands: list[tuple[str, Tensor]], generator: Any, devi
 
 
 def _beside_meta(devices: Iterable[str]) -> str:
-    """The meta device is real, and torch is its judge. A few calls accept it, and give a result beside the others."""
+    """Choose the device of a call that involves `meta`.
+
+    The meta device is real, and torch is its judge. A few calls accept it, and give a result beside the others.
+    """
     return next(filter(is_gpu, devices), CPU)
 
 

@@ -21,7 +21,7 @@ _ACTION = "the backward pass"
 
 
 def adopt(gradient: Any, device: str, history: History | None = None) -> Any:
-    """The gradient of a tensor on `device`. It is copied if autograd passed it on unchanged from another device."""
+    """Tag the gradient of a tensor on `device`. It is copied if autograd passed it on unchanged from another device."""
     if not isinstance(gradient, Tensor):
         return gradient
     with torch._C.DisableTorchFunction():
@@ -68,7 +68,7 @@ def _set_grad(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _set_data(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """The gradient stays behind, so it must be tagged before its owner leaves."""
+    """Handle an assignment to `.data`. The gradient stays behind, so it must be tagged before its owner leaves."""
     tensor = args[0]
     if tensor.is_leaf and tensor.grad is not None:
         owner = tag_of(tensor)

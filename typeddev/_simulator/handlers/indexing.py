@@ -92,7 +92,7 @@ def _setitem(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _is_lone_flag(index: Any) -> bool:
-    """`x[True] = value` is a plain copy."""
+    """Tell whether an index is a single bool, since `x[True] = value` is a plain copy."""
     return isinstance(index, bool)
 
 

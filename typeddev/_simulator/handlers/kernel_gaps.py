@@ -43,7 +43,10 @@ def _multiplying(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _with_out_dtype(op: Op, args: Args, kwargs: Kwargs) -> Op:
-    """Only CUDA has the products that take `out_dtype`. They sum in it, and do not round."""
+    """Handle a product that takes `out_dtype`.
+
+    Only CUDA has the products that take `out_dtype`. They sum in it, and do not round.
+    """
     if not any(tag_of(tensor).device.startswith("cuda") for _, tensor in named_tensors(args, kwargs)):
         return op
 
@@ -73,7 +76,10 @@ def _emulating(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _normalizing(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """The CPU normalizes a half-precision input with float32 weights. CUDA does so only under autocast."""
+    """Handle a normalization.
+
+    The CPU normalizes a half-precision input with float32 weights. CUDA does so only under autocast.
+    """
     result = general.run(op, args, kwargs)
     input = args[0] if args else kwargs["input"]
     if input.dtype in _HALVES and tag_of(input).device.startswith("cuda") and not autocast.is_on():

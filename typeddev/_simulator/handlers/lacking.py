@@ -52,7 +52,10 @@ def dtype_of(result: Any) -> torch.dtype | None:
 
 
 def reaches_kernel(name: str, tensors: list[Tensor], result: Any) -> bool:
-    """Many operations return early for an empty tensor or a single number, and sparse ones have other kernels."""
+    """Tell whether a call gets as far as its dense kernel.
+
+    Many operations return early for an empty tensor or a single number, and sparse ones have other kernels.
+    """
     if not all(tensor.layout is torch.strided and tensor.numel() for tensor in tensors):
         return False
     if name.startswith("upsample_"):

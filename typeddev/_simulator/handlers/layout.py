@@ -10,5 +10,5 @@ def in_memory_order(tensor: Tensor) -> Tensor:
 
 
 def is_dense(tensor: Tensor) -> bool:
-    """Whether its elements fill one block of memory, in any order."""
+    """Tell whether its elements fill one block of memory, in any order."""
     return tensor.is_contiguous() or in_memory_order(tensor).is_contiguous()

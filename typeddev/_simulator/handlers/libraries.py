@@ -33,7 +33,10 @@ def _transform(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _signal_sizes(base: str, args: Args, kwargs: Kwargs, result: Tensor) -> list[int]:
-    """A one-sided result is shorter than its signal, whose sizes are then those asked for, or else the input's."""
+    """List the sizes of an FFT's signal.
+
+    A one-sided result is shorter than its signal, whose sizes are then those asked for, or else the input's.
+    """
     asked, dims = argument(args, kwargs, 1, "s", kwargs.get("n")), argument(args, kwargs, 2, "dim")
     asked = [asked] if isinstance(asked, int) else asked
     if dims is None:
@@ -46,7 +49,7 @@ def _signal_sizes(base: str, args: Args, kwargs: Kwargs, result: Tensor) -> list
 
 
 def _recur(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """Outside training, cuDNN keeps nothing for the backward pass of a recurrent layer."""
+    """Handle a recurrent layer. Outside training, cuDNN keeps nothing for the backward pass of a recurrent layer."""
     results = general.run(op, args, kwargs)
     is_packed = len(args) > 3 and not isinstance(args[3], bool)
     is_training = argument(args, kwargs, 6 + is_packed, "train")

@@ -15,7 +15,10 @@ __tracebackhide__ = True
 
 
 def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """A matrix goes to `addmm`, which excuses no scalar. To any other input the bias is added with `+`."""
+    """Handle `linear`.
+
+    A matrix goes to `addmm`, which excuses no scalar. To any other input the bias is added with `+`.
+    """
     bias = argument(args, kwargs, 2, "bias")
     if isinstance(bias, Tensor) and not bias.dim() and tag_of(bias).device == CPU:
         input, weight = argument(args, kwargs, 0, "input"), argument(args, kwargs, 1, "weight")

@@ -36,7 +36,7 @@ def deliver(action: str, tensor: Tensor, result: Tensor, device: str, non_blocki
 
 
 def is_non_blocking(args: Args, kwargs: Kwargs) -> bool:
-    """In every signature that has it, `non_blocking` is the first bool."""
+    """Tell whether a move is asynchronous. In every signature that has it, `non_blocking` is the first bool."""
     for value in args:
         if type(value) is bool:
             return value

@@ -43,7 +43,7 @@ def is_gpu_only(group: Any) -> bool:
 
 
 def takes(group: Any, tensors: Sequence[Tensor]) -> bool:
-    """Whether NCCL gets the call. A group may have gloo beside it, for tensors on the CPU."""
+    """Tell whether NCCL gets the call. A group may have gloo beside it, for tensors on the CPU."""
     return has_nccl(group) and (is_gpu_only(group) or any(tag_of(tensor).device != CPU for tensor in tensors))
 
 
@@ -66,7 +66,10 @@ def check_devices(group: Any, tensors: Sequence[Tensor], action: str, is_collect
 
 
 def _claim(group: Any, device: str, tensors: Sequence[Tensor], action: str) -> None:
-    """No two ranks may connect from one GPU, as they do when a program forgets `torch.cuda.set_device`."""
+    """Claim a GPU for this rank.
+
+    No two ranks may connect from one GPU, as they do when a program forgets `torch.cuda.set_device`.
+    """
     store, mine = dist.distributed_c10d._world.pg_map[group][1], group.rank()
     key = f"typeddev/{socket.gethostname()}/{[os.environ.get(name) for name in _NUMBERING]}/{device}"
     if (first := int(store.compare_set(key, "", str(mine)))) != mine:
@@ -75,7 +78,7 @@ def _claim(group: Any, device: str, tensors: Sequence[Tensor], action: str) -> N
 
 
 def check_dtypes(tensors: Sequence[Tensor], reduction: str | None, action: str) -> None:
-    """`reduction` is the name of a `ReduceOp`."""
+    """Refuse the dtypes that NCCL refuses. `reduction` is the name of a `ReduceOp`."""
     if reduction in _BITWISE:
         refuse(f"Cannot use ReduceOp.{reduction} with NCCL", action, tensors)
     for tensor in tensors:
@@ -123,7 +126,7 @@ def _group_among(args: Args, kwargs: Kwargs) -> Any:
 
 
 def _averaging(collective: Callable[..., Any], count: int) -> Callable[..., Any]:
-    """Older versions of gloo can only sum."""
+    """Make a collective average, as older versions of gloo can only sum."""
 
     def run(inputs: Any, _: str, *args: Any, **kwargs: Any) -> Any:
         result = collective(inputs, "sum", *args, **kwargs)

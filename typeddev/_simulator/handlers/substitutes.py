@@ -53,7 +53,10 @@ def _softmax(original: Callable[..., Tensor], input: Tensor, dim: int, half_to_f
 def _bincount(
     original: Callable[..., Tensor], input: Tensor, weights: Tensor | None = None, minlength: int = 0
 ) -> Tensor:
-    """The CPU sums most weights in float64. MPS's rule is from `_bincount_mps` in torch's source."""
+    """Count as a GPU does.
+
+    The CPU sums most weights in float64. MPS's rule is from `_bincount_mps` in torch's source.
+    """
     counts = original(input, weights, minlength)
     if weights is None or counts.dtype is not torch.float64:
         return counts

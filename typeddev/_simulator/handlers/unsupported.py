@@ -50,7 +50,9 @@ def check_dtypes(action: str, result: Any, device: str, operands: Operands) -> N
 
 
 def checking_kernels(action: str, operands: Operands | None = None) -> contextlib.AbstractContextManager[Any]:
-    """For one operation on the GPU, with its operands, or without them for a backward pass on any devices."""
+    """Refuse the kernels that the backend lacks: in one operation on the GPU, with its operands, or without them in a
+    backward pass on any devices.
+    """
     backend = machines[-1].backend
     if operands is not None and (operator := backend.missing_kernel(action)):
         _lack(operator, action, operands)
@@ -95,7 +97,7 @@ class _Operators(TorchDispatchMode):
 
 
 def _are_dense(operands: Operands) -> bool:
-    """The facts are about dense tensors."""
+    """Tell whether all operands are dense, as the facts are only about those."""
     return all(tensor.layout is torch.strided and not tensor.is_nested for _, tensor in operands)
 
 
@@ -108,7 +110,11 @@ def _is_composite(name: str) -> bool:
 
 
 def _check_pooling(before: Sequence[int], after: Sequence[int], action: str, operands: Operands) -> None:
-    """From `set_kernel_params` in aten/src/ATen/native/mps/operations/AdaptivePooling.mm. No fallback applies."""
+    """Refuse the sizes that MPS cannot pool, as `set_kernel_params` in
+    aten/src/ATen/native/mps/operations/AdaptivePooling.mm does.
+
+    No fallback applies.
+    """
     pairs = list(zip(before, after, strict=True))
     shrinks = all(old >= new for old, new in pairs)
     if not shrinks and any(old > new for old, new in pairs):

@@ -48,7 +48,7 @@ def _gaps() -> dict[str, set[torch.dtype]]:
 
 
 def lacked_dtype(op: Op, args: Args, kwargs: Kwargs, error: Exception) -> torch.dtype | None:
-    """The dtype for which the CPU raised `error`, if a GPU has the kernel."""
+    """Return the dtype for which the CPU raised `error`, if a GPU has the kernel."""
     gaps = _gaps().get(stem(op.base), set()) if is_about_dtype(error) else set()
     return next((tensor.dtype for tensor in tensors_in((args, [*kwargs.values()])) if tensor.dtype in gaps), None)
 

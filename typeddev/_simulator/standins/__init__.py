@@ -14,7 +14,7 @@ from typeddev._simulator.standins import accelerator, cuda, dynamo, features, ge
 
 
 def install(patches: Patches) -> None:
-    """What every backend needs."""
+    """Install the stand-ins that every backend needs."""
     dynamo.load()
     if dynamo.NAME in sys.modules:  # it loads the counter later, which would then warn that a CUDA build lacks Triton
         with contextlib.suppress(ModuleNotFoundError):
@@ -26,7 +26,7 @@ def install(patches: Patches) -> None:
 
 
 def install_backend(patches: Patches, kind: str) -> None:
-    """A simulated machine has one kind of accelerator."""
+    """Install the stand-ins for the machine's one kind of accelerator."""
     patches.forget(torch, "get_device_module")
     if kind == "cuda":
         vars(torch.version).setdefault("cuda", None)

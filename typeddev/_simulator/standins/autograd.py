@@ -31,7 +31,10 @@ def _place(value: Any) -> Place:
 
 
 def _checked(gradients: Sequence[Any], places: Sequence[Place], culprit: str) -> tuple[Any, ...]:
-    """Autograd moves the gradient of a 0-dim tensor in silence, and refuses any other that is on the wrong device."""
+    """Check the gradients that a custom function returns.
+
+    Autograd moves the gradient of a 0-dim tensor in silence, and refuses any other that is on the wrong device.
+    """
     checked = list(gradients)
     for index, (gradient, place) in enumerate(zip(gradients, places, strict=False)):
         if isinstance(gradient, Tensor) and place and (found := device_of(gradient)) != place[0]:
@@ -61,7 +64,10 @@ def _run_backward(original: Callable[..., Any], roots: Any, gradients: Any, *arg
 
 
 def _remembering_places(original: Any) -> Any:
-    """`original` is a class method, written in Python or, from torch 2.14, in C++."""
+    """Wrap `Function.apply` so that it remembers its inputs' devices.
+
+    `original` is a class method, written in Python or, from torch 2.14, in C++.
+    """
 
     def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
         result = original.__get__(None, cls)(*args, **kwargs)
@@ -92,7 +98,10 @@ def _custom_backward(original: Callable[..., Any], node: Any, *gradients: Any) -
 
 def _push_saved_tensor_hooks(original: Callable[..., Any], pack: Callable[[Tensor], Any], unpack: Any) -> Any:
     def pack_in_sight(tensor: Tensor) -> Any:
-        """C++ calls this in the middle of an operation, when the mode is off and the results have no tags yet."""
+        """Pack a saved tensor with its device.
+
+        C++ calls this in the middle of an operation, when the mode is off and the results have no tags yet.
+        """
         if not machines:
             return pack(tensor)
         outer, running = context.ambient, context.running

@@ -40,7 +40,10 @@ class _Call:
         self.carry: _Method = lambda *args: original(group, *args, **kwargs)
 
     def check(self, tensors: Sequence[Tensor], is_collective: bool = True) -> None:
-        """NCCL works on the memory of these tensors. Any others are copied from or to a buffer."""
+        """Check the devices of a collective's tensors.
+
+        NCCL works on the memory of these tensors. Any others are copied from or to a buffer.
+        """
         nccl.check_devices(self.group, [*tensors, *tensors_in(self.factor)], self.action, is_collective)
         nccl.check_dtypes(tensors, self.reduction, self.action)
 

@@ -21,7 +21,10 @@ __tracebackhide__ = True
 def _fake_tensor(
     original: Callable[..., Any], cls: type, fake_mode: Any, elem: Any, device: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    """On a CPU build, autograd aborts the process when it meets a fake tensor that claims to be on a GPU."""
+    """Refuse a fake tensor on a simulated GPU.
+
+    On a CPU build, autograd aborts the process when it meets a fake tensor that claims to be on a GPU.
+    """
     if torch.device(device).type == machines[-1].kind:
         if mode.is_watching():
             limits.refuse(

@@ -163,7 +163,10 @@ def hide(patches: Patches) -> None:
 
 
 def _keep_preference(patches: Patches, setting: str) -> None:
-    """A CPU build refuses to prefer a library that it was not built with."""
+    """Let the program prefer one of CUDA's libraries.
+
+    A CPU build refuses to prefer a library that it was not built with.
+    """
     chosen: dict[str, Any] = {}
     patches.wrap(torch._C, f"_set{setting}", lambda _, library: chosen.update(library=library))
     patches.wrap(torch._C, f"_get{setting}", lambda original: chosen.get("library", original()))
@@ -176,7 +179,10 @@ def _refuse_missing(name: str) -> None:
 
 
 def _profile_the_cpu(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-    """That is where the work is done. Asked for CUDA's times, the profiler would print an error for each operation."""
+    """Profile the CPU, where the work is done.
+
+    Asked for CUDA's times, the profiler would print an error for each operation.
+    """
     if kwargs.pop("use_cuda", False) or kwargs.get("use_device") == "cuda":
         kwargs.update(use_device=None, use_cpu=True)
     original(*args, **kwargs)

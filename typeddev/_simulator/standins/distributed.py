@@ -58,7 +58,10 @@ def _on_parameters(original: Callable[..., Any], group: Any, tensors: Any, *args
 
 
 def _draw_shards_plainly(patches: Patches, module: ModuleType) -> None:
-    """A DTensor gives each shard its own offset into CUDA's random stream. The CPU's stream has no offsets."""
+    """Let a DTensor draw its shards without offsets.
+
+    A DTensor gives each shard its own offset into CUDA's random stream. The CPU's stream has no offsets.
+    """
     tracker = module.OffsetBasedRNGTracker
     patches.set(module, "_rng_tracker", None)
     patches.set(tracker, "__init__", lambda *args, **kwargs: None)

@@ -22,7 +22,9 @@ _TAKES_TENSORS = re.compile(r"\w+\(.*(torch\.|at::)Tensor")
 
 
 def _call(name: str, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """It would hand the CPU's memory to a GPU's kernel, or take its CPU path in silence."""
+    """Refuse a compiled extension, which would hand the CPU's memory to a GPU's kernel, or take its CPU path in
+    silence.
+    """
     operands = tensors_in((args, [*kwargs.values()]))
     if mode.is_watching() and any(tags.is_gpu(tags.device_of(tensor)) for tensor in operands):
         limits.refuse(f'The compiled extension "{name}"', limits.SKIP_IT)

@@ -251,7 +251,10 @@ def default_generator(device: torch.device) -> DefaultGenerator:
 
 
 def _is_seeding_everything() -> bool:
-    """`torch.manual_seed` seeds the GPUs before the CPU, so comparing their states cannot tell."""
+    """Tell whether `torch.manual_seed` is running.
+
+    `torch.manual_seed` seeds the GPUs before the CPU, so comparing their states cannot tell.
+    """
     frame: FrameType | None = sys._getframe(2)
     while frame is not None and frame.f_globals.get("__name__", "").startswith(("torch.cuda", "torch.mps")):
         frame = frame.f_back

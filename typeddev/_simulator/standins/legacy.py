@@ -55,7 +55,10 @@ def _construct(name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def _sparse_device(name: str, indices: Tensor, values: Tensor) -> str:
-    """Given its parts, a sparse tensor is where they are, whatever its type says."""
+    """Give the device of a legacy sparse tensor.
+
+    Given its parts, a sparse tensor is where they are, whatever its type says.
+    """
     device, found = tags.tag_of(indices).device, tags.tag_of(values).device
     if found != device:
         report(wording.two_devices(device, found), name, [("indices", indices), ("values", values)])

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def lookalike(original: type, build: Callable[..., Any], is_instance: Callable[[Any], bool] | None = None) -> type:
-    """A class whose call is `build`, and which is like `original` in name, attributes and `isinstance`."""
+    """Return a class whose call is `build`, and which is like `original` in name, attributes and `isinstance`."""
 
     class Meta(type):
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:

@@ -31,7 +31,10 @@ def _zero_grad(original: Callable[..., Any], optimizer: Optimizer, set_to_none: 
 
 
 def _init_group(original: Callable[..., Any], optimizer: Optimizer, group: Any, *args: Any, **kwargs: Any) -> Any:
-    """Once every parameter has its state, this makes no tensor. It only puts them in lists."""
+    """Run an optimizer's `_init_group`.
+
+    Once every parameter has its state, this makes no tensor. It only puts them in lists.
+    """
     parameters = group["params"]
     if not (PLAIN.issuperset(map(type, parameters)) and all(map(optimizer.state.get, parameters))):
         return original(optimizer, group, *args, **kwargs)
@@ -43,7 +46,7 @@ def _init_group(original: Callable[..., Any], optimizer: Optimizer, group: Any, 
 
 
 def _reading_quickly(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """For `_get_value`, which reads each parameter's count of steps. `Patches.wrap` would cost what this saves."""
+    """Wrap `_get_value`, which reads each parameter's count of steps. `Patches.wrap` would cost what this saves."""
 
     def read(value: Any) -> Any:
         if type(value) is not Tensor or events.this_thread.listeners:
@@ -55,7 +58,10 @@ def _reading_quickly(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def _group(original: Callable[..., Any], lists: Sequence[Sequence[Tensor | None]], with_indices: bool = False) -> Any:
-    """Torch groups by dtype, since all it sees is the CPU. Split each of its groups by device."""
+    """Group an optimizer's tensors by device and dtype.
+
+    Torch groups by dtype, since all it sees is the CPU. Split each of its groups by device.
+    """
     with torch._C.DisableTorchFunction():
         by_dtype = original(lists, True)
         devices = devices_of(lists[0])
@@ -76,7 +82,7 @@ def _group(original: Callable[..., Any], lists: Sequence[Sequence[Tensor | None]
 
 
 def _are_steps(tensors: Sequence[Any], devices: list[str]) -> bool:
-    """A quick test for the usual list of counters."""
+    """Tell quickly whether a list is the usual one of step counters."""
     return (
         devices.count(CPU) == len(tensors)
         and {*map(Tensor.numel, tensors)} == {1}

@@ -91,7 +91,7 @@ def _set(original: Callable[..., Any], tensor: Tensor, *args: Any, **kwargs: Any
 
 
 def _share(original: Callable[..., Any], tensor: Tensor) -> Any:
-    """Between processes, shared memory does for CUDA's IPC."""
+    """Share a GPU tensor between processes. Shared memory does for CUDA's IPC."""
     device = tags.device_of(tensor) if mode.is_watching() else CPU
     if not is_gpu(device) or tensor.layout is not torch.strided:
         return original(tensor)

@@ -57,7 +57,7 @@ class Event:
             events.publish_wait("Event.synchronize")
 
     def elapsed_time(self, end_event: Event) -> float:
-        """Milliseconds of the CPU's time, which say nothing about a GPU's."""
+        """Return milliseconds of the CPU's time, which say nothing about a GPU's."""
         if not (self._is_timed and end_event._is_timed):
             raise ValueError("Both events must be created with argument 'enable_timing=True'.")
         if self._time is None or end_event._time is None:

@@ -21,13 +21,16 @@ _parameters: Any = torch._C.ParameterDict
 
 
 def _may_script(_: object) -> bool:
-    """Only torch itself may: forward-mode autograd scripts some formulas on first use, and needs their graphs."""
+    """Tell whether a function may really be scripted.
+
+    Only torch itself may: forward-mode autograd scripts some formulas on first use, and needs their graphs.
+    """
     module = sys.modules.get("torch._decomp.decompositions_for_jvp")
     return getattr(getattr(module, "__spec__", None), "_initializing", False)
 
 
 def _run_torchscript(original: Callable[..., Any], script: Any, *args: Any, **kwargs: Any) -> Any:
-    """For what was scripted before the simulation began, or loaded from a file."""
+    """Run what was scripted before the simulation began, or loaded from a file."""
     source = getattr(script, "_torchdynamo_inline", None)
     if inspect.isfunction(source):
         return source(*args, **kwargs)
@@ -65,7 +68,10 @@ def _save_torchscript(original: Callable[..., Any], module: Any, *args: Any, **k
 
 
 def _script(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Like a real scripted module, the result shares the original's tensors and has a `save`."""
+    """Stand in for `torch.jit.script`.
+
+    Like a real scripted module, the result shares the original's tensors and has a `save`.
+    """
     result = original(*args, **kwargs)
     if isinstance(result, torch.nn.Module) and not hasattr(result, "save"):
         source, result = result, object.__new__(type(result))

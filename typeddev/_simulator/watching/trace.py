@@ -72,7 +72,7 @@ class Trace:
                     yield TracedOp(event["name"], about["file"], about["line"], *devices, transfers, "waits" in about)
 
     def lines(self) -> list[LineTotals]:
-        """Each source line's totals, ranked by transfers, then bytes, then waits."""
+        """Return each source line's totals, ranked by transfers, then bytes, then waits."""
         ops, transfers, nbytes, waits = (Counter[tuple[str, int]]() for _ in range(4))
         for op in self:
             place = op.file, op.line
@@ -84,7 +84,7 @@ class Trace:
         return sorted(totals, key=lambda line: (line.transfers, line.nbytes, line.waits), reverse=True)
 
     def summary(self, limit: int = 20) -> str:
-        """A table of the lines that copy between devices or wait for one."""
+        """Return a table of the lines that copy between devices or wait for one."""
         lines = self.lines()
         busy = [line for line in lines if line.transfers or line.waits]
         rows = [("Transfers", "Bytes", "Waits", "Line")] if busy else []
