@@ -20,7 +20,7 @@ from typeddev._runtime.checking.planner import Context, Planner
 from typeddev._runtime.checking.violations import Bindings
 from typeddev._runtime.checking.whole import module_device
 from typeddev._runtime.device_types import specs
-from typeddev._runtime.device_types.scope import Scope
+from typeddev._runtime.device_types.scope import AnnotationScope
 
 _CPU = torch.device("cpu")
 
@@ -183,6 +183,6 @@ def _device(argument: Any, bindings: Bindings) -> torch.device | None:
 
 
 def _misplaced(value: object, annotation: Any, bindings: Bindings, name: str) -> str | None:
-    check = Planner().plan(annotation, Context(Scope({})))
+    check = Planner().plan(annotation, Context(AnnotationScope({})))
     violation = check and check.run(value, ("", name), bindings)
     return violation.text.partition("\n")[0] if violation and not violation.wrong_type else None

@@ -8,7 +8,7 @@ import pytest
 
 from typeddev._checker.project import Project
 from typeddev._cli.workspace import batch
-from typeddev._cli.workspace.scope import Scope
+from typeddev._cli.workspace.scope import ProjectKey
 
 HEAD = "import torch\nfrom torch import nn\n"
 TYPED = HEAD + "from typeddev import Cpu, Cuda, Dev, Tensor\n"
@@ -76,7 +76,7 @@ FILES = {
         ["class Mixer(nn.Module):\n    def forward(self, x):\n        return mix(x)\n"],
     ],
 }
-SCOPE = Scope((), (), True, (), ("cuda",))
+SCOPE = ProjectKey((), (), True, (), ("cuda",))
 
 
 class Editor:

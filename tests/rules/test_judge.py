@@ -1,7 +1,7 @@
 import pytest
 
 from typeddev._rules.judge import Operand, judge
-from typeddev._rules.model import Place, Role
+from typeddev._rules.model import ResultPlace, Role
 from typeddev._rules.waits import kernel_waits
 
 c, g, h = Operand("cpu", 2), Operand("cuda:0", 2), Operand("cuda:1", 2)
@@ -110,7 +110,7 @@ def test_an_unrelated_argument_does_not_change_a_rule(call):
 def test_a_rare_argument_does_not_cost_the_plain_call_its_result(call, name, args):
     bound = call(name, *args)
     assert judge(bound).results == ("cuda:0",)
-    assert bound.overload.results[0].place is Place.COMMON
+    assert bound.overload.results[0].place is ResultPlace.COMMON
 
 
 @pytest.mark.parametrize("name", ["torch.spmm", "torch.dsmm", "torch.hsmm", "torch.smm", "Tensor.smm"])

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from typeddev._rules import table
-from typeddev._rules.model import Kind, Place, Rank, Role
+from typeddev._rules.model import Kind, Rank, ResultPlace, Role
 from typeddev._rules.notation import format_layer, format_overload
 
 FOLDER = Path(table.__file__).parent
@@ -77,7 +77,7 @@ def test_every_factory_has_a_place():
         for overload in table.operation(name).overloads:
             if any(param.role is Role.DEVICE for param in overload.params) and "sparse" not in name:
                 assert overload.results[0].kind is Kind.TENSOR, name
-    assert table.operation("torch.arange").overloads[0].results[0].place is Place.DEFAULT
+    assert table.operation("torch.arange").overloads[0].results[0].place is ResultPlace.DEFAULT
 
 
 def test_layers_say_what_they_hold():

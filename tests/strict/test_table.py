@@ -4,7 +4,7 @@ import pytest
 
 import typeddev
 from typeddev._rules import table
-from typeddev._rules.model import Kind, Place, Role, Takes
+from typeddev._rules.model import Kind, ResultPlace, Role, Takes
 from typeddev._rules.notation import TENSOR_ROLES
 from typeddev.strict._names import NAMES
 
@@ -53,7 +53,7 @@ def call(operation, overload, stray=None):
 def result_of(text, overload):
     """An expression for a tensor that the call gives on the common device, if it is sure to give one."""
     result = overload.results[0]
-    if result.kind not in (Kind.TENSOR, Kind.TENSORS) or result.place is not Place.COMMON:
+    if result.kind not in (Kind.TENSOR, Kind.TENSORS) or result.place is not ResultPlace.COMMON:
         return None
     if "anything" in text or text in ("g.grad", "g.__iter__()"):
         return None

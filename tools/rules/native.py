@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from typeddev._rules.model import Kind, Overload, Param, Place, Rank, Result, Role, Takes
+from typeddev._rules.model import Kind, Overload, Param, Rank, Result, ResultPlace, Role, Takes
 
 # torchgen ships with torch, but without types.
 bindings = importlib.import_module("torchgen.packaged.autograd.gen_python_functions")
@@ -83,7 +83,7 @@ def _overload(group: Any) -> Overload:
     keywords = [_param(argument) for argument in signature.arguments()[len(signature.input_args) :]]
     params = _with_roles([*positional, *(param._replace(keyword_only=True) for param in keywords)], function)
     is_factory = not any(param.takes is Takes.TENSOR and param.name != "out" for param in params)
-    place = Place.DEFAULT if is_factory else Place.COMMON
+    place = ResultPlace.DEFAULT if is_factory else ResultPlace.COMMON
     rank = Rank.BROADCAST if "pointwise" in function.tags else Rank.UNKNOWN
     returns = function.func.returns
     results = tuple(_result(value, place, rank, named=len(returns) > 1) for value in returns) or (Result(Kind.OTHER),)
@@ -114,7 +114,7 @@ def _with_roles(params: list[Param], function: Any) -> tuple[Param, ...]:
     return tuple(param._replace(role=roles.get(param.name, param.role)) for param in params)
 
 
-def _result(value: Any, place: Place, rank: Rank, named: bool) -> Result:
+def _result(value: Any, place: ResultPlace, rank: Rank, named: bool) -> Result:
     name = value.name or "" if named else ""
     if value.type.is_tensor_like():
         return Result(Kind.TENSORS if value.type.is_list_like() else Kind.TENSOR, place, rank=rank, name=name)
@@ -130,10 +130,10 @@ def _forms(overload: Overload) -> Iterator[Overload]:
         return
     (result,) = overload.results
     params = tuple(param for param in overload.params if param.name != "out")
-    yield overload._replace(params=params, results=(result._replace(place=Place.DEFAULT),))
+    yield overload._replace(params=params, results=(result._replace(place=ResultPlace.DEFAULT),))
     changes: dict[str, dict[str, Any]] = {"out": {"optional": False, "role": Role.SAME}, "device": {"role": Role.OTHER}}
     params = tuple(param._replace(**changes.get(param.name, {})) for param in overload.params)
-    yield overload._replace(params=params, results=(result._replace(place=Place.COMMON),))
+    yield overload._replace(params=params, results=(result._replace(place=ResultPlace.COMMON),))
 
 
 def _with_numbers(overload: Overload) -> Iterator[Overload]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from tools.rules.trial import CPU, SECOND_GPU, Trial, devices_in, disagreement
 from typeddev._rules.judge import judge
-from typeddev._rules.model import Kind, Overload, Param, Place, Result, Role, Takes
+from typeddev._rules.model import Kind, Overload, Param, Result, ResultPlace, Role, Takes
 
 CHOICES = (
     (Role.SAME, False),
@@ -90,14 +90,17 @@ def _fit_place(overload: Overload, position: int, accepted: Sequence[Trial]) -> 
     if result.kind not in (Kind.TENSOR, Kind.TENSORS):
         return result
     tensors = [param for param in overload.params if param.takes is Takes.TENSOR and param.name != "out"]
-    places = [(Place.ARGUMENT, param.name) for param in tensors] + [(Place.CPU, ""), (Place.DEFAULT, "")]
+    places = [(ResultPlace.ARGUMENT, param.name) for param in tensors] + [
+        (ResultPlace.CPU, ""),
+        (ResultPlace.DEFAULT, ""),
+    ]
     # The common device means something only if an argument is bound to it.
     bound = [p for p in overload.params if p.takes is Takes.TENSOR and p.role not in (Role.FREE, Role.CPU)]
     if any(param.name != "out" or not param.optional for param in bound):
-        places.insert(0, (Place.COMMON, ""))
-    if result.place is Place.DEFAULT:
-        places.insert(0, (Place.DEFAULT, ""))
-    places += [(Place.ARGUMENT, param.name) for param in overload.params if param.name == "out"]
+        places.insert(0, (ResultPlace.COMMON, ""))
+    if result.place is ResultPlace.DEFAULT:
+        places.insert(0, (ResultPlace.DEFAULT, ""))
+    places += [(ResultPlace.ARGUMENT, param.name) for param in overload.params if param.name == "out"]
     # A place that is wrong only for a scalar on a second GPU is worth more than no place.
     on_one_gpu = [trial for trial in accepted if all(slot.operand.device != SECOND_GPU for slot in trial.call.slots)]
     for trials, (place, follows) in itertools.product((accepted, on_one_gpu), places):

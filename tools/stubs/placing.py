@@ -8,7 +8,7 @@ from tools.stubs.declared import result_fields
 from tools.stubs.matching import TENSOR, Match
 from tools.stubs.signature import Signature
 from tools.stubs.spelling import split, union
-from typeddev._rules.model import Kind, Param, Place, Rank, Result, Role
+from typeddev._rules.model import Kind, Param, Rank, Result, ResultPlace, Role
 
 OWN, OTHER = "Dev", "Other"
 BOUND = frozenset({Role.SAME, Role.CPU_SCALAR, Role.ANY_SCALAR, Role.INDEX})
@@ -132,7 +132,7 @@ def _destinations(
     if out := match.signature.get("out"):
         given = given.annotating("out", TENSOR.sub(f"Tensor[{target}]", out.annotation))
     # The default device is unknown to a type checker, so a call that would use it must name one.
-    if takes_tensor or not inputs or match.rule.results[0].place is Place.DEFAULT:
+    if takes_tensor or not inputs or match.rule.results[0].place is ResultPlace.DEFAULT:
         return [(given, target)]
     return [(signature.annotating("device", "None"), ""), (given, target)]
 
@@ -158,12 +158,12 @@ def _ranks(match: Match, signature: Signature) -> list[tuple[Signature, bool]]:
 
 def _returns(match: Match, variables: Variables, devices: dict[str, str], target: str, is_scalar: bool) -> str:
     def device(result: Result) -> str:
-        if result.place is Place.ARGUMENT:
+        if result.place is ResultPlace.ARGUMENT:
             return target or devices.get(match.named(result.follows), "")
-        if result.place is Place.COMMON:
+        if result.place is ResultPlace.COMMON:
             is_known = variables.fixed or variables.common in devices.values()
             return target or (variables.common if is_known else "Cpu" if "Cpu" in devices.values() else "")
-        return target or ("Cpu" if result.place is Place.CPU else "")
+        return target or ("Cpu" if result.place is ResultPlace.CPU else "")
 
     def tensor(result: Result) -> str:
         kind = "Scalar" if is_scalar and result.kind is Kind.TENSOR and result.rank is results[0].rank else "Tensor"

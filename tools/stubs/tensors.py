@@ -10,7 +10,7 @@ from tools.stubs.matching import TENSOR, Match
 from tools.stubs.operations import matches, operations
 from tools.stubs.placing import METHOD, OTHER, OWN, named_fields, place, result_class
 from tools.stubs.signature import Signature, define, unshadow
-from typeddev._rules.model import Kind, Place, Rank, Result, Role
+from typeddev._rules.model import Kind, Rank, Result, ResultPlace, Role
 
 # Methods of these names hide the builtins, and the module, within the class.
 _SHADOWED = ("bool", "float", "int")
@@ -54,7 +54,10 @@ def _keeps_rank(match: Match) -> bool:
     result: Result = match.rule.results[0]
     is_one_tensor = match.signature.returns == "Tensor" and not match.rule.in_place
     return (
-        is_one_tensor and result.rank in _FOLLOWS_OPERANDS and not result.never_scalar and result.place is not Place.CPU
+        is_one_tensor
+        and result.rank in _FOLLOWS_OPERANDS
+        and not result.never_scalar
+        and result.place is not ResultPlace.CPU
     )
 
 

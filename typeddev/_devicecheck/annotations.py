@@ -21,7 +21,7 @@ from typeddev._runtime.checking import checks
 from typeddev._runtime.checking.contract import Contract, draw_up
 from typeddev._runtime.checking.decorator import instrument
 from typeddev._runtime.checking.planner import Planner
-from typeddev._runtime.device_types.scope import Scope
+from typeddev._runtime.device_types.scope import AnnotationScope
 from typeddev._runtime.device_types.specs import is_among
 from typeddev._simulator.core.patching import Patches
 
@@ -75,7 +75,7 @@ def _contract_of(function: Callable[..., Any]) -> Contract | None:
     original = inspect.unwrap(function)
     if not isinstance(original, FunctionType):
         return None
-    scope = Scope(original.__globals__, original.__qualname__)
+    scope = AnnotationScope(original.__globals__, original.__qualname__)
     scope.see(original)
     return draw_up(function, scope, None, True, Planner())
 

@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     is_ignored_by_code: bool  # by one that is not bare
 
 
-class Result(NamedTuple):
+class FileAnalysis(NamedTuple):
     """What there is to say about one file, before mypy's own options and comments apply."""
 
     findings: tuple[Entry, ...] = ()
@@ -54,18 +54,18 @@ class Analysis:
         self._configuration = configuration
         self._nested: dict[str, _Nested] = {}  # by folder
         self._overlays = checker.overlays
-        self._results: dict[str, Result] = {}
+        self._results: dict[str, FileAnalysis] = {}
         self._read: set[tuple[str, str]] = set()  # what the checker has seen, each with the digest that it had then
         self._reports: dict[str, FileReport] = {}
         self._digests = Digests()
 
-    def result(self, path: str) -> Result:
+    def result(self, path: str) -> FileAnalysis:
         """Never raises."""
         if path not in self._results:
             try:
                 self._results[path] = self._result(path)
             except Exception as error:
-                self._results[path] = Result(failures=(_failure(error),))
+                self._results[path] = FileAnalysis(failures=(_failure(error),))
         return self._results[path]
 
     def digest(self, path: str) -> str:
@@ -128,12 +128,12 @@ class Analysis:
             return nested
         return self._configuration
 
-    def _result(self, path: str) -> Result:
+    def _result(self, path: str) -> FileAnalysis:
         report = self._report(path)
         if self._settings.excludes(path):
-            return Result()
+            return FileAnalysis()
         if isinstance(prover := self._prover(path), SettingsError):
-            return Result(failures=(Problem(1, str(prover)),))
+            return FileAnalysis(failures=(Problem(1, str(prover)),))
         return self._selected(report, prover)._replace(broken_stubs=tuple(report.broken_stubs))
 
     def _nested_settings(self, folder: str) -> _Nested:
@@ -151,14 +151,14 @@ class Analysis:
             self._nested[folder] = _Nested(found, {file: self._digest(file) for file in files})
         return self._nested[folder]
 
-    def _selected(self, report: FileReport, prover: Configuration) -> Result:
+    def _selected(self, report: FileReport, prover: Configuration) -> FileAnalysis:
         """`prover` decides which gaps in proofs are shown."""
         path = report.path
         if report.unreadable is not None:
             line, reason = report.unreadable
-            return Result(failures=(Problem(line, f"Devices are not checked in this file. {reason}"),))
+            return FileAnalysis(failures=(Problem(line, f"Devices are not checked in this file. {reason}"),))
         if not (report.findings or report.reveals or report.internal_errors):
-            return Result()
+            return FileAnalysis()
         text = source.decode(self._bytes(path))
         ours, by_code = IgnoreComments(text, tools=("typeddev",)), IgnoreComments(text, for_proof=True)
         is_whole, comments = _is_ignored_whole(text), IgnoreComments(text)
@@ -181,7 +181,9 @@ class Analysis:
             for each in kept
         )
         failures = tuple(each for each in report.internal_errors if not ours.excuse(each))
-        return Result(entries, () if is_whole else tuple(report.reveals), failures, (), _wants_proof(prover, path))
+        return FileAnalysis(
+            entries, () if is_whole else tuple(report.reveals), failures, (), _wants_proof(prover, path)
+        )
 
     def _sees_strict_tier(self, report: FileReport) -> bool:
         """Judged by the file's own inputs, since the modules that mypy has loaded differ from run to run."""

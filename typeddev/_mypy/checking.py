@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typeddev._checker.project import Project
 
 
-class SearchPath(NamedTuple):
+class MypyPaths(NamedTuple):
     roots: tuple[str, ...]
     installed: tuple[str, ...]
     stub_paths: tuple[str, ...]
@@ -24,7 +24,7 @@ class SearchPath(NamedTuple):
 class Job(NamedTuple):
     """All that a process needs to make the same reports as another, and to share them."""
 
-    search_path: SearchPath
+    search_path: MypyPaths
     default_device_known: bool
     backends: tuple[str, ...]
     cache_folder: str | None

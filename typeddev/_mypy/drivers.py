@@ -16,7 +16,7 @@ from mypy.types import Type
 
 from typeddev._mypy import compatibility, internals, markers, reporting
 from typeddev._mypy.analysis import Analysis
-from typeddev._mypy.checking import Checker, Job, SearchPath
+from typeddev._mypy.checking import Checker, Job, MypyPaths
 from typeddev._mypy.configuration import Configuration
 from typeddev._mypy.lookahead import Lookahead
 
@@ -95,11 +95,11 @@ class Driver:
         """See Note [Canary]."""
         self._errors.report(1, None, compatibility.uncooperative(symptom), MISC, origin_span=())
 
-    def _search_path(self) -> SearchPath:
+    def _search_path(self) -> MypyPaths:
         paths, settings = self._manager.search_paths, self._configuration.settings
         roots = dict.fromkeys([*settings.import_roots(), *paths.mypy_path, *paths.python_path])
         stub_paths = dict.fromkeys([*settings.stub_paths, *paths.mypy_path])
-        return SearchPath(tuple(roots), tuple(dict.fromkeys(paths.package_path)), tuple(stub_paths))
+        return MypyPaths(tuple(roots), tuple(dict.fromkeys(paths.package_path)), tuple(stub_paths))
 
     def _overlays(self) -> dict[str, bytes]:
         """The unsaved text of an editor (`--shadow-file`), and a program given with `-c`."""

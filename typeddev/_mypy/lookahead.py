@@ -17,7 +17,7 @@ import threading
 from collections.abc import Sequence
 
 from typeddev._checker import source
-from typeddev._mypy.checking import Checker, Job, SearchPath
+from typeddev._mypy.checking import Checker, Job, MypyPaths
 
 _LEAST_BYTES = 200_000  # of source, below which starting another Python does not pay
 # It takes this process's import path. Isolated, it cannot import the checked code from the working directory.
@@ -59,7 +59,7 @@ def main() -> None:
         return
     threading.Thread(target=_end_with_mypy, daemon=True).start()
     gc.set_threshold(700, 10, 1000)  # a full collection scans every tree
-    checker = Checker(Job(SearchPath(*map(tuple, search_path)), default_device_known, tuple(backends), *rest), {})
+    checker = Checker(Job(MypyPaths(*map(tuple, search_path)), default_device_known, tuple(backends), *rest), {})
     # mypy gets to the modules that need no torch first.
     for path in sorted(paths, key=lambda path: _IMPORTS_TORCH.search(source.read(path)) is not None):
         checker.report(path)

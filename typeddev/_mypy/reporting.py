@@ -10,12 +10,12 @@ from mypy.errors import ErrorInfo, Errors
 from typeddev import _codes
 from typeddev._checker.report import Finding, Note, Span
 from typeddev._mypy import duplicates, error_codes
-from typeddev._mypy.analysis import Entry, Result
+from typeddev._mypy.analysis import Entry, FileAnalysis
 
 _NO_LINE = 0
 
 
-def report(result: Result, errors: Errors) -> None:
+def report(result: FileAnalysis, errors: Errors) -> None:
     """Report in the file that `errors` is set to, once mypy has checked it."""
     path, module, scope = errors.file, errors.target_module, errors.scope
     # With no scope, the errors belong to the module's top level, which is where the daemon asks for them again.

@@ -11,7 +11,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from typeddev._rules.binding import Call, Describe, Operand, Slot, bind
-from typeddev._rules.model import Kind, Place, Result, Role
+from typeddev._rules.model import Kind, Result, ResultPlace, Role
 
 __all__ = ["Call", "Clash", "Describe", "Operand", "Slot", "Verdict", "bind", "judge"]
 
@@ -37,7 +37,7 @@ class Verdict(NamedTuple):
 
 def judge(call: Call, device: str | None = None, default: str = CPU) -> Verdict:
     """Judge a bound call. `device` is `call.device` resolved, if one was given; `default` is torch's default device."""
-    if device is None and default != CPU and call.overload.results[0].place is Place.DEFAULT:
+    if device is None and default != CPU and call.overload.results[0].place is ResultPlace.DEFAULT:
         device = default  # a default device fills in `device=`
     anchor = _anchor(call)
     common = anchor.operand.device if anchor else device or _unanchored(call)
@@ -101,10 +101,10 @@ def _place(result: Result, call: Call, common: str, device: str | None) -> str |
         return None
     if device is not None:
         return device
-    if result.place is Place.ARGUMENT:
+    if result.place is ResultPlace.ARGUMENT:
         followed = [slot for slot in call.slots if slot.param.name == result.follows]
         if followed and result.kind is Kind.TENSORS and followed[0].param.many:
             return tuple(slot.operand.device for slot in followed)
         if followed:
             return followed[0].operand.device
-    return CPU if result.place is Place.CPU else common
+    return CPU if result.place is ResultPlace.CPU else common

@@ -54,7 +54,7 @@ class Kind(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Place(StrEnum):
+class ResultPlace(StrEnum):
     """Where a result lives when no DEVICE argument is given."""
 
     COMMON = "common"
@@ -79,7 +79,7 @@ class Rank(StrEnum):
 
 class Result(NamedTuple):
     kind: Kind
-    place: Place = Place.COMMON
+    place: ResultPlace = ResultPlace.COMMON
     follows: str = ""
     rank: Rank = Rank.UNKNOWN
     name: str = ""  # the field of a named tuple, such as "values"

@@ -8,7 +8,7 @@ place unless that is the common device (`@cpu`, `@default`, or `@` and a paramet
 
 from __future__ import annotations
 
-from typeddev._rules.model import Kind, Layer, Overload, Param, Place, Rank, Result, Role, Takes
+from typeddev._rules.model import Kind, Layer, Overload, Param, Rank, Result, ResultPlace, Role, Takes
 
 TENSOR_ROLES = frozenset({Role.SAME, Role.CPU_SCALAR, Role.ANY_SCALAR, Role.INDEX, Role.CPU, Role.FREE})
 
@@ -95,9 +95,9 @@ def _parse_result(text: str) -> Result:
     result = Result(Kind(kind), name=name)
     for word in details:
         if word in ("@cpu", "@default"):
-            result = result._replace(place=Place(word[1:]))
+            result = result._replace(place=ResultPlace(word[1:]))
         elif word.startswith("@"):
-            result = result._replace(place=Place.ARGUMENT, follows=word[1:])
+            result = result._replace(place=ResultPlace.ARGUMENT, follows=word[1:])
         elif word == "never-scalar":
             result = result._replace(never_scalar=True)
         else:
@@ -108,7 +108,7 @@ def _parse_result(text: str) -> Result:
 def _format_result(result: Result) -> str:
     words = [f"{result.name}:"] if result.name else []
     words.append(result.kind)
-    words += [] if result.place is Place.COMMON else [f"@{result.follows or result.place}"]
+    words += [] if result.place is ResultPlace.COMMON else [f"@{result.follows or result.place}"]
     words += [] if result.rank is Rank.UNKNOWN else [result.rank]
     words += ["never-scalar"] if result.never_scalar else []
     return " ".join(words)

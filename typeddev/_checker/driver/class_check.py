@@ -21,7 +21,7 @@ from typeddev._checker.domain.values import (
 )
 from typeddev._checker.driver import construction, inherited, unregistered
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import ageing, functions
+from typeddev._checker.interpreter import functions, later_calls
 from typeddev._checker.objects import effects, module_tree
 from typeddev._checker.pytorch import nn_layers, optimizer_state
 from typeddev._checker.source import syntax
@@ -55,10 +55,10 @@ def check_class(
     run.frame = outside
     run.heap.write(run.state, "default", default)
     if cls.is_annotated:
-        ageing.forget_constructor_variables(run, instance)
+        later_calls.forget_constructor_variables(run, instance)
     _move(run, instance, cls)
-    initial = ageing.generalise(run, instance, initialisers)
-    ageing.generalise_parts(run, instance, skip=instance)
+    initial = later_calls.generalise(run, instance, initialisers)
+    later_calls.generalise_parts(run, instance, skip=instance)
     if cls.derives_from("Optimizer"):
         run.heap.write(instance.attrs, "param_groups", optimizer_state.parameter_groups())
     signatures.note_if_whole(run, instance)

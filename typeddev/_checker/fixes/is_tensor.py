@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from typeddev._checker.fixes import operands
-from typeddev._checker.fixes.surroundings import Store, Surroundings
+from typeddev._checker.fixes.surroundings import Assignment, Surroundings
 from typeddev._checker.source import ancestors, syntax
 from typeddev._checker.source.ancestors import Chain
 from typeddev._rules.model import Kind, Param, Role
@@ -199,7 +199,7 @@ class IsTensor:
     def _keeps(self, nodes: Iterable[ast.AST], name: str) -> bool:
         return all(self._holds_tensor(each) for node in nodes for each in self._around.stores(node).get(name, ()))
 
-    def _holds_tensor(self, store: Store) -> bool:
+    def _holds_tensor(self, store: Assignment) -> bool:
         if store.value is None or (syntax.is_literal(store.value)):
             return False
         if store.is_unpacked and isinstance(store.value, ast.Call) and (results := self._results(store.value)):

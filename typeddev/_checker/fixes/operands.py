@@ -11,7 +11,7 @@ from typeddev._checker.fixes.surroundings import Surroundings
 from typeddev._checker.source import syntax
 from typeddev._checker.source.ancestors import Chain
 from typeddev._rules import table
-from typeddev._rules.model import Kind, Overload, Param, Place, Role
+from typeddev._rules.model import Kind, Overload, Param, ResultPlace, Role
 
 MOVES = frozenset({"to", "cuda", "cpu", "xpu", "type", "type_as"})
 VIEWS = frozenset({"T", "mT", "data", "real", "imag"})
@@ -139,7 +139,11 @@ def _follows_first(signature: Signature) -> bool:
     is_common = param.role in (Role.SAME, Role.CPU_SCALAR)
     return all(
         each.kind in (Kind.TENSOR, Kind.TENSORS)
-        and (is_common if each.place is Place.COMMON else each.place is Place.ARGUMENT and each.follows == param.name)
+        and (
+            is_common
+            if each.place is ResultPlace.COMMON
+            else each.place is ResultPlace.ARGUMENT and each.follows == param.name
+        )
         for each in signature.overload.results
     )
 

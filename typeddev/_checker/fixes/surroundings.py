@@ -13,7 +13,7 @@ from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Imported
 
 
-class Store(NamedTuple):
+class Assignment(NamedTuple):
     """One binding of a variable or an attribute."""
 
     value: ast.expr | None = None  # None where it is not a plain assignment
@@ -26,19 +26,19 @@ class Surroundings:
 
     def __init__(self, file: ParsedFile) -> None:
         self.file = file
-        self._stores: dict[ast.AST, dict[str, list[Store]]] = {}
+        self._stores: dict[ast.AST, dict[str, list[Assignment]]] = {}
 
     def chain(self, node: ast.AST) -> Chain:
         return ancestors.chain(self.file.tree, node)
 
-    def stores(self, node: ast.AST) -> dict[str, list[Store]]:
+    def stores(self, node: ast.AST) -> dict[str, list[Assignment]]:
         """Return all that is bound within a node, at any depth. An attribute, of whatever object, is under ".name"."""
         if node not in self._stores:
             found = self._stores[node] = {}
-            assigned: dict[ast.AST, Store | None] = {}
+            assigned: dict[ast.AST, Assignment | None] = {}
             for each in syntax.nodes([node]):  # parents come first
                 assigned |= _assigned_by(each)
-                store = assigned.get(each, Store())
+                store = assigned.get(each, Assignment())
                 if store is not None and (name := _bound_name(each)):
                     found.setdefault(name, []).append(store)
         return self._stores[node]
@@ -52,7 +52,7 @@ class Surroundings:
         found = self._imports.get(node.id, ())
         return next(iter(found)) if len(found) == 1 else ""
 
-    def attribute_stores(self, name: str) -> Sequence[Store]:
+    def attribute_stores(self, name: str) -> Sequence[Assignment]:
         return self._everything.get(f".{name}", ())
 
     def is_shared(self, name: str) -> bool:
@@ -71,14 +71,14 @@ class Surroundings:
         return {self.dotted(given) for call in setting if (given := syntax.argument(call, 0))}
 
     @cached_property
-    def _everything(self) -> dict[str, list[Store]]:
+    def _everything(self) -> dict[str, list[Assignment]]:
         """Return all the file's bindings but its imports, and its methods, which hide no global name."""
         methods = {inner for s in self._statements if isinstance(s, ast.ClassDef) for inner in s.body}
         hiding = {s.name for s in self._statements if isinstance(s, syntax.DEFINITIONS) and s not in methods}
         stores = self.stores(self.file.tree)
         parameters = {each.arg for each in self._nodes if isinstance(each, ast.arg)}
         bound = {name: found for name, found in stores.items() if not all(each is _DEFINED for each in found)}
-        return {name: [Store()] for name in hiding | parameters} | bound
+        return {name: [Assignment()] for name in hiding | parameters} | bound
 
     @cached_property
     def _shared(self) -> set[str]:
@@ -107,7 +107,7 @@ class Surroundings:
         return found
 
 
-_DEFINED = Store()  # by an import or a definition; told from other stores by identity
+_DEFINED = Assignment()  # by an import or a definition; told from other stores by identity
 
 
 @lru_cache(maxsize=2)
@@ -115,22 +115,22 @@ def of(file: ParsedFile) -> Surroundings:
     return Surroundings(file)
 
 
-def _assigned_by(node: ast.AST) -> dict[ast.AST, Store | None]:
+def _assigned_by(node: ast.AST) -> dict[ast.AST, Assignment | None]:
     """Return what a statement's targets receive. It is None for `+=`, after which a tensor is still one."""
     if isinstance(node, ast.Assign):
         return {leaf: store for target in node.targets for leaf, store in _paired(target, node.value)}
     if isinstance(node, ast.AnnAssign):
-        return {node.target: Store(node.value, node.annotation) if node.value else None}
+        return {node.target: Assignment(node.value, node.annotation) if node.value else None}
     if isinstance(node, ast.AugAssign):
         return {node.target: None}
     return {node: _DEFINED} if isinstance(node, (ast.alias, *syntax.DEFINITIONS)) else {}
 
 
-def _paired(target: ast.expr, value: ast.expr) -> Iterator[tuple[ast.expr, Store]]:
+def _paired(target: ast.expr, value: ast.expr) -> Iterator[tuple[ast.expr, Assignment]]:
     if not isinstance(target, (ast.Tuple, ast.List)):
-        yield target, Store(value)
+        yield target, Assignment(value)
     elif not isinstance(value, (ast.Tuple, ast.List)):
-        yield from ((each, Store(value, is_unpacked=True)) for each in target.elts)
+        yield from ((each, Assignment(value, is_unpacked=True)) for each in target.elts)
     elif not any(isinstance(each, ast.Starred) for each in (*target.elts, *value.elts)):
         for each, item in zip(target.elts, value.elts, strict=False):
             yield from _paired(each, item)

@@ -43,7 +43,7 @@ def may_tell_something(run: Run, function: Function, info: FunctionInfo, args: A
         return False
     if run.is_thorough or _is_building(function, receiver):
         return True
-    if any(map(_is_telling, args.all())) and any(map(_may_hold_tensors, args.all())):
+    if any(map(_has_fixed_device, args.all())) and any(map(_may_hold_tensors, args.all())):
         return True
     if args.more_keywords and not run.is_program and receiver is None and not any(map(_may_hold_tensors, args.all())):
         return False  # it passes on options, which may choose any device
@@ -81,7 +81,7 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
     is_descending = run.is_thorough and any(isinstance(each, (Seq, Dict, Tensor, Const)) for each in args.values[:1])
     if _times_entered(frame, function) > (MAX_RECURSION if is_descending else run.is_program):
         return False  # a model's parts may be of one class, so a program gets a second turn
-    if run.is_program or function.scope.parent or any(map(_is_telling, args.all())):
+    if run.is_program or function.scope.parent or any(map(_has_fixed_device, args.all())):
         return True
     if function.scope.file is not run.check.file and info.outline.length > MAX_INLINED:
         return _is_building(function, receiver)
@@ -137,7 +137,7 @@ def _times_entered(frame: Frame | None, function: Function) -> int:
     return entered
 
 
-def _is_telling(value: Value, depth: int = 0) -> bool:
+def _has_fixed_device(value: Value, depth: int = 0) -> bool:
     """Tell whether an argument holds a fixed or declared device.
 
     A tensor on a device that is only inferred can clash with nothing but what the callee makes itself.
@@ -147,7 +147,7 @@ def _is_telling(value: Value, depth: int = 0) -> bool:
         return lattice.is_placed(value.device)
     if isinstance(value, (Seq, Dict)) and depth < 2:
         members = value.items.members if isinstance(value, Seq) else value.entries.known.values()
-        return any(_is_telling(member, depth + 1) for member in members)
+        return any(_has_fixed_device(member, depth + 1) for member in members)
     if isinstance(value, Instance):
         return value.is_module and not isinstance(value.attrs.get(DEFERRED_INIT), Partial)
     return isinstance(value, Bound) or (isinstance(value, Function) and value.scope.parent is not None)

@@ -22,7 +22,7 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine.run import Run
-from typeddev._checker.interpreter import ageing, functions
+from typeddev._checker.interpreter import functions, later_calls
 from typeddev._checker.objects import effects, unseen
 from typeddev._checker.pytorch import nn_layers
 
@@ -94,7 +94,7 @@ def finish_init(run: Run, instance: Instance, force: bool = False) -> bool:
         run.device_contexts.pop()
     if moved:
         effects.move(run, instance, moved)
-        ageing.generalise_parts(run, instance)
+        later_calls.generalise_parts(run, instance)
     for name, value in stored_since.items():
         run.heap.write(instance.attrs, name, value)
     if moved:

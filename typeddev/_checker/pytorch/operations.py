@@ -35,7 +35,7 @@ from typeddev._checker.objects import containers, unseen, untyped
 from typeddev._checker.pytorch import dtypes, overloads, placement, ranks
 from typeddev._checker.pytorch.overloads import Plan
 from typeddev._checker.source import syntax
-from typeddev._rules.model import Kind, Param, Place, Result, Role, Takes
+from typeddev._rules.model import Kind, Param, Result, ResultPlace, Role, Takes
 
 _MEETING = frozenset({Role.SAME, Role.CPU_SCALAR, Role.ANY_SCALAR, Role.INDEX})
 _TENSORS = _MEETING | {Role.CPU, Role.FREE}
@@ -206,14 +206,14 @@ def _proved(value: Value, param: Param, is_sure: bool) -> Tensor | None:
 def _result(run: Run, name: str, args: Args, rule: Result, common: Tensor, bound: _Bound) -> Value:
     if rule.kind is not Kind.TENSOR and rule.kind is not Kind.TENSORS:
         return NUMBER if rule.kind is Kind.NUMBER else OTHER if rule.kind is Kind.OTHER else UNKNOWN
-    is_asked = bound.device is not None or (args.more_keywords and rule.place is not Place.COMMON)
+    is_asked = bound.device is not None or (args.more_keywords and rule.place is not ResultPlace.COMMON)
     home = placement.requested(run, args, bound.device) if is_asked else None
     if home is None:
-        if rule.place is Place.DEFAULT:
+        if rule.place is ResultPlace.DEFAULT:
             home = bound.followed.get("out") or placement.by_default(run, args, name)
-        elif rule.place is Place.CPU:
+        elif rule.place is ResultPlace.CPU:
             home = Tensor(CPU, origin=run.origin(args.node, "is a result at {place} that is always on the CPU"))
-        elif rule.place is Place.ARGUMENT and common is not FAILED:
+        elif rule.place is ResultPlace.ARGUMENT and common is not FAILED:
             is_memberwise = rule.kind is Kind.TENSORS and len({each.device for each in _all(args)}) > 1
             home = (not is_memberwise and bound.followed.get(rule.follows)) or Tensor(unknown())
         else:

@@ -19,13 +19,13 @@ from typeddev._cli.workspace import document, progress
 from typeddev._cli.workspace.display import relative
 from typeddev._cli.workspace.document import Document
 from typeddev._cli.workspace.errors import CommandError
-from typeddev._cli.workspace.scope import Scope
+from typeddev._cli.workspace.scope import ProjectKey
 
 
 class Plan:
     """All paths are the checker's."""
 
-    def __init__(self, scope: Scope, documents: Mapping[str, Document], is_scripted: bool) -> None:
+    def __init__(self, scope: ProjectKey, documents: Mapping[str, Document], is_scripted: bool) -> None:
         self._project, self._is_scripted = scope.project(), is_scripted
         self.drafts = {path: Draft.of(each) for path, each in documents.items()}
         for path in (path for path, each in documents.items() if each.notebook):

@@ -23,7 +23,7 @@ from typeddev._cli.workspace import atomic, cache, document, notebook
 from typeddev._cli.workspace.display import printable
 from typeddev._cli.workspace.document import Document, Place
 from typeddev._cli.workspace.outcome import Notice
-from typeddev._cli.workspace.scope import Scope
+from typeddev._cli.workspace.scope import ProjectKey
 from typeddev._cli.workspace.survey import Survey
 
 _OLDEST_MINOR = 11  # of the Python 3 that typeddev needs
@@ -93,7 +93,7 @@ def _mypy_cache(survey: Survey) -> Iterator[str]:
 def _plans(survey: Survey, unreadable: list[Notice]) -> Iterator[Plan]:
     """Yield a plan for each scope, and add the files that cannot be read to `unreadable`."""
     seen = set()
-    scopes: dict[Scope, dict[str, Document]] = {}
+    scopes: dict[ProjectKey, dict[str, Document]] = {}
     for scope, paths in survey.scopes.items():
         documents = scopes[scope] = {}
         for path in sorted(paths, key=os.path.islink):
@@ -135,7 +135,7 @@ def _oldest_python(root: str) -> int:
 def _review(survey: Survey, plans: Sequence[Plan]) -> dict[Span, str]:
     """Return a note on each line with an error that is new to mypy."""
     from typeddev._cli.annotating import review
-    from typeddev._mypy.ordinary import StoppedError
+    from typeddev._mypy.without_plugin import StoppedError
 
     drafts = {path: draft for plan in plans for path, draft in plan.drafts.items()}
     try:

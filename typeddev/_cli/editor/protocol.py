@@ -9,7 +9,7 @@ from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 from typeddev._checker.report import Span
-from typeddev._cli.editor.session import Result
+from typeddev._cli.editor.session import CheckedDocument
 from typeddev._cli.fixing.draft import Draft
 from typeddev._cli.workspace.document import Document, Place
 from typeddev._cli.workspace.outcome import Diagnostic, Notice
@@ -34,7 +34,7 @@ class Translator:
     def span(self, document: Document, span: Span) -> types.Range:
         return self.range(document, document.place(span))
 
-    def diagnostic(self, diagnostic: Diagnostic, result: Result, moved: int = 0) -> types.Diagnostic:
+    def diagnostic(self, diagnostic: Diagnostic, result: CheckedDocument, moved: int = 0) -> types.Diagnostic:
         place, notes, finding = diagnostic
         related = [
             types.DiagnosticRelatedInformation(
@@ -54,7 +54,7 @@ class Translator:
             related_information=related or None,
         )
 
-    def notices(self, result: Result) -> Iterator[types.Diagnostic]:
+    def notices(self, result: CheckedDocument) -> Iterator[types.Diagnostic]:
         """A syntax error is the type checker's to shout about. We say only that devices went unchecked."""
         outcome, severity = result.outcome, types.DiagnosticSeverity
         top, stubs = Place(result.document.path, 1), result.report.broken_stubs
@@ -68,7 +68,7 @@ class Translator:
             for place, message in notices:
                 yield types.Diagnostic(self.range(result.document, place), start + message, level, source=SOURCE)
 
-    def hover(self, result: Result, position: types.Position) -> types.Hover | None:
+    def hover(self, result: CheckedDocument, position: types.Position) -> types.Hover | None:
         """The device of the smallest expression under the cursor."""
         near = [hint for hint in result.report.hints if hint.span.line <= position.line + 1 <= hint.span.end_line]
         near.sort(key=lambda hint: (hint.span.end_line - hint.span.line, hint.span.end_column - hint.span.column))
@@ -78,7 +78,7 @@ class Translator:
                 return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, _code(hint.text)), where)
         return None
 
-    def inlay_hints(self, result: Result, within: types.Range) -> list[types.InlayHint]:
+    def inlay_hints(self, result: CheckedDocument, within: types.Range) -> list[types.InlayHint]:
         return [
             types.InlayHint(self.span(result.document, hint.span).end, f": {hint.text}", types.InlayHintKind.Type)
             for hint in result.report.hints

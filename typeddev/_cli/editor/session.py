@@ -12,16 +12,16 @@ from typeddev._cli.fixing.repair import Repairer
 from typeddev._cli.workspace import discovery
 from typeddev._cli.workspace.document import Document, Library
 from typeddev._cli.workspace.outcome import Diagnostic, Outcome
-from typeddev._cli.workspace.scope import Scope
+from typeddev._cli.workspace.scope import ProjectKey
 from typeddev._config.baseline import Baseline
 from typeddev._config.digests import Digests
 from typeddev._config.settings import Settings, SettingsError
 
 
 @dataclass
-class Result:
+class CheckedDocument:
     document: Document
-    scope: Scope
+    scope: ProjectKey
     report: FileReport
     outcome: Outcome
     trouble: str | None  # a fault in the settings or the baseline, which were done without
@@ -32,11 +32,11 @@ class Session:
     def __init__(self, python: str | None = None) -> None:
         self._python = python
         self._buffers: dict[str, Document] = {}
-        self._projects: dict[Scope, Project] = {}
-        self._scopes: dict[tuple[Settings, tuple[str, ...]], Scope] = {}
+        self._projects: dict[ProjectKey, Project] = {}
+        self._scopes: dict[tuple[Settings, tuple[str, ...]], ProjectKey] = {}
         self._digests = Digests()
-        self._results: dict[str, Result] = {}
-        self._last_parsed: dict[str, Result] = {}
+        self._results: dict[str, CheckedDocument] = {}
+        self._last_parsed: dict[str, CheckedDocument] = {}
         self.stale: set[str] = set()  # open files whose result may be out of date
 
     def edit(self, path: str, text: str | None) -> None:
@@ -62,7 +62,7 @@ class Session:
     def is_open(self, path: str) -> bool:
         return path in self._buffers
 
-    def result(self, path: str) -> Result:
+    def result(self, path: str) -> CheckedDocument:
         if path in self.stale or path not in self._results:
             self.stale.discard(path)
             result = self._results[path] = self._check(path)
@@ -70,7 +70,7 @@ class Session:
                 self._last_parsed[path] = result
         return self._results[path]
 
-    def diagnostics(self, path: str) -> list[tuple[Diagnostic, Result, int]]:
+    def diagnostics(self, path: str) -> list[tuple[Diagnostic, CheckedDocument, int]]:
         """Each with the result that it is from, and the number of lines by which it has moved since.
 
         While a file does not parse, its last findings stay, apart from those on the lines being typed.
@@ -113,7 +113,7 @@ class Session:
             for each in repairer.touched:
                 project.overlay(each, self._buffers[each].text if each in self._buffers else None)
 
-    def _check(self, path: str) -> Result:
+    def _check(self, path: str) -> CheckedDocument:
         trouble, accepted = None, []
         settings = Settings(os.path.dirname(path))
         try:
@@ -123,7 +123,7 @@ class Session:
             trouble = str(error)
         key = (settings, discovery.projects_of(os.path.dirname(path)))
         if key not in self._scopes:
-            self._scopes[key] = Scope.of(*key, self._python)
+            self._scopes[key] = ProjectKey.of(*key, self._python)
         scope = self._scopes[key]
         project = self._project(scope)
         report = project.check(path, hints=True)
@@ -142,9 +142,9 @@ class Session:
             library.add(document)
         outcome = Outcome(library)
         outcome.add(path, report, settings, accepted)
-        return Result(self._buffers[path], scope, report, outcome, trouble)
+        return CheckedDocument(self._buffers[path], scope, report, outcome, trouble)
 
-    def _project(self, scope: Scope) -> Project:
+    def _project(self, scope: ProjectKey) -> Project:
         if scope not in self._projects:
             in_use = {scope, *(result.scope for result in self._results.values())}
             self._projects = {each: project for each, project in self._projects.items() if each in in_use}

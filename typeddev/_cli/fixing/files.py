@@ -13,7 +13,7 @@ from typeddev._cli.workspace import atomic, document, notebook
 from typeddev._cli.workspace.display import printable, relative
 from typeddev._cli.workspace.errors import CommandError
 from typeddev._cli.workspace.outcome import Outcome
-from typeddev._cli.workspace.scope import Scope, check_file
+from typeddev._cli.workspace.scope import ProjectKey, check_file
 
 
 class Change(NamedTuple):
@@ -22,7 +22,7 @@ class Change(NamedTuple):
     new: bytes
 
 
-def propose(scope: Scope, paths: Sequence[str], outcome: Outcome) -> None:
+def propose(scope: ProjectKey, paths: Sequence[str], outcome: Outcome) -> None:
     """Give each of the outcome's findings in `paths` its fix, without trying it."""
     shown = {each.finding for each in outcome.diagnostics}
     faulty = {each.place.path for each in outcome.diagnostics}.intersection(paths)
@@ -35,7 +35,7 @@ def propose(scope: Scope, paths: Sequence[str], outcome: Outcome) -> None:
         ]
 
 
-def plan(scope: Scope, paths: Sequence[str], outcome: Outcome, *, unsafe: bool) -> tuple[list[Change], int]:
+def plan(scope: ProjectKey, paths: Sequence[str], outcome: Outcome, *, unsafe: bool) -> tuple[list[Change], int]:
     """The verified changes to `paths`, and the number of findings that they repair. No other file is edited."""
     reports = {notebook.module_path(path): outcome.reports[path] for path in paths if path in outcome.reports}
     wanted = [each.finding for each in outcome.diagnostics if each.finding.span.path in reports]

@@ -18,7 +18,7 @@ from typeddev._checker.report import FileReport
 from typeddev._cli.workspace import document, notebook
 from typeddev._cli.workspace.cache import make_folder
 from typeddev._cli.workspace.errors import CommandError
-from typeddev._cli.workspace.scope import Scope, check_file
+from typeddev._cli.workspace.scope import ProjectKey, check_file
 
 if TYPE_CHECKING:
     from typeddev._checker.project import Project
@@ -34,7 +34,7 @@ def default_jobs() -> int:
     return min(cores, 8)
 
 
-def check(scope: Scope, paths: Sequence[str], *, jobs: int, cache_folder: str | None) -> Iterator[FileReport]:
+def check(scope: ProjectKey, paths: Sequence[str], *, jobs: int, cache_folder: str | None) -> Iterator[FileReport]:
     """A report for each path, in any order. Neighbours in `paths` should share imports."""
     checker = _Checker(scope, is_cached=cache_folder is not None)
     if cache_folder is None:
@@ -54,7 +54,7 @@ def check(scope: Scope, paths: Sequence[str], *, jobs: int, cache_folder: str | 
 
 
 class _Checker:
-    def __init__(self, scope: Scope, is_cached: bool) -> None:
+    def __init__(self, scope: ProjectKey, is_cached: bool) -> None:
         self.scope = scope
         self.is_cached = is_cached
 
@@ -132,7 +132,7 @@ def _safe_path() -> Iterator[None]:
 _worker: _Checker
 
 
-def _start_worker(scope: Scope, is_cached: bool) -> None:
+def _start_worker(scope: ProjectKey, is_cached: bool) -> None:
     import threading
 
     global _worker

@@ -17,14 +17,14 @@ from typeddev._config.mypy_proof import MypyProof
 from typeddev._config.settings import Settings
 
 
-class Remark(NamedTuple):
+class PlacedNote(NamedTuple):
     message: str
     place: Place | None
 
 
 class Diagnostic(NamedTuple):
     place: Place
-    notes: tuple[Remark, ...]
+    notes: tuple[PlacedNote, ...]
     finding: Finding
 
 
@@ -156,7 +156,7 @@ class Outcome:
         notes = []
         for note in finding.notes:
             place = note.place and self.library.place(note.place)
-            notes.append(Remark(note.text.replace("{place}", place.file_and_line) if place else note.text, place))
+            notes.append(PlacedNote(note.text.replace("{place}", place.file_and_line) if place else note.text, place))
         return Diagnostic(self.library.place(finding.span), tuple(notes), finding)
 
     @property

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typeddev._checker.project import Project
 
 
-class Scope(NamedTuple):
+class ProjectKey(NamedTuple):
     roots: tuple[str, ...]
     installed: tuple[str, ...]
     default_device_known: bool
@@ -25,7 +25,7 @@ class Scope(NamedTuple):
     finds_waits: bool = False
 
     @classmethod
-    def of(cls, settings: Settings, projects: Sequence[str], python: str | None = None) -> Scope:
+    def of(cls, settings: Settings, projects: Sequence[str], python: str | None = None) -> ProjectKey:
         """`projects` are the roots above the file, nearest first."""
         tops = [*projects, settings.root]
         for_mypy = mypy_config.search_path(tops[0], settings.file)

@@ -14,7 +14,7 @@ from typeddev._cli.workspace.display import relative
 from typeddev._cli.workspace.document import Library, Place
 from typeddev._cli.workspace.errors import CommandError
 from typeddev._cli.workspace.outcome import Notice, Outcome, Shortfall
-from typeddev._cli.workspace.scope import Scope
+from typeddev._cli.workspace.scope import ProjectKey
 from typeddev._codes import CODES, PARENT
 from typeddev._config import overrides
 from typeddev._config import settings as _settings
@@ -34,8 +34,8 @@ class Survey:
         fixed = _named_settings(args.config) if args.config else None
         self._selection = discovery.select(args.paths, self._adjust, fixed)
         self.home = fixed or discovery.home(args.paths)
-        scope_of, projects_of = functools.cache(Scope.of), functools.cache(discovery.projects_of)
-        self.scopes: dict[Scope, list[str]] = {}
+        scope_of, projects_of = functools.cache(ProjectKey.of), functools.cache(discovery.projects_of)
+        self.scopes: dict[ProjectKey, list[str]] = {}
         for path, settings in self._selection.files.items():
             scope = scope_of(settings, projects_of(os.path.dirname(path)), args.python)
             self.scopes.setdefault(scope, []).append(path)

@@ -21,7 +21,7 @@ from typeddev._runtime.checking.violations import Bindings, Violation, Where
 from typeddev._runtime.checking.whole import ModuleOn, devices_of, module_device
 from typeddev._runtime.device_types import specs
 from typeddev._runtime.device_types.on import On, placement_of
-from typeddev._runtime.device_types.scope import Scope, signature_of
+from typeddev._runtime.device_types.scope import AnnotationScope, signature_of
 
 ABSENT = inspect.Parameter.empty
 MODULE = "the module"  # in a call's bindings, the key of the module that bound its own variable
@@ -162,7 +162,7 @@ def kind_of(function: Any) -> str:
     return "coroutine" if function.__code__.co_flags & inspect.CO_COROUTINE else "function"
 
 
-def draw_up(function: Any, scope: Scope, owner: type | None, quiet: bool, planner: Planner) -> Contract:
+def draw_up(function: Any, scope: AnnotationScope, owner: type | None, quiet: bool, planner: Planner) -> Contract:
     """Read a function's annotations. `owner` is the class that defines it, if that is known."""
     signature, context = signature_of(function), Context(scope, quiet=quiet)
     written = {name: (parameter.annotation, context) for name, parameter in signature.parameters.items()}
@@ -207,7 +207,7 @@ def _is_static(function: Any, owner: type) -> bool:
     return any(type(member) is staticmethod and inspect.unwrap(member) is original for member in vars(owner).values())
 
 
-def _attributes(method: Any, owner: type, scope: Scope, planner: Planner) -> Attributes | None:
+def _attributes(method: Any, owner: type, scope: AnnotationScope, planner: Planner) -> Attributes | None:
     constructing = method.__name__ in _CONSTRUCTORS
     if method.__name__ in _UNSETTLED and not constructing:
         return None

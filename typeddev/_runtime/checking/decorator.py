@@ -14,7 +14,7 @@ from typeddev._runtime.base.errors import mode, warn
 from typeddev._runtime.checking.contract import Contract, draw_up
 from typeddev._runtime.checking.planner import Context, Planner, is_record
 from typeddev._runtime.checking.wrapper import wrap
-from typeddev._runtime.device_types.scope import Scope, annotations_of
+from typeddev._runtime.device_types.scope import AnnotationScope, annotations_of
 
 _T = TypeVar("_T")
 _MARK = "__typeddev_checked__"
@@ -86,7 +86,7 @@ def _function(function: Any, owner: type | None, quiet: bool) -> Any:
     if hasattr(function, _MARK) or hasattr(function, "__no_type_check__"):
         return function
     original = inspect.unwrap(function)
-    scope = Scope(original.__globals__, original.__qualname__)
+    scope = AnnotationScope(original.__globals__, original.__qualname__)
     scope.see(original)
     if owner is not None:
         scope.see(owner)
@@ -99,7 +99,7 @@ def _function(function: Any, owner: type | None, quiet: bool) -> Any:
 
 
 def _at_first_call(
-    function: Any, scope: Scope, owner: type | None, quiet: bool, first: type
+    function: Any, scope: AnnotationScope, owner: type | None, quiet: bool, first: type
 ) -> tuple[Contract, list[str]]:
     if owner is None:
         name = function.__qualname__.rpartition(".")[0]
@@ -121,7 +121,7 @@ def _warn_if_under_dataclass(cls: type) -> None:
     if cls.__init__ is not object.__init__ or is_record(cls) or typing_extensions.is_protocol(cls):  # type: ignore[misc]
         return
     planner = Planner()
-    fields = planner.fields(cls, Context(Scope({}).of(cls), quiet=True))
+    fields = planner.fields(cls, Context(AnnotationScope({}).of(cls), quiet=True))
     in_bodies = {name for base in cls.__mro__ for name in annotations_of(base)}
     if any(planner.plan(*field) for name, field in fields.items() if name in in_bodies):
         warn(f'"{cls.__name__}" has no __init__ in which to check its fields. Put @td.checked above @dataclass')

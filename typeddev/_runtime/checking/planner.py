@@ -23,7 +23,7 @@ from typeddev._runtime.device_types import specs
 from typeddev._runtime.device_types.aliases import InAlias
 from typeddev._runtime.device_types.on import placement_of
 from typeddev._runtime.device_types.phantom import Phantom
-from typeddev._runtime.device_types.scope import Scope, Unresolved
+from typeddev._runtime.device_types.scope import AnnotationScope, Unresolved
 from typeddev._runtime.device_types.types import Dev
 
 _LEAVES = {
@@ -50,7 +50,7 @@ _ABOUT_DEVICES = re.compile(r"\b(Tensor|Scalar|Device|DeviceLike|On)\[|\b(Cpu|Cu
 class Context:
     """Where an annotation was written, and what its type variables stand for."""
 
-    scope: Scope
+    scope: AnnotationScope
     arguments: dict[Any, tuple[Any, Context]] = field(default_factory=dict)
     private: list[str] | None = None  # inside a class: collects the keys of the variables left open
     quiet: bool = False  # mention an unresolved annotation only if it seems to be about devices
@@ -124,7 +124,7 @@ class Planner:
         own = {specs.variable(own_variable(base)).key for base in cls.__mro__}
         return tuple(
             name
-            for name, check in self.stored(cls, Context(Scope({}).of(cls), quiet=True))
+            for name, check in self.stored(cls, Context(AnnotationScope({}).of(cls), quiet=True))
             if any(
                 leaf.spec.places or any(not each.is_open and each.key not in own for each in leaf.spec.variables)
                 for leaf in checks.leaves(check)

@@ -26,7 +26,7 @@ class Unresolved(metaclass=_Absorbing):
     """Stands for a name that is not defined, so that the rest of its annotation can still be read."""
 
 
-class Scope:
+class AnnotationScope:
     """The names that an annotation can see."""
 
     def __init__(self, module_names: Mapping[str, Any], qualname: str = "", names: Mapping[str, Any] | None = None):
@@ -37,7 +37,7 @@ class Scope:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # cloudpickle sends a checked function of `__main__` by value, and a module's globals may hold anything.
-        return Scope, ({}, "", _types_among({**self._module_names, **(self._enclosing or {}), **self._names}))
+        return AnnotationScope, ({}, "", _types_among({**self._module_names, **(self._enclosing or {}), **self._names}))
 
     def see(self, owner: Any) -> None:
         """Add what a class or a generic function brings into scope."""
@@ -47,11 +47,11 @@ class Scope:
             for parameter in listed if isinstance(listed, tuple) else ():  # on `GenericAlias` itself it is a descriptor
                 self._names.setdefault(parameter.__name__, parameter)
 
-    def of(self, owner: Any) -> Scope:
+    def of(self, owner: Any) -> AnnotationScope:
         """The scope of a class or an alias that an annotation here names."""
         module = sys.modules.get(getattr(owner, "__module__", ""))
         local = module is None or owner.__module__ == self._module_names.get("__name__")
-        scope = Scope(self._module_names if local else vars(module), getattr(owner, "__qualname__", ""))
+        scope = AnnotationScope(self._module_names if local else vars(module), getattr(owner, "__qualname__", ""))
         scope.see(owner)
         if isinstance(owner, type):
             scope._names.update({key: value for key, value in vars(owner).items() if isinstance(value, type)})

@@ -13,7 +13,7 @@ import torch
 from torch.utils._device import _device_constructors
 
 from typeddev._rules import table
-from typeddev._rules.model import Operation, Place, Role
+from typeddev._rules.model import Operation, ResultPlace, Role
 from typeddev._simulator.core.op import Handler, Op
 from typeddev._simulator.dispatch import kernels
 from typeddev._simulator.handlers import (
@@ -165,6 +165,6 @@ def _find_rule(name: str, base: str) -> Operation | None:
 def _is_plain(rule: Operation) -> bool:
     return not any(
         any(param.role is Role.CPU for param in overload.params)
-        or any(result.place in (Place.CPU, Place.DEFAULT) for result in overload.results)
+        or any(result.place in (ResultPlace.CPU, ResultPlace.DEFAULT) for result in overload.results)
         for overload in rule.overloads
     )

@@ -14,7 +14,7 @@ from torch.utils._device import DeviceContext
 
 from typeddev._rules import judge
 from typeddev._rules.judge import Call, Operand, Verdict
-from typeddev._rules.model import Place
+from typeddev._rules.model import ResultPlace
 from typeddev._simulator.core import limits, sites, tags
 from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.mismatches import explain, report
@@ -270,7 +270,9 @@ def _by_rule(op: Op, call: Call, device: str | None) -> Verdict | None:
         headline = wording.headline(op, call, verdict.clash)
         report(headline, op.name, wording.operands(call), getattr(builtins, verdict.clash.error))
         # The call goes on, and what is always on the CPU stays there.
-        return verdict._replace(results=tuple(CPU if r.place is Place.CPU else None for r in call.overload.results))
+        return verdict._replace(
+            results=tuple(CPU if r.place is ResultPlace.CPU else None for r in call.overload.results)
+        )
     return verdict
 
 

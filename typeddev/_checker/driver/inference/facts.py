@@ -59,12 +59,12 @@ class Call(NamedTuple):
     home: Devices  # those of the module whose method is called
 
 
-class Result(NamedTuple):
+class ResultType(NamedTuple):
     """A type whose tensors have `devices`. With a `span`, it is one leaf of the result's plain annotation."""
 
     name: str
     devices: Devices = frozenset()
-    parts: tuple[Result, ...] = ()
+    parts: tuple[ResultType, ...] = ()
     span: Span | None = None
 
 
@@ -74,7 +74,7 @@ class Summary(NamedTuple):
     span: Span
     name: str  # with its class, if it is a method
     parameters: tuple[Parameter, ...] = ()
-    results: tuple[Result, ...] = ()
+    results: tuple[ResultType, ...] = ()
     home: Devices = frozenset()  # of the module whose method it is
     meetings: tuple[Devices, ...] = ()  # each has devices that must be one
     returned: Devices = frozenset()

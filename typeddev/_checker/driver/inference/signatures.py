@@ -13,7 +13,7 @@ from typeddev._checker.driver.inference.facts import (
     Kind,
     Parameter,
     Proposal,
-    Result,
+    ResultType,
     Slot,
     Summary,
     Type,
@@ -200,7 +200,7 @@ class _Signature:
             self._left[RETURN] = "the checker cannot tell which device it is on"
         return Slot(RETURN, replacements=tuple((span, each) for span, each in replaced if each)) if any(types) else None
 
-    def _result_type(self, result: Result) -> Type | None:
+    def _result_type(self, result: ResultType) -> Type | None:
         if result.parts:
             parts = [found for each in result.parts if (found := self._result_type(each))]
             return Type(result.name, tuple(parts)) if len(parts) == len(result.parts) else None

@@ -10,7 +10,7 @@ from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.values import NONE, Function, Instance, Seq, Tensor, Untyped, Value, cases, unwrap
 from typeddev._checker.driver.inference import facts, kinds, plain
-from typeddev._checker.driver.inference.facts import Argument, Call, Devices, Kind, Leaf, Parameter, Result, Summary
+from typeddev._checker.driver.inference.facts import Argument, Call, Devices, Kind, Leaf, Parameter, ResultType, Summary
 from typeddev._checker.driver.inference.usage import Usage, WatchedCheck
 from typeddev._checker.engine.obligations import Rule
 from typeddev._checker.report import FileReport, Span
@@ -205,7 +205,7 @@ class _Summariser:
                 return None
         return found
 
-    def _results(self, values: list[Value] | None) -> Iterator[Result]:
+    def _results(self, values: list[Value] | None) -> Iterator[ResultType]:
         written, scope = self._node.returns, self._function.scope
         if self._info.outline.is_generator:
             return
@@ -214,7 +214,7 @@ class _Summariser:
             yield from filter(None, [whole])
         else:
             for node, name, held in plain.leaves(self._symbols, scope, written, values or ()):
-                yield Result(name, self._result_devices(held), span=scope.file.span(node))
+                yield ResultType(name, self._result_devices(held), span=scope.file.span(node))
 
     def _result_devices(self, values: Sequence[Value]) -> Devices:
         """Number the devices of a result. A default tensor with no dimensions may go anywhere, so it is no omission."""
@@ -226,7 +226,7 @@ class _Summariser:
             found |= {id(value)} if is_lost else own if is_shaped or facts.DEFAULT not in own else {*own, id(value)}
         return frozenset(found)
 
-    def _whole(self, values: Sequence[Value]) -> Result | None:
+    def _whole(self, values: Sequence[Value]) -> ResultType | None:
         """Give the type of values that are made up of tensors alone."""
         options = [unwrap(case) for value in values for case in cases(value)]
         held = [each for each in options if each is not NONE]
@@ -236,8 +236,8 @@ class _Summariser:
             found = self._of_sequences(sequences)
         elif held and all(map(self._is_tensor, held)):
             is_scalar = all(isinstance(each, Tensor) and each.rank.is_scalar for each in held)
-            found = Result("Scalar" if is_scalar else "Tensor", self._result_devices(held))
-        return Result("Optional", parts=(found,)) if found and NONE in options else found
+            found = ResultType("Scalar" if is_scalar else "Tensor", self._result_devices(held))
+        return ResultType("Optional", parts=(found,)) if found and NONE in options else found
 
     def _is_tensor(self, value: Value) -> bool:
         """Tell whether a result is a tensor. One that only follows a module's input may be whatever that is."""
@@ -245,7 +245,7 @@ class _Summariser:
         follows = kind is Kind.UNKNOWN and isinstance(value, Untyped) and value.is_tensor
         return kind is Kind.TENSOR or (follows and all(each.kind is not Kind.HOLDER for each in self._given))
 
-    def _of_sequences(self, sequences: list[Seq]) -> Result | None:
+    def _of_sequences(self, sequences: list[Seq]) -> ResultType | None:
         names = {sequence.kind for sequence in sequences}
         rows = [sequence.items.members for sequence in sequences]
         if names == {"list"}:
@@ -255,4 +255,4 @@ class _Summariser:
         else:
             return None
         parts = [part for column in columns if (part := self._whole(column))]
-        return Result(names.pop(), parts=tuple(parts)) if parts and len(parts) == len(columns) else None
+        return ResultType(names.pop(), parts=tuple(parts)) if parts and len(parts) == len(columns) else None

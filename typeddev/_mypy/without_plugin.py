@@ -33,12 +33,12 @@ class Error(NamedTuple):
     message: str
 
 
-class Result(NamedTuple):
+class OwnErrors(NamedTuple):
     errors: list[Error]
     has_plugin: bool  # the project's settings for mypy name it
 
 
-def check(paths: Sequence[str], contents: Mapping[str, bytes], cache_folder: str) -> Result:
+def check(paths: Sequence[str], contents: Mapping[str, bytes], cache_folder: str) -> OwnErrors:
     """Under the settings that mypy finds from the working directory. `contents` stand in for files on disk."""
     if compatibility.release() < compatibility.OLDEST:
         raise StoppedError(compatibility.too_old(__version__))
@@ -63,7 +63,7 @@ def check(paths: Sequence[str], contents: Mapping[str, bytes], cache_folder: str
             raise StoppedError(_first(output.getvalue().splitlines()[-1:])) from None
         finally:
             sys.setrecursionlimit(limit)
-    return Result(_parsed(result.errors), bool(named))
+    return OwnErrors(_parsed(result.errors), bool(named))
 
 
 def _parsed(lines: Sequence[str]) -> list[Error]:

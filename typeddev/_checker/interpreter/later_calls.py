@@ -132,7 +132,7 @@ def _generalise_held(run: Run, owner: Class, holder: str, held: Instance) -> Non
 
 
 def generalise_parts(run: Run, module: Instance, skip: Instance | None = None) -> None:
-    """Age the modules inside a module.
+    """Generalise the modules inside a module.
 
     In annotated code, a module on a declared device is as old as any, and so are its submodules.
     """
