@@ -5,9 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from torch._jit_internal import _copy_to_script_wrapper
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
 MARK = re.compile(r"# error: ([\w-]+)$")
+# Older releases of torch hide some methods of their containers behind an untyped decorator, so those give `Any`.
+UNTYPED = set() if _copy_to_script_wrapper.__annotations__ else {("modules.py", "assert-type")}
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +32,7 @@ def runs(new_project):
 def test_errors_fall_on_the_marked_lines(runs, run, case):
     lines = enumerate(case.read_text().splitlines(), 1)
     expected = [(case.name, number, mark[1]) for number, line in lines if (mark := MARK.search(line))]
-    assert [error for error in runs[run] if error[0] == case.name] == expected
+    assert [error for error in runs[run] if error[0] == case.name and error[::2] not in UNTYPED] == expected
 
 
 def test_no_error_falls_outside_the_cases(runs):
