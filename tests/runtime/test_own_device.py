@@ -60,6 +60,7 @@ def test_a_part_that_is_declared_on_the_cpu_does_not_speak_for_the_module():
 
 @pytest.mark.parametrize("default", ["meta", "cpu"])
 def test_no_device_means_the_default_one(default):
+    torch.set_default_device(None)  # after which torch 2.6 fails to tell the default device
     with torch.device(default):
         assert Ranker().score.weight.device.type == default
 

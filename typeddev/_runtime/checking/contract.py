@@ -70,7 +70,7 @@ class Attributes:
     def _awaits_weights(self, module: Any) -> bool:
         """Whether the module is being built on meta, or has real tensors beside those that are yet to be loaded."""
         devices = devices_of(module)
-        if self.constructing and torch.get_default_device().type == "meta":
+        if self.constructing and torch.empty(0).is_meta:
             return True
         return torch.device("meta") in devices and (self.constructing or len(devices) > 1)
 
