@@ -336,6 +336,8 @@ class Demand(NamedTuple):
             return False
         if earlier and isinstance(earlier.device, UnknownDevice):
             message = f"{self.subject} is on {{0}}, and must be beside an argument on {{1}}"
+        elif earlier and not device.name.isidentifier():
+            message = f"{self.subject} is on {{0}}, but {device.name} is {{1}}"
         elif earlier and earlier.device is not device:  # else the caller's own variable has the same name
             message = f'{self.subject} is on {{0}}, but "{device.name}" is already {{1}}'
         if earlier and not require.same_device(
