@@ -134,7 +134,7 @@ def parameters(
             value = untyped.singled_out(run, value, name)
             untyped.mark_as_single(run, value)
             promises.bind_to_unknown(run, value)
-            has_none = isinstance(default, ast.Constant) and default.value is None and not isinstance(value, Untyped)
+            has_none = syntax.is_none(default) and not isinstance(value, Untyped)
             given[name] = joins.join(value, NONE) if has_none else value
             if isinstance(held := unwrap(value), Untyped):
                 untyped.note_keyword(held, name)

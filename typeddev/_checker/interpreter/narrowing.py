@@ -52,7 +52,7 @@ def narrow(run: Run, test: ast.expr, outcome: bool) -> None:
     ):
         value = run.frame.scope.names.get(test.left.id)
         other = test.comparators[0]
-        if isinstance(value, (Maybe, Untyped)) and isinstance(other, ast.Constant) and other.value is None:
+        if isinstance(value, (Maybe, Untyped)) and syntax.is_none(other):
             if isinstance(test.ops[0], ast.Is) == outcome:
                 run.bind(test.left.id, NONE)
             elif type(value) is Maybe:
@@ -73,7 +73,7 @@ def narrow_union(run: Run, test: ast.expr, outcome: bool) -> bool:
         outcome = outcome == isinstance(test.ops[0], (ast.Is, ast.Eq))
         if isinstance(subject, ast.Call) and syntax.last_name(subject) == "type" and subject.args:
             subject = subject.args[0]
-        elif not (isinstance(kinds, ast.Constant) and kinds.value is None):
+        elif not syntax.is_none(kinds):
             return False
     elif isinstance(test, ast.Call) and test.args and syntax.last_name(test) in ("isinstance", "is_tensor"):
         subject, kinds = test.args[0], syntax.argument(test, 1)

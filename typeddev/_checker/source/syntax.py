@@ -131,6 +131,11 @@ def first_name(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
+def is_none(node: ast.AST | None) -> bool:
+    """Tell whether a node is the literal `None`."""
+    return isinstance(node, ast.Constant) and node.value is None
+
+
 def receiver(call: ast.AST) -> ast.expr | None:
     """Return the `x` of `x.method()`."""
     return call.func.value if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) else None

@@ -28,6 +28,7 @@ from typeddev._checker.domain.values import (
     Slice,
     Value,
 )
+from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Imported
 from typeddev._checker.symbols import ordinary_types
@@ -192,7 +193,7 @@ class _Reader:
                 if self.is_checked and _DEVICE_WORDS.search(node.value):
                     self.context.skip(*self.use, f'"{node.value}" is not a valid expression')
                 return ANY
-        return _NOTHING if isinstance(node, ast.Constant) and node.value is None else ANY
+        return _NOTHING if syntax.is_none(node) else ANY
 
     def _resolve(self, node: ast.expr) -> Value:
         names, file = self.context.names, self.scope.file

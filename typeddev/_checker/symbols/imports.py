@@ -147,14 +147,6 @@ class Imports:
         except UnreadableError:
             return ""
 
-    def packages_around(self, file: ParsedFile) -> list[str]:
-        """Return the names of the packages that hold a file, innermost first."""
-        folder, names = os.path.dirname(file.path), []
-        while self._exists(os.path.join(folder, "__init__.py")) and os.path.dirname(folder) != folder:
-            folder, name = os.path.split(folder)
-            names.append(name)
-        return names
-
     def _top(self, importer: ParsedFile, name: str) -> Namespace | None:
         beside = top = importer.folder
         while self._exists(os.path.join(top, "__init__.py")) and os.path.dirname(top) != top:

@@ -47,7 +47,7 @@ def _parameters(node: _Node) -> list[ast.arg]:
 
 def literals(annotation: ast.expr | None) -> list[object] | None:
     """Return the values that `Literal[...]` or `None` allows, and None for any other annotation."""
-    if isinstance(annotation, ast.Constant) and annotation.value is None:
+    if syntax.is_none(annotation):
         return [None]
     if not (isinstance(annotation, ast.Subscript) and syntax.last_name(annotation.value) == "Literal"):
         return None

@@ -133,7 +133,7 @@ class _Speller:
             edits = []
         else:
             has_none = any(
-                _is_none(part) for node in ast.walk(top) if type(node) is ast.Subscript for part in _parts(node)
+                syntax.is_none(part) for node in ast.walk(top) if type(node) is ast.Subscript for part in _parts(node)
             )
             is_unreadable = source.is_scripted and (has_none or top.lineno != top.end_lineno)
             edits = list(self._inside(top, is_unreadable and self._is_bound))
@@ -166,10 +166,6 @@ def _parts(node: ast.expr) -> list[ast.expr]:
     if isinstance(node, ast.BinOp):
         return [node.left, node.right]
     return [inner] if (inner := plain.opened(node)) is not node else []
-
-
-def _is_none(node: ast.expr) -> bool:
-    return isinstance(node, ast.Constant) and node.value is None
 
 
 def _has_shape(node: ast.expr) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from typeddev._checker import source
 from typeddev._checker.report import Fix
+from typeddev._checker.source import syntax
 from typeddev._cli.workspace.document import Document
 
 Position = tuple[int, int]  # a line from 1, and characters from 0
@@ -98,7 +99,7 @@ def _extent(node: ast.AST) -> tuple[int, int, int, int]:
 def _add_device(code: _Code, call: ast.Call, device: str) -> list[Edit]:
     for keyword in call.keywords:
         if keyword.arg == "device":
-            is_none = isinstance(keyword.value, ast.Constant) and keyword.value.value is None
+            is_none = syntax.is_none(keyword.value)
             return [Edit(*code.start(keyword.value), code.end(keyword.value)[1], device)] if is_none else []
     is_spaced = any(code.start(each.value)[1] - code.start(each)[1] == len(f"{each.arg} = ") for each in call.keywords)
     added = f"device = {device}" if is_spaced else f"device={device}"

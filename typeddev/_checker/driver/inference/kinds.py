@@ -85,7 +85,7 @@ class Kinds:
             return Kind.OTHER
         if value.names_device and not value.used_as_tensor:
             return Kind.OTHER if is_tested else Kind.DEVICE
-        is_whole = not (is_tested or self._is_taken_apart(value, uses) or (default and not is_none(default)))
+        is_whole = not (is_tested or self._is_taken_apart(value, uses) or (default and not syntax.is_none(default)))
         is_input = self._is_forward and name == next(iter(self._usage.parameters))
         if is_whole and (value.used_as_tensor or any(self._is_operand(node, use) for node, use in uses)):
             return Kind.TENSOR
@@ -145,7 +145,7 @@ class Kinds:
         return is_tensor and isinstance(self._parents[test], ast.Assert)
 
     def is_tested_for_none(self, name: str) -> bool:
-        return any(isinstance(use, ast.Compare) and is_none(use.comparators[0]) for _, use in self._uses(name))
+        return any(isinstance(use, ast.Compare) and syntax.is_none(use.comparators[0]) for _, use in self._uses(name))
 
     def number(self, name: str, default: ast.expr | None) -> str:
         """Give the type of a parameter whose default is a number, if a proof would allow that it is a tensor.
@@ -192,7 +192,3 @@ def _is_of_tensors(attribute: str) -> bool:
 
 def _tests_type(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and syntax.last_name(node) in ("isinstance", "is_tensor", "type")
-
-
-def is_none(node: ast.AST | None) -> bool:
-    return isinstance(node, ast.Constant) and node.value is None

@@ -118,7 +118,7 @@ class _Summariser:
             value, default = self._usage.parameters[node.arg], outline.defaults.get(node.arg)
             if getattr(unwrap(value), "is_module", False):
                 return False
-            if not node.annotation and ((default and not kinds.is_none(default)) or kinds.is_no_tensor(value)):
+            if not node.annotation and ((default and not syntax.is_none(default)) or kinds.is_no_tensor(value)):
                 return False
         return True
 
@@ -169,7 +169,7 @@ class _Summariser:
                     kind=self._kinds.of(name, default),
                     number=self._kinds.number(name, default),
                     is_array=kinds.is_array(usage.parameters[name]),
-                    is_optional=kinds.is_none(default),
+                    is_optional=syntax.is_none(default),
                     is_tested_for_none=self._kinds.is_tested_for_none(name),
                 )
 
