@@ -3,7 +3,9 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+from unittest import mock
 
+import _pytest.pytester
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -13,6 +15,20 @@ def pytest_collection_modifyitems(items):
     """The files that use the oracle are the slowest. They go first, so that no worker is left alone with one."""
     slow = {item.path for item in items if "oracle" in getattr(item, "fixturenames", ())}
     items.sort(key=lambda item: item.path not in slow)
+
+
+def _is_installed(name):
+    package = name.partition(".")[0]
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package == "typeddev" or package in sys.stdlib_module_names or file.startswith(sys.prefix)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _pytester_keeps_libraries():
+    """pytester forgets each module that a run imports, so a later test would get a second typeddev or torch."""
+    snapshot = _pytest.pytester.SysModulesSnapshot
+    with mock.patch.object(_pytest.pytester, "SysModulesSnapshot", lambda preserve: snapshot(_is_installed)):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -3,9 +3,6 @@ import textwrap
 from typing import NamedTuple
 
 import pytest
-import torch._dynamo  # noqa: F401  pytester forgets what a run imports, and torch cannot be imported twice
-
-import typeddev._pytest.gpu_user.reporter  # noqa: F401
 
 HEADER = "import functools\nimport numpy as np\nimport pytest\nimport torch\nfrom torch import nn\n"
 

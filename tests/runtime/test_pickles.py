@@ -10,7 +10,7 @@ import typeddev as td
 
 
 def public_names():
-    """Looked up late, since IPython's `%reload_ext` in another test makes some of them anew."""
+    """Looked up late, since IPython's `%reload_ext` in another test makes `load_ipython_extension` anew."""
     return {name: getattr(td, name) for name in [*td.__all__, "range"]}
 
 
