@@ -1,4 +1,4 @@
-"""Every error code, declared once, with the page that `typeddev explain` and docs/codes.md show for it."""
+"""Every error code, declared once, with the page that `typeddev explain` shows for it."""
 
 from __future__ import annotations
 

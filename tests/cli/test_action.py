@@ -47,4 +47,6 @@ def test_inputs_stay_text(project):
 
 
 def test_the_manual_names_each_input():
-    assert [name for name in ACTION["inputs"] if f"| `{name}` |" not in (ROOT / "docs/ci.md").read_text()] == []
+    assert [
+        name for name in ACTION["inputs"] if f"| `{name}` |" not in (ROOT / "docs/integrations.md").read_text()
+    ] == []

@@ -4,7 +4,7 @@ import pytest
 
 from typeddev._codes import CODES
 
-PAGE = Path(__file__).resolve().parents[2] / "docs/codes.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs/checker.md"
 
 
 @pytest.mark.parametrize("code", CODES.values(), ids=lambda c: c.name)
@@ -17,8 +17,17 @@ def test_each_example_gives_its_code_and_its_repair_gives_none(project, code):
     assert project.check().status == int(code.default)
 
 
-def test_the_manual_is_what_the_declarations_generate(project):
-    assert PAGE.read_text() == project.run("explain", "--markdown").out, "typeddev explain --markdown > docs/codes.md"
+def test_the_manual_lists_each_code_as_it_is_declared():
+    rows = [line for line in PAGE.read_text().splitlines() if line.startswith("| `device-")]
+    assert rows == [f"| `{c.name}` | {'on' if c.default else 'off'} | {c.summary} |" for c in CODES.values()]
+
+
+def test_the_markdown_of_all_codes_holds_the_page_of_each(project):
+    whole = project.run("explain", "--markdown").out
+    for code in CODES.values():
+        page = project.run("explain", "--markdown", code.name).out
+        assert code.example in page
+        assert page in whole
 
 
 def test_a_code_is_explained_however_it_is_pasted(project):

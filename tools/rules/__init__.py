@@ -1,1 +1,1 @@
-"""The generator of the rule table. `regenerate` is its command; docs/device-rules.md gives the method."""
+"""The generator of the rule table. `regenerate` is its command; conformance/rules.md gives the method."""

@@ -24,13 +24,11 @@ def plain(code: Code) -> str:
 
 
 def manual() -> str:
-    """docs/codes.md."""
+    """Return a table of all codes and then each one's page, as Markdown."""
     head = [
-        "<!-- Generated from typeddev/_codes.py by `typeddev explain --markdown > docs/codes.md`. Do not edit. -->",
         "# Error codes",
         "",
         f"`typeddev explain CODE` prints the same pages. The parent code `{PARENT}` stands for all of them.",
-        "[Settings](settings.md) shows how to switch a code on or off.",
         "",
         "| Code | Default | Reports |",
         "|---|---|---|",
