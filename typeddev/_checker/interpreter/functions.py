@@ -54,9 +54,10 @@ def call(run: Run, function: Function, args: Args, receiver: Value | None = None
         info = run.symbols.info(function)
     given = bind(function, info, args, receiver)
     run.note_call(function, given)
-    if info.wrapping is Wrapping.HIDES or (info.wrapping is Wrapping.OBSCURES and info.has_contract):
+    if info.wrapping > Wrapping.OBSCURES or (info.wrapping is Wrapping.OBSCURES and info.has_contract):
         require.unfollowed(run, args.node, f'"{function.name}", whose decorator may change its signature,')
-        return _skip(run, function, info, args, receiver)
+        if info.wrapping is Wrapping.HIDES or info.has_contract:
+            return _skip(run, function, info, args, receiver)
     wrapped = args.get(0)
     if isinstance(wrapped, Function) and run.symbols.info(wrapped).has_contract and gives_back_its_argument(function):
         return wrapped

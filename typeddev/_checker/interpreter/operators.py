@@ -298,6 +298,8 @@ def _contains(run: Run, node: ast.Compare, container: Value, member: Value) -> V
         )
     if isinstance(container, Seq) and as_tensor(member):
         containers.compare(run, node, '"in"', [member, *container.items.members])
+    if isinstance(container, Dict) and branches.truth(container) is False:
+        return FALSE
     if isinstance(member, Const):
         if isinstance(container, Const) and isinstance(container.value, str):
             return Const(str(member.value) in container.value)

@@ -40,6 +40,7 @@ class Wrapping(IntEnum):
 
     KEEPS = auto()  # the arguments reach the body as they are, and so does the result the caller
     OBSCURES = auto()  # the arguments presumably reach the body, but the result may be anything
+    RENAMES = auto()  # the same, except that a keyword may reach it under another name
     HIDES = auto()
 
 
@@ -58,10 +59,13 @@ def _wrapping_by(file: ParsedFile, node: ast.FunctionDef | ast.AsyncFunctionDef)
     taken = {each.arg for definition in definitions for each in definition.args.args[:1]}
     calls_of_it = [call for call in outline.calls if isinstance(call.func, ast.Name) and call.func.id in taken]
     passed = [getattr(each, "value", each) for call in calls_of_it for each in (*call.args, *call.keywords)]
-    stored = [target for s in syntax.statements(node.body, deep=True) for target in syntax.targets(s)]
+    statements = syntax.statements(node.body, deep=True)
+    stored = [target for s in statements if not _renames(s) for target in syntax.targets(s)]
     changed = {syntax.last_name(getattr(target, "value", target)) for target in stored}
     if outline.moves or outline.is_stub or any(not isinstance(each, ast.Name) or each.id in changed for each in passed):
         return Wrapping.HIDES
+    if any(map(_renames, statements)):
+        return Wrapping.RENAMES
     returned = {id(s.value) for s in syntax.statements(node.body, deep=True) if isinstance(s, ast.Return)}
     returned |= _kept_results(node)
     gives_back = any(
@@ -71,6 +75,13 @@ def _wrapping_by(file: ParsedFile, node: ast.FunctionDef | ast.AsyncFunctionDef)
     )
     is_direct = all(id(call) in returned for call in calls_of_it) and (calls_of_it or gives_back)
     return Wrapping.KEEPS if is_direct else Wrapping.OBSCURES
+
+
+def _renames(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Assign([ast.Subscript(ast.Name(target))], ast.Call(ast.Attribute(ast.Name(source), "pop"))):
+            return source == target
+    return False
 
 
 def _kept_results(decorator: ast.FunctionDef | ast.AsyncFunctionDef) -> set[int]:
