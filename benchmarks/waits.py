@@ -1,6 +1,6 @@
 """Compare `device-sync` with the waits that small copies of transformers' models make in the simulator.
 
-    PYTHONPATH=../libraries python benchmarks/waits.py [--verbose] [SET | MODEL ...]
+    PYTHONPATH=../libraries python benchmarks/waits.py [--verbose] [--half] [SET | MODEL ...]
 
 A set is one of those in waits.toml. The folder holds transformers, as in conformance/README.md.
 Each model's `forward` runs once in training and once in evaluation. A line counts once, however many models reach it.
@@ -9,12 +9,13 @@ Each model's `forward` runs once in training and once in evaluation. A line coun
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib
 import inspect
 import sys
 import tomllib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from types import FrameType
@@ -28,9 +29,11 @@ from typeddev._checker.report import Span
 from typeddev._codes import SYNC
 
 SETS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-MAX_PARAMETERS = 60_000_000
-SMALL = {
-    **dict.fromkeys(("num_hidden_layers", "num_layers", "encoder_layers", "decoder_layers", "num_decoder_layers"), 2),
+MAX_PARAMETERS = 250_000_000
+SHALLOW = dict.fromkeys(
+    ("num_hidden_layers", "num_layers", "encoder_layers", "decoder_layers", "num_decoder_layers"), 2
+)
+NARROW = {
     **dict.fromkeys(("hidden_size", "d_model", "intermediate_size", "moe_intermediate_size", "d_ff"), 64),
     **dict.fromkeys(("encoder_ffn_dim", "decoder_ffn_dim"), 64),
     **dict.fromkeys(("num_attention_heads", "num_key_value_heads", "num_heads"), 4),
@@ -41,43 +44,66 @@ SMALL = {
 Line = tuple[str, int]
 
 
-def _shrink(config: Any) -> None:
+def _shrink(config: Any, sizes: dict[str, int]) -> None:
     for name, value in list(vars(config).items()):
         if hasattr(value, "to_dict"):
-            _shrink(value)
-        elif name in SMALL and isinstance(value, int):
-            setattr(config, name, SMALL[name])
-        elif name.endswith("layer_types") and isinstance(value, list):
+            _shrink(value, sizes)
+        elif name in sizes and isinstance(value, int):
+            setattr(config, name, sizes[name])
+        elif name.endswith("layer_types") and isinstance(value, list) and SHALLOW.keys() <= sizes.keys():
             setattr(config, name, value[:2])
 
 
-def _forward(name: str) -> Callable[[], object]:
-    transformers = importlib.import_module("transformers")
-    config = transformers.AutoConfig.for_model(name)
-    _shrink(config)
-    with torch.device("meta"):
-        if transformers.AutoModel.from_config(config).num_parameters() > MAX_PARAMETERS:
-            raise ValueError(f"{name} is too large")
-    model = transformers.AutoModel.from_config(config).cuda()
-    size = getattr(getattr(config, "vision_config", config), "image_size", 128)
+def _inputs(config: Any, taken: Collection[str]) -> dict[str, torch.Tensor]:
+    vision = getattr(config, "vision_config", config)
+    size = getattr(vision, "image_size", 128)
     tokens = torch.randint(3, 20, (2, 16))
     inputs = {
         "input_ids": tokens,
         "decoder_input_ids": tokens,
         "pixel_values": torch.rand(2, 3, *(size if isinstance(size, list | tuple) else (size, size))),
         "input_values": torch.rand(2, 8000),
+        "past_values": torch.rand(2, 512),
     }
-    taken = inspect.signature(model.forward).parameters
+    if hasattr(config, "image_token_id"):  # an image would need its tokens in the text
+        del inputs["pixel_values"]
+    if "input_features" in taken and "input_ids" not in taken:
+        inputs["input_features"] = torch.rand(2, 64, getattr(config, "num_mel_bins", 80))
+    if "grid_thw" in taken:
+        patch = 3 * getattr(config, "temporal_patch_size", 1) * config.patch_size**2
+        inputs["hidden_states"] = inputs["pixel_values"] = torch.rand(32, patch)
+        inputs["grid_thw"] = torch.tensor([[1, 4, 4], [1, 4, 4]])
     inputs = {key: value for key, value in inputs.items() if key in taken}
-    if masked := next((key for key in ("input_ids", "input_values") if key in inputs), None):
-        inputs["attention_mask"] = torch.ones_like(inputs[masked], dtype=torch.long)
+    if masked := next((key for key in ("input_ids", "input_values", "input_features") if key in inputs), None):
+        inputs["attention_mask"] = torch.ones(inputs[masked].shape[:2], dtype=torch.long)
         inputs["attention_mask"][1, -3:] = 0
-    on_gpu = {key: value.cuda() for key, value in inputs.items()}
-    return lambda: [model.train(mode)(**on_gpu) for mode in (True, False)]
+    return inputs
 
 
-def observe(name: str, folder: str) -> tuple[set[Line], set[Line]]:
+def _forward(name: str, sizes: dict[str, int], is_half: bool) -> Callable[[], object]:
+    transformers = importlib.import_module("transformers")
+    config = transformers.AutoConfig.for_model(name)
+    _shrink(config, sizes)
+    with torch.device("meta"):
+        if transformers.AutoModel.from_config(config).num_parameters() > MAX_PARAMETERS:
+            raise ValueError(f"{name} is too large")
+    model = transformers.AutoModel.from_config(config).cuda()
+    inputs = {key: value.cuda() for key, value in _inputs(config, inspect.signature(model.forward).parameters).items()}
+    if is_half:
+        model.half()
+        inputs = {key: value.half() if value.is_floating_point() else value for key, value in inputs.items()}
+    return lambda: [model.train(mode)(**inputs) for mode in (True, False)]
+
+
+def observe(name: str, folder: str, is_half: bool = False) -> tuple[set[Line], set[Line]]:
     """Return the library's lines that run in a model's `forward`, and those of them that wait."""
+    for sizes in (SHALLOW | NARROW, NARROW):
+        with contextlib.suppress(RuntimeError, ValueError):  # some models' sizes depend on one another
+            return _observe(name, folder, sizes, is_half)
+    return _observe(name, folder, SHALLOW, is_half)
+
+
+def _observe(name: str, folder: str, sizes: dict[str, int], is_half: bool) -> tuple[set[Line], set[Line]]:
     ran: set[Line] = set()
 
     def follow(frame: FrameType, event: str, _: object) -> Any:
@@ -90,7 +116,7 @@ def observe(name: str, folder: str) -> tuple[set[Line], set[Line]]:
 
     torch.manual_seed(0)
     with td.simulate():
-        forward = _forward(name)
+        forward = _forward(name, sizes, is_half)
         with td.record() as trace, torch.no_grad():
             sys.settrace(follow)
             try:
@@ -119,11 +145,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=["unseen"])
     parser.add_argument("--verbose", action="store_true", help="list the false alarms and the misses")
+    parser.add_argument("--half", action="store_true", help="run each model in float16 too, if it can")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     folder = importlib.import_module("transformers").__path__[0]
     models = [model for name in args.names for model in SETS.get(name, [name])]
     runs = [observe(model, folder) for model in models]
+    for model in models if args.half else ():
+        with contextlib.suppress(RuntimeError):
+            runs.append(observe(model, folder, is_half=True))
     ran, waited = (set[Line]().union(*each) for each in zip(*runs, strict=True))
     spans = reported({file for file, _ in ran})
     reached = {(span.path, span.line) for span in spans} & ran

@@ -21,7 +21,9 @@ from typeddev._checker.domain.values import (
     Untyped,
     Value,
     as_tensor,
+    cases,
     constant,
+    is_plain,
     unwrap,
 )
 from typeddev._checker.pytorch import overloads
@@ -163,7 +165,8 @@ class Steps:
         if plan is None:
             return
         given = [(param, args.values[at] if isinstance(at, int) else args.keywords[at]) for at, param in plan.slots]
-        slots = [(param, data) for param, value in given for data in self._tensors([value])]
+        sure = [(param, value) for param, value in given if param.role is not Role.NUMBER or not may_be_number(value)]
+        slots = [(param, data) for param, value in sure for data in self._tensors([value])]
         bound = [self._device(value) for param, value in given if param.role in (Role.SAME, Role.CPU_SCALAR)]
         bound += [data.device for param, data in slots if param.role in (Role.SAME, Role.ANY_SCALAR)]
         common = _GPU if _GPU in bound else CPU if set(bound) == {CPU} else _NOT_KNOWN
@@ -184,6 +187,15 @@ def is_tensor(value: Value) -> bool:
     if type(held) is not Untyped or held.names_device:
         return False
     return held.used_as_tensor or (held.is_tensor and bool(lattice.inferred(held.device)))
+
+
+def may_be_number(value: Value) -> bool:
+    """Tell whether a value is a number on some path, or nothing but its place shows it to be a tensor."""
+    held = unwrap(value)
+    if isinstance(held, Untyped):
+        return not held.used_as_tensor
+    is_total = isinstance(held, Tensor) and held.rank.may_be_number
+    return is_total or any(is_plain(each) and each is not NONE for each in cases(value))
 
 
 def _flattened(values: Iterable[Value], depth: int = 0) -> Iterator[Value]:

@@ -28,11 +28,12 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine.run import Check, Frame, Run
 from typeddev._checker.report import Span
 from typeddev._checker.source.syntax import Located
-from typeddev._checker.waits import guards, indices, steps
+from typeddev._checker.waits import guards, indices, registries, steps
 from typeddev._checker.waits.steps import Steps
 from typeddev._rules import table
 from typeddev._rules.waits import Cause
 
+SEARCH_FUEL = 2_000  # the callees' statements that are followed from a root, where no proof needs them
 _PYTHON = "int float bool complex range str repr format print any all min max sorted"
 _READING = frozenset(_PYTHON.split())
 # Waits are sought in ordinary runs, where sizes are numbers. Code that is being traced makes tensors of them.
@@ -65,6 +66,7 @@ class WatchingRun(Run):
         function = frame.function
         if function and body is function.node.body:
             self._enter_guards(getattr(function.node, "decorator_list", ()), function.scope)
+            self.reserve = self.reserve if frame.depth else min(self.reserve, max(self.fuel - SEARCH_FUEL, 0))
         try:
             return all(map(self._statement, body))
         finally:
@@ -98,6 +100,8 @@ class WatchingRun(Run):
     def eval(self, node: ast.expr) -> Value:
         self._tested.update(_tested_parts(node, node in self._tested))
         value = super().eval(node)
+        if isinstance(node, ast.Name) and type(value) is Untyped:
+            value = registries.as_made(self, node) or value
         if isinstance(node, ast.Call):
             value = self._call(node, value)
         elif isinstance(node, ast.Subscript):
@@ -111,7 +115,8 @@ class WatchingRun(Run):
         elif isinstance(node, ast.JoinedStr):
             shown = [self._value(part.value) for part in node.values if isinstance(part, ast.FormattedValue)]
             self._note(node, "Formatting a tensor", lambda at: at.read(shown))
-        if node in self._tested and not isinstance(node, ast.BoolOp):
+        is_unsure = isinstance(node, ast.Call) and not isinstance(value, Untyped) and steps.may_be_number(value)
+        if node in self._tested and not (is_unsure or isinstance(node, ast.BoolOp)):
             self._note(node, "Testing a tensor", lambda at: at.test(value))
         self._values[self.frame.depth, node] = value
         return indices.turns(value) if node in self._iterated else value
