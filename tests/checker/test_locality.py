@@ -7,6 +7,8 @@ import re
 import pytest
 
 from tests.checker import casebook
+from typeddev._checker.domain import devices
+from typeddev._checker.project import Project
 
 # These change the whole process, so they bear on every function beside them.
 PROCESS_WIDE = re.compile(r"set_default_|set_device|init_process_group")
@@ -70,3 +72,31 @@ def test_what_one_method_shows_of_an_attribute_or_a_global_is_not_told_to_the_ne
     quiet, telling = (report(MODULE.format(body)).findings for body in ("0", "self.prior.device, TABLE.device"))
     assert told(telling, 99) == told(quiet, 99)
     assert [found.code for found in quiet if found.code != "device-required"] == ["device-assumes-cpu"]
+
+
+SETTINGS = """
+import torch
+PLACE = read_config()
+def use_gpu(x):
+    global PLACE
+    PLACE = torch.device("cuda")
+    return torch.relu(x)
+def table():
+    return torch.ones(3, device=PLACE)
+"""
+
+
+def test_a_global_that_one_file_sets_is_not_set_for_the_next(tmp_path):
+    (tmp_path / "settings.py").write_text(SETTINGS)
+    (tmp_path / "first.py").write_text("import settings\ndef start(x):\n    return settings.use_gpu(x)\n")
+    (tmp_path / "second.py").write_text("import settings, torch\nsettings.table() + torch.ones(3)\n")
+    alone = Project().check(str(tmp_path / "second.py")).findings
+    project = Project()
+    project.check(str(tmp_path / "first.py"))
+    assert project.check(str(tmp_path / "second.py")).findings == alone
+
+
+def test_a_list_of_tensors_does_not_change_the_devices_that_all_checks_share(report):
+    report("import torch\ndef many(n):\n    return [torch.ones(3) for _ in range(n)], [torch.ones(3).cuda()] * n\n")
+    assert not devices.CPU.is_plural
+    assert not devices.CUDA.is_plural

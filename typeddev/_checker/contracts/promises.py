@@ -248,7 +248,7 @@ def class_bindings(run: Run, instance: Instance, cls: Class) -> dict[str, Tensor
     """Return what the type parameters of one of an object's classes stand for in that object."""
     attrs = instance.attrs
     bindings = {name: held for name in cls.variables if isinstance(held := attrs.get(("variable", name)), Tensor)}
-    for heir in instance.cls.mro if instance.cls and instance.cls is not cls else ():
+    for heir in instance.cls.mro if cls.variables and instance.cls and instance.cls is not cls else ():
         for base in (base for base in heir.bases if getattr(base.value, "node", None) is cls.node):
             own = class_bindings(run, instance, heir)
             given = zip(cls.variables, base.arguments, strict=False)
@@ -266,7 +266,7 @@ def class_bindings(run: Run, instance: Instance, cls: Class) -> dict[str, Tensor
 
 def is_stateless(run: Run, module: Instance, own: DeviceVariable) -> bool:
     """Tell whether a module, such as an activation or a loss, has nothing that ties it to a device."""
-    for part in module_tree.descendants(module):
+    for part, members in module_tree.walk(module):
         cls, attrs = part.cls, part.attrs
         if isinstance(attrs.get(DEFERRED_INIT), Partial) or ("variable", own.name) in attrs:
             return False
@@ -276,7 +276,7 @@ def is_stateless(run: Run, module: Instance, own: DeviceVariable) -> bool:
             cls.variables or not cls.is_plain_module or any(run.symbols.field(cls, n).places for n in cls.fields)
         ):
             return False
-        state = (value for name, value in module_tree.registered(part) if name != MODULE_DEVICE)
+        state = (value for name, value in members if name != MODULE_DEVICE)
         if not all(isinstance(value, Instance) for value in state):
             return False
         if any(type(not_none(value)) is Untyped or value is UNKNOWN for value in attrs.values()):
@@ -338,12 +338,12 @@ def field(run: Run, instance: Instance, name: str, plain_too: bool = False) -> V
     if cls is None or name not in cls.fields:
         return None
     annotation, home = run.symbols.field(cls, name), module_device(instance) if instance.is_module else None
-    bindings = class_bindings(run, instance, cls.fields[name][0])
-    if plain_too and annotation.is_module and not annotation.is_contract and isinstance(home, DeviceVariable):
-        annotation, bindings = annotation.on(_HOME), bindings | {_HOME.name: Tensor(home)}  # as each store is held to
     if not annotation.is_contract and not (plain_too and annotation is not ANY):
         return None
     owner, statement = cls.fields[name]
+    bindings = class_bindings(run, instance, owner)
+    if plain_too and annotation.is_module and not annotation.is_contract and isinstance(home, DeviceVariable):
+        annotation, bindings = annotation.on(_HOME), bindings | {_HOME.name: Tensor(home)}  # as each store is held to
     run.serial += 1
     origin = Origin(owner.scope.file, statement, "is annotated at {place}", run.serial)
     place = statement if owner.scope.file is run.frame.scope.file else _somewhere(run)

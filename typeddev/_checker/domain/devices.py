@@ -106,8 +106,8 @@ class UnknownDevice(AbstractDevice):
 
     __slots__ = ("reason",)
 
-    def __init__(self, reason: str) -> None:
-        self.is_plural, self.extent = False, None
+    def __init__(self, reason: str, is_plural: bool = False) -> None:
+        self.is_plural, self.extent = is_plural, None
         self.reason = reason  # a predicate: "comes from code that is not followed"
 
 
@@ -128,9 +128,9 @@ CPU = concrete("cpu")
 CUDA = concrete("cuda")
 META = concrete("meta")
 # Of the result of an operation that raises. It fits everywhere, so that one fault gives one finding.
-UNREACHED = unknown("is the result of an operation that fails")
+UNREACHED = UnknownDevice("is the result of an operation that fails", is_plural=True)
 # Of a module that took over a checkpoint's tensors. No caller chooses it, so it is not that of a type variable.
-SAVED = unknown("is wherever its checkpoint was saved from")
+SAVED = UnknownDevice("is wherever its checkpoint was saved from", is_plural=True)
 
 
 def parse(text: str) -> ConcreteDevice | None:

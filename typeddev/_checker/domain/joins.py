@@ -254,7 +254,7 @@ def union(members: Sequence[Value]) -> tuple[Value, ...]:
 
 def _likeness(value: Value) -> object:
     if isinstance(value, (Tensor, DeviceValue)):
-        return type(value), lattice.members(value.device) if isinstance(value.device, OneOf) else value.device
+        return type(value), frozenset(lattice.members(value.device))
     return Const if isinstance(value, (Const, Number)) else value
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, KeysView, Sequence
 from typing import NamedTuple
 
 from typeddev._checker.domain import conditions, devices
@@ -23,7 +23,7 @@ from typeddev._checker.domain.devices import (
 from typeddev._checker.domain.origins import Origin
 
 MAX_ALTERNATIVES = 6
-_TOO_MANY = unknown("may be on too many devices to follow")
+_TOO_MANY = UnknownDevice("may be on too many devices to follow", is_plural=True)
 
 
 class Alternative(NamedTuple):
@@ -49,8 +49,9 @@ def alternatives(device: AbstractDevice, origin: Origin | None = None) -> tuple[
     return device.alternatives if isinstance(device, OneOf) else (Alternative(device, origin),)
 
 
-def members(device: AbstractDevice) -> frozenset[AbstractDevice]:
-    return frozenset([each.device for each in device.alternatives] if type(device) is OneOf else (device,))
+def members(device: AbstractDevice) -> KeysView[AbstractDevice]:
+    """Return the devices that one may be, as a set in a fixed order, so that no result depends on their addresses."""
+    return ({each.device: None for each in device.alternatives} if type(device) is OneOf else {device: None}).keys()
 
 
 def union(given: Iterable[Alternative]) -> AbstractDevice:
@@ -105,14 +106,14 @@ def must_be_same(a: AbstractDevice, b: AbstractDevice) -> bool:
         return False
     if a.extent:
         return a.extent.is_open
-    return isinstance(a, ConcreteDevice) or devices.is_type_variable(a) or (not a.is_plural and is_exact(a))
+    return not a.is_plural and is_exact(a)
 
 
 def is_one_device(device: AbstractDevice) -> bool:
     """Tell whether what a test shows of one tensor on it holds of all the others."""
     if device.extent:
         return device.extent.is_open
-    return not device.is_plural or isinstance(device, ConcreteDevice) or devices.is_type_variable(device)
+    return not device.is_plural
 
 
 def singled_out(device: AbstractDevice, extent: Extent) -> AbstractDevice:

@@ -7,9 +7,15 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.conditions import Condition, Fact
-from typeddev._checker.domain.devices import AbstractDevice, Extent, InferredDevice, unknown
+from typeddev._checker.domain.devices import (
+    AbstractDevice,
+    ConcreteDevice,
+    Extent,
+    InferredDevice,
+    is_type_variable,
+    unknown,
+)
 from typeddev._checker.domain.dimensions import ANY_RANK, BATCH, PRESUMED, Rank
-from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import FunctionNode, Located
@@ -604,9 +610,9 @@ def _mark_plural(members: Iterable[Value], depth: int = 0) -> None:
         if isinstance(given, Either):
             _mark_plural(given.members, depth)
         if isinstance(member := unwrap(given), (Tensor, DeviceValue)):
-            member.device.is_plural = True
-            for each in member.device.alternatives if isinstance(member.device, OneOf) else ():
-                each.device.is_plural = True
+            for device in (member.device, *lattice.members(member.device)):
+                # These two sorts are one device wherever they occur, and all checks share them.
+                device.is_plural = not (isinstance(device, ConcreteDevice) or is_type_variable(device))
         elif isinstance(member, Seq) and depth < 3:
             _mark_plural(member.items.members, depth + 1)
         elif isinstance(member, Dict) and depth < 3:

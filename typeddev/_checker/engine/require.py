@@ -34,7 +34,7 @@ FAILED = Tensor(UNREACHED)
 def record(run: Run, rule: Rule, node: Located, message: str, operands: Sequence[Operand], **details: Any) -> None:
     if not run.muted:
         frame = run.frame
-        if run.is_thorough and operands and not details.get("is_met"):
+        if run.is_thorough and operands and not (frame.is_proved_apart or details.get("is_met")):
             details["names"] = naming.of(run, node, operands)
         run.obligations.append(
             Obligation(

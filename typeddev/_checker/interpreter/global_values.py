@@ -37,7 +37,8 @@ _COLLECTIONS = (ast.Dict, ast.List, ast.Set, ast.ListComp, ast.DictComp, ast.Set
 
 def evaluate(run: Run, node: ast.expr, scope: Scope) -> Value:
     """Evaluate an expression outside the flow being followed."""
-    return _aside(run, scope).eval(node)
+    with run.symbols.names.globals_set_aside():
+        return _aside(run, scope).eval(node)
 
 
 def _aside(run: Run, scope: Scope) -> Run:

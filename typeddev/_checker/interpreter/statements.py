@@ -174,6 +174,7 @@ def _outer(run: Run, node: ast.Global | ast.Nonlocal) -> bool:
     scope = top = run.frame.scope
     while top.parent:
         top = top.parent
+    run.symbols.names.note_global(top)
     scope.outer_names = scope.outer_names or {}
     for name in node.names:
         home = scope.parent.holder(name) if scope.parent and isinstance(node, ast.Nonlocal) else top

@@ -1,7 +1,8 @@
 """What a function does with arguments of some shape, worked out once for a project.
 
 A summary holds the result and the obligations in terms of placeholders. Calls inside it use summaries in turn, so the
-depth of a call costs nothing. There is none where an argument's device is fixed or declared, or the body changes one.
+depth of a call costs nothing. There is none where an argument's device is fixed or declared, or the body changes an
+argument or a global.
 """
 
 from __future__ import annotations
@@ -140,8 +141,12 @@ def _summarise(
     blank = Placeholders()
     arguments = {name: blank.like(value, name) for name, value in given.items()}
     start = len(run.heap.trail)
+    call = Args(function.node, [], more_keywords=args.more_keywords)
     try:
-        result = enter(run, function, info, arguments, Args(function.node, [], more_keywords=args.more_keywords), None)
+        with run.symbols.names.globals_set_aside():
+            result = enter(run, function, info, arguments, call, None)
+            if run.symbols.names.has_assigned_globals:
+                return None
         Substitution(run).value(result)
     except _CycleError as cycle:
         if cycle.args[0] is not function.node:

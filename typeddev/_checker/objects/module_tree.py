@@ -10,6 +10,7 @@ from typeddev._checker.domain.values import (
     MODULE_DEVICE,
     Dict,
     Instance,
+    Maybe,
     Parameter,
     Seq,
     Tensor,
@@ -35,21 +36,23 @@ def may_be_plain(module: Instance, name: object) -> bool:
     return module.attrs.get(("plain", name), FALSE) is not FALSE
 
 
-def registered(module: Instance) -> Iterator[tuple[object, Value]]:
-    """Yield its parameters, buffers and submodules, and what may be one, but for those that it keeps apart."""
-    for name, value in list(module.attrs.items()):
-        held = not_none(value)
-        if name in (MEMBERS, UNNAMED):
-            if isinstance(held, Dict):
-                yield from ((key, not_none(member)) for key, member in held.entries.known.items())
-                yield from ((None, not_none(member)) for member in held.entries.rest)
-            elif isinstance(held, Seq):
-                is_exact = held.items.exact
-                yield from ((str(i) if is_exact else None, not_none(m)) for i, m in enumerate(held.items.members))
-        elif (APART, name) in module.attrs:
-            continue
-        elif isinstance(held, Parameter) or (isinstance(held, Instance) and held.is_module) or is_buffer(module, name):
-            yield name, held
+def registered(module: Instance) -> list[tuple[object, Value]]:
+    """List its parameters, buffers and submodules, and what may be one, but for those that it keeps apart."""
+    attrs, found = module.attrs, list[tuple[object, Value]]()
+    for name, value in attrs.items():
+        held = value.value if isinstance(value, Maybe) else value
+        if type(held) is Dict and name in (MEMBERS, UNNAMED):
+            found += ((key, not_none(member)) for key, member in held.entries.known.items())
+            found += ((None, not_none(member)) for member in held.entries.rest)
+        elif type(held) is Seq and name in (MEMBERS, UNNAMED):
+            found += ((str(i) if held.items.exact else None, not_none(m)) for i, m in enumerate(held.items.members))
+        elif (
+            type(held) is Parameter
+            or (isinstance(held, Instance) and held.is_module)
+            or (("buffer", name) in attrs and is_buffer(module, name))
+        ) and (APART, name) not in attrs:
+            found.append((name, held))
+    return found
 
 
 def unknown_parts(module: Instance) -> list[Untyped]:
@@ -87,15 +90,19 @@ def whole_of(value: Value) -> Instance | None:
     return whole if isinstance(whole, Instance) else None
 
 
+def walk(module: Instance) -> Iterator[tuple[Instance, list[tuple[object, Value]]]]:
+    """Yield a module and each submodule once, outer ones first, with what it has registered."""
+    seen, parts = {module}, [module]
+    for part in parts:
+        yield part, (members := registered(part))
+        for _, child in members:
+            if isinstance(child, Instance) and child.is_module and child not in seen:
+                seen.add(child)
+                parts.append(child)
+
+
 def descendants(module: Instance) -> list[Instance]:
-    found = {module: None}
-    pending = [module]
-    while pending:
-        for _, child in registered(pending.pop()):
-            if isinstance(child, Instance) and child.is_module and child not in found:
-                found[child] = None
-                pending.append(child)
-    return list(found)
+    return [part for part, _ in walk(module)]
 
 
 def own_parameters(module: Instance) -> list[Parameter]:
@@ -105,8 +112,8 @@ def own_parameters(module: Instance) -> list[Parameter]:
     """
     found = [
         value
-        for part in descendants(module)
-        for name, value in registered(part)
+        for part, members in walk(module)
+        for name, value in members
         if isinstance(value, Parameter)
         and (name != MODULE_DEVICE or USES_OWN in part.attrs or part.kind == "Pretrained")
     ]

@@ -308,8 +308,8 @@ def _apply(run: Run, module: Instance, args: Args) -> None:
 def _parts(run: Run, module: Instance) -> list[Value]:
     """List a module and all that it holds, with the submodules whose class is not known."""
     found: list[Value] = [held for _, held in module_tree.kept_apart(module) if isinstance(held, Instance)]
-    for part in module_tree.descendants(module):
-        held = map(not_none, (*part.attrs.values(), *(value for _, value in module_tree.registered(part))))
+    for part, members in module_tree.walk(module):
+        held = map(not_none, (*part.attrs.values(), *(value for _, value in members)))
         found += [part, *dict.fromkeys(each for each in held if isinstance(each, Untyped) and each.is_module)]
     return found
 

@@ -6,7 +6,8 @@ import ast
 import builtins
 import itertools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from typeddev._checker.domain import qualnames
 from typeddev._checker.domain.classes import Class
@@ -38,11 +39,34 @@ class Names:
         self._is_modelled = is_modelled
         self._define_class = define_class
         self._scopes: dict[ParsedFile, Scope] = {}
+        self._assigned: set[Scope] = set()  # those that a `global` statement lets a run write to
         self.nesting = Nesting()
 
     def scope(self, file: ParsedFile) -> Scope:
         """Return a module's scope as seen from outside its top-level flow: empty, so that every name comes here."""
         return self._scopes.get(file) or self._scopes.setdefault(file, Scope(file))
+
+    def note_global(self, scope: Scope) -> None:
+        """Note that a run may assign variables in a file's outermost scope."""
+        if scope is self.scope(scope.file):
+            self._assigned.add(scope)
+
+    @property
+    def has_assigned_globals(self) -> bool:
+        return any(scope.names for scope in self._assigned)
+
+    @contextmanager
+    def globals_set_aside(self) -> Iterator[None]:
+        """Let a run whose result is kept neither see the globals that the present run assigned, nor leave its own."""
+        held = {scope: dict(scope.names) for scope in self._assigned if scope.names}
+        for scope in held:
+            scope.names.clear()
+        try:
+            yield
+        finally:
+            for scope in self._assigned:
+                scope.names.clear()
+                scope.names.update(held.get(scope, ()))
 
     def bindings(self, file: ParsedFile, name: str) -> Sequence[Binding]:
         self._memo.note(Read(file.path, file.digest, name))

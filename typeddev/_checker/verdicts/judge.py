@@ -31,6 +31,7 @@ from typeddev._rules import backends
 from typeddev._rules.model import Role
 
 MAX_OPERANDS = 48
+MAX_DOUBTS = 12  # pairs that are weighed to word a gap, where any one of them would make it
 
 
 class Status(IntEnum):
@@ -98,7 +99,9 @@ def may_be_reported(obligation: Obligation, entry: Entry) -> bool:
     """Tell whether any verdict on an obligation could be a finding or a gap. Most need no judging."""
     if obligation.is_met:
         return False
-    if obligation.rule is not Rule.MEET or entry.is_annotated or obligation.is_declared or obligation.is_lasting:
+    if obligation.rule is not Rule.MEET:
+        return True
+    if not obligation.is_proved_apart and (entry.is_annotated or obligation.is_declared or obligation.is_lasting):
         return True
     if obligation.condition and obligation.condition.informative:
         return True  # a test may place an operand
@@ -126,7 +129,10 @@ def judge(obligation: Obligation, backend: str, entry: Entry) -> Verdict:
         alike = distinct.setdefault((role, tensor.device, tensor.rank), [])
         alike += [each] if len(alike) < 2 else []
     pairs = itertools.combinations([each for alike in distinct.values() for each in alike][:MAX_OPERANDS], 2)
-    verdict = _worst(case.pair(a, b) for first, second in pairs for a in first for b in second)
+    verdicts = (case.pair(a, b) for first, second in pairs for a in first for b in second)
+    is_gap_anyway = obligation.is_presumption and not obligation.is_proved_apart
+    doubts = (each for each in verdicts if each.status is not Status.PROVED)
+    verdict = _worst(itertools.islice(doubts, MAX_DOUBTS if is_gap_anyway else None))
     return verdict if len(distinct) * 2 <= MAX_OPERANDS else _worst([verdict, Verdict(Status.UNKNOWN)])
 
 
@@ -211,9 +217,7 @@ class _Case:
         """Tell whether two alternatives cannot occur together."""
         if a.tensor.device is b.tensor.device and a.tensor.device.extent:
             return a.tensor.device.extent.is_open
-        if a.tensor.device.is_plural and not isinstance(a.tensor.device, ConcreteDevice):
-            return False
-        if b.tensor.device.is_plural and not isinstance(b.tensor.device, ConcreteDevice):
+        if a.tensor.device.is_plural or b.tensor.device.is_plural:
             return False
         is_one_value = a.tensor.device is b.tensor.device and lattice.is_exact(a.tensor.device)
         return is_one_value or conditions.contradict(a.alternative.conditions, b.alternative.conditions)
