@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from typeddev import _codes
@@ -40,12 +41,12 @@ def report(
     `load` parses another file, into which a finding's calls may lead. `first` is the file's check, if it is made.
     Waits under a guard are always sought, and the others if `finds_waits`.
     """
-    first = first or FileCheck(engine, file, targets, hints_wanted)
+    first = first or _own_check(engine, file, targets, hints_wanted)
     found: dict[tuple[Span, str], tuple[Candidate, list[str]]] = {}
     for backend in targets:
         # Code that never asks which GPU there is takes the same course on each, and needs only judging again.
         checked = FileCheck(engine, file, [backend]) if backend != targets[0] and first.check.asked_backend else first
-        for kept in duplicates.distinct(checked.candidates[backend], partial(_shown_in, engine, load, backend)):
+        for kept in duplicates.distinct(checked.candidates[backend], partial(_told_in, engine, load, backend)):
             found.setdefault((kept.finding.span, kept.finding.code), (kept, []))[1].append(backend)
     unread = [] if first.internal_errors else list(_unreached(engine, file, first.tally))
     unread += (
@@ -89,10 +90,30 @@ def _unreached(engine: Engine, file: ParsedFile, tally: Tally) -> Iterator[Findi
             yield _gap(heading, message, "Define it outside the branch, or at the top level")
 
 
-def _shown_in(engine: Engine, load: Callable[[str], ParsedFile], backend: str, path: str) -> Sequence[Candidate]:
-    def compute() -> Sequence[Candidate]:
-        file = load(path)
-        engine.symbols.memo.note(Read(path, file.digest, WHOLE))
-        return FileCheck(engine, file, [backend]).candidates[backend]
+@dataclass
+class _Shared:
+    """A file's check, which its own report and those of its callers both need. Whichever comes first makes it."""
 
-    return engine.symbols.memo.get(("candidates", path, backend), compute, ())
+    told: duplicates.Told
+    check: FileCheck | None  # until the file's own report takes it
+
+
+def _shared(engine: Engine, file: ParsedFile, backend: str) -> _Shared:
+    def compute() -> _Shared:
+        engine.symbols.memo.note(Read(file.path, file.digest, WHOLE))
+        check = FileCheck(engine, file, [backend])
+        return _Shared(duplicates.told_by(check.candidates[backend]), check)
+
+    return engine.symbols.memo.get(("check", file.path, backend), compute, _Shared(set(), None))
+
+
+def _own_check(engine: Engine, file: ParsedFile, targets: Sequence[str], hints_wanted: bool) -> FileCheck:
+    check = None
+    if len(targets) == 1 and not hints_wanted:
+        shared = _shared(engine, file, targets[0])
+        check, shared.check = shared.check, None
+    return check or FileCheck(engine, file, targets, hints_wanted)
+
+
+def _told_in(engine: Engine, load: Callable[[str], ParsedFile], backend: str, path: str) -> duplicates.Told:
+    return _shared(engine, load(path), backend).told

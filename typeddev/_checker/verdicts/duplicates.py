@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import TypeAlias
 
 from typeddev import _codes
 from typeddev._checker.report import Span
 from typeddev._checker.verdicts.findings import Candidate
 
+Told: TypeAlias = set[tuple[object, str]]
 _ERROR = ""  # stands for all the default codes
 
 
@@ -16,17 +18,21 @@ def _kind(candidate: Candidate) -> str:
     return candidate.finding.code if candidate.finding.opt_in else _ERROR
 
 
-def distinct(candidates: Sequence[Candidate], shown_in: Callable[[str], Sequence[Candidate]]) -> list[Candidate]:
+def told_by(candidates: Sequence[Candidate]) -> Told:
+    """Return the paths and causes that some candidates tell of, each with its kind."""
+    return {(key, _kind(each)) for each in candidates for key in (each.path, each.cause)}
+
+
+def distinct(candidates: Sequence[Candidate], told_in_other: Callable[[str], Told]) -> list[Candidate]:
     """Keep, of the candidates that tell of one fault, the nearest to the operation.
 
-    An opt-in candidate gives way to an error, and never the reverse. `shown_in` gives the candidates of another file,
+    An opt-in candidate gives way to an error, and never the reverse. `told_in_other` asks another file,
     which the path of a call may lead into.
     """
 
     @cache
-    def told_in(file: str) -> set[tuple[object, str]]:
-        own = candidates if file == candidates[0].path[0].path else shown_in(file)
-        return {(key, _kind(each)) for each in own for key in (each.path, each.cause)}
+    def told_in(file: str) -> Told:
+        return told_by(candidates) if file == candidates[0].path[0].path else told_in_other(file)
 
     def is_told_elsewhere(candidate: Candidate) -> bool:
         """Tell whether a callee reports it by itself, or the file in which the tensor is made does."""

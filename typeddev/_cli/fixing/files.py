@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from typeddev import _codes
 from typeddev._checker.source import UnreadableError
 from typeddev._cli.fixing.repair import Repairer
 from typeddev._cli.workspace import atomic, document, notebook
@@ -25,7 +26,8 @@ class Change(NamedTuple):
 def propose(scope: ProjectKey, paths: Sequence[str], outcome: Outcome) -> None:
     """Give each of the outcome's findings in `paths` its fix, without trying it."""
     shown = {each.finding for each in outcome.diagnostics}
-    faulty = {each.place.path for each in outcome.diagnostics}.intersection(paths)
+    # Fixes come from a second check of the file, which a gap in a proof is not worth, as it never has one.
+    faulty = {each.place.path for each in outcome.diagnostics if each.finding.code != _codes.UNPROVED.name} & {*paths}
     if faulty:
         project = scope.project()
         reports = (check_file(project, path, fixes=shown.__contains__) for path in sorted(faulty))
