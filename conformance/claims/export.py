@@ -11,7 +11,7 @@ from unittest import mock
 from conformance.claims import translation
 from conformance.claims.claim import Claim, either
 from typeddev import _codes
-from typeddev._checker import project as projects
+from typeddev._checker import deep_recursion
 from typeddev._checker.domain.values import Function, Instance, Scope
 from typeddev._checker.driver.file_check import FileCheck
 from typeddev._checker.engine import require
@@ -67,8 +67,8 @@ class Proof:
 def export(project: Project, path: str, line: int | None = None) -> dict[Key, Proof]:
     """Check a file, or only its definition around `line`, and return the proofs."""
     spies: dict[str, Any] = {name: _spying(getattr(require, name)) for name in ("record", "presume")}
-    with projects._room_to_nest(), mock.patch.multiple(require, **spies):
-        check = _ClaimingCheck(project._current_engine(), project._store.parsed(path), line)
+    with mock.patch.multiple(require, **spies):
+        check = deep_recursion.run(lambda: _ClaimingCheck(project._current_engine(), project._store.parsed(path), line))
     if check.internal_errors:
         raise RuntimeError(f"{path}:{check.internal_errors[0].line}: {check.internal_errors[0].message}")
     for proof in check.proofs.values():

@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import gc
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
+from typeddev._checker import deep_recursion
 from typeddev._checker.cache.reports import Cache
 from typeddev._checker.report import PRESENT, WHOLE, BrokenStub, FileReport, Finding, Problem
 from typeddev._checker.source.reading import UnreadableError
-from typeddev._checker.source.store import Store  # keep
+from typeddev._checker.source.store import Store
 
-if TYPE_CHECKING:  # keep
+if TYPE_CHECKING:
     from typeddev._checker.driver.inference.facts import Inference
     from typeddev._checker.engine.run import Engine
     from typeddev._checker.symbols.memo import Read
 
-MAX_NESTING = 1000
-_FRAMES_PER_LEVEL = 6
 # A tree takes some 35 times the memory of its source, so this keeps them under about 300 MB between checks.
 MAX_KEPT_CHARACTERS = 8_000_000
 MAX_FORGOTTEN_CHARACTERS = 1_000_000  # an engine holds on to the trees of files as they were
@@ -109,25 +106,30 @@ class Project:
         from typeddev._checker.driver import reporting
 
         engine = self._current_engine()
-        try:
-            with _room_to_nest(), _one_collection():
-                file = self._store.parsed(path)
-                result, faults = reporting.report(
-                    engine, file, self._backends, hints, self._store.parsed, finds_waits=self._finds_waits
-                )
-                if fixes:
-                    from typeddev._checker.fixes.proposals import propose
 
-                    result.findings = [
-                        finding._replace(fix=propose(fault)) if fault and fixes(finding) else finding
-                        for finding, fault in zip(result.findings, faults, strict=True)
-                    ]
-                result.digest = file.digest
-                result.fingerprint = file.fingerprint() if fingerprint else {}
+        def check() -> FileReport:
+            file = self._store.parsed(path)
+            result, faults = reporting.report(
+                engine, file, self._backends, hints, self._store.parsed, finds_waits=self._finds_waits
+            )
+            if fixes:
+                from typeddev._checker.fixes.proposals import propose
+
+                result.findings = [
+                    finding._replace(fix=propose(fault)) if fault and fixes(finding) else finding
+                    for finding, fault in zip(result.findings, faults, strict=True)
+                ]
+            result.digest = file.digest
+            result.fingerprint = file.fingerprint() if fingerprint else {}
+            return result
+
+        try:
+            result = deep_recursion.run(check)
         except UnreadableError as error:
             result = FileReport(path, unreadable=error.problem)
         except RecursionError:
-            message = f"The code is nested past the limit of {MAX_NESTING:,} levels; split the longest expression"
+            limit = deep_recursion.MAX_NESTING
+            message = f"The code is nested past the limit of {limit:,} levels; split the longest expression"
             result = FileReport(path, unreadable=Problem(1, message))
         _add_reads(result, engine.symbols.memo.take_reads())
         result.broken_stubs = list(self._broken_stubs(result.dependencies))
@@ -148,12 +150,15 @@ class Project:
         from typeddev._checker.driver.inference import facts, summaries, usage
 
         engine = self._current_engine()
+
+        def infer() -> Inference:
+            file = self._store.parsed(path)
+            watched = usage.WatchedCheck(engine, file, self._backends)
+            report, _ = reporting.report(engine, file, self._backends, False, self._store.parsed, watched)
+            return facts.Inference(report, list(summaries.of_file(watched, report)))
+
         try:
-            with _room_to_nest(), _one_collection():
-                file = self._store.parsed(path)
-                watched = usage.WatchedCheck(engine, file, self._backends)
-                report, _ = reporting.report(engine, file, self._backends, False, self._store.parsed, watched)
-                return facts.Inference(report, list(summaries.of_file(watched, report)))
+            return deep_recursion.run(infer)
         except (UnreadableError, RecursionError):
             return facts.Inference(self.check(path), [])
         finally:
@@ -187,30 +192,3 @@ def _add_reads(report: FileReport, reads: Iterable[Read]) -> None:
     report.dependencies = dict(sorted(digests.items()))
     report.found = sorted(path for path in found if not digests.get(path) and path != report.path)
     report.uses = {path: sorted(names) for path, names in used.items() if WHOLE not in names}
-
-
-@contextmanager
-def _room_to_nest() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, 1000 + MAX_NESTING * _FRAMES_PER_LEVEL))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-
-
-@contextmanager
-def _one_collection() -> Iterator[None]:
-    """A check leaves cycles that hold on to trees. One collection of the young frees them, and scans each tree once.
-
-    It is made only when one is due, since a host such as mypy has many young objects of its own, and collects rarely.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            if gc.get_count()[0] > gc.get_threshold()[0]:
-                gc.collect(1)
-            gc.enable()
