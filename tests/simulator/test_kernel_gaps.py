@@ -20,6 +20,7 @@ pytestmark = pytest.mark.usefixtures("gpus")
         (lambda m: m @ m[0], "addmv_impl_cuda"),
         (lambda m: m[0].dot(m[0]), "dot"),
         (lambda m: m[None] @ m[None], "baddbmm_cuda"),
+        (lambda m: torch.einsum("...j,j", m, m[0]), "baddbmm_cuda"),
     ],
 )
 def test_a_gpu_cannot_multiply_integer_matrices(product, kernel):
@@ -49,6 +50,7 @@ def test_a_call_that_skips_the_missing_kernel_is_not_refused():
     assert F.interpolate(x, size=4, mode="bilinear").shape == x.shape
     assert torch.tensordot(x.long(), x.long(), 4).item() == 16
     assert torch.einsum("abij->abji", x.to(torch.float8_e4m3fn)).is_cuda
+    assert torch.einsum("abij,abij->abij", x.long(), x.long()).is_cuda
 
 
 @pytest.mark.filterwarnings("ignore:ComplexHalf support")

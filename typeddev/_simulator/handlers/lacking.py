@@ -70,7 +70,11 @@ def refuse(op: Op, args: Args, kwargs: Kwargs, result: Any, dtype: torch.dtype) 
     if reaches_kernel(stem(op.base), [tensor for _, tensor in operands], result):
         is_matmul = stem(op.base) in ("matmul", "linalg_matmul")
         kernel = _matmul_kernel(*(tensor.dim() for _, tensor in operands)) if is_matmul else op.lacking[dtype]
-        report(f"\"{kernel}\" not implemented for '{DTYPES[dtype]}'", op.name, operands, NotImplementedError)
+        report_lack(op, kernel, dtype, operands)
+
+
+def report_lack(op: Op, kernel: str, dtype: torch.dtype, operands: list[tuple[str, Tensor]]) -> None:
+    report(f"\"{kernel}\" not implemented for '{DTYPES[dtype]}'", op.name, operands, NotImplementedError)
 
 
 def _matmul_kernel(left: int, right: int, *_: int) -> str:
