@@ -201,6 +201,18 @@ def test_the_tensor_at_fault_is_blamed_once(check):
     ]
 
 
+def test_a_dtype_without_a_kernel_is_one_cause(check):
+    done = check(
+        """
+        def cube(x):
+            square = x @ x  # error
+            return square @ x
+        """,
+        "def test(): lib.cube(torch.ones(2, 2, dtype=torch.long))",
+    )
+    assert done.findings[0]["notes"][0]["message"] == "It also fails at lib/__init__.py:9"
+
+
 def test_a_result_that_is_handed_back_is_moved_first(check):
     check(
         """

@@ -55,6 +55,66 @@ def test_bugs_that_need_an_order_of_events(project, run):
     done.result.stdout.fnmatch_lines(["4 of 5 module classes went through the scenarios; 1 could not be replayed"])
 
 
+def test_state_that_a_constructor_makes_beside_its_argument(project, run):
+    marked = project(
+        """
+        class Follows(nn.Module):
+            def __init__(self, data):
+                super().__init__()
+                self.register_buffer("data", data)
+                self.scale = torch.ones(2).to(data)
+                self.shift = torch.ones(2, device=self.scale.device)
+
+            def forward(self, x):
+                return x * self.scale  # error
+
+            def shifted(self, x):
+                return x + self.shift  # error
+
+        class Told(nn.Module):
+            def __init__(self, data, device):
+                super().__init__()
+                assert data.device == device
+                self.scale = torch.ones(2, device=device)
+                self.shift = torch.ones(2).to(self.scale)
+
+            def forward(self, x):
+                return x * self.scale + self.shift
+        """,
+        """
+        def test_it():
+            x = torch.ones(2)
+            lib.Follows(x)(x), lib.Follows(x).shifted(x), lib.Told(x, x.device)(x)
+        """,
+    )
+    assert run("--gpu-user-budget=60").lines == marked
+
+
+def test_a_slow_call_is_given_up_at_once(project, run):
+    project(
+        """
+        import time
+
+        class Slow(nn.Module):
+            calls = 0
+
+            def forward(self, x):
+                y, start = x + 1, time.process_time()
+                Slow.calls += 1
+                while time.process_time() < start + 0.1:
+                    pass
+                return y
+        """,
+        """
+        def test_it(): lib.Slow()(torch.ones(2))
+        def test_it_was_tried_once(): assert lib.Slow.calls == 2
+        """,
+    )
+    done = run("--gpu-user-budget=0.9")
+    done.result.assert_outcomes(passed=2)
+    done.result.stdout.fnmatch_lines(["0 of 1 module class*; 1 ran out of time*"])
+
+
 def test_the_budget(project, run):
     project(LIBRARY, TESTS)
     assert run("--gpu-user-budget=0").result.ret == 0

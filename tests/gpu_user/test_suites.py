@@ -212,6 +212,23 @@ def test_a_library_that_remembers_the_gpu_keeps_it_when_a_test_runs_again(projec
     run().result.assert_outcomes(passed=1)
 
 
+def test_a_test_that_fails_alike_without_the_simulator_runs_twice(project, run):
+    project(
+        "def shift(x): return x + torch.cuda.is_available()",
+        """
+        attempts = []
+
+        def test_broken():
+            attempts.append(lib.shift(torch.ones(2)))
+            raise ValueError("on any device")
+
+        def test_count():
+            assert len(attempts) == 2
+        """,
+    )
+    run().result.assert_outcomes(passed=1, failed=1)
+
+
 def test_with_simulate_gpu_the_gpu_tests_run_too(project, run):
     marked = project(
         BUG,

@@ -78,8 +78,11 @@ def twin(value: _T, memo: Memo | None = None) -> _T:
 
 
 def _origin_of_copy(original: Tensor) -> origins.Origin:
-    """Count what a user has already put on a GPU as theirs, since they would put it there again."""
-    if tag_of(original).device == CPU:
+    """Count what a user has already put on a GPU as theirs, since they would put it there again.
+
+    What a constructor made beside its arguments would be on the CPU, had they been.
+    """
+    if tag_of(original).device == CPU or origins.of(original).is_borrowed:
         return origins.of(original)
     return origins.UNKNOWN if isinstance(original, nn.Parameter) else origins.TESTS
 

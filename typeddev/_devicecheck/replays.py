@@ -27,9 +27,11 @@ from typeddev._simulator.gpu_user.ownership import Ownership
 
 __tracebackhide__ = True
 
-_SHARE = 1 / 5  # the default budget, of the time that the rest of the run has taken
+_SHARE = 1 / 10  # the default budget, of the time that the rest of the run has taken
 _LEAST_SECONDS = 2.0
-_MOST_SECONDS = 2.0  # for one call, by default
+# By default, one call may take a share of what is left, so that a few slow ones cannot starve the many quick ones.
+_CALL_SHARE = 1 / 4
+_LEAST_CALL_SECONDS = 0.1
 _MOST_ELEMENTS = 20_000_000
 _MOST_TRIES = 3  # of a method whose calls cannot be replayed
 _SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -54,10 +56,12 @@ class Replays:
         self._outcome = Replayed()
         self._spent = 0.0
 
-    def _time_left(self) -> float:
+    def _allowance(self) -> float:
+        """Give the seconds that the next replay may take."""
         if self._budget is not None:
             return self._budget - self._spent
-        return max(_LEAST_SECONDS, _SHARE * (time.process_time() - self._spent)) - self._spent
+        seconds = _CALL_SHARE * (max(_LEAST_SECONDS, _SHARE * (time.process_time() - self._spent)) - self._spent)
+        return seconds if seconds >= _LEAST_CALL_SECONDS else 0
 
     def offer(self, call: Call, frames: list[FrameType]) -> None:
         """Copy a call that has just begun, if it is the first of its method. `frames` are innermost first."""
@@ -71,7 +75,7 @@ class Replays:
         if (name.startswith("_") and name != "__call__") or not (given := _given(frame)):
             return
         self._outcome.called.append(_full_name(type(module)))
-        if self._time_left() <= 0:
+        if self._allowance() <= 0:
             self._outcome.over_budget.append(_full_name(type(module)))
             return
         self._tries[key] = self._tries.get(key, 0) + 1
@@ -92,15 +96,14 @@ class Replays:
         """Replay the calls that have been copied, as far as the budget goes."""
         taken, self._taken = self._taken, {}
         for key, (subject, call) in taken.items():
-            left, start = self._time_left(), time.process_time()
-            deadline = start + (min(left, _MOST_SECONDS) if self._budget is None else left)
-            trial = Trial(subject, self._backend, self._is_known, is_of_suite=True, deadline=deadline)
+            allowance, start = self._allowance(), time.process_time()
+            trial = Trial(subject, self._backend, self._is_known, is_of_suite=True, deadline=start + allowance)
             try:
                 with warnings.catch_warnings(action="ignore"):
                     trial.run(default_scenarios(self._backend))
             except OutOfTime:
                 self._outcome.over_budget.append(_full_name(key[0]))
-                self._tries[key] = _MOST_TRIES if left >= _MOST_SECONDS else 0
+                self._tries[key] = _MOST_TRIES if allowance > 0 else 0
             except KeyboardInterrupt:
                 raise
             except BaseException:  # such as pytest's own outcomes, from a callback of the tests

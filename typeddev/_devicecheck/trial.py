@@ -37,6 +37,8 @@ from typeddev._simulator.watching.guarding import GuardWarning
 
 __tracebackhide__ = True
 
+_LEAST_CALLS = 20  # that the default scenarios make of a module
+
 
 @dataclass
 class Fault:
@@ -74,7 +76,10 @@ class Trial:
                 stack.enter_context(session.running(1, None, backend=machines[-1].kind, is_inherited=False))
             if (module := module_of(self.subject.target)) is not None:
                 module.to(torch.device(CPU))  # it may have been copied from a GPU, and remember that
+            start = time.process_time()
             self._on_cpu(Way())
+            if start + _LEAST_CALLS * (time.process_time() - start) > self.deadline:
+                raise OutOfTime  # now, which leaves the time to calls that can finish
             ways = list(self._ways())
             for name in names:
                 scenario = SCENARIOS[name]

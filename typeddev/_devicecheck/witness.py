@@ -118,7 +118,7 @@ class Witness:
         assert self.machine is not None
         if headline.startswith(_RNN_IN_EVALUATION):
             return
-        frames = self.own_frames(list(stack(sys._getframe(1))))
+        frames = self.own_frames(stack(sys._getframe(1)))
         values = [value for _, value in operands if value is not None]
         refusal = Refusal(
             headline, action, values, error, self.machine.backend, self.device, frames[0], frames, [Call(False)]

@@ -43,6 +43,7 @@ class Runner:
         self._tests_see_gpus = tests_see_gpus
         self._failures: list[str] = []  # of the present attempt at a test
         self._is_last_attempt = True
+        self._failure_before = ""  # with which the test failed as a GPU user
         self._cpu_only: dict[str, str] = {}  # why each test or file failed as a GPU user, until a report takes it
         self._simulation = contextlib.ExitStack()
         config.add_cleanup(self._simulation.close)
@@ -92,13 +93,13 @@ class Runner:
         tally, failure = self._user.take(), next(iter(self._failures), "")
         fallbacks = self._fallbacks
         for is_simulated in fallbacks:
-            if self._failures:
+            if self._failures and not self._is_last_attempt:
                 if reports[0].failed:  # a fixture of any scope remembers its error until it is torn down
                     with contextlib.suppress(Exception):
                         item.session._setupstate.teardown_exact(None)
                 with self._as_written(is_simulated):
                     rewind()
-                    reports = self._attempt(item, nextitem, is_last=is_simulated == fallbacks[-1])
+                    reports = self._attempt(item, nextitem, is_last=is_simulated == fallbacks[-1], before=failure)
         if failure and not self._failures:
             self._cpu_only[item.nodeid] = failure
         replayed = self._replays.take()
@@ -144,8 +145,10 @@ class Runner:
             self._simulation.close()
             self._start()
 
-    def _attempt(self, item: pytest.Item, nextitem: pytest.Item | None, *, is_last: bool) -> list[pytest.TestReport]:
-        self._failures, self._is_last_attempt = [], is_last
+    def _attempt(
+        self, item: pytest.Item, nextitem: pytest.Item | None, *, is_last: bool, before: str = ""
+    ) -> list[pytest.TestReport]:
+        self._failures, self._is_last_attempt, self._failure_before = [], is_last, before
         return runner.runtestprotocol(item, log=False, nextitem=nextitem)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -153,6 +156,8 @@ class Runner:
         report: pytest.TestReport = yield
         if report.failed:
             self._failures.append(_first_line(call, report))
+            # What fails in the same words with a GPU and without one does not fail for want of one.
+            self._is_last_attempt |= self._failures[0] == self._failure_before
             # A subtest's report is logged at once, and `--pdb` would stop here.
             if call.when == "call" and not self._is_last_attempt:
                 report.outcome, call.excinfo = "passed", None

@@ -33,6 +33,8 @@ class Op:
     is_extension: bool = False  # registered from outside torch
     is_higher_order: bool = False  # takes functions, as `torch.cond` does
     lacking: dict[torch.dtype, str] = field(default_factory=dict)  # the dtypes that CUDA's kernel lacks, and its name
+    # For each mix of devices that has been judged, the position of the operand that its results follow, if it is legal.
+    leads: dict[tuple[Any, ...], int | None] = field(default_factory=dict, init=False)
 
 
 def argument(args: Args, kwargs: Kwargs, position: int, name: str, default: Any = None) -> Any:
@@ -44,7 +46,9 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
         yield value
     elif isinstance(value, (list, tuple)):
         for member in value:
-            if not isinstance(member, (int, float)):
+            if type(member) is Tensor:
+                yield member
+            elif not isinstance(member, (int, float, str)):
                 yield from tensors_in(member)
 
 

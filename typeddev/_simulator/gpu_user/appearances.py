@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 
+from typeddev._simulator.core import sites
 from typeddev._simulator.core.op import Args, Handler, Kwargs, Op
 from typeddev._simulator.core.patching import Patches
-from typeddev._simulator.gpu_user.ownership import Owner, Ownership, stack
+from typeddev._simulator.gpu_user.ownership import Owner, Ownership
 
 __tracebackhide__ = True
 
@@ -23,8 +24,9 @@ def decorate(op: Op, ownership: Ownership) -> Handler:
     handler = op.handler
 
     def as_onlookers_see_it(op: Op, args: Args, kwargs: Kwargs) -> Any:
-        modules = (str(frame.f_globals.get("__name__")) for frame in stack(sys._getframe(1)))
-        asker = next((module for module in modules if not module.startswith("typeddev.")), "")
+        frame = sys._getframe(sites.HANDLER)
+        while (asker := str(frame.f_globals.get("__name__"))).startswith("typeddev.") and frame.f_back:
+            frame = frame.f_back
         return op.func(*args, **kwargs) if asker.startswith(_ONLOOKERS) else handler(op, args, kwargs)
 
     def as_tests_see_it(op: Op, args: Args, kwargs: Kwargs) -> Any:

@@ -28,6 +28,7 @@ from typeddev._simulator.gpu_user.source import Spot
 
 _DEVICE_OPTION = re.compile(r"(.*_)?(device|dev|map_location)")
 _CONVERSIONS = ("numpy", "__array__")  # the methods of a class that stands in for a tensor
+_LACKED_DTYPE = re.compile(r"not implemented for '(\w+)'")
 _GPU_SWITCH = re.compile(r"(.*_)?(cuda|gpu)")
 
 FOLLOW_IT = "Give it the device of the tensor that it meets"
@@ -213,7 +214,12 @@ def _needs_cpu(refusal: Refusal) -> Case:
         histories = [tag_of(value).history for value in refusal.operands if isinstance(value, Tensor)]
         if refusal.action == "Tensor.pin_memory" or any(each is other for each in histories for other in counts):
             doubt = "The test passed the tensor in, and a GPU user might keep it on the CPU"
-    return _at_failure(refusal, NEEDS_CPU.name, message, 'Call ".cpu()" on it first', doubt)
+    case = _at_failure(refusal, NEEDS_CPU.name, message, 'Call ".cpu()" on it first', doubt)
+    if lacked := _LACKED_DTYPE.search(refusal.headline):  # one conversion cures each such line of the call
+        called = refusal.frames[-1].f_code
+        cause = f"{called.co_filename}:{called.co_firstlineno} {lacked[1]}"
+        return case._replace(cause=cause, advice="Convert it to a dtype that has a kernel, or do this step on the CPU")
+    return case
 
 
 def _unsupported(refusal: Refusal) -> Case:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from typeddev._simulator.gpu_user.ownership import Ownership, stack
@@ -15,6 +16,7 @@ from typeddev._simulator.gpu_user.ownership import Ownership, stack
 @dataclass(eq=False, slots=True)
 class Call:
     is_import: bool
+    is_constructor: bool = False
     built_a_model: bool = False  # which has been moved to the GPU since
     has_missing_dtype: bool = False  # the tests gave it one that the GPU lacks, as no user of that GPU could
     doubts: list[Any] = field(default_factory=list)  # its unsure cases
@@ -23,22 +25,28 @@ class Call:
 class Calls(threading.local):
     """A call is known by its outermost frame in the library, which is held so that its identity is not reused."""
 
-    def __init__(self, ownership: Ownership, on_entry: Callable[[Call, FrameType], None]) -> None:
+    def __init__(self, ownership: Ownership, on_entry: Callable[[Call, list[FrameType]], None]) -> None:
         self._ownership = ownership
         self._on_entry = on_entry
-        self._open: dict[FrameType, Call] = {}
+        self._open: dict[FrameType, Call] = {}  # outermost first
+        self._caller: FrameType | None = None  # of the innermost
         self._latest: tuple[FrameType, Call] | None = None
 
     def around(self, frame: FrameType) -> Call:
         """Return the call that a frame of the library belongs to."""
         if self._latest is not None and self._latest[0] is frame:
             return self._latest[1]
-        entry = self._ownership.library_frames(frame)[-1]
+        frames = self._ownership.library_frames(frame)
+        entry = frames[-1]
         call = self._open.get(entry)
         if call is None:
-            call = Call(is_import=entry.f_code.co_name == "<module>")
-            self._open = {outer: self._open[outer] for outer in stack(entry) if outer in self._open} | {entry: call}
-            self._on_entry(call, entry)
+            call = Call(entry.f_code.co_name == "<module>", entry.f_code.co_name == "__init__")
+            if self._open and entry.f_back is self._caller:  # which spares a loop in the tests the walk up the stack
+                self._open.popitem()
+            else:
+                self._open = {outer: self._open[outer] for outer in reversed(stack(entry)) if outer in self._open}
+            self._open[entry], self._caller = call, entry.f_back
+            self._on_entry(call, frames)
         self._latest = frame, call
         return call
 
@@ -51,14 +59,20 @@ class Calls(threading.local):
 
     def forget(self) -> None:
         """Let go of the frames, and so of their tensors."""
-        self._open, self._latest = {}, None
+        self._open, self._latest, self._caller = {}, None, None
 
 
 def arguments(frame: FrameType) -> dict[str, Any]:
     """Return the present values of a function's parameters."""
-    named, variadic, keywords = inspect.getargs(frame.f_code)
-    values = frame.f_locals if frame.f_code.co_flags & inspect.CO_OPTIMIZED else {}
-    return {name: values[name] for name in (*named, variadic, keywords) if name is not None and name in values}
+    names = parameters(frame.f_code)
+    values = frame.f_locals if names else {}
+    return {name: values[name] for name in names if name in values}
+
+
+@functools.lru_cache(maxsize=4096)
+def parameters(code: CodeType) -> tuple[str, ...]:
+    named, variadic, keywords = inspect.getargs(code)
+    return tuple(name for name in (*named, variadic, keywords) if name is not None)
 
 
 def receiver(frame: FrameType) -> Any:

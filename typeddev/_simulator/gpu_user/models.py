@@ -65,8 +65,17 @@ class Models:
         self._ownership, self._calls, self._move = ownership, calls, move
         self._buildings: dict[FrameType, _Building] = {}
         self._waiting: dict[int, _Building] = {}  # by the module's identity
+        self._watch = Patches()
 
     def install(self, patches: Patches) -> None:
+        for name in ("__init__", "__setstate__"):
+            patches.wrap(nn.Module, name, self._made)
+        patches.callback(self._watch.close)
+        if self._waiting:
+            self._watch_uses()
+
+    def _watch_uses(self) -> None:
+        """Hear of the first use of a waiting module. It slows every module down, so it lasts only while one waits."""
         waiting, look_up = self._waiting, object.__getattribute__
 
         # Any use starts with an attribute, be it a method or a buffer, so no stale tensor is in anyone's hand yet.
@@ -75,9 +84,7 @@ class Models:
                 self._used(module, sys._getframe(1))
             return look_up(module, name)
 
-        patches.set(nn.Module, "__getattribute__", __getattribute__)
-        for name in ("__init__", "__setstate__"):
-            patches.wrap(nn.Module, name, self._made)
+        self._watch.set(nn.Module, "__getattribute__", __getattribute__)
 
     def _made(self, original: Callable[..., None], module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
         original(module, *args, **kwargs)
@@ -92,6 +99,8 @@ class Models:
             return
         if builder not in self._buildings:
             self._buildings[builder] = _Building(builder, receiver(builder))
+        if not self._waiting:
+            self._watch_uses()
         building = self._waiting[id(module)] = self._buildings[builder]
         building.modules.append(module)
         if call:
@@ -125,6 +134,8 @@ class Models:
         for building in finished:
             for module in building.modules:
                 self._waiting.pop(id(module), None)
+        if not self._waiting:
+            self._watch.close()
         for building in reversed(finished):  # a parent's own `.to()` gets to move its children
             for root in building.roots():
                 self._move(root)

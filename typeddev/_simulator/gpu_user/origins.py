@@ -28,6 +28,7 @@ class Origin:
     call: Call | None = None  # in which the library made the tensor, or was handed it back
     is_move: bool = False
     names_device: bool = False
+    is_borrowed: bool = False  # a constructor put it on the GPU only because a tensor of the tests' was there
     failed_in: Call | None = None  # where a GPU would have stopped, so that later errors there are no news
 
 
@@ -61,7 +62,7 @@ class Follower:
     """A CPU result that only followed another CPU tensor has that one's origin."""
 
     def __init__(self) -> None:
-        # Each `.device` that a CPU tensor gave lately. Every read makes a new object, so its identity tells its source.
+        # Each `.device` that was noted lately. Every read makes a new object, so its identity tells its source.
         self._read: dict[int, tuple[torch.device, Origin]] = {}
 
     def note(self, device: torch.device, tensor: Tensor) -> None:
@@ -69,11 +70,15 @@ class Follower:
             self._read.pop(next(iter(self._read)), None)
         self._read[id(device)] = device, of(tensor)
 
+    def source(self, asked: Any) -> Origin | None:
+        """Return the origin of the tensor whose device a call asks for, if it takes it from one."""
+        return of(asked) if isinstance(asked, Tensor) else self._read.get(id(asked), (None, None))[1]
+
     def followed(self, result: Tensor, tag: Tag, op: Op, args: Args, asked: Any) -> Origin | None:
         if tag.device != CPU:
             return None
         if asked is not None:
-            return of(asked) if isinstance(asked, Tensor) else self._read.get(id(asked), (None, None))[1]
+            return self.source(asked)
         if is_new(tag, op):
             takes_after = op.name.startswith("Tensor.new") or op.base.startswith("sparse_")
             return next(map(of, tensors_in(args)), None) if takes_after else None

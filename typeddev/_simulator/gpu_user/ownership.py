@@ -6,7 +6,7 @@ import enum
 import fnmatch
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import FrameType
 
 from typeddev._runtime.base.contents import attributes
@@ -18,6 +18,9 @@ _TEST_PACKAGES = frozenset({"test", "tests", "testing"})
 class Owner(enum.Enum):
     TESTS = enum.auto()
     LIBRARY = enum.auto()
+
+
+_LIBRARY = Owner.LIBRARY  # an enum's members are slow to look up
 
 
 class Ownership:
@@ -81,19 +84,24 @@ class Ownership:
         Innermost first.
         """
         frames: list[FrameType] = []
+        owners = self._owners
         while frame is not None:
-            owner = self.of(frame)
-            if owner is Owner.LIBRARY:
+            code = frame.f_code
+            owner = owners[code.co_filename] if code.co_filename in owners else self.of(frame)
+            if owner is _LIBRARY:
                 frames.append(frame)
-                if frame.f_code.co_name == "<module>":
+                if code.co_name == "<module>":
                     break
-            elif owner is Owner.TESTS and frames:
+            elif owner is not None and frames:
                 break
             frame = frame.f_back
         return frames
 
 
-def stack(frame: FrameType | None) -> Iterator[FrameType]:
+def stack(frame: FrameType | None) -> list[FrameType]:
+    """List a frame and its callers, innermost first."""
+    frames = []
     while frame is not None:
-        yield frame
+        frames.append(frame)
         frame = frame.f_back
+    return frames

@@ -30,10 +30,16 @@ class Spot(NamedTuple):
 def spot(site: Site) -> Spot:
     _, code, offset = site
     assert code is not None
+    return _spot(code.co_filename, code, offset)
+
+
+@functools.lru_cache(maxsize=1024)
+def _spot(path: str, code: CodeType, offset: int) -> Spot:
+    """Find an instruction's expression. It takes the path because code objects of different files can be equal."""
     line, end_line, column, end_column = next(itertools.islice(code.co_positions(), offset // 2, None))
     scope = _scope(code)
     line = line or code.co_firstlineno
-    found = Spot(os.path.abspath(code.co_filename), line, column or 0, end_line or line, end_column or 0, scope)
+    found = Spot(os.path.abspath(path), line, column or 0, end_line or line, end_column or 0, scope)
     # Bytecode starts a method call that spans lines at the method's name.
     call = _call_at(found)
     is_method = call is not None and call.func.end_lineno == line and call.lineno < line

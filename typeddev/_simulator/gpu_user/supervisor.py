@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
@@ -125,6 +125,8 @@ class GpuUser:
                     self._follower.note(result, args[0])
                 elif is_device and call is not None:
                     self._tally.saw_gpu |= is_gpu(str(result))
+                    if call.is_constructor:
+                        self._follower.note(result := torch.device(result), args[0])
                 return result
             on_gpu = False
             for tensor in (result,) if type(result) is Tensor else _tensors(result):
@@ -202,17 +204,21 @@ class GpuUser:
         elif is_new or (call is not None and asked is not None):
             site = (op.name, frame.f_code, frame.f_lasti) if frame else None
             is_move = not is_new or tag.history.move is not None
-            origins.assign(tag, Origin(owner, site, call, is_move, names_device=asked is not None))
+            source = self._follower.source(asked) if call and call.is_constructor else None
+            is_borrowed = source is not None and (source.owner is _TESTS or source.is_borrowed)
+            names_device = asked is not None and not is_borrowed
+            origins.assign(tag, Origin(owner, site, call, is_move, names_device, is_borrowed))
 
     def _place(self, tensor: Tensor) -> None:
         tag = tag_of(tensor)
         if tag.device == CPU and not tag.pinned and not is_wrapper(tensor) and not tensor.is_mkldnn:
             retag(tensor, self._device, tag.history)
 
-    def _hand_over(self, call: Call, entry: FrameType) -> None:
+    def _hand_over(self, call: Call, frames: list[FrameType]) -> None:
         """Move a call's arguments to the GPU. A GPU user moves what one call returned before passing it to the next."""
-        if machines[-1] is not self._machine or self._is_moving:
+        if machines[-1] is not self._machine or (self._movers and self._is_moving):
             return
+        entry = frames[-1]
         values = list(arguments(entry).values())
         with torch._C.DisableTorchFunction():
             if missing := self._machine.backend.missing_dtypes:
@@ -221,14 +227,14 @@ class GpuUser:
                 origin = origins.of(tensor)
                 if origin.owner is _TESTS:
                     is_handed_back = origin.call is not None
-                else:
-                    is_kept = origin.call and (origin.call.is_import or origin.call in self._calls.running(entry))
-                    is_handed_back = tag_of(tensor).device == CPU and not is_kept
+                elif is_handed_back := tag_of(tensor).device == CPU:
+                    maker = origin.call
+                    is_handed_back = not (maker and (maker.is_import or maker in self._calls.running(entry)))
                 if is_handed_back:
                     origins.assign(tag_of(tensor), Origin(_TESTS, call=call))
                     self._place(tensor)
             if self._on_call is not None and not call.is_import:
-                self._on_call(call, self._ownership.library_frames(sys._getframe()))
+                self._on_call(call, frames)
 
     def _take_violation(self, message: str) -> bool:
         """Report a failed runtime check that involves the GPU, and let the test go on."""
@@ -303,10 +309,11 @@ class GpuUser:
             origin.failed_in = call
 
 
-def _tensors(result: Any) -> Iterator[Tensor]:
-    """Yield the tensors in a call's result. `tolist` gives long lists that hold no tensor."""
-    is_sequence = isinstance(result, list | tuple) and result and isinstance(result[0], Tensor)
-    return tensors_in(result if is_sequence or isinstance(result, Tensor) else None)
+def _tensors(result: Any) -> Iterable[Tensor]:
+    """Give the tensors in a call's result. `tolist` gives long lists that hold no tensor."""
+    if isinstance(result, (list, tuple)):
+        return tensors_in(result) if result and isinstance(result[0], Tensor) else ()
+    return (result,) if is_a(result, Tensor) else ()
 
 
 def _is_split(model: nn.Module) -> bool:

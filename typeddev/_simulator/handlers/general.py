@@ -55,7 +55,9 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
             if lead is None:
                 lead = tag
             elif tag.device != lead.device:
-                return _run_judged(op, args, kwargs)
+                if kwargs or (lead := _lead_of_mixed(op, args)) is None:
+                    return _run_judged(op, args, kwargs)
+                break
         elif isinstance(value, _SEQUENCES):
             if _PLAIN_VALUES.issuperset(map(type, value)):  # sizes
                 continue
@@ -81,6 +83,27 @@ def run(op: Op, args: Args, kwargs: Kwargs) -> Any:
     elif result is not None:
         attach_all(result, lead.device, sites.here(op.name, sites.HANDLER), lead.history)
     return result
+
+
+def _lead_of_mixed(op: Op, args: Args) -> Tag | None:
+    """Return the tag that the results take after, if a call mixes devices legally, as with a 0-dim CPU tensor."""
+    kinds: list[Any] = []
+    for value in args:
+        if type(value) in _PLAIN_VALUES:
+            kinds.append(type(value))
+        elif isinstance(value, Tensor):
+            kinds.append((tag_of(value).device, value.dim(), value.dtype))
+        else:
+            return None
+    if (key := tuple(kinds)) not in op.leads:
+        call = op.rule and not op.is_factory and judge.bind(op.rule, args, {}, describe)
+        verdict = judge.judge(call) if call and all(slot.operand.device != "meta" for slot in call.slots) else None
+        op.leads[key] = None
+        if verdict and not verdict.clash and {*verdict.results} <= {verdict.common, None}:
+            on_common = (place for place, kind in enumerate(kinds) if type(kind) is tuple and kind[0] == verdict.common)
+            op.leads[key] = next(on_common, None)
+    position = op.leads[key]
+    return None if position is None else tag_of(args[position])
 
 
 def run_registered(op: Op, args: Args, kwargs: Kwargs) -> Any:

@@ -6,6 +6,7 @@ Dynamo keeps references to much of torch as it loads, and any optimizer loads it
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import sys
 from collections.abc import Callable
@@ -29,7 +30,10 @@ class _Alarm:
 
 def load() -> None:
     """Import Dynamo, unless the caller is inside `spared`."""
-    with contextlib.suppress(ModuleNotFoundError, _Wanted):
+    with contextlib.suppress(ModuleNotFoundError, _Wanted), contextlib.ExitStack() as stack:
+        if gc.isenabled():  # it makes no garbage, and looking for some takes a third of the time
+            gc.disable()
+            stack.callback(gc.enable)
         importlib.import_module(NAME)
 
 
