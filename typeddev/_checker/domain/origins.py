@@ -10,6 +10,8 @@ from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import Located
 
+LOADED = "is loaded at {place}"
+
 
 class Origin(NamedTuple):
     file: ParsedFile

@@ -353,6 +353,7 @@ BUILT = Marker("built")
 STUB = "<stub>"  # the Class in a device stub that describes it; also the kind that its models are listed under
 MAY_ALIAS = "<peers>"  # objects that this one may stand for; moving it makes them unknown
 JOINED_INTO = "<joins>"  # of a container: a list of those that may stand for it
+MAY_BE_SCALAR = "<scalar>"  # of an untyped value that is an item of another
 ESCAPED = "<lost>"  # it can be reached by an unknown route, so nothing is known of it any more
 
 
@@ -574,7 +575,8 @@ def as_tensor(value: Value) -> Tensor | None:
     if isinstance(value, Tensor):
         return value
     if type(value) is Untyped:
-        return Tensor(value.device, BATCH if lattice.is_exact(value.device) else PRESUMED, value.origin)
+        rank = ANY_RANK if MAY_BE_SCALAR in value.parts else BATCH if lattice.is_exact(value.device) else PRESUMED
+        return Tensor(value.device, rank, value.origin)
     return Tensor(unknown()) if value is UNKNOWN else None
 
 

@@ -75,7 +75,7 @@ def check_class(
                 run.heap.write(instance.attrs, name, value)
             if cls.is_annotated and state is first_call and method.owner is cls:
                 signatures.check_override(run, method, instance)
-            if instance.is_module and cls.is_part_of_construction(method.name):
+            if instance.is_module and (cls.is_part_of_construction(method.name) or info.outline.only_sets_weights):
                 for device in lattice.inferred(module_device(instance) or CPU):
                     device.evidence = Evidence.OUTSIDE
             if method.owner is cls:

@@ -254,13 +254,25 @@ def _compare(run: Run, node: ast.Compare) -> Value:
     for op, comparator in zip(node.ops, node.comparators, strict=True):
         right = run.eval(comparator)
         if isinstance(op, (ast.Is, ast.IsNot)):
-            results.append(_negated(_identical(left, right), isinstance(op, ast.IsNot)))
+            same = (right is NONE and _lacks_index(run, node.left)) or _identical(left, right)
+            results.append(_negated(same, isinstance(op, ast.IsNot)))
         elif isinstance(op, (ast.In, ast.NotIn)):
             results.append(_negated(_contains(run, node, unwrap(right), unwrap(left)), isinstance(op, ast.NotIn)))
         else:
             results.append(_ordered(run, node, op, left, right))
         left = right
     return results[0] if len(results) == 1 else joins.join_all(results)
+
+
+def _lacks_index(run: Run, node: ast.expr) -> Value | None:
+    """Give the value of `x.device.index is None`. A tensor's GPU has an index, but `torch.device("cuda")` has none."""
+    match node:
+        case ast.Attribute(ast.Attribute(owner, "device"), "index"):
+            held = unwrap(run.eval(owner)) if isinstance(owner, ast.Name) else UNKNOWN
+            if isinstance(held, Tensor) or (isinstance(held, Untyped) and held.used_as_tensor):
+                return placement.is_of_kind(run, held.device, ("cpu", "meta"))
+            return DEVICE_TEST
+    return None
 
 
 def _negated(value: Value, negate: bool) -> Value:

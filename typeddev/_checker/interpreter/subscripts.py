@@ -142,6 +142,8 @@ def _of_untyped(run: Run, node: ast.Subscript, container: Untyped, index: Value)
         return cached
     if isinstance(index, Const) and isinstance(index.value, str):
         return untyped.entry(container, index.value)
+    if isinstance(index, Seq) and any(isinstance(constant(part), str) for part in index.items.members):
+        return untyped.entry(container)  # only a dict takes such a tuple
     is_arraylike = isinstance(index, Tensor) or (isinstance(index, Seq) and index.kind == "tuple")
     if is_arraylike:
         (untyped.mark_as_tensor if container.is_tensor else untyped.mark_as_array)(container)

@@ -145,6 +145,11 @@ class FunctionOutline:
         return self.returns and not acts and not delegates and all(isinstance(target, ast.Name) for target in stored)
 
     @cached_property
+    def only_sets_weights(self) -> bool:
+        """Tell whether it takes and gives nothing, and writes `.data` or uses `nn.init`, as is done before a move."""
+        return len(self.named) == 1 and not self.returns and not self.attributes.isdisjoint(("data", "init"))
+
+    @cached_property
     def may_leave_device(self) -> bool:
         """Tell whether it may take a tensor to the host."""
         words = ("cpu", "numpy", "tolist")
