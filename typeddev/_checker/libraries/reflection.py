@@ -89,7 +89,7 @@ def _getattr(run: Run, name: str, args: Args) -> Value:
     owner, attribute, default = unwrap(args.get(0) or UNKNOWN), constant(args.get(1)), args.get(2)
     if not isinstance(attribute, str) or not attribute.isidentifier():
         if isinstance(owner, Opaque) and all(map(is_plain, owner.parts.values())):
-            return joins.join(Opaque("attribute()"), default or OTHER)
+            return joins.join(Opaque("getattr()"), default or OTHER)
         if isinstance(owner, Ref) and owner.name in _ANY_MEMBER and run.frame.scope.file.imports_typeddev:
             return joins.join_all([_ANY_MEMBER[owner.name], *filter(None, [default])])
         wanted = computed_names.pattern(syntax.argument(args.node, 1))
@@ -101,7 +101,7 @@ def _getattr(run: Run, name: str, args: Args) -> Value:
             return containers.any_member([*found, *filter(None, [default])])
         if isinstance(owner, Instance) and not isinstance(module_device(owner), InferredDevice):
             effects.escape(run, owner)
-        return Untyped("attribute()")
+        return Untyped("getattr()")
     value = attributes.load(run, owner, attribute, args.node)
     return joins.join(value, default) if default and isinstance(value, Untyped) else value
 

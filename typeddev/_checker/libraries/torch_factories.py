@@ -7,6 +7,7 @@ from typeddev._checker.domain import lattice, qualnames
 from typeddev._checker.domain.devices import CPU, UnknownDevice, unknown
 from typeddev._checker.domain.dimensions import BATCH, NONSCALAR, Rank
 from typeddev._checker.domain.lattice import Alternative
+from typeddev._checker.domain.origins import LOADED
 from typeddev._checker.domain.values import (
     DTYPE,
     NONE,
@@ -169,11 +170,7 @@ def load(run: Run, name: str, args: Args) -> Value:
         unseen.call_back(run, args)
         return UNKNOWN
     device = placement.named(run, location)
-    return (
-        UNKNOWN
-        if isinstance(device, UnknownDevice)
-        else Untyped("loaded", device, run.origin(args.node, "is loaded at {place}"))
-    )
+    return UNKNOWN if isinstance(device, UnknownDevice) else Untyped("loaded", device, run.origin(args.node, LOADED))
 
 
 @MODELS.functions("torch.finfo", "torch.iinfo")

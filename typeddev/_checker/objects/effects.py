@@ -124,6 +124,9 @@ def move(run: Run, module: Instance, target: Tensor) -> None:
             _move_unknown_members(run, part, target)
     seen: set[object] = set(parts)
     for part in parts:
+        holders = [value for value in part.attrs.values() if type(value) is Untyped]
+        for layer in [each for holder in holders for each in holder.parts.values() if isinstance(each, Instance)]:
+            escape(run, layer)  # its holder may be a module, and then it moved
         if part.cls and part.cls.moves_by_itself:
             forget_plain_attributes(run, part)
             continue

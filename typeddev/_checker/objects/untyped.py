@@ -11,6 +11,7 @@ from typeddev._checker.domain.dimensions import PRESUMED
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.values import (
     ALL_ON,
+    MAY_BE_SCALAR,
     TRUE,
     UNKNOWN,
     Args,
@@ -183,6 +184,8 @@ def part(value: Untyped, key: object, name: str, is_attribute: bool = False) -> 
             child.parts[IS_ATTRIBUTE] = TRUE
     elif lattice.is_exact(whole) and not is_attribute and not value.is_module:
         child = Untyped(name, whole, value.origin)
+        if key == ANY_ITEM and whole is not CPU:  # it was moved, so it is a tensor, which may have only one dimension
+            child.parts[MAY_BE_SCALAR] = TRUE
     else:
         device = InferredDevice(f'the device of "{name}"')
         device.annotation_site = whole.annotation_site if isinstance(whole, InferredDevice) else None

@@ -73,7 +73,8 @@ def attribute(run: Run, value: Untyped, name: str) -> Value:
         untyped.note_device_read(run, own)
         if isinstance(device, InferredDevice):
             device.evidence = max(device.evidence, own.evidence)
-        own.evidence = Evidence.PICKED if run.is_program else own.evidence
+        if run.is_program and (not run.frame.depth or type(value) is Opaque or lattice.evidence(device)):
+            own.evidence = Evidence.PICKED
         value.parts[name] = named = DeviceValue(own)
         return named
     if type(value) is Opaque and name != "dtype":

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from typeddev import _codes
 from typeddev._checker.domain import devices, lattice
 from typeddev._checker.domain.devices import CPU, Evidence
+from typeddev._checker.domain.origins import LOADED
 from typeddev._checker.engine.obligations import Obligation, Rule
 from typeddev._checker.report import Finding, Note, Span
 from typeddev._checker.source import syntax
-from typeddev._checker.verdicts import advice, gaps, judge
+from typeddev._checker.verdicts import advice, callers, gaps, judge
 from typeddev._checker.verdicts.judge import Entry, Side, Status, Verdict
+from typeddev._rules.model import Role
 
 _JOINING = ("cat", "concat", "concatenate")
 
@@ -53,10 +55,18 @@ def _shows_both_devices(obligation: Obligation, verdict: Verdict, entry: Entry) 
     """Decide whether a clash is reported by default.
 
     A fixed, declared or picked device always counts. One that is only followed, as a module's own is, does not count
-    against an explicit `.cpu()`, which is the author's choice, nor in a function that needs it to be the CPU anyway.
+    against an explicit `.cpu()`, which is the author's choice, nor in a function that needs it to be the CPU anyway,
+    nor where the callers decide whether the other tensor is on the CPU.
     """
     if obligation.is_unseen:
         return entry.answers_for(obligation) and verdict.inferred is None
+    misplaced = _misplaced(verdict)[0]
+    origin, is_promised = misplaced.alternative.origin, obligation.is_declared or entry.answers_for(obligation)
+    if origin and not is_promised:
+        if origin.is_empty and syntax.last_name(obligation.node) not in _JOINING:
+            return False  # nothing else could compute with a placeholder, on any device
+        if origin.why == LOADED and misplaced.role not in (Role.SAME, Role.CPU):
+            return False  # a checkpoint holds numbers too, and one would do here
     if verdict.inferred is None:
         behind, moved = (side.device for side in _misplaced(verdict))
         return (
@@ -64,14 +74,13 @@ def _shows_both_devices(obligation: Obligation, verdict: Verdict, entry: Entry) 
             or lattice.evidence(moved) is Evidence.PICKED
             or lattice.is_exact(moved)
         )
-    evidence, origin = lattice.evidence(verdict.inferred), _misplaced(verdict)[0].alternative.origin
-    if origin and origin.is_empty and syntax.last_name(obligation.node) not in _JOINING:
-        return False  # nothing else could compute with a placeholder, on any device
+    evidence = lattice.evidence(verdict.inferred)
     if evidence is not Evidence.SHOWN:
         return evidence is Evidence.PICKED
-    return obligation.is_declared or (
-        origin is not None and not origin.names_cpu and verdict.inferred not in entry.on_host
-    )
+    if obligation.is_declared:
+        return True
+    is_chosen = origin is None or origin.names_cpu or verdict.inferred in entry.on_host
+    return not (is_chosen or callers.may_avoid(obligation, misplaced))
 
 
 def unproved(obligation: Obligation, verdict: Verdict) -> Candidate:

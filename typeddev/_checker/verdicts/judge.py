@@ -74,13 +74,21 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, recorded: Sequence[Obligation], is_annotated: bool) -> Entry:
-        needs = (each.operands[0].tensor.device for each in recorded if each.rule is Rule.ON_CPU)
+        needs = (operand.tensor.device for each in recorded if _needs_cpu(each) for operand in each.operands)
         on_host = frozenset(device for each in needs for device in lattice.members(each))
         return cls(is_annotated, any(each.is_declared for each in recorded), on_host)
 
     def answers_for(self, obligation: Obligation) -> bool:
         """Tell whether the entry point's own signature promises that an obligation holds."""
         return self.is_annotated and not obligation.is_proved_apart
+
+
+def _needs_cpu(obligation: Obligation) -> bool:
+    """Tell whether an operation runs only on the CPU, or has an operand that the code sends there in so many words."""
+    if obligation.is_met or obligation.rule is not Rule.MEET:
+        return obligation.rule is Rule.ON_CPU
+    sent = (each.tensor for each in obligation.operands if each.tensor.device is CPU and each.role is Role.SAME)
+    return any(tensor.origin and tensor.origin.names_cpu for tensor in sent)
 
 
 def is_gap(obligation: Obligation, verdict: Verdict, entry: Entry) -> bool:
