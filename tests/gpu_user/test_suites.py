@@ -1,6 +1,7 @@
 """Suites of every shape run as they do on the CPU."""
 
 import pytest
+import torch
 
 BUG = """
     def shift(x):
@@ -227,6 +228,25 @@ def test_a_test_that_fails_alike_without_the_simulator_runs_twice(project, run):
         """,
     )
     run().result.assert_outcomes(passed=1, failed=1)
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="removed in torch 2.16")
+def test_torchscript_that_is_not_valid_python_is_compiled_when_a_test_runs_again(project, run):
+    project(
+        """
+        @torch.jit.script
+        def flat(x):
+            return x.reshape(x.shape[:1] + [-1])
+
+        @torch.jit.script
+        def doubled(x):
+            return flat(x * 2)
+        """,
+        "def test(): assert lib.doubled(torch.ones(1, 2, 2)).tolist() == [[2] * 4]",
+    )
+    done = run("-v")
+    done.result.assert_outcomes(passed=1)
+    done.result.stdout.fnmatch_lines(["*It failed as a GPU user*"])
 
 
 def test_with_simulate_gpu_the_gpu_tests_run_too(project, run):

@@ -17,6 +17,7 @@ from typeddev._simulator.gpu_user.ownership import Ownership, stack
 class Call:
     is_import: bool
     is_constructor: bool = False
+    outer: tuple[Call, ...] = ()  # the calls that it is within, innermost first, since the library may call tests back
     built_a_model: bool = False  # which has been moved to the GPU since
     has_missing_dtype: bool = False  # the tests gave it one that the GPU lacks, as no user of that GPU could
     doubts: list[Any] = field(default_factory=list)  # its unsure cases
@@ -40,22 +41,16 @@ class Calls(threading.local):
         entry = frames[-1]
         call = self._open.get(entry)
         if call is None:
-            call = Call(entry.f_code.co_name == "<module>", entry.f_code.co_name == "__init__")
             if self._open and entry.f_back is self._caller:  # which spares a loop in the tests the walk up the stack
                 self._open.popitem()
             else:
                 self._open = {outer: self._open[outer] for outer in reversed(stack(entry)) if outer in self._open}
+            name = entry.f_code.co_name
+            call = Call(name == "<module>", name == "__init__", tuple(reversed(self._open.values())))
             self._open[entry], self._caller = call, entry.f_back
             self._on_entry(call, frames)
         self._latest = frame, call
         return call
-
-    def running(self, frame: FrameType) -> list[Call]:
-        """List the calls into the library that are under way.
-
-        There are several when the library calls back into the tests, and they call it again.
-        """
-        return [self._open[outer] for outer in stack(frame) if outer in self._open]
 
     def forget(self) -> None:
         """Let go of the frames, and so of their tensors."""

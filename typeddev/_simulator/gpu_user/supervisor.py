@@ -229,7 +229,7 @@ class GpuUser:
                     is_handed_back = origin.call is not None
                 elif is_handed_back := tag_of(tensor).device == CPU:
                     maker = origin.call
-                    is_handed_back = not (maker and (maker.is_import or maker in self._calls.running(entry)))
+                    is_handed_back = not (maker and (maker.is_import or maker is call or maker in call.outer))
                 if is_handed_back:
                     origins.assign(tag_of(tensor), Origin(_TESTS, call=call))
                     self._place(tensor)
@@ -286,7 +286,7 @@ class GpuUser:
             frames = self._ownership.library_frames(nearest)
             if nearest is not None and frames:
                 call = self._calls.around(frames[0])
-                running = self._calls.running(nearest)
+                running = [call, *call.outer]
                 backend = self._machine.backend
                 self._judge(
                     Refusal(headline, action, values, error, backend, self._device, nearest, frames, running), call

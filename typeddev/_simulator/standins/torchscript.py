@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 from collections.abc import Callable
@@ -79,6 +80,24 @@ def _script(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+def _script_later(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Have a function that is scripted in a simulation compiled once that has ended.
+
+    It may outlive the simulation, as a library's do, and not all TorchScript is valid Python.
+    """
+    result = original(*args, **kwargs)
+    if not inspect.isfunction(result):
+        return result
+    compiled = functools.cache(lambda: torch.jit.script(result))
+
+    @functools.wraps(result)
+    def scripted(*args: Any, **kwargs: Any) -> Any:
+        return (result if machines else compiled())(*args, **kwargs)
+
+    vars(scripted)["__prepare_scriptable__"] = lambda: result  # which is what its scripted callers compile
+    return scripted
+
+
 def _freeze(original: Callable[..., Any], module: Any, *args: Any, **kwargs: Any) -> Any:
     return original(module, *args, **kwargs) if _is_compiled(module) else module
 
@@ -89,6 +108,7 @@ def install(patches: Patches) -> None:
     patches.wrap("torch._C.ScriptMethod", "__call__", _run_torchscript)
     for name in ("script", "trace", "trace_module"):
         patches.wrap(torch.jit, name, _script)
+    patches.wrap(torch.jit, "script", _script_later)
     for name in ("freeze", "optimize_for_inference"):
         patches.wrap(torch.jit, name, _freeze)
     patches.wrap(torch.jit, "load", _load_torchscript)
