@@ -215,7 +215,8 @@ def _note_dropped_move(run: Run, tensor: Tensor, name: str, args: Args, move: tu
     notes = (Note("A tensor never moves in place"), Note(f'Write "{text} = {ast.unparse(args.node)}"'))
     message = f'The result of ".{name}()" is dropped, so "{text}" stays where it is'
     is_picked = move[1] is not CPU and (lattice.is_placed(tensor.device) or lattice.is_placed(move[1]))
-    is_idle = tensor.device is move[1]  # it is there already
+    is_on_gpu = lattice.is_placed(tensor.device) and lattice.may_be_gpu(tensor.device)
+    is_idle = tensor.device is move[1] or (is_on_gpu and not lattice.must_differ(tensor.device, move[1]))
     is_shown = isinstance(tensor.device, DeviceVariable) or (run.is_program and is_picked and not is_idle)
     code = _codes.UNUSED_MOVE if is_shown else _codes.ASSUMES_CPU
     require.remark(run, args.node, message, Remark(code, notes if is_tensor else notes[:1], fix, move=move))
