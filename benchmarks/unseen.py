@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("--clones", type=Path)
     parser.add_argument("--mutants", action="store_true")
     options = parser.parse_args()
-    counts: Counter[str] = Counter()
+    first, counts = Counter[str](), Counter[str]()
     for source in tomllib.loads(SOURCES.read_text(encoding="utf-8"))["sources"]:
         if "release" in source:
             folder = corpus.install(source["release"])
@@ -38,14 +38,17 @@ def main() -> None:
             folder = options.clones / source["repository"].partition("/")[2]
         else:
             continue
+        kind = "libraries" if "release" in source else "scripts"
+        first.update({f"{label} in {kind}": len(source.get(label, ())) for label in ("real", "false")})
         for place in sorted(places(folder)):
             label = next((each for each in ("real", "false") if place in source.get(each, ())), "unlabelled")
-            counts[label] += 1
+            counts[f"{label} in {kind}"] += 1
             print(f"{label:10} {folder.name}/{place}", flush=True)
         for marker in folder.glob("*/__init__.py") if options.mutants and "release" in source else ():
             reported, made = mutants.score(marker.parent)
             counts.update({"mutants reported": reported, "mutants": made})
-    print(", ".join(f"{count} {label}" for label, count in counts.items()))
+    for title, counted in (("First run", first), ("Now", counts)):
+        print(f"{title}: " + ", ".join(f"{count} {label}" for label, count in counted.items()))
 
 
 if __name__ == "__main__":
