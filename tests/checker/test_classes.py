@@ -51,3 +51,22 @@ def test_an_override_that_moves_on_purpose_is_no_error_by_default(expect):
     print(Serving().cuda()(torch.ones(4)).numpy())
     """
     expect(source, base=BASE)
+
+
+def test_a_layer_from_a_helper_of_the_constructor_is_no_error_unless_the_class_calls_that_later(expect):
+    source = """
+from torch import nn
+from typeddev import Dev, Tensor
+class Head(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.build(2)
+    def build(self, width):
+        self.out = nn.Linear(width, 2)  {mark}
+    def forward(self, x: Tensor[Dev]) -> Tensor[Dev]:
+        return self.out(x)
+    def reset(self):
+        {reset}
+"""
+    expect(source.format(mark="", reset="pass"))
+    expect(source.format(mark="# error", reset="self.build(3)"))

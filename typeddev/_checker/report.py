@@ -50,6 +50,7 @@ class Finding(NamedTuple):
     scope: str = ""  # the qualified name of the enclosing function or class
     opt_in: bool = False  # shown only when its code was switched on
     is_type_error: bool = False  # any type checker reports this fault too, so the plugin keeps quiet
+    needs_gpu: bool = False  # a type variable meets a GPU that the code names, so a signature promises too much
 
 
 class Hint(NamedTuple):

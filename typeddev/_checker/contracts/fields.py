@@ -192,9 +192,17 @@ def check_members(run: Run, module: Instance, values: Iterable[Value], node: Loc
     for value in values:
         form = Form.MODULE if getattr(not_none(value), "is_module", False) else Form.TENSOR
         declared = DeviceVariable("self") if not home.name else home  # a nameless one would take any of its options
-        Demand(run, node, subject, {declared.name: Tensor(home)}).holds(
-            value, Annotation(form, device=declared, is_contract=True)
-        )
+        annotation = Annotation(form, device=declared, is_contract=True)
+        with require.only_for_proofs(run, _is_only_called_early(run)):
+            Demand(run, node, subject, {declared.name: Tensor(home)}).holds(value, annotation)
+
+
+def _is_only_called_early(run: Run) -> bool:
+    """Tell whether the entry point is a method without a signature, which its class calls only from the constructor."""
+    entry = None if run.frame.depth else run.frame.function
+    if not (entry and entry.owner) or run.symbols.info(entry).has_contract:
+        return False
+    return entry.owner.is_part_of_construction(entry.name)
 
 
 def _answers_for_itself(run: Run) -> bool:

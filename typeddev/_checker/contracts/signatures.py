@@ -317,11 +317,8 @@ def is_by_choice(result: Value) -> bool:
 def _presume_inherited(demand: Demand, value: Value, annotation: Annotation) -> None:
     """Hold a value to an annotation that the override does not write, so that only a proof needs it."""
     run, node, subject, bindings = demand
-    start = len(run.obligations)
-    demand.holds(value, annotation)
-    run.obligations[start:] = [
-        each._replace(is_presumption=each.is_presumption or each.is_declared) for each in run.obligations[start:]
-    ]
+    with require.only_for_proofs(run):
+        demand.holds(value, annotation)
     if annotation.form is Form.TENSOR and isinstance(value, (Seq, Dict, Instance)):
         tensors = (*unseen.reached([value]), Tensor(promises.resolved(annotation.device, bindings)))
         cure = "Annotate the override"

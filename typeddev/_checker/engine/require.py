@@ -193,6 +193,18 @@ def for_other_proofs(run: Run) -> Iterator[None]:
     ]
 
 
+@contextmanager
+def only_for_proofs(run: Run, on: bool = True) -> Iterator[None]:
+    """Turn what annotations demand in the block into presumptions, which can be gaps but not errors."""
+    start = len(run.obligations)
+    yield
+    if on:
+        demanded = run.obligations[start:]
+        run.obligations[start:] = [
+            each._replace(is_presumption=True) if each.is_declared else each for each in demanded
+        ]
+
+
 def presume_together(
     run: Run, node: Located, message: str, tensors: Iterable[Tensor], cure: str = "", *, is_declared: bool = False
 ) -> None:

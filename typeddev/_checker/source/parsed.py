@@ -113,10 +113,14 @@ class ParsedFile:
 
     @cached_property
     def imports_typeddev(self) -> bool:
-        if not self.may_mention("typeddev"):
+        return self.imports("typeddev")
+
+    def imports(self, package: str) -> bool:
+        """Tell whether the top level imports a package, or something from it."""
+        if not self.may_mention(package):
             return False
         bound = (binding for each in self._bindings.values() for binding in each)
-        return any(isinstance(b, Imported) and b.module.partition(".")[0] == "typeddev" for b in bound)
+        return any(isinstance(b, Imported) and b.module.partition(".")[0] == package for b in bound)
 
     @cached_property
     def torch_names(self) -> frozenset[str]:

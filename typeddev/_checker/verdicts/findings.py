@@ -47,7 +47,9 @@ def of(obligation: Obligation, verdict: Verdict, entry: Entry) -> Candidate | No
         return _unsupported(obligation, verdict)
     candidate = (_needs_cpu if obligation.rule is Rule.ON_CPU else _mismatch)(obligation, verdict)
     if _shows_both_devices(obligation, verdict, entry):
-        return candidate
+        sides = [side.device for side in verdict.sides]
+        needs_gpu = any(map(devices.is_type_variable, sides)) and any(getattr(each, "is_gpu", False) for each in sides)
+        return candidate._replace(finding=candidate.finding._replace(needs_gpu=needs_gpu))
     return candidate._replace(finding=candidate.finding._replace(code=_codes.ASSUMES_CPU.name, opt_in=True))
 
 

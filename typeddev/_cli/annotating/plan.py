@@ -42,7 +42,7 @@ class Plan:
         self._written: dict[str, list[Proposal]] = {}
         self._attempts: Counter[Span] = Counter()
         self._check(self._edit())
-        while self._withdraw():
+        while self._withdraw_false_promises() | self._withdraw_hiding():
             self._check(self._edit())
 
     def _edit(self) -> set[str]:
@@ -81,7 +81,19 @@ class Plan:
         for report in progress.track(map(self._project.check, stale), len(stale)):
             self.after[report.path] = report
 
-    def _withdraw(self) -> bool:
+    def _withdraw_false_promises(self) -> bool:
+        """Bar the annotations of functions that turn out to work only on a GPU, and tell whether there were any."""
+        found: set[Span] = set()
+        for path, written in self._written.items():
+            for scope in {each.scope for each in self.after[path].findings if each.needs_gpu}:
+                # In a method without a signature, the type variable is the one that the others give its module.
+                owner = scope.rpartition(".")[0]
+                own = {each.span for each in written if each.name == scope}
+                found |= own or {each.span for each in written if each.name.startswith(f"{owner}.")}
+        self._barred |= dict.fromkeys(found, signatures.MEETS_FIXED)
+        return bool(found)
+
+    def _withdraw_hiding(self) -> bool:
         """Bar the annotations that may hide a finding, and tell whether there were any.
 
         Each try widens the circle: the functions that it speaks of, those that they call, its file, and all

@@ -11,6 +11,7 @@ RETURN = "return"
 # Devices go by numbers that mean something within one function. These three are the same in all.
 Devices: TypeAlias = frozenset[int]
 CPU, DEFAULT, GPU = FIXED = (-1, -2, -3)  # the default is the CPU, where the code names no device
+ON_CPU = frozenset({CPU, DEFAULT})
 
 
 class Kind(Enum):

@@ -9,6 +9,7 @@ from functools import cached_property
 from typeddev._checker.domain.values import (
     NONE,
     UNKNOWN,
+    Array,
     DeviceValue,
     Dict,
     Instance,
@@ -71,6 +72,13 @@ class Kinds:
                 found[node.id].append((node, self._parents[node]))
         return found
 
+    @cached_property
+    def _is_torch_code(self) -> bool:
+        """Whether its file imports torch, and it does not use NumPy. Elsewhere, only a caller can show a tensor."""
+        assert self._usage.function
+        values = (unwrap(value) for found in self._usage.values.values() for value in found)
+        return self._usage.function.scope.file.imports("torch") and not any(map(_is_of_numpy, values))
+
     def _uses(self, name: str) -> list[tuple[ast.Name, ast.AST]]:
         """List each place where a parameter is read, with the node around it."""
         return self._reads[name]
@@ -91,7 +99,12 @@ class Kinds:
             return Kind.TENSOR
         if is_whole and is_input and uses and not any(isinstance(use, ast.Subscript) for _, use in uses):
             return Kind.TENSOR
-        if is_input or is_array(value) or value.used_as_tensor or of_value(value) is Kind.HOLDER:
+        if (
+            is_input
+            or value.used_as_tensor
+            or of_value(value) is Kind.HOLDER
+            or (is_array(value) and self._is_torch_code)
+        ):
             return Kind.HOLDER
         if self.is_stepped(name) or any(self._is_given_tensors(node, use) for node, use in uses):
             return Kind.HOLDER
@@ -184,6 +197,10 @@ def is_no_tensor(value: Value) -> bool:
     """Tell whether the code takes a part of a value that no tensor has: an item by name, or some other attribute."""
     keys = value.parts if isinstance(value, Untyped) else ()
     return any(isinstance(key, tuple) or (isinstance(key, str) and not _is_of_tensors(key)) for key in keys)
+
+
+def _is_of_numpy(value: Value) -> bool:
+    return isinstance(value, Array) or (isinstance(value, Ref) and value.name.partition(".")[0] == "numpy")
 
 
 def _is_of_tensors(attribute: str) -> bool:

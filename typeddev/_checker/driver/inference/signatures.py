@@ -20,9 +20,9 @@ from typeddev._checker.driver.inference.facts import (
 )
 from typeddev._checker.report import Span
 
+MEETS_FIXED = "it meets a tensor on a fixed device"
 _DEV, _CPU = Type("Dev"), Type("Cpu")
 _PLACED = (Kind.TENSOR, Kind.HOLDER, Kind.DEVICE)
-_ON_CPU = frozenset({facts.CPU, facts.DEFAULT})
 
 
 def propose(summaries: Iterable[Summary], barred: Mapping[Span, str], is_scripted: bool) -> list[Proposal]:
@@ -94,7 +94,7 @@ class _Signature:
         for call in summary.calls:
             if callee := self._done.get(call.callee):
                 together = [each.devices for each in call.arguments if callee.places.get(each.parameter) == _DEV]
-                self._groups.tie(call.home.union(*together) - set(facts.FIXED) if together else frozenset())
+                self._groups.tie(call.home.union(*together) - facts.ON_CPU if together else frozenset())
                 self._moved.update(*(each.devices for each in call.arguments if each.parameter in callee.moves))
 
     def _place(self) -> set[int]:
@@ -142,7 +142,7 @@ class _Signature:
         elif parameter.devices & summary.on_cpu:  # `Cpu` would silence the finding, and it may be a bug
             self._left[name] = 'the body needs it on the CPU, which "typeddev check" may report'
         elif fixed:
-            self._left[name] = "it meets a tensor on a fixed device"
+            self._left[name] = MEETS_FIXED
         elif any(heir and heir.places.get(own, _DEV) != _DEV for heir, own in heirs):
             self._left[name] = "an override needs it on a fixed device"
         return name in self.places or name in self._left
@@ -152,7 +152,7 @@ class _Signature:
         given = [argument for _, argument in self._graph.arguments.get((self._summary.span, name), ())]
         passed = self._graph.passed((self._summary.span, name))
         # A CPU tensor with no dimensions goes with any other, and so do CPU indices.
-        host = [each for each in given if each.kind is Kind.TENSOR and each.devices and each.devices <= _ON_CPU]
+        host = [each for each in given if each.kind is Kind.TENSOR and each.devices and each.devices <= facts.ON_CPU]
         is_index = bool(host and parameter.devices) and parameter.devices <= self._summary.indices
         is_mixed = place == _DEV and (is_index or any(each.is_scalar for each in host))
         others = [Type("Tensor" if is_index else "Scalar", (_CPU,))] if is_mixed else []

@@ -136,7 +136,7 @@ class _Summariser:
             if kinds.is_unseen(usage, call) and syntax.last_name(call) not in _MOVES:
                 given = (getattr(each, "value", each) if type(each) is ast.Starred else each for each in call.args)
                 found = usage.devices_of(syntax.receiver(call) or call.func, *given, *(k.value for k in call.keywords))
-                yield found - ({facts.DEFAULT} if type(call.func) is ast.Name else set(facts.FIXED))
+                yield found - ({facts.DEFAULT} if type(call.func) is ast.Name else facts.ON_CPU)
 
     def _indices(self) -> Devices:
         meetings = (each.operands for each in self._usage.obligations if each.rule is Rule.MEET)
