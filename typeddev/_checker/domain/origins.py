@@ -49,5 +49,5 @@ class Origin(NamedTuple):
         first = syntax.argument(self.node, 0)
         if syntax.last_name(self.node) in ("Tensor", "tensor"):
             return first is None or (isinstance(first, ast.List) and not first.elts)
-        sizes = getattr(first, "elts", [first]) if syntax.last_name(self.node) == "empty" else ()
+        sizes = getattr(first, "elts", [first]) if syntax.last_name(self.node) in ("empty", "zeros") else ()
         return any(getattr(size, "value", None) == 0 for size in sizes)

@@ -133,7 +133,7 @@ def destination(run: Run, source: AbstractDevice | None, name: str, args: Args) 
             if not _is_device(held):
                 return _perhaps(source, held.device if isinstance(held, Untyped) else unknown())
         target = placement.named(run, first)
-        if isinstance(held, Tensor):
+        if isinstance(held, Tensor) and target is not source:  # otherwise it only changes the dtype
             untyped.note_device_read(run, target)
         if isinstance(first, Maybe) and source and source is not target:  # `.to(None)` moves nothing
             stays = Alternative(source, None, frozenset([conditions.hypothetical(run.serial)]))

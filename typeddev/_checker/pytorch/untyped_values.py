@@ -33,7 +33,7 @@ from typeddev._checker.domain.values import (
 from typeddev._checker.engine import require
 from typeddev._checker.engine.obligations import Operand
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import caches, effects, unseen, untyped
+from typeddev._checker.objects import caches, effects, module_tree, unseen, untyped
 from typeddev._checker.objects.untyped import HAS_UNKNOWN_KEYS
 from typeddev._checker.pytorch import moves, placement, tensors
 from typeddev._checker.source.syntax import Located
@@ -165,6 +165,8 @@ def call_method(run: Run, value: Untyped, name: str, args: Args) -> Value:
         return caches.read(value, args.values[0]) or untyped.entry(value, constant(args.values[0]))
     if name in ("update", "append", "extend", "insert", "setdefault"):
         run.heap.write(value.parts, HAS_UNKNOWN_KEYS, UNKNOWN)
+    if name == "register_parameter" and (whole := module_tree.whole_of(value)):
+        effects.escape(run, whole)  # it may replace any of that module's parameters
     callee = attribute(run, value, name)
     if not isinstance(callee, Untyped):
         return unseen.call(run, args, name, value)
