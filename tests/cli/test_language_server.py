@@ -15,7 +15,7 @@ USER = "import torch\nfrom masks import mask\n\nx = torch.ones(3, device='cuda')
 
 
 class Editor:
-    def __init__(self):
+    def __init__(self, **capabilities):
         self._loop = asyncio.new_event_loop()
         self._published = collections.defaultdict(asyncio.Queue)
         self._version = 0
@@ -24,7 +24,8 @@ class Editor:
         self.client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda p: self._published[p.uri].put_nowait(p))
         self.client.feature(types.WINDOW_SHOW_MESSAGE)(lambda params: self.messages.append(params.message))
         self.wait(self.client.start_io(sys.executable, "-m", "typeddev", "lsp"))
-        started = self.wait(self.client.initialize_async(types.InitializeParams(types.ClientCapabilities())))
+        offered = types.ClientCapabilities(**capabilities)
+        started = self.wait(self.client.initialize_async(types.InitializeParams(offered)))
         self.capabilities = started.capabilities
         self.client.initialized(types.InitializedParams())
 
@@ -112,6 +113,18 @@ def test_diagnostics_follow_the_buffer(editor, project, uri):
     assert editor.type(uri, project.fixed) == []
     assert errors(editor.type(uri, project.bug)) == [7]
     assert editor.close(uri) == []
+
+
+def test_a_note_is_in_the_message_only_if_the_editor_cannot_link_it(editor, project, uri):
+    published = types.PublishDiagnosticsClientCapabilities(related_information=True)
+    linking = Editor(text_document=types.TextDocumentClientCapabilities(publish_diagnostics=published))
+    try:
+        (linked,) = linking.open(uri, project.bug)
+    finally:
+        linking.stop()
+    (plain,) = editor.open(uri, project.bug)
+    assert [each.related_information[0].message in each.message for each in (plain, linked)] == [True, False]
+    assert plain.message.splitlines()[-1] == linked.message.splitlines()[-1]  # the advice, which has no place
 
 
 def test_a_buffer_that_is_no_file_is_checked(editor, project):

@@ -21,6 +21,7 @@ SOURCE = "typeddev"
 class Translator:
     codec: PositionCodec
     uri: Callable[[str], str]
+    shows_related: bool  # the editor shows a diagnostic's related information
 
     def position(self, document: Document, line: int, column: int, moved: int = 0) -> types.Position:
         return types.Position(max(line - 1 + moved, 0), self.codec.client_num_units(document.line(line)[: column - 1]))
@@ -43,8 +44,8 @@ class Translator:
             for message, at in notes
             if at is not None
         ]
-        # Many editors never show related information, so the notes are in the message too.
-        message = "\n".join([finding.message, *(note.message for note in notes)])
+        unlinked = (note.message for note in notes if note.place is None or not self.shows_related)
+        message = "\n".join([finding.message, *unlinked])
         return types.Diagnostic(
             self.range(result.document, place, moved),
             message,

@@ -12,6 +12,7 @@ from typing import Any
 
 from lsprotocol import types
 from pygls import uris
+from pygls.capabilities import get_capability
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol
 
@@ -23,6 +24,7 @@ from typeddev._cli.workspace.outcome import Diagnostic
 from typeddev._config import settings as _settings
 
 _FIX_ALL = "source.fixAll.typeddev"
+_RELATED = "text_document.publish_diagnostics.related_information"
 # Keystrokes that are already waiting are taken in before a check. Importers of the edited file wait for a pause.
 _TYPING_SECONDS = 0.005
 _PAUSE_SECONDS = 0.3
@@ -85,7 +87,8 @@ class _Editor:
         def uri(path: str) -> str:
             return self._uris.get(path) or uris.from_fs_path(path) or path
 
-        return Translator(self.server.workspace.position_codec, uri)
+        shows_related = get_capability(self.server.client_capabilities, _RELATED, False)
+        return Translator(self.server.workspace.position_codec, uri, shows_related)
 
     def _path(self, uri: str) -> str:
         """A buffer that is no file is given a name in the workspace that no import can reach."""
