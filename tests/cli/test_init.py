@@ -27,7 +27,8 @@ LAYOUTS = {
     "toml dotted": ("pyproject.toml", '[tool]\nmypy.strict = true\n«mypy.plugins = ["typeddev.mypy"]\n»'),
     "toml without mypy": (
         "pyproject.toml",
-        '[project]\nname = "é"«\n\n[tool.mypy]\nplugins = ["typeddev.mypy"]\nignore_missing_imports = true\n»',
+        '[project]\nname = "é"«\n\n[tool.mypy]\nplugins = ["typeddev.mypy"]\nignore_missing_imports = true\n'
+        "explicit_package_bases = true\n»",
     ),
     "ini": ("mypy.ini", "; ours\n[mypy]\nStrict:True\n«plugins = typeddev.mypy\n»\n# why\n[mypy-a.*]\nx = 100%\n"),
     "ini without a last line end": (".mypy.ini", "[mypy]\nstrict = True«\nplugins = typeddev.mypy\n»"),
@@ -68,6 +69,23 @@ def test_a_project_without_configuration_gets_a_gate_under_mypy(project):
     done = subprocess.run([sys.executable, "-m", "mypy", "--no-site-packages", "."], capture_output=True, text=True)
     assert done.stdout.count(": error: ") == 1
     assert "[device-mismatch]" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        {"util/misc.py": "", "train.py": "import util.misc\n", "one/main.py": "", "two/main.py": ""},
+        {"src/shop/__init__.py": "count = 1\n", "tests/test_shop.py": "import shop\nreveal_type(shop.count)\n"},
+    ],
+    ids=["scripts", "src"],
+)
+def test_mypy_can_read_the_usual_layouts(project, sources):
+    for name, text in sources.items():
+        project.write(name, text)
+    project.run("init")
+    done = subprocess.run([sys.executable, "-m", "mypy", "--no-site-packages", "."], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert "Any" not in done.stdout
 
 
 def test_the_plugin_goes_where_mypy_reads_and_settings_stay_where_they_are(project):

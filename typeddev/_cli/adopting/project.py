@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+from pathlib import Path
 
 from typeddev._cli.adopting.config_file import ConfigFile
 from typeddev._cli.workspace import atomic
@@ -45,8 +46,14 @@ class Project:
         self.mypy_file.add_section("mypy")
         if _PLUGIN not in mypy_config.listed(self.mypy_file.options("mypy").get("plugins")):
             self.mypy_file.add_option("mypy", "plugins", [_PLUGIN])
-        if is_new:  # many of the libraries that models use have no types
+        if is_new:
+            # Many of the libraries that models use have no types.
             self.mypy_file.add_option("mypy", "ignore_missing_imports", True)
+            # In folders without `__init__.py`, mypy would stop at two files of one name, or at one file with two.
+            self.mypy_file.add_option("mypy", "explicit_package_bases", True)
+            source = Path(self.root, "src")
+            if source.is_dir() and not (source / "__init__.py").exists() and any(source.glob("*/__init__.py")):
+                self.mypy_file.add_option("mypy", "mypy_path", "src")
 
     def add_settings(self) -> ConfigFile:
         """Return the file with typeddev's section, which is added if the project has none."""
