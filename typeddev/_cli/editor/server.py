@@ -12,7 +12,6 @@ from typing import Any
 
 from lsprotocol import types
 from pygls import uris
-from pygls.capabilities import get_capability
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol
 
@@ -24,7 +23,6 @@ from typeddev._cli.workspace.outcome import Diagnostic
 from typeddev._config import settings as _settings
 
 _FIX_ALL = "source.fixAll.typeddev"
-_RELATED = "text_document.publish_diagnostics.related_information"
 # Keystrokes that are already waiting are taken in before a check. Importers of the edited file wait for a pause.
 _TYPING_SECONDS = 0.005
 _PAUSE_SECONDS = 0.3
@@ -87,8 +85,9 @@ class _Editor:
         def uri(path: str) -> str:
             return self._uris.get(path) or uris.from_fs_path(path) or path
 
-        shows_related = get_capability(self.server.client_capabilities, _RELATED, False)
-        return Translator(self.server.workspace.position_codec, uri, shows_related)
+        documents = self.server.client_capabilities.text_document
+        published = documents and documents.publish_diagnostics
+        return Translator(self.server.workspace.position_codec, uri, bool(published and published.related_information))
 
     def _path(self, uri: str) -> str:
         """A buffer that is no file is given a name in the workspace that no import can reach."""
