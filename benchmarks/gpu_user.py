@@ -3,7 +3,7 @@
     python benchmarks/gpu_user.py [NAME ...]              the findings, and the CPU time as a ratio
     python benchmarks/gpu_user.py --confirm [NAME ...]    run the programs of gpu_user.toml on the oracle
 
-A finding counts as real if gpu_user.toml has a program for it that passes on the CPU and fails on the oracle's GPU.
+A finding counts as real if gpu_user.toml has a program for its cause that passes on the CPU and fails on the oracle.
 """
 
 from __future__ import annotations

@@ -224,9 +224,14 @@ def test_a_result_that_is_handed_back_is_moved_first(check):
 
         def shift(a):
             return a + torch.ones(2)  # error
+
+        def step(x, count=None):
+            count = torch.tensor(0) if count is None else count
+            return x[torch.arange(1) + count], count + 1
         """,
         """
         def test_it():
+            lib.step(torch.ones(2), lib.step(torch.ones(2))[1])
             lib.add(lib.table(), torch.ones(2))
             lib.shift(lib.table())
         """,

@@ -195,6 +195,25 @@ def test_subclasses_and_lookalikes_see_the_simulated_device():
     assert torch.add(torch.ones(1, device="cuda:1"), Scaled()) == torch.device("cuda:1")
 
 
+def test_a_method_that_the_program_has_wrapped(monkeypatch):
+    calls = []
+
+    def counted(original):
+        def wrapper(*args):
+            calls.append(original.__name__)
+            return original(*args)
+
+        return wrapper
+
+    x = torch.ones(2, device="cuda")
+    for name in ("add", "size"):
+        monkeypatch.setattr(torch.Tensor, name, counted(getattr(torch.Tensor, name)))
+    assert x.add(x).is_cuda and (x + x).size() == (2,)
+    assert calls == ["add", "size"]
+    with pytest.raises(RuntimeError, match="Expected all tensors"):
+        x.add(torch.ones(2))
+
+
 def test_einsum_excuses_a_cpu_scalar_only_among_scalars():
     x, scalar = torch.ones(3, device="cuda"), torch.tensor(2.0)
     assert torch.einsum(",", scalar, x[0]).is_cuda

@@ -55,7 +55,11 @@ def is_users(frame: FrameType) -> bool:
     """Tell whether a frame is of the user's code or of a library, and not torch's, typeddev's or the standard
     library's.
     """
-    return bool(_kinds[frame.f_code.co_filename])
+    return is_users_file(frame.f_code.co_filename)
+
+
+def is_users_file(path: str) -> bool:
+    return bool(_kinds[path])
 
 
 def caller_of(site: Site) -> Site | None:

@@ -109,7 +109,8 @@ def devices_of(tensors: Sequence[Any]) -> list[str]:
 def inherit(result: Tensor, source: Tag, made: Site | None) -> None:
     """Put a result where `source` is. This is `attach`, with a short way for a plain tensor, since most are."""
     try:
-        storage = result.untyped_storage() if type(result) is Tensor and not _is_transformed(result) else None
+        is_plain = type(result) is Tensor and not result.is_sparse and not _is_transformed(result)
+        storage = result.untyped_storage() if is_plain else None
     except (RuntimeError, ValueError):
         storage = None
     if storage is None or type(source) is not GpuTag or not result.is_cpu:
@@ -121,7 +122,7 @@ def inherit(result: Tensor, source: Tag, made: Site | None) -> None:
 def is_tagged(tensor: Tensor) -> bool:
     """Tell quickly whether a tensor has a tag. It may say no of anything but a plain, dense tensor."""
     try:
-        return type(tensor) is Tensor and KEY in tensor.untyped_storage().__dict__
+        return type(tensor) is Tensor and not tensor.is_sparse and KEY in tensor.untyped_storage().__dict__
     except (RuntimeError, ValueError):
         return False
 
@@ -190,11 +191,11 @@ def _holder(tensor: Tensor) -> Any:
     """Return the object that carries the tag: the storage of the values, or failing that the tensor itself."""
     if _is_transformed(tensor):
         return _holder(_functorch.get_unwrapped(tensor))
+    if tensor.is_sparse:  # asked first, since torch takes many microseconds to raise an error
+        return _holder(tensor._values())
     try:
         return tensor.untyped_storage()
     except (RuntimeError, ValueError):
-        if tensor.is_sparse:
-            return _holder(tensor._values())
         if tensor.layout in (torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc):
             return _holder(tensor.detach().values())
         return tensor

@@ -14,6 +14,7 @@ from torch.utils._device import _device_constructors
 
 from typeddev._rules import table
 from typeddev._rules.model import Operation, ResultPlace, Role
+from typeddev._simulator.core import sites
 from typeddev._simulator.core.op import Handler, Op
 from typeddev._simulator.dispatch import kernels
 from typeddev._simulator.handlers import (
@@ -82,6 +83,9 @@ def decorated(decorate: Callable[[Op], Handler]) -> Iterator[None]:
 
 
 def learn(func: Any) -> Op:
+    if (original := _replaced_method(func)) is not None:
+        op = ops[func] = ops.get(original) or learn(original)
+        return op
     name, base, is_property = _identify(func)
     rule = _find_rule(name, base)
     handler = _HANDLERS.get(name) or (foreach.run if base.startswith("_foreach_") else fused.HANDLERS.get(base))
@@ -111,6 +115,17 @@ def learn(func: Any) -> Op:
     for decorate in _decorators:
         op.handler = decorate(op)
     return op
+
+
+def _replaced_method(func: Any) -> Any:
+    """Return the compiled method that a program has replaced with this function, as FLOP counters do, or None.
+
+    Torch looks a compiled method up by its name, so when the replacement calls it, a mode is handed the replacement.
+    """
+    if not inspect.isfunction(func) or not sites.is_users_file(func.__code__.co_filename):
+        return None
+    name = next((name for name, member in vars(torch.Tensor).items() if member is func), "")
+    return vars(torch._C.TensorBase).get(name)
 
 
 @functools.cache

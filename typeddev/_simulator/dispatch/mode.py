@@ -38,6 +38,7 @@ class Interceptor(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None) -> Any:
         op = _ops.get(func) or catalog.learn(func)
+        func = op.func
         if op.is_inert:
             return func(*args, **kwargs) if kwargs else func(*args)
         if kwargs is None:

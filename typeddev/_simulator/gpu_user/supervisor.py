@@ -215,7 +215,10 @@ class GpuUser:
             retag(tensor, self._device, tag.history)
 
     def _hand_over(self, call: Call, frames: list[FrameType]) -> None:
-        """Move a call's arguments to the GPU. A GPU user moves what one call returned before passing it to the next."""
+        """Move a call's arguments to the GPU.
+
+        A GPU user moves what one call returned before passing it to the next, but has no cause to move a 0-dim tensor.
+        """
         if machines[-1] is not self._machine or (self._movers and self._is_moving):
             return
         entry = frames[-1]
@@ -227,7 +230,7 @@ class GpuUser:
                 origin = origins.of(tensor)
                 if origin.owner is _TESTS:
                     is_handed_back = origin.call is not None
-                elif is_handed_back := tag_of(tensor).device == CPU:
+                elif is_handed_back := tag_of(tensor).device == CPU and tensor.dim() > 0:
                     maker = origin.call
                     is_handed_back = not (maker and (maker.is_import or maker is call or maker in call.outer))
                 if is_handed_back:
