@@ -124,7 +124,8 @@ def test_a_note_is_in_the_message_only_if_the_editor_cannot_link_it(editor, proj
         linking.stop()
     (plain,) = editor.open(uri, project.bug)
     assert [each.related_information[0].message in each.message for each in (plain, linked)] == [True, False]
-    assert plain.message.splitlines()[-1] == linked.message.splitlines()[-1]  # the advice, which has no place
+    *_, made, advice = linked.related_information
+    assert (advice.message, advice.location) == (plain.message.splitlines()[-1], made.location)
 
 
 def test_a_buffer_that_is_no_file_is_checked(editor, project):

@@ -37,15 +37,12 @@ class Translator:
 
     def diagnostic(self, diagnostic: Diagnostic, result: CheckedDocument, moved: int = 0) -> types.Diagnostic:
         place, notes, finding = diagnostic
-        related = [
-            types.DiagnosticRelatedInformation(
-                types.Location(self.uri(at.path), self.range(result.outcome.library[at.path], at)), message
-            )
-            for message, at in notes
-            if at is not None
-        ]
-        unlinked = (note.message for note in notes if note.place is None or not self.shows_related)
-        message = "\n".join([finding.message, *unlinked])
+        related, location = [], types.Location(self.uri(place.path), self.range(result.document, place, moved))
+        for note, at in notes:
+            if at is not None:  # advice has no place of its own, and speaks of the one before it
+                location = types.Location(self.uri(at.path), self.range(result.outcome.library[at.path], at))
+            related.append(types.DiagnosticRelatedInformation(location, note))
+        message = "\n".join([finding.message, *(note.message for note in notes if not self.shows_related)])
         return types.Diagnostic(
             self.range(result.document, place, moved),
             message,
