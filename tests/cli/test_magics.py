@@ -6,7 +6,7 @@ import random
 import pytest
 from IPython.core.inputtransformer2 import TransformerManager
 
-from typeddev._cli.workspace.magics import Translator
+from typeddev._cli.workspace.magics import MagicsReader
 
 START = 'import sys, torch\na = torch.ones(3, device="cuda")\nx = torch.ones(3)\nSTOP = True'
 STATEMENTS = [
@@ -47,7 +47,7 @@ def test_random_cells_assign_what_they_do_in_ipython():
     for _ in range(400):
         parts = choices.choices(STATEMENTS, k=choices.randint(1, 5))
         cell = "\n".join(choices.choice(["{}", "{}", "for i in y:\n    pass\n    {}"]).format(each) for each in parts)
-        lines, problem = Translator().cell(cell.split("\n"))
+        lines, problem = MagicsReader().cell(cell.split("\n"))
         assert problem is None, cell
         ours = "\n".join(line.text for line in lines)
         assert skeleton(ours) == skeleton(TransformerManager().transform_cell(cell)), cell

@@ -25,7 +25,9 @@ MAX_FORGOTTEN_CHARACTERS = 1_000_000  # an engine holds on to the trees of files
 
 
 class Project:
-    """Not thread-safe. Files are parsed once, so call `forget` when one changes.
+    """A set of files that are checked with shared imports. It is not thread-safe.
+
+    Files are parsed once, so call `forget` when one changes.
 
     A file's imports are sought beside it (or its top package), then in `roots`, then in `installed`.
     If it `remembers`, it checks a file again only once that, or a name that it used from another, has changed.
@@ -91,7 +93,9 @@ class Project:
         fingerprint: bool = False,
         fixes: Callable[[Finding], bool] | None = None,
     ) -> FileReport:
-        """Never raises. The report depends only on this file and on `FileReport.dependencies` and `found`.
+        """Check one file. It never raises.
+
+        The report depends only on this file and on `FileReport.dependencies` and `found`.
 
         Only the findings that `fixes` accepts are given a fix.
         """

@@ -102,7 +102,7 @@ class Bench:
                     self.witness.cases.append(case)
 
     def _is_at_home(self, tensor: Tensor) -> bool:
-        """Whether it follows from an argument that stays on the CPU, or is a count that torch keeps there."""
+        """Tell whether a result follows from an argument that stays on the CPU, or is a count kept there."""
         made = tag_of(tensor).made
         is_lengths = made is not None and made[0].endswith(("_pad_packed_sequence", "_pack_padded_sequence"))
         return is_lengths or origins.of(tensor) in self.given

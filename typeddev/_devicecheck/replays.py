@@ -134,7 +134,7 @@ class Replays:
 
 
 def _is_of_module(frame: FrameType) -> bool:
-    """Whether a frame is of a module's method, and not of a wrapper that merely takes the module."""
+    """Tell whether a frame is of a module's method, and not of a wrapper that merely takes the module."""
     return is_a(module := receiver(frame), nn.Module) and hasattr(type(module), frame.f_code.co_name)
 
 

@@ -44,17 +44,17 @@ class Backend(NamedTuple):
     messages: Mapping[str, Message] = {}
 
     def missing_kernel(self, operation: str) -> str | None:
-        """The operator without a kernel that every call of the operation reaches. None if some call may run."""
+        """Name the missing kernel that every call of an operation reaches, or return None if some call may run."""
         return self.kernels_lacked.get(operation)
 
     def missing_dtype(self, operation: str) -> str | None:
-        """The missing dtype that the operation computes in whatever its arguments are, as `float_power` does."""
+        """Name the missing dtype that an operation computes in whatever its arguments are, as `float_power` does."""
         return self.dtypes_lacked.get(operation)
 
 
 @cache
 def get(name: str, torch_version: str | None = None) -> Backend:
-    """The backend in the described release of torch that is nearest to a version, by default in the newest."""
+    """Return a backend as in the described release of torch nearest to a version, by default the newest."""
     if name not in NAMES:
         raise ValueError(f'Unknown backend "{name}". Choose from {", ".join(NAMES)}')
     if name == "cuda":

@@ -44,7 +44,7 @@ class Call(NamedTuple):
 
 
 def bind(operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any], describe: Describe) -> Call | None:
-    """The first overload that fits, or None. A method's receiver comes first in `args`.
+    """Bind a call to the first overload that fits, if any. A method's receiver comes first in `args`.
 
     `describe` gives an `Operand` for a tensor or a generator, and None for anything else.
     """

@@ -47,7 +47,7 @@ def judge(call: Call, device: str | None = None, default: str = CPU) -> Verdict:
 
 
 def _anchor(call: Call) -> Slot | None:
-    """The argument that sets the common device: the first that is bound to it and off the CPU, else the first bound."""
+    """Pick the argument that sets the common device: the first bound one off the CPU, or else the first bound."""
     first = None
     leader = call.overload.leader
     for slot in sorted(call.slots, key=lambda slot: slot.param.name != leader) if leader else call.slots:
@@ -64,7 +64,7 @@ def _anchor(call: Call) -> Slot | None:
 
 
 def _unanchored(call: Call) -> str:
-    """Where a call runs when no argument is bound to the common device."""
+    """Decide where a call runs when no argument is bound to the common device."""
     result = call.overload.results[0]
     followed = (slot for slot in call.slots if slot.param.name == result.follows or slot.param.role is Role.INDEX)
     return next((slot.operand.device for slot in followed), CPU)

@@ -14,7 +14,7 @@ FORMAT = "# typeddev rules, format 1"
 
 @cache
 def operation(name: str) -> Operation | None:
-    """The rule for "torch.add", "Tensor.add", "Tensor.T" and so on, or None if the table lacks it."""
+    """Return the rule for "torch.add", "Tensor.add", "Tensor.T" and so on, or None if the table lacks it."""
     lines = _index("operations.txt").get(name)
     if lines is None:
         return None
@@ -23,7 +23,7 @@ def operation(name: str) -> Operation | None:
 
 @cache
 def layer(name: str) -> Layer | None:
-    """The rule for a class of `torch.nn`, such as "Linear", or None if the table lacks it."""
+    """Return the rule for a class of `torch.nn`, such as "Linear", or None if the table lacks it."""
     lines = _index("layers.txt").get(name)
     return parse_layer(lines[0]) if lines else None
 
@@ -43,7 +43,7 @@ def _index(filename: str) -> dict[str, list[str]]:
 
 
 def read_entries(path: str) -> dict[str, list[str]]:
-    """The lines of one of the table's files, by the name that they describe."""
+    """Read the lines of one of the table's files, by the name that they describe."""
     with open(path, encoding="utf-8") as file:
         header, *lines = file.read().splitlines()
     if header != FORMAT:

@@ -13,7 +13,7 @@ _RECORDS: dict[str, Any] = {name: each for name, each in vars(report).items() if
 
 
 def dumps(whole: FileReport) -> str:
-    """Without what the cache keeps apart."""
+    """Write a report as JSON, without what the cache keeps apart."""
 
     def plain(value: object) -> object:
         if isinstance(value, Span):

@@ -19,7 +19,9 @@ _HINTED = "\0hints"  # after a path, for its report with hints
 
 
 class Cache:
-    """It looks at each file once, so call `forget` when one changes. Without a `log`, it lasts for this process.
+    """The reports of earlier checks, each valid while what it used stays the same.
+
+    It looks at each file once, so call `forget` when one changes. Without a `log`, it lasts for this process.
 
     Fingerprints, uses and reports stay JSON text until they are needed, which most never are.
     """
@@ -32,7 +34,7 @@ class Cache:
         read: Callable[[str], bytes] = source.read,
         is_shared: bool = False,
     ) -> None:
-        """A cache that `is_shared` writes each change at once, and sees those of other processes."""
+        """Open a cache. One that `is_shared` writes each change at once, and sees those of other processes."""
         self._log = log
         self._journal = log if is_shared else None
         self._store = store or Store()
@@ -82,7 +84,7 @@ class Cache:
             self._record({"key": path})
 
     def forget(self, path: str) -> None:
-        """The file changed, appeared or went away."""
+        """Look again at a file that changed, appeared or went away."""
         if (old := self._store.kept(path)) and old.digest not in self._fingerprints:
             self._fingerprints[old.digest] = _compact(old.fingerprint())
         self._store.forget(path)

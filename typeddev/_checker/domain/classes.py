@@ -35,7 +35,7 @@ class Base(NamedTuple):
 
 
 class Class(Value):
-    """It is shared by all checks, so it holds nothing that one of them may change."""
+    """A class of the checked code. It is shared by all checks, so it holds nothing that one of them may change."""
 
     def __init__(self, node: ast.ClassDef, scope: Scope, bases: Sequence[Base], decorators: Sequence[str]) -> None:
         self.node = node

@@ -22,7 +22,10 @@ class Extent:
 
 
 class AbstractDevice:
-    """Two tensors that hold the same object are on the same device where `lattice.must_be_same` says so."""
+    """What is known of a device.
+
+    Two tensors that hold the same object are on the same device where `lattice.must_be_same` says so.
+    """
 
     __slots__ = ("extent", "is_plural")
 
@@ -33,7 +36,10 @@ class AbstractDevice:
 
 
 class ConcreteDevice(AbstractDevice):
-    """Such as "cpu" or "cuda:1". A GPU without an index is the current one. Made by `concrete`, so `is` compares."""
+    """A fixed device, such as "cpu" or "cuda:1".
+
+    A GPU without an index is the current one. Made by `concrete`, so `is` compares.
+    """
 
     __slots__ = ("is_gpu", "kind", "name")
 
@@ -102,7 +108,7 @@ class InferredDevice(AbstractDevice):
 
 
 class UnknownDevice(AbstractDevice):
-    """Nothing may be concluded from it."""
+    """A device from which nothing may be concluded."""
 
     __slots__ = ("reason",)
 

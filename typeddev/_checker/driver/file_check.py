@@ -44,7 +44,10 @@ from typeddev._checker.verdicts.judge import Entry, Status
 
 
 class FileCheck:
-    """It follows the code as it runs on the first of the backends, and judges that for each of them."""
+    """The check of one file.
+
+    It follows the code as it runs on the first of the backends, and judges that for each of them.
+    """
 
     def __init__(self, engine: Engine, file: ParsedFile, backends: Sequence[str], wants_hints: bool = False) -> None:
         self.check = Check(engine, file, backends[0])

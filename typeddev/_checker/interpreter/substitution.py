@@ -97,7 +97,10 @@ def _mapped(container: Seq | Dict, change: Callable[[Value], Value]) -> Seq | Di
 
 
 class Substitution:
-    """For one call. What the body made itself is copied, so that no two calls share evidence."""
+    """The mapping from a summary's placeholders to one call's arguments.
+
+    What the body made itself is copied, so that no two calls share evidence.
+    """
 
     def __init__(self, run: Run) -> None:
         self._run = run

@@ -36,7 +36,7 @@ def _setup(run: Run, name: str, args: Args) -> Value | None:
 
 @MODELS.functions(*_methods("launch"))
 def _launch(run: Run, name: str, args: Args) -> Value | None:
-    """Each process calls the function with the fabric, and then the other arguments."""
+    """Call the function as each process does: with the fabric, and then the other arguments."""
     if len(args.values) < 2:
         return None if args.keywords or args.more is not None or args.more_keywords else NONE
     fabric, function, *others = args.values

@@ -13,7 +13,10 @@ from typeddev._checker.source.syntax import DEFINITIONS, Binding, Definition
 
 
 class Nesting:
-    """It remembers what it found, and so keeps the trees that it was asked about."""
+    """An index of the definitions around each line.
+
+    It remembers what it found, and so keeps the trees that it was asked about.
+    """
 
     def __init__(self) -> None:
         self._definitions = cache(_definitions)

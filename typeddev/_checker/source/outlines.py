@@ -229,7 +229,7 @@ class ClassOutline:
 
     @cached_property
     def _later_methods(self) -> dict[str, list[FunctionOutline]]:
-        """Those methods by each word in their text, and all of them under the empty word."""
+        """Index the methods that run after construction by each word in their text, and all under the empty word."""
         found: dict[str, list[FunctionOutline]] = {}
         for name, member in self.members.items():
             if name != "__init__" and isinstance(member, FUNCTIONS):

@@ -39,7 +39,7 @@ def read(path: str) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    """The text, by its BOM or coding line, with "\\n" for every line end."""
+    """Decode a file's bytes by its BOM or coding line, with "\\n" for every line end."""
     if len(data) > MAX_BYTES:
         raise UnreadableError(1, f"The file is larger than the limit of {MAX_BYTES:,} bytes; split or exclude it")
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):

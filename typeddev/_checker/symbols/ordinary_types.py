@@ -58,7 +58,10 @@ def is_installed_module(imports: Imports, user: ParsedFile, dotted: str) -> bool
 
 
 class _Library:
-    """It reads only the files on the way from a name to its definition."""
+    """A reader of the types that installed packages declare.
+
+    It reads only the files on the way from a name to its definition.
+    """
 
     def __init__(self, imports: Imports, module: Callable[[ParsedFile, str, int], Value]) -> None:
         self._imports = imports

@@ -23,7 +23,7 @@ _OTHER_CHECKERS = {
 _SHARED_FILES = ("pyproject.toml", "setup.cfg")  # mypy reads these only if they have a section for it
 
 
-class Project:
+class Setup:
     """The configuration of the project that holds a folder. Nothing is written before `save`."""
 
     def __init__(self, start: str) -> None:

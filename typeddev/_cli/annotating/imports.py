@@ -18,8 +18,11 @@ _NUMBERS = ("int", "float", "bool")
 _Import = ast.Import | ast.ImportFrom
 
 
-class Imports:
-    """It binds only names that are new to the file, and loads torch no sooner than the file does."""
+class ImportWriter:
+    """The imports that the new annotations of one file need.
+
+    It binds only names that are new to the file, and loads torch no sooner than the file does.
+    """
 
     def __init__(self, document: Document, tree: ast.Module, reserved: Collection[str], module_line: int) -> None:
         """`reserved` names must not be bound. By `module_line`, if it is not 0, the file is known to need torch."""

@@ -12,7 +12,7 @@ from typeddev._checker.report import Finding, Span
 from typeddev._checker.source import UnreadableError
 from typeddev._cli.annotating import comparison, verification
 from typeddev._cli.annotating.spelling import Source
-from typeddev._cli.annotating.surroundings import Surroundings
+from typeddev._cli.annotating.surroundings import RestOfProject
 from typeddev._cli.fixing.draft import Draft
 from typeddev._cli.fixing.files import Change
 from typeddev._cli.workspace import document, progress
@@ -34,7 +34,7 @@ class Plan:
         self.before = {each.report.path: each.report for each in inferred}
         self.after = dict(self.before)
         readable = [documents[path].text for path, report in self.before.items() if not report.unreadable]
-        self._surroundings = Surroundings(readable)
+        self._surroundings = RestOfProject(readable)
         self._summaries = [summary for each in inferred for summary in each.summaries]
         read = (each for each in self._summaries if each.name.rpartition(".")[2] in self._surroundings.read)
         self._barred = {each.span: "its annotations may be read at run time" for each in read}

@@ -12,11 +12,11 @@ import tokenize
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from typeddev._checker.driver.inference import plain
-from typeddev._checker.driver.inference.facts import RETURN, WRITTEN, Proposal, Slot, Type
+from typeddev._checker.driver.inference.facts import RETURN, WRITTEN, Proposal, Proposed, Type
 from typeddev._checker.report import Span
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import FUNCTIONS, Located
-from typeddev._cli.annotating.imports import Imports, edit
+from typeddev._cli.annotating.imports import ImportWriter, edit
 from typeddev._cli.fixing.edits import Edit
 from typeddev._cli.workspace.document import Document
 
@@ -36,7 +36,7 @@ class Source:
 
     def edits(self, proposals: Sequence[Proposal]) -> list[Edit]:
         module_line = min((each.span.line for each in proposals if each.is_of_module), default=0)
-        imports = Imports(self.document, self.tree, self._reserved, module_line)
+        imports = ImportWriter(self.document, self.tree, self._reserved, module_line)
         found: list[Edit] = []
         for proposal in proposals:
             function = self._functions[proposal.span[1:]]
@@ -85,14 +85,14 @@ def _key(node: Located) -> _Key:
 class _Speller:
     """It spells the annotations of one function."""
 
-    def __init__(self, source: Source, imports: Imports, function: _Function, is_bound: bool) -> None:
+    def __init__(self, source: Source, imports: ImportWriter, function: _Function, is_bound: bool) -> None:
         self._source, self._imports, self._function = source, imports, function
         self._is_lazy = imports.imported("__future__", "annotations") is not None
         self._is_bound = is_bound
         self._has_bars = not imports.imported("typing", "Optional")
         self._types: Mapping[_Key, Type] = {}
 
-    def slot(self, slot: Slot) -> Iterator[Edit]:
+    def slot(self, slot: Proposed) -> Iterator[Edit]:
         source, function = self._source, self._function
         parameters = {node.arg: node for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg)}
         if slot.type is None:

@@ -23,8 +23,11 @@ def uses_torchscript(texts: Iterable[str]) -> bool:
     return any(map(_SCRIPTS.search, texts))
 
 
-class Surroundings:
-    """Names are matched by their last part alone, which errs on the side of leaving code as it is."""
+class RestOfProject:
+    """The functions whose annotations a project reads, and the names that its star imports take.
+
+    Names are matched by their last part alone, which errs on the side of leaving code as it is.
+    """
 
     def __init__(self, texts: Collection[str]) -> None:
         readers = _READERS.union(*(_readers(text) for text in texts if _READS.search(text)))

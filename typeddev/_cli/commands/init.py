@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from typeddev._cli.adopting.project import Project
+from typeddev._cli.adopting.project import Setup
 from typeddev._cli.commands import check
 from typeddev._cli.formats import lines
 from typeddev._cli.workspace.display import count, printable, relative
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    project = Project(os.getcwd())
+    project = Setup(os.getcwd())
     project.add_plugin()
     settings_file = project.add_settings()
     outcome = _check(project.root)
@@ -67,7 +67,7 @@ def _confirm(question: str) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _summary(project: Project) -> Iterator[str]:
+def _summary(project: Setup) -> Iterator[str]:
     for file in project.changed:
         yield from (f"{relative(file.path)}: {change}" for change in file.changes)
     if not project.changed:

@@ -19,7 +19,7 @@ _LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard"
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 
 
-class Listed(NamedTuple):
+class GitListing(NamedTuple):
     """git's own answer, in which no tracked file is ignored."""
 
     paths: frozenset[str]
@@ -56,7 +56,7 @@ class Patterns(NamedTuple):
         return False
 
 
-Ignored = Listed | Patterns
+Ignored = GitListing | Patterns
 
 
 def below(folder: str) -> Ignored:
@@ -64,7 +64,7 @@ def below(folder: str) -> Ignored:
     patterns = Patterns()
     if repository(folder) is not None:
         if (names := _ask_git(folder)) is not None and "./" not in names:
-            return Listed(frozenset(os.path.normpath(os.path.join(folder, name)) for name in names))
+            return GitListing(frozenset(os.path.normpath(os.path.join(folder, name)) for name in names))
         for parent in list(upwards(folder))[:0:-1]:
             patterns = patterns.with_files_of(parent)
     return (Patterns() if patterns.covers(folder, folder=True) else patterns).with_files_of(folder)

@@ -45,7 +45,7 @@ class Line:
         self.text, self.shift = indent + self.text[len(indent) + characters :], self.shift + characters
 
 
-class Translator:
+class MagicsReader:
     """For the cells of one notebook, in order."""
 
     def __init__(self) -> None:

@@ -56,7 +56,7 @@ def convert(data: bytes) -> Notebook:
     origins: list[tuple[int, int]] = []
     shifts: dict[int, int] = {}
     unparsed: list[Problem] = []
-    translator = magics.Translator()
+    translator = magics.MagicsReader()
     for number, written in cells(data):
         python, problem = translator.cell(written)
         if problem is not None:

@@ -19,7 +19,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Block(Generic[_Value]):
-    """As a decorator, it acts like a `with` statement around the function's body.
+    """The base of the simulator's context managers.
+
+    As a decorator, it acts like a `with` statement around the function's body.
 
     `contextlib`'s decorators cover only the call, which for a coroutine or a generator runs none of the body.
     """

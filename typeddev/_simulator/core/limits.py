@@ -26,7 +26,7 @@ class UncheckedWarning(UserWarning):
 
 
 class MissingError(SimulationError, AttributeError):
-    """For a part of CUDA that has no stand-in. `hasattr` must still answer."""
+    """The error for a part of CUDA that has no stand-in. `hasattr` must still answer."""
 
 
 def refuse(what: str, advice: str, error: type[SimulationError] = SimulationError) -> NoReturn:

@@ -50,7 +50,7 @@ class Tag:
 
 
 class GpuTag(Tag):
-    """It dies with its storage, which is when a GPU would free the memory."""
+    """The mark that a storage is on a GPU. It dies with its storage, which is when a GPU would free the memory."""
 
     __slots__ = ("booked", "ledger")
 

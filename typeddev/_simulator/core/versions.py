@@ -16,7 +16,10 @@ MISFITS = (AttributeError, ImportError, KeyError, TypeError)
 
 
 class UnsupportedTorchError(SimulationError, ImportError):
-    """It is an `ImportError`, as when there is no torch at all, because the cure is the same: install another."""
+    """The error for a torch that the simulator cannot work with.
+
+    It is an `ImportError`, as when there is no torch at all, because the cure is the same: install another.
+    """
 
 
 def lack(error: Exception) -> str:

@@ -21,7 +21,7 @@ _MOST_DEVICES = 256
 
 @dataclass(eq=False, slots=True)
 class Origin:
-    """Results share the origin of the operand whose device they take."""
+    """Who made a tensor, and where. Results share the origin of the operand whose device they take."""
 
     owner: Owner | None
     site: Site | None = None

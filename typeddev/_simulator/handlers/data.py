@@ -59,7 +59,10 @@ def _new_tensor(op: Op, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _sparse(op: Op, args: Args, kwargs: Kwargs) -> Any:
-    """The parts are moved to the device asked for. Without one, those that are tensors must be together."""
+    """Handle the making of a sparse tensor.
+
+    The parts are moved to the device asked for. Without one, those that are tensors must be together.
+    """
     values = argument(args, kwargs, 1 if op.base == "sparse_coo_tensor" else 2, "values")
     device = _destination(op, kwargs, values)
     if device != CPU and not is_gpu(device):

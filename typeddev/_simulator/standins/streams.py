@@ -66,7 +66,10 @@ class Event:
 
 
 class Stream(torch._C.Stream):
-    """It has the real base, since torch's argument parser wants that of `record_stream`."""
+    """The stand-in for a CUDA stream.
+
+    It has the real base, since torch's argument parser wants that of `record_stream`.
+    """
 
     priority = 0
 

@@ -17,7 +17,10 @@ __tracebackhide__ = True
 
 
 def _watch_real_waits(patches: Patches) -> None:
-    """No mode sees explicit waits or copies of storages. The simulator's stand-ins announce their own."""
+    """Listen for the waits of a real GPU.
+
+    No mode sees explicit waits or copies of storages. The simulator's stand-ins announce their own.
+    """
     if machines or not torch.accelerator.is_available():
         return
 

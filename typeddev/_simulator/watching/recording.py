@@ -73,7 +73,7 @@ class _Recorder:
 
 
 class _LiveTrace(Trace):
-    """It can be read before its block has ended."""
+    """A trace that can be read before its block has ended."""
 
     def __init__(self, path: Path, recorder: _Recorder) -> None:
         super().__init__(path)

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from typeddev._checker.driver.inference.facts import Argument, Kind, Parameter, Summary
+from typeddev._checker.driver.inference.facts import Argument, FunctionFacts, ParameterFacts, ValueKind
 from typeddev._checker.report import Span
 
 _Key = tuple[Span, str]  # a function, and one of its parameters
 
 
 class CallGraph:
-    def __init__(self, summaries: Iterable[Summary]) -> None:
+    def __init__(self, summaries: Iterable[FunctionFacts]) -> None:
         self.functions = {each.span: each for each in summaries}
-        self.heirs: dict[Span, list[Summary]] = defaultdict(list)  # the methods that override each one directly
+        self.heirs: dict[Span, list[FunctionFacts]] = defaultdict(list)  # the methods that override each one directly
         self.arguments: dict[_Key, list[tuple[Span, Argument]]] = defaultdict(list)  # each with its caller
         self.kinds = {(span, p.name): p.kind for span, each in self.functions.items() for p in each.parameters}
         for summary in self.functions.values():
@@ -29,7 +29,7 @@ class CallGraph:
         for summary in reversed(self.order):
             self._learn_from_callers(summary)
 
-    def _callees_first(self) -> Iterator[Summary]:
+    def _callees_first(self) -> Iterator[FunctionFacts]:
         """Yield each function after those that it calls and those that override it, as far as cycles allow."""
         seen: set[Span] = set()
         pending = [(span, False) for span in reversed(self.functions)]
@@ -42,7 +42,7 @@ class CallGraph:
                 later = (*(call.callee for call in self.functions[span].calls), *(h.span for h in self.heirs[span]))
                 pending += [(span, True), *((each, False) for each in later)]
 
-    def counterparts(self, summary: Summary, parameter: Parameter) -> Iterator[_Key]:
+    def counterparts(self, summary: FunctionFacts, parameter: ParameterFacts) -> Iterator[_Key]:
         """Yield the parameters that stand for one in the methods that override its function."""
         position, names = summary.parameters.index(parameter), {each.name for each in summary.parameters}
         for heir in self.heirs[summary.span]:
@@ -50,7 +50,7 @@ class CallGraph:
             same = [each for each in heir.parameters if each.name == parameter.name]
             yield from ((heir.span, each.name) for each in same or renamed if each.is_starred == parameter.is_starred)
 
-    def _learn_from_callees(self, summary: Summary) -> None:
+    def _learn_from_callees(self, summary: FunctionFacts) -> None:
         """Give a parameter the kind of those that it is passed on to, and of those that override it."""
         onward = defaultdict(set)
         for call in summary.calls:
@@ -59,35 +59,56 @@ class CallGraph:
         for parameter in summary.parameters:
             key = summary.span, parameter.name
             inherited = {self.kinds[each] for each in self.counterparts(summary, parameter)}
-            if self.kinds[key] is Kind.OTHER and summary.is_stub and parameter.devices and Kind.HOLDER in inherited:
-                self.kinds[key] = Kind.HOLDER
-            elif self.kinds[key] is Kind.UNKNOWN:
+            if (
+                self.kinds[key] is ValueKind.OTHER
+                and summary.is_stub
+                and parameter.devices
+                and ValueKind.HOLDER in inherited
+            ):
+                self.kinds[key] = ValueKind.HOLDER
+            elif self.kinds[key] is ValueKind.UNKNOWN:
                 self.kinds[key] = _common(onward[parameter.name] | inherited, parameter)
-            elif self.kinds[key] is Kind.TENSOR and not parameter.written and inherited & {Kind.HOLDER, Kind.OTHER}:
-                self.kinds[key] = Kind.HOLDER
+            elif (
+                self.kinds[key] is ValueKind.TENSOR
+                and not parameter.written
+                and inherited & {ValueKind.HOLDER, ValueKind.OTHER}
+            ):
+                self.kinds[key] = ValueKind.HOLDER
 
-    def _learn_from_callers(self, summary: Summary) -> None:
+    def _learn_from_callers(self, summary: FunctionFacts) -> None:
         for parameter in summary.parameters:
             key = summary.span, parameter.name
-            passed = self.passed(key) - {Kind.NONE}
-            if self.kinds[key] in (Kind.UNKNOWN, Kind.OTHER, Kind.NUMBER) and passed & {Kind.TENSOR, Kind.HOLDER}:
-                is_tensor = passed == {Kind.TENSOR} and self.kinds[key] is Kind.UNKNOWN and not parameter.written
-                is_both = passed <= {Kind.TENSOR, Kind.NUMBER} and self.kinds[key] is Kind.NUMBER
+            passed = self.passed(key) - {ValueKind.NONE}
+            if self.kinds[key] in (ValueKind.UNKNOWN, ValueKind.OTHER, ValueKind.NUMBER) and passed & {
+                ValueKind.TENSOR,
+                ValueKind.HOLDER,
+            }:
+                is_tensor = (
+                    passed == {ValueKind.TENSOR} and self.kinds[key] is ValueKind.UNKNOWN and not parameter.written
+                )
+                is_both = passed <= {ValueKind.TENSOR, ValueKind.NUMBER} and self.kinds[key] is ValueKind.NUMBER
                 if parameter.devices or not parameter.written:
-                    self.kinds[key] = Kind.TENSOR if is_tensor or is_both else Kind.HOLDER
-            elif self.kinds[key] is Kind.TENSOR and not parameter.written and passed & {Kind.HOLDER, Kind.OTHER}:
-                self.kinds[key] = Kind.HOLDER
+                    self.kinds[key] = ValueKind.TENSOR if is_tensor or is_both else ValueKind.HOLDER
+            elif (
+                self.kinds[key] is ValueKind.TENSOR
+                and not parameter.written
+                and passed & {ValueKind.HOLDER, ValueKind.OTHER}
+            ):
+                self.kinds[key] = ValueKind.HOLDER
             for heir in self.counterparts(summary, parameter):
-                if self.kinds[heir] is Kind.UNKNOWN and self.kinds[key] in (Kind.TENSOR, Kind.HOLDER):
+                if self.kinds[heir] is ValueKind.UNKNOWN and self.kinds[key] in (ValueKind.TENSOR, ValueKind.HOLDER):
                     self.kinds[heir] = self.kinds[key]
 
-    def passed(self, key: _Key) -> set[Kind]:
+    def passed(self, key: _Key) -> set[ValueKind]:
         """Return the kinds of value that callers pass for a parameter."""
         given = self.arguments.get(key, ())
         return {self.kinds.get((caller, argument.source), argument.kind) for caller, argument in given}
 
 
-def _common(kinds: set[Kind | None], parameter: Parameter) -> Kind:
-    if Kind.HOLDER in kinds or (Kind.TENSOR in kinds and (Kind.OTHER in kinds or parameter.written)):
-        return Kind.HOLDER
-    return next((kind for kind in (Kind.TENSOR, Kind.DEVICE) if kind in kinds and not parameter.written), Kind.UNKNOWN)
+def _common(kinds: set[ValueKind | None], parameter: ParameterFacts) -> ValueKind:
+    if ValueKind.HOLDER in kinds or (ValueKind.TENSOR in kinds and (ValueKind.OTHER in kinds or parameter.written)):
+        return ValueKind.HOLDER
+    return next(
+        (kind for kind in (ValueKind.TENSOR, ValueKind.DEVICE) if kind in kinds and not parameter.written),
+        ValueKind.UNKNOWN,
+    )

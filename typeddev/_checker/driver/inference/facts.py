@@ -14,7 +14,7 @@ CPU, DEFAULT, GPU = FIXED = (-1, -2, -3)  # the default is the CPU, where the co
 ON_CPU = frozenset({CPU, DEFAULT})
 
 
-class Kind(Enum):
+class ValueKind(Enum):
     TENSOR = auto()
     DEVICE = auto()
     HOLDER = auto()  # it is or holds tensors, as a batch, a module or an optimizer does
@@ -31,9 +31,9 @@ class Leaf(NamedTuple):
     name: str
 
 
-class Parameter(NamedTuple):
+class ParameterFacts(NamedTuple):
     name: str
-    kind: Kind
+    kind: ValueKind
     devices: Devices
     written: Span | None = None  # its annotation
     leaves: tuple[Leaf, ...] = ()
@@ -48,13 +48,13 @@ class Parameter(NamedTuple):
 
 class Argument(NamedTuple):
     parameter: str  # the callee's
-    kind: Kind
+    kind: ValueKind
     devices: Devices
     source: str  # the caller's parameter, if that is passed on whole
     is_scalar: bool
 
 
-class Call(NamedTuple):
+class CallFacts(NamedTuple):
     callee: Span
     arguments: tuple[Argument, ...]
     home: Devices  # those of the module whose method is called
@@ -69,12 +69,12 @@ class ResultType(NamedTuple):
     span: Span | None = None
 
 
-class Summary(NamedTuple):
+class FunctionFacts(NamedTuple):
     """What one function does with its parameters, with nothing known of its callers."""
 
     span: Span
     name: str  # with its class, if it is a method
-    parameters: tuple[Parameter, ...] = ()
+    parameters: tuple[ParameterFacts, ...] = ()
     results: tuple[ResultType, ...] = ()
     home: Devices = frozenset()  # of the module whose method it is
     meetings: tuple[Devices, ...] = ()  # each has devices that must be one
@@ -82,7 +82,7 @@ class Summary(NamedTuple):
     moved: Devices = frozenset()  # tensors are taken from these to another device
     on_cpu: Devices = frozenset()  # these must be the CPU on every path
     indices: Devices = frozenset()  # these meet others only as indices, which may stay on the CPU
-    calls: tuple[Call, ...] = ()
+    calls: tuple[CallFacts, ...] = ()
     overrides: Span | None = None
     obstacle: str = ""  # why its annotations must stay as they are
     is_stub: bool = False
@@ -94,7 +94,7 @@ class Summary(NamedTuple):
 
 class Inference(NamedTuple):
     report: FileReport
-    summaries: list[Summary]  # the top level has one too
+    summaries: list[FunctionFacts]  # the top level has one too
 
 
 class Type(NamedTuple):
@@ -107,7 +107,7 @@ class Type(NamedTuple):
 WRITTEN = Type("")  # among the arguments of a replacement, the text that is replaced
 
 
-class Slot(NamedTuple):
+class Proposed(NamedTuple):
     """A parameter or the result. It gets a whole `type` if it has no annotation, and `replacements` if it has one."""
 
     name: str
@@ -118,7 +118,7 @@ class Slot(NamedTuple):
 class Proposal(NamedTuple):
     span: Span  # of the function
     name: str
-    slots: tuple[Slot, ...]
+    slots: tuple[Proposed, ...]
     left: dict[str, str]  # for each parameter or result that stays without a device, a clause that says why
     is_of_module: bool
     may_be_scripted: bool

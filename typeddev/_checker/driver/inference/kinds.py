@@ -22,7 +22,7 @@ from typeddev._checker.domain.values import (
     constant,
     unwrap,
 )
-from typeddev._checker.driver.inference.facts import Kind
+from typeddev._checker.driver.inference.facts import ValueKind
 from typeddev._checker.driver.inference.usage import MAX_DEPTH, Usage, members
 from typeddev._checker.source import syntax
 from typeddev._rules import table
@@ -31,27 +31,29 @@ _OF_TENSORS = ("device", "requires_grad", "is_nested", "layout", "data", "grad",
 _ITERATE = ("list", "tuple", "zip", "enumerate", "iter", "map", "reversed", "cat", "stack")
 
 
-def of_value(value: Value, depth: int = 0) -> Kind:
+def of_value(value: Value, depth: int = 0) -> ValueKind:
     value = unwrap(value)
     if isinstance(value, Tensor):
-        return Kind.TENSOR
+        return ValueKind.TENSOR
     if isinstance(value, DeviceValue):
-        return Kind.OTHER if value.is_kind else Kind.DEVICE
+        return ValueKind.OTHER if value.is_kind else ValueKind.DEVICE
     if isinstance(value, Number) or isinstance(constant(value), (int, float)):
-        return Kind.NUMBER
+        return ValueKind.NUMBER
     if isinstance(value, Instance):
-        return Kind.HOLDER if value.is_module else Kind.OTHER
+        return ValueKind.HOLDER if value.is_module else ValueKind.OTHER
     if type(value) is Untyped:
         if value.used_as_tensor or value.is_module:
-            return Kind.HOLDER if value.is_module else Kind.TENSOR
-        return Kind.HOLDER if _holds_tensors(value.parts.values(), depth) else Kind.UNKNOWN
+            return ValueKind.HOLDER if value.is_module else ValueKind.TENSOR
+        return ValueKind.HOLDER if _holds_tensors(value.parts.values(), depth) else ValueKind.UNKNOWN
     if isinstance(value, (Seq, Dict)):
-        return Kind.HOLDER if _holds_tensors(members(value), depth) else Kind.OTHER
-    return Kind.NONE if value is NONE else Kind.UNKNOWN if value is UNKNOWN else Kind.OTHER
+        return ValueKind.HOLDER if _holds_tensors(members(value), depth) else ValueKind.OTHER
+    return ValueKind.NONE if value is NONE else ValueKind.UNKNOWN if value is UNKNOWN else ValueKind.OTHER
 
 
 def _holds_tensors(parts: Iterable[Value], depth: int) -> bool:
-    return depth < MAX_DEPTH and any(of_value(each, depth + 1) in (Kind.TENSOR, Kind.HOLDER) for each in parts)
+    return depth < MAX_DEPTH and any(
+        of_value(each, depth + 1) in (ValueKind.TENSOR, ValueKind.HOLDER) for each in parts
+    )
 
 
 class Kinds:
@@ -83,32 +85,32 @@ class Kinds:
         """List each place where a parameter is read, with the node around it."""
         return self._reads[name]
 
-    def of(self, name: str, default: ast.expr | None) -> Kind:
+    def of(self, name: str, default: ast.expr | None) -> ValueKind:
         value = self._usage.parameters[name]
         if type(value) is not Untyped or value.is_module:
             return of_value(value)
         uses = self._uses(name)
         is_tested = any(_tests_type(use) and not self._is_asserted(use) for _, use in uses)
         if value.is_dtype:
-            return Kind.OTHER
+            return ValueKind.OTHER
         if value.names_device and not value.used_as_tensor:
-            return Kind.OTHER if is_tested else Kind.DEVICE
+            return ValueKind.OTHER if is_tested else ValueKind.DEVICE
         is_whole = not (is_tested or self._is_taken_apart(value, uses) or (default and not syntax.is_none(default)))
         is_input = self._is_forward and name == next(iter(self._usage.parameters))
         if is_whole and (value.used_as_tensor or any(self._is_operand(node, use) for node, use in uses)):
-            return Kind.TENSOR
+            return ValueKind.TENSOR
         if is_whole and is_input and uses and not any(isinstance(use, ast.Subscript) for _, use in uses):
-            return Kind.TENSOR
+            return ValueKind.TENSOR
         if (
             is_input
             or value.used_as_tensor
-            or of_value(value) is Kind.HOLDER
+            or of_value(value) is ValueKind.HOLDER
             or (is_array(value) and self._is_torch_code)
         ):
-            return Kind.HOLDER
+            return ValueKind.HOLDER
         if self.is_stepped(name) or any(self._is_given_tensors(node, use) for node, use in uses):
-            return Kind.HOLDER
-        return Kind.UNKNOWN if is_whole else Kind.OTHER
+            return ValueKind.HOLDER
+        return ValueKind.UNKNOWN if is_whole else ValueKind.OTHER
 
     def _is_taken_apart(self, value: Untyped, uses: list[tuple[ast.Name, ast.AST]]) -> bool:
         """Tell whether it is used as a tensor cannot be, or as a container usually is."""
@@ -138,7 +140,7 @@ class Kinds:
         return self._has_tensor(operands)
 
     def _has_tensor(self, nodes: Iterable[ast.expr]) -> bool:
-        return any(of_value(value) is Kind.TENSOR for node in nodes for value in self._usage.values.get(node, ()))
+        return any(of_value(value) is ValueKind.TENSOR for node in nodes for value in self._usage.values.get(node, ()))
 
     def _is_given_tensors(self, node: ast.Name, use: ast.AST) -> bool:
         """Tell whether it is called with a tensor, as a loss is, or is moved."""

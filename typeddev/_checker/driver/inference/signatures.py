@@ -10,22 +10,22 @@ from typeddev._checker.driver.inference.facts import (
     RETURN,
     WRITTEN,
     Devices,
-    Kind,
-    Parameter,
+    FunctionFacts,
+    ParameterFacts,
     Proposal,
+    Proposed,
     ResultType,
-    Slot,
-    Summary,
     Type,
+    ValueKind,
 )
 from typeddev._checker.report import Span
 
 MEETS_FIXED = "it meets a tensor on a fixed device"
 _DEV, _CPU = Type("Dev"), Type("Cpu")
-_PLACED = (Kind.TENSOR, Kind.HOLDER, Kind.DEVICE)
+_PLACED = (ValueKind.TENSOR, ValueKind.HOLDER, ValueKind.DEVICE)
 
 
-def propose(summaries: Iterable[Summary], barred: Mapping[Span, str], is_scripted: bool) -> list[Proposal]:
+def propose(summaries: Iterable[FunctionFacts], barred: Mapping[Span, str], is_scripted: bool) -> list[Proposal]:
     """Propose all signatures in one pass. `barred` has functions that must stay as they are, each with the reason.
 
     If the code `is_scripted`, a function that TorchScript may compile gets only types that it can read.
@@ -63,7 +63,7 @@ class _Groups:
 
 class _Signature:
     def __init__(
-        self, graph: CallGraph, summary: Summary, done: Mapping[Span, _Signature], barred: str, is_scripted: bool
+        self, graph: CallGraph, summary: FunctionFacts, done: Mapping[Span, _Signature], barred: str, is_scripted: bool
     ) -> None:
         self._graph, self._summary, self._done, self._is_scripted = graph, summary, done, is_scripted
         self._kinds = {each.name: graph.kinds[summary.span, each.name] for each in summary.parameters}
@@ -81,7 +81,7 @@ class _Signature:
             slots, self._left = [], {}
             self.places = {each.name: _DEV for each in summary.parameters if each.place == _DEV.name}
         elif obstacle := barred or summary.obstacle:
-            tensors = [name for name, kind in self._kinds.items() if kind is Kind.TENSOR]
+            tensors = [name for name, kind in self._kinds.items() if kind is ValueKind.TENSOR]
             slots, self._left, self.result = [], dict.fromkeys(tensors, obstacle), []
         self.proposal = Proposal(
             summary.span, summary.name, tuple(slots), self._left, bool(summary.home), summary.may_be_scripted
@@ -106,7 +106,7 @@ class _Signature:
         on_dev = groups.of(summary.home)
         if not on_dev:
             leading = [each for each in shown if groups.of(each.devices) & groups.of(summary.returned)]
-            tensors = [each for each in (*staying, *shown) if self._kinds[each.name] is not Kind.DEVICE]
+            tensors = [each for each in (*staying, *shown) if self._kinds[each.name] is not ValueKind.DEVICE]
             on_dev = groups.of(next((each.devices for each in (*leading, *tensors)), ()))
         passed = {argument.source for call in summary.calls for argument in call.arguments}
         has_own = any(each.devices & on_dev for each in shown)
@@ -115,23 +115,23 @@ class _Signature:
             is_used = len(group) > len(each.devices) or group & summary.returned or each.name in passed
             if (
                 is_used
-                or each.kind is Kind.NUMBER
+                or each.kind is ValueKind.NUMBER
                 or each.is_stepped
                 or summary.is_stub
-                or not (has_own or self._kinds[each.name] is Kind.DEVICE)
+                or not (has_own or self._kinds[each.name] is ValueKind.DEVICE)
             ):
                 on_dev |= group
                 self.places[each.name] = _DEV
         for each in summary.parameters:
             if each.name in self._left or each.name in self.places:
                 continue
-            if each.devices & on_dev and self._kinds[each.name] is not Kind.NUMBER:
+            if each.devices & on_dev and self._kinds[each.name] is not ValueKind.NUMBER:
                 self.places[each.name] = _DEV
             elif groups.of(each.devices) & self._moved:
                 self.moves.add(each.name)
         return on_dev - set(facts.FIXED)
 
-    def _is_settled(self, parameter: Parameter) -> bool:
+    def _is_settled(self, parameter: ParameterFacts) -> bool:
         """Place a parameter that the body or an override keeps from being on `Dev`, or say why it is left."""
         summary, name = self._summary, parameter.name
         group = self._groups.of(parameter.devices)
@@ -147,44 +147,46 @@ class _Signature:
             self._left[name] = "an override needs it on a fixed device"
         return name in self.places or name in self._left
 
-    def _slot(self, parameter: Parameter) -> Slot | None:
+    def _slot(self, parameter: ParameterFacts) -> Proposed | None:
         name, place, kind = parameter.name, self.places[parameter.name], self._kinds[parameter.name]
         given = [argument for _, argument in self._graph.arguments.get((self._summary.span, name), ())]
         passed = self._graph.passed((self._summary.span, name))
         # A CPU tensor with no dimensions goes with any other, and so do CPU indices.
-        host = [each for each in given if each.kind is Kind.TENSOR and each.devices and each.devices <= facts.ON_CPU]
+        host = [
+            each for each in given if each.kind is ValueKind.TENSOR and each.devices and each.devices <= facts.ON_CPU
+        ]
         is_index = bool(host and parameter.devices) and parameter.devices <= self._summary.indices
         is_mixed = place == _DEV and (is_index or any(each.is_scalar for each in host))
         others = [Type("Tensor" if is_index else "Scalar", (_CPU,))] if is_mixed else []
         if self._is_scripted and self._summary.may_be_scripted:
-            if parameter.is_array and not passed & {Kind.HOLDER, Kind.OTHER}:
-                kind = Kind.TENSOR  # as TorchScript has it
-            if others or not (parameter.written or kind in (Kind.TENSOR, Kind.DEVICE)):
+            if parameter.is_array and not passed & {ValueKind.HOLDER, ValueKind.OTHER}:
+                kind = ValueKind.TENSOR  # as TorchScript has it
+            if others or not (parameter.written or kind in (ValueKind.TENSOR, ValueKind.DEVICE)):
                 self._left.update({name: "TorchScript could not read its annotation"} if kind in _PLACED else {})
                 return None
         if parameter.leaves:
             types = ((leaf.span, _union(Type(leaf.name, (place,)), *others)) for leaf in parameter.leaves)
-            return Slot(name, replacements=tuple(types))
+            return Proposed(name, replacements=tuple(types))
         if parameter.written:
-            return Slot(name, replacements=((parameter.written, Type("On", (WRITTEN, place))),))
-        if kind is Kind.DEVICE:
+            return Proposed(name, replacements=((parameter.written, Type("On", (WRITTEN, place))),))
+        if kind is ValueKind.DEVICE:
             whole = Type("DeviceLike", (place,))
-        elif kind is Kind.TENSOR:
-            is_number = parameter.kind is Kind.NUMBER or (Kind.NUMBER in passed and not self._is_scripted)
+        elif kind is ValueKind.TENSOR:
+            is_number = parameter.kind is ValueKind.NUMBER or (ValueKind.NUMBER in passed and not self._is_scripted)
             whole = _union(Type("Tensor", (place,)), *others, *[Type("float")] * is_number)
         else:
-            return Slot(name, Type("On", (Type("Any"), place)))
-        may_be_none = not self._is_scripted and (parameter.is_tested_for_none or Kind.NONE in passed)
-        return Slot(name, Type("Optional", (whole,)) if parameter.is_optional or may_be_none else whole)
+            return Proposed(name, Type("On", (Type("Any"), place)))
+        may_be_none = not self._is_scripted and (parameter.is_tested_for_none or ValueKind.NONE in passed)
+        return Proposed(name, Type("Optional", (whole,)) if parameter.is_optional or may_be_none else whole)
 
-    def _numbers(self) -> Iterator[Slot]:
+    def _numbers(self) -> Iterator[Proposed]:
         for each in self._summary.parameters:
-            passed = self._graph.passed((self._summary.span, each.name)) - {Kind.UNKNOWN}
-            is_number = self._kinds[each.name] is Kind.NUMBER and passed <= {Kind.NUMBER}
+            passed = self._graph.passed((self._summary.span, each.name)) - {ValueKind.UNKNOWN}
+            is_number = self._kinds[each.name] is ValueKind.NUMBER and passed <= {ValueKind.NUMBER}
             if each.number and is_number:
-                yield Slot(each.name, Type(each.number))
+                yield Proposed(each.name, Type(each.number))
 
-    def _result_slot(self) -> Slot | None:
+    def _result_slot(self) -> Proposed | None:
         summary = self._summary
         heirs = [self._done.get(each.span) for each in self._graph.heirs[summary.span]]
         types = [self._result_type(each) for each in summary.results]
@@ -195,10 +197,14 @@ class _Signature:
         self.result = types
         replaced = [(each.span, found) for each, found in zip(summary.results, types, strict=True) if each.span]
         if not replaced:
-            return Slot(RETURN, types[0]) if any(types) else None
+            return Proposed(RETURN, types[0]) if any(types) else None
         if not all(types):
             self._left[RETURN] = "the checker cannot tell which device it is on"
-        return Slot(RETURN, replacements=tuple((span, each) for span, each in replaced if each)) if any(types) else None
+        return (
+            Proposed(RETURN, replacements=tuple((span, each) for span, each in replaced if each))
+            if any(types)
+            else None
+        )
 
     def _result_type(self, result: ResultType) -> Type | None:
         if result.parts:

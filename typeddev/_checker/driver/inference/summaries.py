@@ -10,7 +10,16 @@ from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.lattice import OneOf
 from typeddev._checker.domain.values import NONE, Function, Instance, Seq, Tensor, Untyped, Value, cases, unwrap
 from typeddev._checker.driver.inference import facts, kinds, plain
-from typeddev._checker.driver.inference.facts import Argument, Call, Devices, Kind, Leaf, Parameter, ResultType, Summary
+from typeddev._checker.driver.inference.facts import (
+    Argument,
+    CallFacts,
+    Devices,
+    FunctionFacts,
+    Leaf,
+    ParameterFacts,
+    ResultType,
+    ValueKind,
+)
 from typeddev._checker.driver.inference.usage import Usage, WatchedCheck
 from typeddev._checker.engine.obligations import Rule
 from typeddev._checker.report import FileReport, Span
@@ -27,13 +36,13 @@ _ENFORCERS = ("beartype", "typechecked", "jaxtyped", "checked")
 _FAILURES = (_codes.MISMATCH.name, _codes.NEEDS_CPU.name, _codes.ASSUMES_CPU.name)
 
 
-def of_file(watched: WatchedCheck, report: FileReport) -> Iterator[Summary]:
+def of_file(watched: WatchedCheck, report: FileReport) -> Iterator[FunctionFacts]:
     """Yield a summary of each function. Those of closures and of the top level have only their calls."""
     failing = {each.scope for each in report.findings if each.code in _FAILURES}
     for usage in watched.usages.values():
         function = usage.function
         if function is None or function.scope.parent or not isinstance(function.node, FUNCTIONS):
-            yield Summary(_span(function) if function else Span(report.path, 0, 0, 0, 0), "", calls=_calls(usage))
+            yield FunctionFacts(_span(function) if function else Span(report.path, 0, 0, 0, 0), "", calls=_calls(usage))
         else:
             summary = _Summariser(watched.check.engine.symbols, usage, function, function.node).summary()
             yield summary._replace(has_finding=summary.name in failing, first_line=function.node.body[0].lineno)
@@ -43,9 +52,9 @@ def _span(function: Function) -> Span:
     return function.scope.file.span(function.node)
 
 
-def _calls(usage: Usage) -> tuple[Call, ...]:
+def _calls(usage: Usage) -> tuple[CallFacts, ...]:
     own = {id(unwrap(value)): name for name, value in usage.parameters.items()}
-    found: dict[Call, None] = {}
+    found: dict[CallFacts, None] = {}
     for callee, given in usage.calls:
         arguments = []
         for name, value in given.items():
@@ -54,10 +63,10 @@ def _calls(usage: Usage) -> tuple[Call, ...]:
             source = own.get(id(held), "")
             arguments.append(Argument(name, kinds.of_value(value), usage.devices(value), source, is_scalar))
             if value is not NONE and NONE in cases(value):
-                arguments.append(Argument(name, Kind.NONE, frozenset(), "", False))
+                arguments.append(Argument(name, ValueKind.NONE, frozenset(), "", False))
         receiver = next(iter(given.values()), None) if callee.owner else None
         home = usage.devices(receiver) if isinstance(receiver, Instance) else frozenset()
-        found[Call(_span(callee), tuple(arguments), home)] = None
+        found[CallFacts(_span(callee), tuple(arguments), home)] = None
     return tuple(found)
 
 
@@ -71,14 +80,14 @@ class _Summariser:
         self._kinds = kinds.Kinds(usage, node, node.name == "forward" and bool(usage.home))
         self._given = tuple(self._parameters())
 
-    def summary(self) -> Summary:
+    def summary(self) -> FunctionFacts:
         usage, node, info, owner = self._usage, self._node, self._info, self._function.owner
         calls = [each for each in usage.values if type(each) is ast.Call]
         moves = [each for each in calls if syntax.last_name(each) in _MOVES]
         needs = (each for each in usage.obligations if each.rule is Rule.ON_CPU and each.condition is None)
         returned = self._returned()
         base = overrides.overridden(self._function)
-        return Summary(
+        return FunctionFacts(
             _span(self._function),
             f"{owner.name}.{node.name}" if owner else node.name,
             self._given,
@@ -146,16 +155,16 @@ class _Summariser:
             *(tensor for role, tensor in operands if role is not Role.INDEX)
         )
 
-    def _parameters(self) -> Iterator[Parameter]:
+    def _parameters(self) -> Iterator[ParameterFacts]:
         usage, arguments, outline = self._usage, self._node.args, self._info.outline
         starred = [each for each in (arguments.vararg, arguments.kwarg) if each]
         for node in [*outline.named, *starred][self._has_context :]:
             name, default = node.arg, outline.defaults.get(node.arg)
             if name not in usage.parameters:
                 continue
-            found = Parameter(
+            found = ParameterFacts(
                 name,
-                Kind.OTHER,
+                ValueKind.OTHER,
                 usage.initial[name],
                 is_starred=node in starred,
                 is_stepped=self._kinds.is_stepped(name),
@@ -173,24 +182,28 @@ class _Summariser:
                     is_tested_for_none=self._kinds.is_tested_for_none(name),
                 )
 
-    def _annotated(self, found: Parameter, node: ast.expr) -> Parameter:
+    def _annotated(self, found: ParameterFacts, node: ast.expr) -> ParameterFacts:
         scope = self._function.scope
         annotation = self._symbols.annotation(node, scope)
         found = found._replace(written=scope.file.span(node))
         present = annotation.parts[0] if annotation.form is Form.OPTIONAL else annotation
         if annotation.is_contract:
-            kind = Kind.TENSOR if present.form is Form.TENSOR else Kind.HOLDER
+            kind = ValueKind.TENSOR if present.form is Form.TENSOR else ValueKind.HOLDER
             return found._replace(kind=kind, place=next(iter(annotation.places), "fixed"))
         leaves = tuple(Leaf(scope.file.span(part), name) for part, name, _ in plain.leaves(self._symbols, scope, node))
         if leaves:
             is_device = all(leaf.name.startswith("Device") for leaf in leaves)
-            kind = Kind.DEVICE if is_device else Kind.TENSOR if present.form is Form.TENSOR else Kind.HOLDER
+            kind = (
+                ValueKind.DEVICE if is_device else ValueKind.TENSOR if present.form is Form.TENSOR else ValueKind.HOLDER
+            )
             return found._replace(kind=kind, leaves=leaves)
         if annotation.is_plain or present.example or present.form in (Form.CALLABLE, Form.DEVICE):
             return found._replace(devices=frozenset())
         shown = self._kinds.of(found.name, None)
-        is_holder = shown in (Kind.TENSOR, Kind.HOLDER) or present.form is Form.MODULE
-        return found._replace(kind=Kind.HOLDER if is_holder else Kind.UNKNOWN if present is ANY else Kind.OTHER)
+        is_holder = shown in (ValueKind.TENSOR, ValueKind.HOLDER) or present.form is Form.MODULE
+        return found._replace(
+            kind=ValueKind.HOLDER if is_holder else ValueKind.UNKNOWN if present is ANY else ValueKind.OTHER
+        )
 
     def _returned(self) -> list[Value] | None:
         """List what the `return` statements give, or return None if one of them was not followed."""
@@ -222,7 +235,7 @@ class _Summariser:
         for value in (unwrap(each) for each in values if each is not NONE):
             own = self._usage.devices(value)
             is_shaped = isinstance(value, Tensor) and value.rank.least and type(value.device) is not OneOf
-            is_lost = not own and kinds.of_value(value) is Kind.UNKNOWN
+            is_lost = not own and kinds.of_value(value) is ValueKind.UNKNOWN
             found |= {id(value)} if is_lost else own if is_shaped or facts.DEFAULT not in own else {*own, id(value)}
         return frozenset(found)
 
@@ -242,8 +255,8 @@ class _Summariser:
     def _is_tensor(self, value: Value) -> bool:
         """Tell whether a result is a tensor. One that only follows a module's input may be whatever that is."""
         kind = kinds.of_value(value)
-        follows = kind is Kind.UNKNOWN and isinstance(value, Untyped) and value.is_tensor
-        return kind is Kind.TENSOR or (follows and all(each.kind is not Kind.HOLDER for each in self._given))
+        follows = kind is ValueKind.UNKNOWN and isinstance(value, Untyped) and value.is_tensor
+        return kind is ValueKind.TENSOR or (follows and all(each.kind is not ValueKind.HOLDER for each in self._given))
 
     def _of_sequences(self, sequences: list[Seq]) -> ResultType | None:
         names = {sequence.kind for sequence in sequences}
