@@ -86,15 +86,10 @@ def test_neovim_starts_the_server(block):
         assert settings.is_root(str(Path(f"with{marker}").resolve()))
 
 
-@each_block("text", holding=r"(?m)^core ")
-def test_the_simulators_parts_exist(block):
-    parts = {path.parent.name for path in ROOT.glob("typeddev/_simulator/*/__init__.py")}
-    assert {line.split()[0] for line in block.text.splitlines()} == parts
-
-
-@each_block("text", holding=r"(?m)^engine ")
-def test_the_checkers_layers_are_those_that_are_enforced(block):
+@each_block("text", holding=r"(?m)^(engine|standins) ")
+def test_the_layers_are_those_that_are_enforced(block):
     contracts = configparser.ConfigParser()
     contracts.read(ROOT / ".importlinter")
-    enforced = contracts["importlinter:contract:checker-layers"]["layers"].split()
+    part = "checker" if "engine" in block.text else "simulator"
+    enforced = contracts[f"importlinter:contract:{part}-layers"]["layers"].split()
     assert [line.split()[0] for line in block.text.splitlines()] == enforced
