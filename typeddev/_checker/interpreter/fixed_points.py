@@ -11,6 +11,7 @@ from typeddev._checker.domain.dimensions import ANY_RANK
 from typeddev._checker.domain.heap import Changes, Mark
 from typeddev._checker.domain.joins import Outcome
 from typeddev._checker.domain.values import (
+    MEMBERS,
     Array,
     Choice,
     Const,
@@ -27,12 +28,13 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    clock,
     constant,
     unwrap,
 )
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
-from typeddev._checker.objects import module_tree
+from typeddev._checker.objects import aliases, module_tree
 from typeddev._checker.source.syntax import Located
 
 MAX_ROUNDS = 8
@@ -73,8 +75,10 @@ def _progress(run: Run, start: Mark, births: Sequence[int], used_constants: bool
     `births` holds the clock at the start of each round.
     """
     for cell, key, old in run.heap.first_writes(start):
-        if old is not cell[key]:
-            before, after = (_outline(each, run.is_thorough, used_constants) for each in (old, cell[key]))
+        # A join of two objects keeps the first, and only notes that it may be the second.
+        if old is not cell[key] or (run.is_thorough and isinstance(unwrap(old), Instance)):
+            before = _outline(old, run.is_thorough, used_constants, start[1])
+            after = _outline(cell[key], run.is_thorough, used_constants, clock.now)
             if before != after:
                 made_in = bisect_left(births, getattr(cell, "born", 0))
                 yield (len(births) - made_in if made_in else id(cell)), key, before, after
@@ -99,13 +103,15 @@ def _of_members(member: Value, changes: Changes) -> Changes:
     return {place: change for place, change in changes.items() if place[0] in cells}
 
 
-def _outline(value: object, is_exact: bool, used_constants: bool, depth: int = 0) -> frozenset[object]:
+def _outline(value: object, is_exact: bool, used_constants: bool, now: int, depth: int = 0) -> frozenset[object]:
     """Return what another turn could make something of.
 
-    Unless `is_exact`, that is the devices that the code has placed.
+    Unless `is_exact`, that is the devices that the code has placed. Objects made after the clock's `now` do not count.
     """
     if isinstance(value, Either):
-        return frozenset((type(m), each) for m in value.members for each in _outline(m, is_exact, False, depth + 1))
+        return frozenset(
+            (type(m), each) for m in value.members for each in _outline(m, is_exact, False, now, depth + 1)
+        )
     held = unwrap(value) if isinstance(value, Value) else value
     held = held.items if isinstance(held, Seq) else held.entries if isinstance(held, Dict) else held
     found: set[object] = {type(value), getattr(held, "exact", None)} if is_exact else set()
@@ -121,8 +127,13 @@ def _outline(value: object, is_exact: bool, used_constants: bool, depth: int = 0
     elif isinstance(held, (Items, Entries)) and depth < 3:
         members = held.members if isinstance(held, Items) else (*held.known.values(), *held.rest)
         for position, member in enumerate(members):
-            inner = _outline(member, is_exact, False, depth + 1)
+            inner = _outline(member, is_exact, False, now, depth + 1)
             found |= {(position, each) for each in inner} if getattr(held, "exact", True) and is_exact else inner
+    elif isinstance(held, Instance) and is_exact and depth < 3:
+        for each in aliases.may_be(held):
+            attributes = each.attrs if isinstance(each, Instance) and getattr(each.attrs, "born", 0) <= now else {}
+            for name in filter(_is_attribute, attributes):
+                found |= {(name, inner) for inner in _outline(attributes[name], True, False, now, depth + 1)}
     elif isinstance(held, Array) and is_exact:
         found.add((Array, held.is_flat))
     elif isinstance(held, Choice) and is_exact:
@@ -130,6 +141,10 @@ def _outline(value: object, is_exact: bool, used_constants: bool, depth: int = 0
     elif isinstance(value, Const) and used_constants:
         found.add(value)
     return frozenset(found)
+
+
+def _is_attribute(key: object) -> bool:
+    return isinstance(key, str) and (key.isidentifier() or key == MEMBERS)
 
 
 def _definition(option: Value) -> object:
