@@ -109,6 +109,23 @@ class ModuleOn(Claim):
 
 
 @dataclass(frozen=True)
+class AllOn(Claim):
+    """A value of any type. If it is a tensor or a module, or has tensors as items, they are in one place."""
+
+    place: Place
+
+    def fit(self, value: Any, bindings: Bindings) -> Fit:
+        if isinstance(value, torch.Tensor):
+            return self.place.fit(device_of(value), bindings)
+        if isinstance(value, torch.nn.Module):
+            return ModuleOn(self.place).fit(value, bindings)
+        return _all(self.fit(each, bindings) for each in _members(value))
+
+    def __str__(self) -> str:
+        return f"On[Any, {self.place}]"
+
+
+@dataclass(frozen=True)
 class NoTensor(Claim):
     kind: type = object
 

@@ -5,7 +5,18 @@ from __future__ import annotations
 import ast
 
 from conformance.claims import claim
-from conformance.claims.claim import ANYTHING, Claim, Container, DeviceOn, ModuleOn, NoTensor, Place, TensorOn, either
+from conformance.claims.claim import (
+    ANYTHING,
+    AllOn,
+    Claim,
+    Container,
+    DeviceOn,
+    ModuleOn,
+    NoTensor,
+    Place,
+    TensorOn,
+    either,
+)
 from typeddev._checker.domain import devices, lattice, values
 from typeddev._checker.domain.annotations import Annotation, Form
 from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable
@@ -36,7 +47,7 @@ def of_value(value: Value, depth: int = 0) -> Claim:
     if isinstance(value, values.Tensor):
         return TensorOn(place(value.device), value.rank.is_scalar)
     if type(value) is values.Untyped and (where := place(value.device)):
-        return either((TensorOn(where), DeviceOn(where)))
+        return AllOn(where) if values.ALL_ON in value.parts else either((TensorOn(where), DeviceOn(where)))
     if isinstance(value, values.DeviceValue) and not value.is_kind and (where := place(value.device)):
         return DeviceOn(where)
     if values.is_plain(value) or isinstance(value, values.Array | values.DeviceTest):
@@ -73,6 +84,8 @@ def of_annotation(annotation: Annotation) -> Claim:
         return TensorOn(where, annotation.rank.is_scalar)
     if form in (Form.DEVICE, Form.MODULE) and where:
         return DeviceOn(where) if form is Form.DEVICE else ModuleOn(where)
+    if form is Form.HOLDER and where:
+        return AllOn(where)
     if form is Form.INSTANCE and annotation.cls and annotation.cls.is_module and annotation.parts:
         home = place(annotation.parts[0].device)
         return ModuleOn(home) if home else ANYTHING

@@ -11,7 +11,7 @@ class Rank(NamedTuple):
     is_lone: bool = False  # it may be known to have one element, which index assignment treats as 0-dim
     is_scalar: bool = False  # it is known to have no dimensions
     is_flat: bool = False  # it is known to have at most one, so that its items are scalars
-    may_be_number: bool = False  # it is a total that started as a number, and may have gained no tensor
+    may_be_number: bool = False  # as a member of a union may, or a total that starts at 0
 
     @property
     def presumed(self) -> int:

@@ -10,7 +10,7 @@ from typeddev._checker.domain import devices, lattice, placements
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.conditions import Condition
 from typeddev._checker.domain.devices import CPU, AbstractDevice, unknown
-from typeddev._checker.domain.dimensions import BATCH, OF_NUMBER, PRESUMED, SCALAR, Rank
+from typeddev._checker.domain.dimensions import BATCH, OF_NUMBER, PRESUMED, Rank
 from typeddev._checker.domain.heap import ABSENT, Changes, Heap, Mark
 from typeddev._checker.domain.lattice import Alternative, OneOf
 from typeddev._checker.domain.placements import UNRELATED, Fork
@@ -200,7 +200,7 @@ def either(values: Sequence[Value], fork: Fork = UNRELATED, depth: int = 0) -> V
     if all(map(is_plain, members)):
         covering = Opaque("value")
     elif isinstance(tensor, Tensor) and all(each is tensor or is_plain(each) for each in members):
-        covering = tensor.shaped(tensor.rank.join(SCALAR)) if Number in kept else tensor
+        covering = tensor.shaped(tensor.rank.join(OF_NUMBER)) if Number in kept else tensor
     return Either(tuple(kept.values()), covering)
 
 

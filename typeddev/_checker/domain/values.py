@@ -576,6 +576,8 @@ def as_tensor(value: Value) -> Tensor | None:
         return value
     if type(value) is Untyped:
         rank = ANY_RANK if MAY_BE_SCALAR in value.parts else BATCH if lattice.is_exact(value.device) else PRESUMED
+        if ALL_ON in value.parts and not (value.used_as_tensor or value.is_module):
+            rank = rank._replace(may_be_number=True)
         return Tensor(value.device, rank, value.origin)
     return Tensor(unknown()) if value is UNKNOWN else None
 

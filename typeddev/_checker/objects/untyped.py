@@ -25,6 +25,7 @@ from typeddev._checker.domain.values import (
     Tensor,
     Untyped,
     Value,
+    as_tensor,
     unwrap,
 )
 from typeddev._checker.engine.run import Run
@@ -59,9 +60,8 @@ def all_on(name: str, home: Tensor) -> Untyped:
 
 def may_be_no_tensor(value: Value) -> bool:
     """Tell whether a value that is placed as a tensor would be may be a number, a device or text instead."""
-    if isinstance(value, Untyped):
-        return ALL_ON in value.parts and not (value.used_as_tensor or value.is_module)
-    return isinstance(value, Tensor) and value.rank.may_be_number
+    tensor = as_tensor(value) if isinstance(value, (Tensor, Untyped)) else None
+    return tensor is not None and tensor.rank.may_be_number
 
 
 def rename(value: Untyped, name: str) -> None:

@@ -77,6 +77,8 @@ def apply(run: Run, name: str, args: Args, what: str = "", own: tuple[Tensor, ..
     if bound.operands:
         common = require.common_device(run, args.node, what, bound.operands)
         dtypes.check_kernel(run, args, name, what, common)
+        if run.is_thorough and _may_follow_a_scalar(common, bound, args):
+            common = common.at(unknown("is where the 0-dim operand is, if the others are numbers"), None)
     else:
         common = tensors_given[0] if tensors_given else Tensor(unknown())
 
@@ -99,6 +101,14 @@ def apply(run: Run, name: str, args: Args, what: str = "", own: tuple[Tensor, ..
 @cache
 def _spelled(name: str) -> str:
     return f'"{name.removeprefix("Tensor.").replace("torch.nn.functional.", "F.")}"'
+
+
+def _may_follow_a_scalar(common: Tensor, bound: _Bound, args: Args) -> bool:
+    """Tell whether all the operands on a call's device may be numbers, beside a 0-dim tensor that is elsewhere."""
+    if not all(tensor.rank.may_be_number for _, tensor in bound.operands if tensor.device is common.device):
+        return False
+    tensors = (each for each in map(unwrap, args.all()) if isinstance(each, Tensor) and not each.rank.least)
+    return common is not FAILED and any(each.device is not common.device for each in tensors)
 
 
 def _hides_tensors(args: Args, values: Sequence[Value], plan: Plan) -> bool:
