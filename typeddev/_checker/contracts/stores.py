@@ -9,7 +9,7 @@ from typeddev._checker.contracts.conformance import Demand
 from typeddev._checker.contracts.promises import FIELD_CONTRACTS, ITEM_CONTRACT, Bindings, Promise
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.annotations import ANY, Annotation, Form
-from typeddev._checker.domain.devices import DeviceVariable, unknown
+from typeddev._checker.domain.devices import AbstractDevice, DeviceVariable, InferredDevice, unknown
 from typeddev._checker.domain.dimensions import BATCH
 from typeddev._checker.domain.values import (
     ALL_ON,
@@ -76,6 +76,10 @@ def check_global(run: Run, target: ast.Name, home: Scope, value: Value) -> None:
 
 def check_held(run: Run, holder: Value, value: Value, node: Located, may_be_tensor: bool = False) -> None:
     """Hold what is stored in an object under `On` to that device, as callers count on it afterwards."""
+    if run.is_thorough and _may_be_another_name(holder) and (tensors := list(unseen.reached([value]))):
+        message = "What may be a tensor is stored in a value that is not followed, and may be one that is used later"
+        is_placed = any(lattice.is_placed(each.device) for each in tensors)  # callers store all sorts of settings
+        require.presume(run, node, message, "Annotate where that value comes from", is_lasting=is_placed)
     cell = holder.attrs if isinstance(holder, Instance) else holder.parts if isinstance(holder, Untyped) else {}
     whole = cell.get(ALL_ON)
     if not isinstance(whole, Tensor) or getattr(holder, "used_as_tensor", False):
@@ -86,6 +90,16 @@ def check_held(run: Run, holder: Value, value: Value, node: Located, may_be_tens
     else:  # it may be a tensor, which copies what it is given, or a module's result, which is its owner's to fill
         stored = (whole, *unseen.reached([value]))
         require.presume_together(run, node, "A value on {1} is stored in one that is all on {0}", stored)
+
+
+def _may_be_another_name(holder: Value) -> bool:
+    """Tell whether a value may be a list or an object that is followed, since unseen code or a join gave it."""
+    if type(holder) is not Untyped or holder.used_as_tensor or holder.is_module or ALL_ON in holder.parts:
+        return holder is UNKNOWN
+    device: AbstractDevice | None = holder.device
+    while isinstance(device, InferredDevice) and not device.is_loosely_tied:
+        device = device.parent
+    return isinstance(device, InferredDevice)
 
 
 def check_added(run: Run, holder: Untyped, method: str, args: Args) -> None:

@@ -260,6 +260,7 @@ def store(run: Run, owner: Value, name: str, value: Value, node: Located, statem
         if not effects.replace_layer(run, holder, name, value):
             untyped_values.store(run, holder, name, value, node)
     else:
+        stores.check_held(run, holder, value, node)
         effects.escape(run, value)
         if name == "data":
             _store_on_tensor(run, Tensor(unknown()), name, value, node)
