@@ -62,3 +62,15 @@ def main(x: Tensor[Dev]) -> None:
 """
     moved = "    fit(opt, torch.ones(4))\n    model.to(x.device)\n    fit(opt, x)  # error\n"
     expect(HEAD + training + CHORES + moved)
+
+
+def test_a_list_of_cpu_indices_keeps_its_device_however_late(report):
+    picking = """\
+from typeddev import Cpu
+def busy(x: Tensor[Dev]) -> None:
+    chore(1)
+def pick(x: Tensor[Dev], rows: list[Tensor[Cpu]]) -> Tensor[Dev]:
+    return x[rows[0]]
+def f(x: Tensor[Dev], rows: list[Tensor[Cpu]]) -> Tensor[Dev]:
+"""
+    assert not report(HEAD + picking + "    busy(x)\n" * 3 + "    return pick(pick(x, rows), rows)\n").findings

@@ -41,6 +41,15 @@ class Contents(dict[Any, Any]):
     born: int
 
 
+class Parts(dict[Any, Any]):
+    """An untyped value's cell. It exists in every branch, and only a loop asks when it was made."""
+
+    __slots__ = ("made",)
+
+    def __init__(self) -> None:
+        self.made = clock.now + 1
+
+
 def _new(initial: Cell) -> Cell:
     contents = Contents(initial)
     contents.born = clock.now = clock.now + 1
@@ -217,7 +226,7 @@ class Untyped(Value):
         self.owner: Instance | None = None  # it is an attribute of that object, and may be a method
         self.is_type_tested = False  # the code asks whether it is a tensor, so it may be one only at times
         self.used_as_tensor = False  # it was used as only a tensor can be
-        self.parts: Cell = {}  # its attributes and items, so that each has one device
+        self.parts: Cell = Parts()  # its attributes and items, so that each has one device
 
     @property
     def is_tensor(self) -> bool:

@@ -45,6 +45,7 @@ def reach(run: Run, node: Located, size: int, members: Sequence[Value], turn: Ca
     heap, births = run.heap, []
     previous: set[object] | None = None
     for _ in range(MAX_ROUNDS):
+        clock.now += 1  # so that all which this round makes is newer than what it finds
         start, decisions = heap.mark(), run.decisions
         births.append(start[1])
         for member in members:
@@ -80,7 +81,7 @@ def _progress(run: Run, start: Mark, births: Sequence[int], used_constants: bool
             before = _outline(old, run.is_thorough, used_constants, start[1])
             after = _outline(cell[key], run.is_thorough, used_constants, clock.now)
             if before != after:
-                made_in = bisect_left(births, getattr(cell, "born", 0))
+                made_in = bisect_left(births, getattr(cell, "born", 0) or getattr(cell, "made", 0))
                 yield (len(births) - made_in if made_in else id(cell)), key, before, after
 
 

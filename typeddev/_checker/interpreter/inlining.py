@@ -25,6 +25,7 @@ from typeddev._checker.domain.values import (
     unwrap,
 )
 from typeddev._checker.engine.run import MAX_CALL_DEPTH, PROGRAM_FUEL, Frame, Run
+from typeddev._checker.objects import unseen
 from typeddev._checker.pytorch import dtypes
 from typeddev._checker.symbols.function_info import FunctionInfo
 
@@ -71,7 +72,7 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
     frame = run.frame
     if run.fuel <= 0 or frame.depth >= MAX_CALL_DEPTH:
         return False
-    if run.fuel <= run.reserve and not _is_needed_for_proof(run, function, info, receiver):
+    if run.fuel <= run.reserve and not _is_needed_for_proof(run, function, info, args, receiver):
         return False
     if frame.is_proved_apart and _is_known_by_signature(function, info, args, receiver):
         return False  # or each function of a model would be followed again from all that lie above it
@@ -95,13 +96,24 @@ def is_worth_it(run: Run, function: Function, info: FunctionInfo, args: Args, re
     return args.node is not run.dropped or function.name == "__init__"
 
 
-def _is_needed_for_proof(run: Run, function: Function, info: FunctionInfo, receiver: Value | None) -> bool:
-    """Tell whether a call builds a module or a typed object, or runs code that the entry point answers for."""
+def _is_needed_for_proof(run: Run, function: Function, info: FunctionInfo, args: Args, receiver: Value | None) -> bool:
+    """Tell whether a call builds a module or a typed object, or runs code that the entry point answers for.
+
+    An annotated entry point also needs a call that would otherwise leave its module or a list on an unknown device.
+    """
+    if run.is_annotated and (info.outline.moves and getattr(receiver, "is_module", False)):
+        return True
+    if run.is_annotated and any(isinstance(each, (Seq, Dict)) and _is_on_cpu(each) for each in args.all()):
+        return True
     if _is_building(function, receiver) or (function.name == "__init__" and info.has_contract):
         return True
     if run.is_annotated and not run.frame.is_proved_apart and not (info.has_contract and not function.scope.parent):
         return True
     return _is_under_construction(run.frame) and (info.outline.uses_torch or function.scope.file is run.check.file)
+
+
+def _is_on_cpu(container: Value) -> bool:
+    return any(tensor.device is CPU for tensor in unseen.reached([container]))
 
 
 def _is_under_construction(frame: Frame | None) -> bool:
