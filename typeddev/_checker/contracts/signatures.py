@@ -291,6 +291,9 @@ def check_defaults(run: Run, function: Function, info: FunctionInfo) -> None:
     for name, default in info.outline.defaults.items():
         if (annotation := info.annotations.get(name)) and annotation.is_contract:
             Demand(run, default, f'The default of "{name}"', {}).holds(_default(run, function, info, name), annotation)
+            if annotation.variables and info.outline.keeps_filling(name):
+                message = f'The default of "{name}" keeps what earlier calls put in it, on whichever device'
+                require.presume(run, default, message, "Make the default None, and the container in the body")
 
 
 def check_override(run: Run, method: Function, instance: Instance) -> None:

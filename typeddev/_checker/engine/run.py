@@ -150,6 +150,7 @@ class Run:
         self.device_contexts: list[DeviceValue] = []
         self.optional_devices: set[AbstractDevice] = set()  # variables that None for a device binds to the default
         self.gradient_hooks: list[tuple[Tensor, Args]] = []  # with their tensors, which a module may yet move
+        self.recomputed: set[tuple[Scope, str]] = set()  # variables that a checkpoint reads again in the backward pass
         self.optimizers: set[Instance] = set()  # those that hold state for parameters which are not all known
         self.promises_compared = 0  # how many comparisons of callables' annotations are under way
         self.containers_called: set[Value] = set()  # modules whose parts are being called, as one may contain itself

@@ -7,11 +7,11 @@ import ast
 from typeddev._checker.contracts import stores
 from typeddev._checker.domain import joins
 from typeddev._checker.domain.values import NONE, Args, Ref, Seq, Untyped, Value, unwrap
-from typeddev._checker.engine import naming
+from typeddev._checker.engine import naming, require
 from typeddev._checker.engine.registry import Handlers
 from typeddev._checker.engine.run import Run
 from typeddev._checker.interpreter import attributes, global_values, iteration, subscripts, unions
-from typeddev._checker.objects import hints, untyped
+from typeddev._checker.objects import hints, unseen, untyped
 from typeddev._checker.source import syntax
 
 HANDLERS = Handlers()
@@ -40,6 +40,7 @@ def assign(run: Run, target: ast.expr, value: Value, statement: ast.stmt | None 
         value = untyped.singled_out(run, value, target.id)
         if run.is_thorough:
             naming.note_binding(run, target.id, value, statement or target)
+            _check_recomputed(run, target, value)
         run.bind(target.id, value)
         if run.check.hints is not None:
             hints.note(run, target, value, is_binding=True)
@@ -55,6 +56,15 @@ def assign(run: Run, target: ast.expr, value: Value, statement: ast.stmt | None 
     elif isinstance(target, (ast.Tuple, ast.List)):
         for element, member in zip(target.elts, _unpack(run, value, target), strict=True):
             assign(run, element.value if isinstance(element, ast.Starred) else element, member)
+
+
+def _check_recomputed(run: Run, target: ast.Name, value: Value) -> None:
+    """Keep a variable on its device, if a checkpointed closure may yet read it."""
+    scope = run.frame.scope
+    if (scope, target.id) in run.recomputed and target.id in scope.names:
+        message = f'A checkpoint reads "{target.id}" again in the backward pass, and it goes from {{0}} to {{1}}'
+        tensors = unseen.reached([scope.names[target.id], value])
+        require.presume_together(run, target, message, tensors, "Give the later value another name")
 
 
 def _owner_of_attributes(node: ast.expr) -> ast.expr | None:

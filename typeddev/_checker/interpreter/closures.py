@@ -80,6 +80,9 @@ def evaluate_whole(run: Run, node: ast.expr) -> Value:
     is_iterator = isinstance(value, Seq) and not value.kind and promises.ITEM_CONTRACT not in value.cell
     if not (_is_lazy(run, node) or (is_iterator and not isinstance(syntax.receiver(node), ast.Call))):
         return value
+    if run.device_contexts and is_iterator and _is_lazy(run, node):
+        message = "This iterator may be consumed after the block that sets the default device has ended"
+        require.presume(run, node, message, "Make a list", is_lasting=True)
     writes = ((old, cell[key]) for cell, key, old in run.heap.first_writes(mark))
     if any(isinstance(old, Tensor) and getattr(new, "device", None) is not old.device for old, new in writes):
         message = "This iterator moves something, which happens only as far as it is consumed"

@@ -206,6 +206,8 @@ def enter(
                         if is_told
                         else _from_starred(run, function, name, args)
                     )
+                elif run.is_thorough and not info.has_contract and outline.keeps_filling(name):
+                    given[name] = Untyped(name)
                 else:
                     given[name] = function.defaults[name] if function.defaults else run.eval(default)
             elif name in info.annotations:

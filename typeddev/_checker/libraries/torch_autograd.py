@@ -5,12 +5,13 @@ from __future__ import annotations
 from typeddev._checker.contracts import promises
 from typeddev._checker.domain import lattice
 from typeddev._checker.domain.annotations import ANY
-from typeddev._checker.domain.devices import unknown
+from typeddev._checker.domain.devices import DeviceVariable, unknown
 from typeddev._checker.domain.dimensions import ANY_RANK, BATCH
 from typeddev._checker.domain.values import (
     FALSE,
     NONE,
     NUMBER,
+    OTHER,
     TRUE,
     UNKNOWN,
     Args,
@@ -45,6 +46,20 @@ _OF_CONTEXTS = (
     "set_materialize_grads",
 )
 _DERIVATIVES = ("grad", "grad_and_value", "jacrev", "jacfwd", "hessian")
+
+
+@MODELS.functions("torch.autograd.graph.saved_tensors_hooks")
+def _saving_hooks(run: Run, name: str, args: Args) -> Value | None:
+    """Model hooks that pack what the backward pass needs. Each tensor must be unpacked onto its own device."""
+    if not run.is_thorough:
+        return None
+    saved = Tensor(DeviceVariable("the saved tensor's device"), BATCH)
+    restored: Value = saved
+    for hook in (args.get(0, "pack_hook"), args.get(1, "unpack_hook")):
+        restored = run.interpreter.call(run, hook or UNKNOWN, Args(args.node, [restored]))
+    pair = (saved, as_tensor(restored) or Tensor(unknown()))
+    require.presume_together(run, args.node, "A tensor that is saved on {0} is unpacked on {1}", pair)
+    return OTHER
 
 
 @MODELS.functions("torch.autograd.grad", "torch.autograd.backward")

@@ -11,6 +11,7 @@ from typeddev._checker.domain.values import (
     TRUE,
     UNKNOWN,
     Args,
+    Function,
     Instance,
     Listed,
     Parameter,
@@ -83,6 +84,8 @@ def _attention(run: Run, name: str, args: Args) -> Value:
 @MODELS.functions("torch.utils.checkpoint.checkpoint")
 def _checkpoint(run: Run, name: str, args: Args) -> Value:
     keywords = {key: value for key, value in args.keywords.items() if key not in _CHECKPOINT_OPTIONS}
+    if run.is_thorough and isinstance(function := args.get(0), Function) and function.scope is run.frame.scope:
+        run.recomputed.update((function.scope, each) for each in run.symbols.info(function).outline.variables)
     return run.interpreter.call(
         run, args.get(0) or UNKNOWN, Args(args.node, args.values[1:], keywords, args.more, args.more_keywords)
     )

@@ -14,6 +14,7 @@ from typeddev._checker.source.syntax import DEFINITIONS, FUNCTIONS, FunctionNode
 _MOVES = frozenset({"to", "cuda", "cpu"})
 _DEVICE_QUESTIONS = frozenset({"device", "type", "is_cuda", "is_cpu", "is_mps", "is_available", "device_count"})
 _GROWS = frozenset({"append", "extend", "update", "insert", "pop", "setdefault", "add"})
+_CONTAINERS = ("list", "dict", "set", "deque", "defaultdict", "OrderedDict")
 _STORES = _GROWS - {"add"} | {"setattr", "register_buffer", "register_parameter", "register_module", "add_module"}
 _LEAVES_IN_PLACE = frozenset({"train", "eval", "parameters", "zero_grad", "state_dict", "load_state_dict"})
 
@@ -86,6 +87,16 @@ class FunctionOutline:
         if any(not isinstance(target, ast.Name) for target in stored):
             return True
         return self.moves or not _STORES.isdisjoint(self.called)
+
+    def keeps_filling(self, parameter: str) -> bool:
+        """Tell whether a parameter's default is an empty container that each call may add to."""
+        default = self.defaults.get(parameter)
+        if isinstance(default, ast.Call):
+            return syntax.last_name(default) in _CONTAINERS and self.changes_arguments
+        is_empty = (isinstance(default, ast.List) and not default.elts) or (
+            isinstance(default, ast.Dict) and not default.keys
+        )
+        return is_empty and self.changes_arguments
 
     @cached_property
     def _statements(self) -> list[ast.stmt]:
