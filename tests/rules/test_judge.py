@@ -1,13 +1,13 @@
 import pytest
 
-from typeddev._rules.judge import Operand, judge
+from typeddev._rules.judge import TensorFacts, judge
 from typeddev._rules.model import ResultPlace, Role
 from typeddev._rules.waits import kernel_waits
 
-c, g, h = Operand("cpu", 2), Operand("cuda:0", 2), Operand("cuda:1", 2)
-c0, g0, h0 = Operand("cpu", 0), Operand("cuda:0", 0), Operand("cuda:1", 0)
-gi0 = Operand("cuda:0", 0, integral=True)
-cpu_generator, gpu_generator = Operand("cpu", generator=True), Operand("cuda:1", generator=True)
+c, g, h = TensorFacts("cpu", 2), TensorFacts("cuda:0", 2), TensorFacts("cuda:1", 2)
+c0, g0, h0 = TensorFacts("cpu", 0), TensorFacts("cuda:0", 0), TensorFacts("cuda:1", 0)
+gi0 = TensorFacts("cuda:0", 0, integral=True)
+cpu_generator, gpu_generator = TensorFacts("cpu", generator=True), TensorFacts("cuda:1", generator=True)
 
 
 def test_a_clash_names_both_arguments(call):

@@ -7,11 +7,11 @@ import pytest
 
 from conformance.probes import read_probes
 from typeddev._rules import table
-from typeddev._rules.judge import Operand, judge
+from typeddev._rules.judge import TensorFacts, judge
 
 SUFFIXES = {"": 2, "v": 1, "1": 1, "0": 0, "e": 1, "i": 1, "i0": 0, "I": 2, "n": 1, "m": 2, "m0": 0}
 NAMES = {"D0": "cuda:0", "D1": "cuda:1", "CPU": "cpu"} | {
-    prefix + suffix: Operand(device, rank, integral=suffix[:1] in ("i", "I", "n"))
+    prefix + suffix: TensorFacts(device, rank, integral=suffix[:1] in ("i", "I", "n"))
     for prefix, device in {"c": "cpu", "g": "cuda:0", "h": "cuda:1"}.items()
     for suffix, rank in SUFFIXES.items()
 }

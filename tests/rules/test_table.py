@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from typeddev._rules import table
-from typeddev._rules.model import Kind, Rank, ResultPlace, Role
+from typeddev._rules.model import Kind, RankRule, ResultPlace, Role
 from typeddev._rules.notation import format_layer, format_overload
 
 FOLDER = Path(table.__file__).parent
@@ -52,17 +52,17 @@ def test_another_format_is_refused_by_name(tmp_path):
 @pytest.mark.parametrize(
     ("rank", "names"),
     [
-        (Rank.BROADCAST, "Tensor.__add__ Tensor.__rsub__ torch.maximum Tensor.where"),
-        (Rank.FIRST, "Tensor.exp Tensor.T torch.cat Tensor.gather Tensor.softmax torch.nn.functional.linear"),
-        (Rank.SIZE, "torch.zeros torch.randn torch.full Tensor.reshape Tensor.expand Tensor.new_zeros"),
-        (Rank.POSITIVE, "torch.arange torch.eye torch.flatten torch.meshgrid Tensor.nonzero Tensor.repeat"),
-        (Rank.GROWN, "torch.stack Tensor.unsqueeze torch.nn.functional.one_hot"),
-        (Rank.REDUCED, "Tensor.argmax Tensor.norm torch.logsumexp"),
-        (Rank.LOSS, "torch.nn.functional.cross_entropy torch.nn.functional.mse_loss"),
-        (Rank.SCALAR, "Tensor.sum torch.dot torch.trace"),
+        (RankRule.BROADCAST, "Tensor.__add__ Tensor.__rsub__ torch.maximum Tensor.where"),
+        (RankRule.FIRST, "Tensor.exp Tensor.T torch.cat Tensor.gather Tensor.softmax torch.nn.functional.linear"),
+        (RankRule.SIZE, "torch.zeros torch.randn torch.full Tensor.reshape Tensor.expand Tensor.new_zeros"),
+        (RankRule.POSITIVE, "torch.arange torch.eye torch.flatten torch.meshgrid Tensor.nonzero Tensor.repeat"),
+        (RankRule.GROWN, "torch.stack Tensor.unsqueeze torch.nn.functional.one_hot"),
+        (RankRule.REDUCED, "Tensor.argmax Tensor.norm torch.logsumexp"),
+        (RankRule.LOSS, "torch.nn.functional.cross_entropy torch.nn.functional.mse_loss"),
+        (RankRule.SCALAR, "Tensor.sum torch.dot torch.trace"),
         # Each of these is 0-dim for some inputs only.
         (
-            Rank.UNKNOWN,
+            RankRule.UNKNOWN,
             "torch.matmul Tensor.squeeze torch.einsum Tensor.select torch.cosine_similarity torch.tensordot",
         ),
     ],

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from typeddev._rules.model import Kind, Overload, Param, Rank, Result, ResultPlace, Role, Takes
+from typeddev._rules.model import Kind, Overload, Param, RankRule, Result, ResultPlace, Role, Takes
 
 # torchgen ships with torch, but without types.
 bindings = importlib.import_module("torchgen.packaged.autograd.gen_python_functions")
@@ -84,7 +84,7 @@ def _overload(group: Any) -> Overload:
     params = _with_roles([*positional, *(param._replace(keyword_only=True) for param in keywords)], function)
     is_factory = not any(param.takes is Takes.TENSOR and param.name != "out" for param in params)
     place = ResultPlace.DEFAULT if is_factory else ResultPlace.COMMON
-    rank = Rank.BROADCAST if "pointwise" in function.tags else Rank.UNKNOWN
+    rank = RankRule.BROADCAST if "pointwise" in function.tags else RankRule.UNKNOWN
     returns = function.func.returns
     results = tuple(_result(value, place, rank, named=len(returns) > 1) for value in returns) or (Result(Kind.OTHER),)
     in_place = function.func.name.name.inplace and results[0].kind is Kind.TENSOR
@@ -114,7 +114,7 @@ def _with_roles(params: list[Param], function: Any) -> tuple[Param, ...]:
     return tuple(param._replace(role=roles.get(param.name, param.role)) for param in params)
 
 
-def _result(value: Any, place: ResultPlace, rank: Rank, named: bool) -> Result:
+def _result(value: Any, place: ResultPlace, rank: RankRule, named: bool) -> Result:
     name = value.name or "" if named else ""
     if value.type.is_tensor_like():
         return Result(Kind.TENSORS if value.type.is_list_like() else Kind.TENSOR, place, rank=rank, name=name)

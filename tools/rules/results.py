@@ -7,10 +7,19 @@ import torch
 
 from tools.rules.catalogue import listed
 from tools.rules.trial import Trial, devices_in
-from typeddev._rules.model import Kind, Overload, Rank, Result, Takes
+from typeddev._rules.model import Kind, Overload, RankRule, Result, Takes
 
 # The most telling first. FIRST comes before BROADCAST because it never claims more dimensions.
-RANKS = (Rank.LOSS, Rank.SIZE, Rank.REDUCED, Rank.SCALAR, Rank.FIRST, Rank.BROADCAST, Rank.GROWN, Rank.POSITIVE)
+RANKS = (
+    RankRule.LOSS,
+    RankRule.SIZE,
+    RankRule.REDUCED,
+    RankRule.SCALAR,
+    RankRule.FIRST,
+    RankRule.BROADCAST,
+    RankRule.GROWN,
+    RankRule.POSITIVE,
+)
 
 
 def observed_results(trials: Sequence[Trial]) -> tuple[Result, ...]:
@@ -26,8 +35,8 @@ def fit_ranks(overload: Overload, trials: Sequence[Trial]) -> Overload:
     for position, result in enumerate(overload.results):
         if result.kind in (Kind.TENSOR, Kind.TENSORS):
             seen = [(trial, rank) for trial in trials for rank in _ranks(trial.parts[position])]
-            rank = next((rule for rule in RANKS if seen and _explains(rule, overload, seen)), Rank.UNKNOWN)
-            never_scalar = rank in (Rank.FIRST, Rank.BROADCAST) and all(actual for _, actual in seen)
+            rank = next((rule for rule in RANKS if seen and _explains(rule, overload, seen)), RankRule.UNKNOWN)
+            never_scalar = rank in (RankRule.FIRST, RankRule.BROADCAST) and all(actual for _, actual in seen)
             result = result._replace(rank=rank, never_scalar=never_scalar)
         results.append(result)
     return overload._replace(results=tuple(results))
@@ -47,37 +56,39 @@ def ranks_hold(trial: Trial) -> bool:
     )
 
 
-def rank_holds(rule: Rank, trial: Trial, actual: int) -> bool:
+def rank_holds(rule: RankRule, trial: Trial, actual: int) -> bool:
     arguments = trial.call.arguments
     inputs = [s for s in trial.call.slots if s.param.takes is Takes.TENSOR and isinstance(s.value, torch.Tensor)]
     ranks = [slot.operand.rank for slot in inputs if slot.param.name != "out"]
     match rule:
-        case Rank.SCALAR:
+        case RankRule.SCALAR:
             return actual == 0
-        case Rank.POSITIVE:
+        case RankRule.POSITIVE:
             return actual > 0
-        case Rank.SIZE:
+        case RankRule.SIZE:
             size = arguments.get("size", arguments.get("shape"))
             return actual == (len(size) if isinstance(size, list | tuple) else 1)
-        case Rank.LOSS:
+        case RankRule.LOSS:
             reduction = arguments.get("reduction", getattr(arguments.get("self"), "reduction", "mean"))
             return actual == 0 or reduction == "none" or arguments.get("reduce") is False
-        case Rank.REDUCED if ranks:
+        case RankRule.REDUCED if ranks:
             if arguments.get("keepdim"):
                 return actual == ranks[0]
             return actual == 0 or (arguments.get("dim") is not None and actual < ranks[0])
-        case Rank.FIRST | Rank.BROADCAST | Rank.GROWN if ranks:
-            return actual == {Rank.FIRST: ranks[0], Rank.BROADCAST: max(ranks), Rank.GROWN: ranks[0] + 1}[rule]
-    return rule is Rank.UNKNOWN
+        case RankRule.FIRST | RankRule.BROADCAST | RankRule.GROWN if ranks:
+            return (
+                actual == {RankRule.FIRST: ranks[0], RankRule.BROADCAST: max(ranks), RankRule.GROWN: ranks[0] + 1}[rule]
+            )
+    return rule is RankRule.UNKNOWN
 
 
-def _explains(rule: Rank, overload: Overload, seen: list[tuple[Trial, int]]) -> bool:
+def _explains(rule: RankRule, overload: Overload, seen: list[tuple[Trial, int]]) -> bool:
     names = {param.name for param in overload.params}
     receiver = seen[0][0].call.arguments.get("self")
     applies = {
-        Rank.LOSS: "reduction" in names or hasattr(receiver, "reduction"),
-        Rank.SIZE: any(param.name in ("size", "shape") and param.takes is Takes.INTS for param in overload.params),
-        Rank.REDUCED: {"dim", "keepdim"} <= names,
+        RankRule.LOSS: "reduction" in names or hasattr(receiver, "reduction"),
+        RankRule.SIZE: any(param.name in ("size", "shape") and param.takes is Takes.INTS for param in overload.params),
+        RankRule.REDUCED: {"dim", "keepdim"} <= names,
     }
     return applies.get(rule, True) and all(rank_holds(rule, trial, actual) for trial, actual in seen)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from typeddev._rules.binding import Operand
+from typeddev._rules.binding import TensorFacts
 
 
 class Movable(NamedTuple):
@@ -42,15 +42,15 @@ class Sample(NamedTuple):
         return {*outlines, str([tensor.dim() > 0 for tensor in tensors]), str([tensor.dim() for tensor in tensors])}
 
 
-def describe(value: Any) -> Operand | None:
+def describe(value: Any) -> TensorFacts | None:
     if isinstance(value, torch.Tensor):
         integral = not (value.is_floating_point() or value.is_complex() or value.dtype is torch.bool)
-        return Operand(str(value.device), value.dim(), integral)
+        return TensorFacts(str(value.device), value.dim(), integral)
     if isinstance(value, torch.Generator):
-        return Operand(str(value.device), generator=True)
+        return TensorFacts(str(value.device), generator=True)
     if isinstance(value, torch.nn.Module):
         state = [*value.parameters(), *value.buffers()]
-        return Operand(str(state[0].device)) if state else None
+        return TensorFacts(str(state[0].device)) if state else None
     return None
 
 

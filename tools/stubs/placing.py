@@ -8,7 +8,7 @@ from tools.stubs.declared import result_fields
 from tools.stubs.matching import TENSOR, Match
 from tools.stubs.signature import Signature
 from tools.stubs.spelling import split, union
-from typeddev._rules.model import Kind, Param, Rank, Result, ResultPlace, Role
+from typeddev._rules.model import Kind, Param, RankRule, Result, ResultPlace, Role
 
 OWN, OTHER = "Dev", "Other"
 BOUND = frozenset({Role.SAME, Role.CPU_SCALAR, Role.ANY_SCALAR, Role.INDEX})
@@ -140,14 +140,14 @@ def _destinations(
 def _ranks(match: Match, signature: Signature) -> list[tuple[Signature, bool]]:
     """The forms of a call, each with whether its result is 0-dim."""
     rank = match.rule.results[0].rank
-    if rank is Rank.REDUCED:
+    if rank is RankRule.REDUCED:
         dim = signature.get("dim")
         reduces_all = dim is None or dim.default == "None"
         narrowing = {"dim": "None", "keepdim": "Literal[False]"} if reduces_all else None
-    elif rank is Rank.LOSS and signature.get("reduction"):
+    elif rank is RankRule.LOSS and signature.get("reduction"):
         narrowing = {"reduction": 'Literal["mean", "batchmean", "sum"]', "reduce": "None"}
     else:
-        narrowing = {} if rank is Rank.SCALAR else None
+        narrowing = {} if rank is RankRule.SCALAR else None
     if narrowing is None:
         return [(signature, False)]
     narrowed = signature

@@ -10,11 +10,11 @@ from tools.stubs.matching import TENSOR, Match
 from tools.stubs.operations import matches, operations
 from tools.stubs.placing import METHOD, OTHER, OWN, named_fields, place, result_class
 from tools.stubs.signature import Signature, define, unshadow
-from typeddev._rules.model import Kind, Rank, Result, ResultPlace, Role
+from typeddev._rules.model import Kind, RankRule, Result, ResultPlace, Role
 
 # Methods of these names hide the builtins, and the module, within the class.
 _SHADOWED = ("bool", "float", "int")
-_FOLLOWS_OPERANDS = (Rank.FIRST, Rank.BROADCAST)
+_FOLLOWS_OPERANDS = (RankRule.FIRST, RankRule.BROADCAST)
 
 
 def tensors_stub(owners: Iterable[str]) -> list[str]:
@@ -70,7 +70,7 @@ def _on_scalar(matched: list[Match]) -> Iterator[Signature]:
                 rest.append(signature)
                 continue
             operands = [name for name, param in each.params.items() if name != "self" and param.role is not Role.NUMBER]
-            operands = operands if each.rule.results[0].rank is Rank.BROADCAST else []
+            operands = operands if each.rule.results[0].rank is RankRule.BROADCAST else []
             forms = [signature]
             if len(operands) == 1 and "self" in each.params and each.params["self"].role is Role.CPU_SCALAR:
                 forms.append(_from_the_cpu(signature, operands[0], each))

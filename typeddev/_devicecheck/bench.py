@@ -21,7 +21,7 @@ from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.core.tags import CPU, device_of, tag_of
 from typeddev._simulator.dispatch import catalog
 from typeddev._simulator.gpu_user import origins, source
-from typeddev._simulator.gpu_user.origins import Origin
+from typeddev._simulator.gpu_user.origins import Provenance
 
 __tracebackhide__ = True
 
@@ -35,7 +35,7 @@ class Bench:
     witness: Witness
     way: Way
     backend: str | None  # without one, each step is done on the CPU, which shows what fails for other reasons
-    given: dict[Origin, Name] = field(default_factory=dict)  # the argument that each tensor came in
+    given: dict[Provenance, Name] = field(default_factory=dict)  # the argument that each tensor came in
 
     @contextlib.contextmanager
     def machine(self, gpus: int = 1) -> Iterator[str]:
@@ -87,7 +87,7 @@ class Bench:
     def _label(self, arguments: dict[Name, Any]) -> None:
         with torch._C.DisableTorchFunction():
             for name, value in arguments.items():
-                self.given[origin := Origin(None)] = name
+                self.given[origin := Provenance(None)] = name
                 for tensor in copies.tensors(value):
                     origins.assign(tag_of(tensor), origin)
 

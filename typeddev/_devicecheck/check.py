@@ -12,7 +12,7 @@ from torch import Tensor
 from typeddev._devicecheck import copies
 from typeddev._devicecheck.scenarios import SCENARIOS, SECOND_GPU
 from typeddev._devicecheck.subject import Subject, module_of
-from typeddev._devicecheck.trial import Fault, Trial, default_scenarios
+from typeddev._devicecheck.trial import Cause, Trial, default_scenarios
 from typeddev._rules import backends
 from typeddev._runtime.base.errors import DeviceError
 from typeddev._simulator.core import sites
@@ -86,7 +86,7 @@ def _require_something_to_move(subject: Subject) -> None:
         raise ValueError(f'The call of "{subject.name}" has no tensor or device to put on a GPU. Pass one in "args"')
 
 
-def _report(name: str, faults: list[Fault]) -> Iterator[str]:
+def _report(name: str, faults: list[Cause]) -> Iterator[str]:
     yield f'Found {len(faults)} device fault{"s" * (len(faults) != 1)} in "{name}"'
     for number, fault in enumerate(faults, 1):
         first = next(iter(fault.cases.values()))

@@ -77,7 +77,7 @@ def twin(value: _T, memo: Memo | None = None) -> _T:
     return result
 
 
-def _origin_of_copy(original: Tensor) -> origins.Origin:
+def _origin_of_copy(original: Tensor) -> origins.Provenance:
     """Count what a user has already put on a GPU as theirs, since they would put it there again.
 
     What a constructor made beside its arguments would be on the CPU, had they been.

@@ -22,7 +22,7 @@ from typeddev._runtime.base.contents import is_a
 from typeddev._simulator.core.tags import CPU, tag_of
 from typeddev._simulator.gpu_user import holdings
 from typeddev._simulator.gpu_user.blame import Case
-from typeddev._simulator.gpu_user.calls import Call, arguments, receiver
+from typeddev._simulator.gpu_user.calls import LibraryCall, arguments, receiver
 from typeddev._simulator.gpu_user.ownership import Ownership
 
 __tracebackhide__ = True
@@ -52,7 +52,7 @@ class Replays:
     def __init__(self, ownership: Ownership, backend: str, budget: float | None) -> None:
         self._ownership, self._backend, self._budget = ownership, backend, budget
         self._tries: dict[tuple[type, str], int] = {}
-        self._taken: dict[tuple[type, str], tuple[Subject, Call]] = {}
+        self._taken: dict[tuple[type, str], tuple[Subject, LibraryCall]] = {}
         self._outcome = Replayed()
         self._spent = 0.0
 
@@ -63,7 +63,7 @@ class Replays:
         seconds = _CALL_SHARE * (max(_LEAST_SECONDS, _SHARE * (time.process_time() - self._spent)) - self._spent)
         return seconds if seconds >= _LEAST_CALL_SECONDS else 0
 
-    def offer(self, call: Call, frames: list[FrameType]) -> None:
+    def offer(self, call: LibraryCall, frames: list[FrameType]) -> None:
         """Copy a call that has just begun, if it is the first of its method. `frames` are innermost first."""
         frame = next((frame for frame in reversed(frames) if _is_of_module(frame)), None)
         if frame is None or frame.f_code.co_flags & _SUSPENDING or self._budget == 0:

@@ -41,7 +41,7 @@ _LEAST_CALLS = 20  # that the default scenarios make of a module
 
 
 @dataclass
-class Fault:
+class Cause:
     """One cause: each place where it fails, and the scenarios that show it."""
 
     cases: dict[Spot, Case] = field(default_factory=dict)
@@ -60,7 +60,7 @@ class Trial:
     is_own: Callable[[FrameType], bool] = sites.is_users
     is_of_suite: bool = False  # the call was taken from a test, so nobody has vouched for it
     deadline: float = math.inf  # of `time.process_time`
-    faults: dict[str, Fault] = field(default_factory=dict)
+    faults: dict[str, Cause] = field(default_factory=dict)
     met_given: bool = False  # whether a stray tensor was one that the module's user gave it
     unchecked: dict[str, None] = field(default_factory=dict)  # the simulator's warnings
     not_run: dict[str, Exception] = field(default_factory=dict)  # the scenarios that fail without a GPU too
@@ -176,7 +176,7 @@ class Trial:
 
     def _note(self, scenario: str, cases: list[Case]) -> None:
         for case in cases:
-            fault = self.faults.setdefault(case.cause, Fault())
+            fault = self.faults.setdefault(case.cause, Cause())
             fault.cases.setdefault(case.failure, case)
             if scenario not in fault.scenarios:
                 fault.scenarios.append(scenario)

@@ -22,8 +22,8 @@ from typeddev._simulator.core.op import Args, Handler, Kwargs, Op, tensors_in
 from typeddev._simulator.core.tags import CPU, PLAIN, tag_of
 from typeddev._simulator.gpu_user import blame, holdings, origins, source
 from typeddev._simulator.gpu_user.blame import Case, Refusal
-from typeddev._simulator.gpu_user.calls import Call
-from typeddev._simulator.gpu_user.origins import Origin
+from typeddev._simulator.gpu_user.calls import LibraryCall
+from typeddev._simulator.gpu_user.origins import Provenance
 from typeddev._simulator.gpu_user.ownership import Owner, stack
 from typeddev._simulator.gpu_user.source import Spot
 
@@ -56,9 +56,9 @@ class Witness:
     is_doubting: bool = False  # whether to say what a GPU user might do differently
     audited: list[LeftBehind] = field(default_factory=list)  # what `td.audit` says of the target
     cases: list[Case] = field(default_factory=list)
-    host_only: list[Origin] = field(default_factory=list)  # of the GPU tensors that a call needed on the CPU
+    host_only: list[Provenance] = field(default_factory=list)  # of the GPU tensors that a call needed on the CPU
     met_given: bool = False  # whether a stray tensor was one that the module's user gave it
-    _holders: dict[Origin, Holder] = field(default_factory=dict)
+    _holders: dict[Provenance, Holder] = field(default_factory=dict)
     _follower: origins.Follower = field(default_factory=origins.Follower)
 
     def decorate(self, op: Op) -> Handler:
@@ -88,10 +88,10 @@ class Witness:
             origins.assign(tag, followed)
         elif origins.is_new(tag, op):
             is_move = tag.history.move is not None
-            origins.assign(tag, Origin(None, tag.made, is_move=is_move, names_device=asked is not None))
+            origins.assign(tag, Provenance(None, tag.made, is_move=is_move, names_device=asked is not None))
 
     def made(self, value: Tensor | torch.Generator) -> None:
-        origin = Origin(None, sites.here(""))
+        origin = Provenance(None, sites.here(""))
         if isinstance(value, Tensor):
             if (tag := tag_of(value)).history.origin is None and tag.made is not None:
                 origins.assign(tag, origin)
@@ -108,7 +108,7 @@ class Witness:
                         if type(held) in PLAIN and (tag := tag_of(held)).device != self.device:
                             before, is_cache = origins.of(held), tag.made is not None
                             if before not in self._holders or is_cache:
-                                origin = Origin(None, tag.made) if is_cache else _renewed(before)
+                                origin = Provenance(None, tag.made) if is_cache else _renewed(before)
                                 self._holders[origin] = Holder(
                                     type(module), name, f"{prefix}.{name}".lstrip("."), is_cache
                                 )
@@ -121,7 +121,7 @@ class Witness:
         frames = self.own_frames(stack(sys._getframe(1)))
         values = [value for _, value in operands if value is not None]
         refusal = Refusal(
-            headline, action, values, error, self.machine.backend, self.device, frames[0], frames, [Call(False)]
+            headline, action, values, error, self.machine.backend, self.device, frames[0], frames, [LibraryCall(False)]
         )
         with torch._C.DisableTorchFunction():
             if refusal.strays:
@@ -176,5 +176,5 @@ def _is_within(path: str, attribute: str) -> bool:
     return path == attribute or path.startswith((f"{attribute}.", f"{attribute}["))
 
 
-def _renewed(origin: Origin) -> Origin:
-    return Origin(origin.owner, origin.site, names_device=origin.names_device)
+def _renewed(origin: Provenance) -> Provenance:
+    return Provenance(origin.owner, origin.site, names_device=origin.names_device)

@@ -12,7 +12,7 @@ from typeddev._rules.model import Operation, Overload, Param, Role, Takes
 KEYWORD_ALIASES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
 
 
-class Operand(NamedTuple):
+class TensorFacts(NamedTuple):
     """What the rules need to know of a tensor or a generator."""
 
     device: str  # "cpu", "cuda:1"
@@ -21,14 +21,14 @@ class Operand(NamedTuple):
     generator: bool = False
 
 
-Describe = Callable[[Any], Operand | None]
+Describe = Callable[[Any], TensorFacts | None]
 
 
 class Slot(NamedTuple):
     """One tensor or generator in a call."""
 
     param: Param
-    operand: Operand
+    operand: TensorFacts
     value: Any  # the caller's own object
 
 
@@ -46,7 +46,7 @@ class Call(NamedTuple):
 def bind(operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any], describe: Describe) -> Call | None:
     """Bind a call to the first overload that fits, if any. A method's receiver comes first in `args`.
 
-    `describe` gives an `Operand` for a tensor or a generator, and None for anything else.
+    `describe` gives an `TensorFacts` for a tensor or a generator, and None for anything else.
     """
     for overload in operation.overloads:
         arguments = name_arguments(overload, args, kwargs)
@@ -114,7 +114,7 @@ def _fits(param: Param, value: Any, describe: Describe) -> bool:
 
 
 def _is_sequence(value: Any) -> bool:
-    return isinstance(value, (list, tuple)) and not isinstance(value, Operand)
+    return isinstance(value, (list, tuple)) and not isinstance(value, TensorFacts)
 
 
 def _is_number(value: Any, describe: Describe, integral: bool) -> bool:

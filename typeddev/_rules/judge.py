@@ -10,10 +10,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from typeddev._rules.binding import Call, Describe, Operand, Slot, bind
+from typeddev._rules.binding import Call, Describe, Slot, TensorFacts, bind
 from typeddev._rules.model import Kind, Result, ResultPlace, Role
 
-__all__ = ["Call", "Clash", "Describe", "Operand", "Slot", "Verdict", "bind", "judge"]
+__all__ = ["Call", "Clash", "Describe", "Ruling", "Slot", "TensorFacts", "bind", "judge"]
 
 CPU = "cpu"
 
@@ -27,7 +27,7 @@ class Clash(NamedTuple):
     error: str  # the name of the built-in exception that torch raises
 
 
-class Verdict(NamedTuple):
+class Ruling(NamedTuple):
     clash: Clash | None
     common: str  # the device that the call runs on
     # For each of the overload's results: its device; one per member if it follows a `many` argument member by
@@ -35,15 +35,15 @@ class Verdict(NamedTuple):
     results: tuple[str | tuple[str, ...] | None, ...] = ()
 
 
-def judge(call: Call, device: str | None = None, default: str = CPU) -> Verdict:
+def judge(call: Call, device: str | None = None, default: str = CPU) -> Ruling:
     """Judge a bound call. `device` is `call.device` resolved, if one was given; `default` is torch's default device."""
     if device is None and default != CPU and call.overload.results[0].place is ResultPlace.DEFAULT:
         device = default  # a default device fills in `device=`
     anchor = _anchor(call)
     common = anchor.operand.device if anchor else device or _unanchored(call)
     if clash := _clash(call, anchor, common, device):
-        return Verdict(clash, common)
-    return Verdict(None, common, tuple(_place(result, call, common, device) for result in call.overload.results))
+        return Ruling(clash, common)
+    return Ruling(None, common, tuple(_place(result, call, common, device) for result in call.overload.results))
 
 
 def _anchor(call: Call) -> Slot | None:

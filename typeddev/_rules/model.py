@@ -63,7 +63,7 @@ class ResultPlace(StrEnum):
     DEFAULT = "default"  # torch's default device
 
 
-class Rank(StrEnum):
+class RankRule(StrEnum):
     """How many dimensions a result has."""
 
     SCALAR = "scalar"  # none
@@ -81,7 +81,7 @@ class Result(NamedTuple):
     kind: Kind
     place: ResultPlace = ResultPlace.COMMON
     follows: str = ""
-    rank: Rank = Rank.UNKNOWN
+    rank: RankRule = RankRule.UNKNOWN
     name: str = ""  # the field of a named tuple, such as "values"
     never_scalar: bool = False  # has at least one dimension, even where `rank` cannot tell
 

@@ -8,7 +8,7 @@ place unless that is the common device (`@cpu`, `@default`, or `@` and a paramet
 
 from __future__ import annotations
 
-from typeddev._rules.model import Kind, Layer, Overload, Param, Rank, Result, ResultPlace, Role, Takes
+from typeddev._rules.model import Kind, Layer, Overload, Param, RankRule, Result, ResultPlace, Role, Takes
 
 TENSOR_ROLES = frozenset({Role.SAME, Role.CPU_SCALAR, Role.ANY_SCALAR, Role.INDEX, Role.CPU, Role.FREE})
 
@@ -101,7 +101,7 @@ def _parse_result(text: str) -> Result:
         elif word == "never-scalar":
             result = result._replace(never_scalar=True)
         else:
-            result = result._replace(rank=Rank(word))
+            result = result._replace(rank=RankRule(word))
     return result
 
 
@@ -109,6 +109,6 @@ def _format_result(result: Result) -> str:
     words = [f"{result.name}:"] if result.name else []
     words.append(result.kind)
     words += [] if result.place is ResultPlace.COMMON else [f"@{result.follows or result.place}"]
-    words += [] if result.rank is Rank.UNKNOWN else [result.rank]
+    words += [] if result.rank is RankRule.UNKNOWN else [result.rank]
     words += ["never-scalar"] if result.never_scalar else []
     return " ".join(words)

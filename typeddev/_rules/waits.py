@@ -75,7 +75,7 @@ class Index(NamedTuple):
     numbers: Sequence[Data] = ()  # tensors that are read as numbers
 
 
-class Stored(NamedTuple):
+class Assigned(NamedTuple):
     """The value of an assignment through an index."""
 
     data: Data
@@ -153,7 +153,7 @@ class Effects:
         for sequence in index.sequences:
             self.copy(sequence, device)
 
-    def put(self, device: str, index: Index, value: Stored, accumulate: bool = False) -> None:
+    def put(self, device: str, index: Index, value: Assigned, accumulate: bool = False) -> None:
         """Follow `x[index] = value`, where the index holds a tensor or a sequence."""
         masks, devices = [part.is_mask for part in index.tensors], [part.device for part in index.tensors]
         is_one = value.is_lone and not accumulate and not index.sequences
@@ -164,14 +164,14 @@ class Effects:
         if not self._fills_with(value):
             self.copy(value.data, device)
 
-    def assign(self, device: str, index: Index, value: Stored, has_dimensions: bool) -> None:
+    def assign(self, device: str, index: Index, value: Assigned, has_dimensions: bool) -> None:
         """Follow `x[index] = value` for any other index. `has_dimensions` is of the part that is written."""
         self.read(index.numbers)
         is_fill = value.is_scalar and value.data.device == CPU and has_dimensions
         if not (is_fill or self._fills_with(value)):
             self.copy(value.data, device)
 
-    def _fills_with(self, value: Stored) -> bool:
+    def _fills_with(self, value: Assigned) -> bool:
         if not value.is_number:
             return False
         return self._release is None or tuple(map(int, self._release.split(".")[:2])) >= _FILLS_WITH_NUMBERS

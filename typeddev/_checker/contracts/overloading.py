@@ -9,13 +9,13 @@ from typeddev._checker.domain.values import FALSE, NONE, TRUE, Args, Const, Dict
 from typeddev._checker.engine import require
 from typeddev._checker.engine.run import Run
 from typeddev._checker.symbols import overloads
-from typeddev._checker.symbols.overloads import Overload
+from typeddev._checker.symbols.overloads import DeclaredOverload
 
 _Arguments = dict[int | str, tuple[ast.arg, Value]]  # by position or keyword
 _KINDS = {Form.TENSOR: Tensor, Form.SEQUENCE: Seq, Form.TUPLE: Seq, Form.MAPPING: Dict}
 
 
-def declared(run: Run, function: Function) -> list[Overload]:
+def declared(run: Run, function: Function) -> list[DeclaredOverload]:
     """Return a function's overloads, if any of them has a device annotation."""
     found = run.symbols.info(function).overloads
     return found if any(run.symbols.info(function.like(each.signature)).has_contract for each in found) else []
@@ -38,7 +38,7 @@ def called(run: Run, function: Function, args: Args, has_receiver: bool) -> Func
     return function
 
 
-def fixed_values(run: Run, function: Function, overload: Overload) -> dict[str, Value]:
+def fixed_values(run: Run, function: Function, overload: DeclaredOverload) -> dict[str, Value]:
     """Return the parameters that have only one value under an overload. `function` is the joined one."""
     defaults = run.symbols.info(function).outline.defaults
     omitted = (name for name in overload.omitted if name in defaults)
@@ -51,7 +51,7 @@ def fixed_values(run: Run, function: Function, overload: Overload) -> dict[str, 
     return found
 
 
-def _bind(overload: Overload, args: Args, has_receiver: bool) -> _Arguments | None:
+def _bind(overload: DeclaredOverload, args: Args, has_receiver: bool) -> _Arguments | None:
     """Return None if the arguments do not fit in number or by name."""
     own = overload.signature.args
     positional = [*own.posonlyargs, *own.args][has_receiver:]

@@ -70,14 +70,14 @@ _CALLABLE = (Function, Bound, Ref, Class, Partial, Choice)
 _LEAVES = frozenset({Tensor, Untyped, Const, Number})  # the commonest values that hold no container
 
 
-class Outcome(NamedTuple):
+class FlowEnd(NamedTuple):
     """The end of one flow."""
 
     changes: Changes
     conditions: tuple[Condition, ...] = ()  # those that it met since it parted from the others
 
 
-def merge(heap: Heap, mark: Mark, outcomes: Sequence[Outcome], is_loop: bool = False) -> None:
+def merge(heap: Heap, mark: Mark, outcomes: Sequence[FlowEnd], is_loop: bool = False) -> None:
     """Write the join of several flows that each started at `mark`, which is the present state."""
     if len(outcomes) == 1:
         heap.redo(outcomes[0].changes)

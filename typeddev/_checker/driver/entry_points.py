@@ -34,7 +34,7 @@ from typeddev._checker.libraries import stub_parameters, torch_autograd
 from typeddev._checker.objects import untyped
 from typeddev._checker.source import syntax
 from typeddev._checker.source.syntax import Located
-from typeddev._checker.symbols.overloads import Overload
+from typeddev._checker.symbols.overloads import DeclaredOverload
 from typeddev._rules import table
 
 _STEPS = frozenset({"training_step", "validation_step", "test_step", "predict_step"})
@@ -61,7 +61,7 @@ def enter(
     receiver: Value | None,
     enclosing: Function | None,
     is_thorough: bool,
-    overload: Overload | None = None,
+    overload: DeclaredOverload | None = None,
 ) -> None:
     file, info = function.scope.file, run.symbols.info(function)
     scope = Scope(file, function.scope)

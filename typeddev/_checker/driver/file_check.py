@@ -37,7 +37,7 @@ from typeddev._checker.source import syntax
 from typeddev._checker.source.parsed import ParsedFile
 from typeddev._checker.source.syntax import DEFINITIONS
 from typeddev._checker.symbols import overloads
-from typeddev._checker.symbols.overloads import Overload
+from typeddev._checker.symbols.overloads import DeclaredOverload
 from typeddev._checker.verdicts import findings, judge
 from typeddev._checker.verdicts.findings import Candidate
 from typeddev._checker.verdicts.judge import Entry, Status
@@ -77,7 +77,12 @@ class FileCheck:
                 enter(True)
 
     def _follow_overload(
-        self, run: Run, function: Function, overload: Overload, receiver: Value | None, enclosing: Function | None
+        self,
+        run: Run,
+        function: Function,
+        overload: DeclaredOverload,
+        receiver: Value | None,
+        enclosing: Function | None,
     ) -> None:
         """Hold an implementation to one overload. A fault is only a gap, since its path may be another overload's."""
         start, frame = run.heap.mark(), run.frame

@@ -12,7 +12,7 @@ from typeddev._checker.domain import joins
 from typeddev._checker.domain.conditions import Condition, Fact, Test
 from typeddev._checker.domain.devices import CPU, CUDA, AbstractDevice, Extent, unknown
 from typeddev._checker.domain.heap import Changes, Heap, Mark
-from typeddev._checker.domain.joins import Outcome
+from typeddev._checker.domain.joins import FlowEnd
 from typeddev._checker.domain.origins import Origin
 from typeddev._checker.domain.snapshots import Snapshot
 from typeddev._checker.domain.values import (
@@ -235,7 +235,7 @@ class Run:
         mark = self.heap.mark()
         result = step()
         if changes := self.heap.take(mark):
-            joins.merge(self.heap, mark, [Outcome({}), Outcome(changes)])
+            joins.merge(self.heap, mark, [FlowEnd({}), FlowEnd(changes)])
         return result
 
     @contextmanager

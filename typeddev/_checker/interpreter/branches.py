@@ -11,7 +11,7 @@ from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.conditions import Condition, Fact, Test
 from typeddev._checker.domain.devices import InferredDevice
 from typeddev._checker.domain.heap import Changes, Mark
-from typeddev._checker.domain.joins import Outcome
+from typeddev._checker.domain.joins import FlowEnd
 from typeddev._checker.domain.placements import Fork
 from typeddev._checker.domain.values import (
     DEVICE_TEST,
@@ -87,7 +87,7 @@ def fork(run: Run, node: ast.expr, value: Value, side: Callable[[bool], bool]) -
         return [conditions.since(frame.condition, outer)]
     met = [conditions.since(path, outer) for _, path in reached]
     if reached:
-        joins.merge(heap, mark, [Outcome(changes, each) for (changes, _), each in zip(reached, met, strict=True)])
+        joins.merge(heap, mark, [FlowEnd(changes, each) for (changes, _), each in zip(reached, met, strict=True)])
         frame.condition = outer if len(reached) > 1 else reached[0][1]
     return met
 
@@ -174,12 +174,12 @@ def _combined(tests: Sequence[DeviceTest], is_or: bool, is_whole: bool) -> Devic
     return DeviceTest(stopped, passed) if is_or else DeviceTest(passed, stopped)
 
 
-def alternatives(run: Run, mark: Mark, bodies: Iterable[Callable[[], bool]], reached: list[Outcome]) -> bool:
+def alternatives(run: Run, mark: Mark, bodies: Iterable[Callable[[], bool]], reached: list[FlowEnd]) -> bool:
     """Follow flows of which one happens, and join those that reach their end."""
     heap, outer = run.heap, run.frame.condition
     for body in bodies:
         is_reached = body()
-        outcome = Outcome(heap.take(mark), conditions.since(run.frame.condition, outer))
+        outcome = FlowEnd(heap.take(mark), conditions.since(run.frame.condition, outer))
         run.frame.condition = outer
         reached += [outcome] if is_reached else []
     if reached:
@@ -213,7 +213,7 @@ def _match(run: Run, node: ast.Match) -> bool:
     sure = [case.pattern for case in node.cases if not case.guard]
     is_total = all(any(patterns.matches(run, each, member) for each in sure) for member in cases(subject))
     flows = [partial(follow, case) for case in node.cases]
-    return alternatives(run, run.heap.mark(), flows, [] if is_total else [Outcome({})])
+    return alternatives(run, run.heap.mark(), flows, [] if is_total else [FlowEnd({})])
 
 
 def _constant_case(node: ast.Match, subject: Value) -> ast.match_case | None:

@@ -8,7 +8,7 @@ from functools import partial
 
 from typeddev._checker.domain import conditions, joins
 from typeddev._checker.domain.heap import ABSENT, History
-from typeddev._checker.domain.joins import Outcome
+from typeddev._checker.domain.joins import FlowEnd
 from typeddev._checker.domain.placements import Fork
 from typeddev._checker.domain.values import UNKNOWN
 from typeddev._checker.engine.registry import Handlers
@@ -64,7 +64,7 @@ def _attempt(run: Run, node: ast.Try) -> bool:
             is_reached = run.block(node.body)
     finally:
         run.caught = caught
-    attempted = [Outcome({}), Outcome(heap.changes(mark))]
+    attempted = [FlowEnd({}), FlowEnd(heap.changes(mark))]
     is_reached = is_reached and run.block(node.orelse)
     completed, run.frame.condition = heap.take(mark), outer
 
@@ -77,7 +77,7 @@ def _attempt(run: Run, node: ast.Try) -> bool:
         return run.block(handler.body)
 
     handlers = [partial(follow, handler) for handler in node.handlers]
-    is_reached = branches.alternatives(run, mark, handlers, [Outcome(completed)] if is_reached else [])
+    is_reached = branches.alternatives(run, mark, handlers, [FlowEnd(completed)] if is_reached else [])
     if not is_reached:
         heap.redo(completed)
     return is_reached

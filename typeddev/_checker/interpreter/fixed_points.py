@@ -9,7 +9,7 @@ from typeddev._checker.domain import devices, joins, lattice
 from typeddev._checker.domain.devices import Extent, UnknownDevice
 from typeddev._checker.domain.dimensions import ANY_RANK
 from typeddev._checker.domain.heap import Changes, Mark
-from typeddev._checker.domain.joins import Outcome
+from typeddev._checker.domain.joins import FlowEnd
 from typeddev._checker.domain.values import (
     MEMBERS,
     Array,
@@ -54,7 +54,7 @@ def reach(run: Run, node: Located, size: int, members: Sequence[Value], turn: Ca
             is_reached, changes = turn(member), heap.take(mark)
             run.extent.is_open, run.extent = False, outer
             if is_reached:
-                joins.merge(heap, mark, [Outcome(_of_members(member, changes)), Outcome(changes)], is_loop=True)
+                joins.merge(heap, mark, [FlowEnd(_of_members(member, changes)), FlowEnd(changes)], is_loop=True)
         progress = set(_progress(run, start, births, used_constants=run.decisions > decisions))
         if not progress or progress == previous:
             if run.is_thorough:

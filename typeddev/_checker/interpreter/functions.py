@@ -8,7 +8,7 @@ from typeddev._checker.domain import conditions, joins
 from typeddev._checker.domain.annotations import ANY, Form
 from typeddev._checker.domain.classes import Class
 from typeddev._checker.domain.devices import CPU
-from typeddev._checker.domain.joins import Outcome
+from typeddev._checker.domain.joins import FlowEnd
 from typeddev._checker.domain.values import (
     ALL_ON,
     DTYPE,
@@ -253,7 +253,7 @@ def leave(run: Run, falls_off: bool) -> Value:
         return UNKNOWN
     base = frame.parent.condition if frame.parent else None
     met = [conditions.since(each.condition, base) if len(exits) > 1 else () for each in exits]
-    joins.merge(heap, frame.mark, [Outcome(each.changes, path) for each, path in zip(exits, met, strict=True)])
+    joins.merge(heap, frame.mark, [FlowEnd(each.changes, path) for each, path in zip(exits, met, strict=True)])
     return joins.join_paths([(each.value, path) for each, path in zip(exits, met, strict=True)])
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from typeddev._checker.domain import conditions, joins
 from typeddev._checker.domain.conditions import Condition
 from typeddev._checker.domain.heap import Mark
-from typeddev._checker.domain.joins import Outcome
+from typeddev._checker.domain.joins import FlowEnd
 from typeddev._checker.domain.values import (
     NONE,
     UNKNOWN,
@@ -153,7 +153,7 @@ def _leave(run: Run, mark: Mark, exits: Sequence[Exit], base: Condition | None) 
     run.heap.undo(mark)
     run.frame.condition = base
     if exits:
-        joins.merge(run.heap, mark, [Outcome(each.changes, conditions.since(each.condition, base)) for each in exits])
+        joins.merge(run.heap, mark, [FlowEnd(each.changes, conditions.since(each.condition, base)) for each in exits])
     return bool(exits)
 
 

@@ -33,7 +33,7 @@ from typeddev._checker.engine.require import FAILED
 from typeddev._checker.engine.run import Run
 from typeddev._checker.objects import containers, unseen, untyped
 from typeddev._checker.pytorch import dtypes, overloads, placement, ranks
-from typeddev._checker.pytorch.overloads import Plan
+from typeddev._checker.pytorch.overloads import Fitting
 from typeddev._checker.source import syntax
 from typeddev._rules.model import Kind, Param, Result, ResultPlace, Role, Takes
 
@@ -111,14 +111,14 @@ def _may_follow_a_scalar(common: Tensor, bound: _Bound, args: Args) -> bool:
     return common is not FAILED and any(each.device is not common.device for each in tensors)
 
 
-def _hides_tensors(args: Args, values: Sequence[Value], plan: Plan) -> bool:
+def _hides_tensors(args: Args, values: Sequence[Value], plan: Fitting) -> bool:
     """Tell whether starred arguments may hold operands that the plan lacks."""
     is_open = args.more is not None and values is args.values and not all(map(containers.is_numeric, args.more))
     return (is_open or args.more_keywords) and any(param.role in _MEETING for _, param in plan.slots)
 
 
 def _bind(
-    run: Run, name: str, args: Args, values: Sequence[Value], plan: Plan, what: str, own: Sequence[Tensor]
+    run: Run, name: str, args: Args, values: Sequence[Value], plan: Fitting, what: str, own: Sequence[Tensor]
 ) -> _Bound:
     bound = _Bound(own)
     operands = bound.operands
@@ -155,7 +155,7 @@ def _without_scalars(operands: Sequence[Operand]) -> list[Operand]:
     return [Operand(Role.SAME if role is Role.CPU_SCALAR else role, tensor) for role, tensor in operands]
 
 
-def _at_worst(name: str, args: Args, values: list[Value], hoped: Plan, own: Sequence[Tensor]) -> Iterator[Operand]:
+def _at_worst(name: str, args: Args, values: list[Value], hoped: Fitting, own: Sequence[Tensor]) -> Iterator[Operand]:
     """Yield the operands in their strictest roles, where an unknown shape let `_bind` give them milder ones."""
     plan = overloads.plan(name, args, values, at_worst=True)
     if plan is None or (plan == hoped and not plan.all_scalars and not any(param.pulls for _, param in plan.slots)):
@@ -169,7 +169,7 @@ def _at_worst(name: str, args: Args, values: list[Value], hoped: Plan, own: Sequ
     yield from _without_scalars(operands) if has_dimensions else operands
 
 
-def _role(param: Param, tensor: Tensor, earlier: Sequence[Operand], plan: Plan) -> Role:
+def _role(param: Param, tensor: Tensor, earlier: Sequence[Operand], plan: Fitting) -> Role:
     """Give an operand its role in a call.
 
     Each pair of operands is judged by itself, so the role says what the earlier ones make of this one.

@@ -42,7 +42,7 @@ _MARKERS: dict[Value, str] = {UNKNOWN: "?", TEXT: "s", OTHER: "x"}
 _STRICTNESS = {Role.SAME: 4, Role.CPU: 4, Role.CPU_SCALAR: 3, Role.INDEX: 2, Role.ANY_SCALAR: 2, Role.FREE: 1}
 
 
-class Plan(NamedTuple):
+class Fitting(NamedTuple):
     """What holds whichever of the fitting overloads is taken."""
 
     slots: tuple[tuple[int | str, Param], ...]  # each argument, by position or keyword, with its mildest parameter
@@ -54,7 +54,7 @@ class Plan(NamedTuple):
     fitting: tuple[Overload, ...]
 
 
-def plan(name: str, args: Args, values: list[Value], at_worst: bool = False) -> Plan | None:
+def plan(name: str, args: Args, values: list[Value], at_worst: bool = False) -> Fitting | None:
     """Match the positional `values` and the keywords to an operation or a layer.
 
     A tensor that may be 0-dim may serve as a number, but not `at_worst`.
@@ -95,7 +95,9 @@ def overloads(name: str) -> tuple[Overload, ...]:
 
 
 @lru_cache(maxsize=20_000)
-def _plan(name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open: bool, at_worst: bool) -> Plan | None:
+def _plan(
+    name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open: bool, at_worst: bool
+) -> Fitting | None:
     sort_of: dict[int | str, str] = {**dict(enumerate(sorts)), **dict(keywords)}
     candidates = overloads(name)
     fitting: list[tuple[Overload, dict[int | str, Param]]] = []
@@ -119,7 +121,7 @@ def _plan(name: str, sorts: str, keywords: tuple[tuple[str, str], ...], is_open:
             choices = [param for param in choices if param.role in _STRICTNESS] or choices
         slots.append((source, min(choices, key=lambda param: _STRICTNESS.get(param.role, 0))))
     shapes = {tuple(result.kind for result in overload.results) for overload, _ in fitting}
-    return Plan(
+    return Fitting(
         tuple(slots),
         _likeliest(fitting) if len(shapes) == 1 else None,
         first.in_place,

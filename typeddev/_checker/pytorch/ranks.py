@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from typeddev._checker.domain.dimensions import ANY_RANK, BATCH, NONSCALAR, SCALAR, VECTOR, Rank
 from typeddev._checker.domain.values import NONE, Array, Const, Number, Seq, Shape, Tensor, Value, constant, unwrap
-from typeddev._rules.model import Rank as RankRule
-from typeddev._rules.model import Result
+from typeddev._rules.model import RankRule, Result
 
 _SIZES = ("size", "shape", "sizes", "repeats", "dims")
 # Finer than the table's classes.

@@ -14,7 +14,7 @@ from typeddev._checker.symbols.names import Names
 _Node = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-class Overload(NamedTuple):
+class DeclaredOverload(NamedTuple):
     signature: _Node
     joined: _Node | None  # the implementation with this signature's annotations, if their parameters correspond
     omitted: tuple[str, ...] = ()  # the implementation's parameters that this signature leaves at their defaults
@@ -24,7 +24,7 @@ def is_signature(node: ast.AST) -> bool:
     return any(syntax.last_name(each) == "overload" for each in getattr(node, "decorator_list", ()))
 
 
-def of(function: Function, names: Names) -> list[Overload]:
+def of(function: Function, names: Names) -> list[DeclaredOverload]:
     """Return a function's overloads in order. Without an implementation, the last of them stands for the function."""
     node, file = function.node, function.scope.file
     if isinstance(node, ast.Lambda) or not file.may_mention("overload"):
@@ -35,7 +35,7 @@ def of(function: Function, names: Names) -> list[Overload]:
     if not any(each is node for each in beside):
         return []
     if is_signature(node):
-        return [Overload(each, each) for each in signatures] if node is beside[-1] else []
+        return [DeclaredOverload(each, each) for each in signatures] if node is beside[-1] else []
     return [_join(each, node) for each in signatures]
 
 
@@ -55,7 +55,7 @@ def literals(annotation: ast.expr | None) -> list[object] | None:
     return [each.value for each in listed] if all(isinstance(each, ast.Constant) for each in listed) else None
 
 
-def _join(signature: _Node, implementation: _Node) -> Overload:
+def _join(signature: _Node, implementation: _Node) -> DeclaredOverload:
     joined = copy.copy(implementation)
     joined.args, joined.returns = copy.deepcopy(implementation.args), signature.returns
     own, given = joined.args, signature.args
@@ -65,7 +65,7 @@ def _join(signature: _Node, implementation: _Node) -> Overload:
     for parameter in _parameters(signature):
         target = starred[parameter] if parameter in starred else by_position.get(parameter) or left.get(parameter.arg)
         if target is None:
-            return Overload(signature, None)
+            return DeclaredOverload(signature, None)
         target.annotation = parameter.annotation
         left.pop(target.arg, None)
-    return Overload(signature, joined, () if given.vararg or given.kwarg else tuple(left))
+    return DeclaredOverload(signature, joined, () if given.vararg or given.kwarg else tuple(left))

@@ -44,7 +44,7 @@ def refused(first: tuple[Role, frozenset[str], int], second: tuple[Role, frozens
     overload = Overload(params, (Result(Kind.OTHER),))
 
     def is_refused(placement: tuple[str, ...]) -> bool:
-        operands = (rules.Operand(device, side[2]) for device, side in zip(placement, sides, strict=True))
+        operands = (rules.TensorFacts(device, side[2]) for device, side in zip(placement, sides, strict=True))
         slots = tuple(rules.Slot(param, operand, None) for param, operand in zip(params, operands, strict=True))
         return rules.judge(rules.Call(overload, {}, slots)).clash is not None
 

@@ -31,7 +31,7 @@ from typeddev._checker.verdicts import worlds
 from typeddev._checker.waits import indices
 from typeddev._rules import waits
 from typeddev._rules.model import Role
-from typeddev._rules.waits import CPU, META, Data, Effects, Index, Special, Stored
+from typeddev._rules.waits import CPU, META, Assigned, Data, Effects, Index, Special
 
 _GPU = "cuda:0"
 _NOT_KNOWN = META  # nothing waits for it, or for a copy to or from it
@@ -114,15 +114,15 @@ class Steps:
                 sequences.append(Data(CPU))
         return Index(tensors, sequences, numbers)
 
-    def _stored(self, value: Value) -> Stored:
+    def _stored(self, value: Value) -> Assigned:
         held = unwrap(value)
         if isinstance(held, (Const, Number)):
-            return Stored(Data(CPU), True, True, True)
+            return Assigned(Data(CPU), True, True, True)
         tensor = as_tensor(held) if is_tensor(held) else None
         if tensor is None:  # it may be a number, so it is taken for the kind that waits least
-            return Stored(Data(CPU, nbytes=0), False, True, True)
+            return Assigned(Data(CPU, nbytes=0), False, True, True)
         device, rank = self._device(held), tensor.rank
-        return Stored(Data(device), False, not rank.presumed, rank.is_scalar or rank.is_lone)
+        return Assigned(Data(device), False, not rank.presumed, rank.is_scalar or rank.is_lone)
 
     def call(self, name: str, args: Args, result: Value) -> None:
         """Follow a call of an operation or a layer of the rule table. A method's receiver is its first argument."""

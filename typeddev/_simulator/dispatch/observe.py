@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from typeddev._rules import judge, waits
-from typeddev._rules.waits import Cause, Data, Effects, Special, Stored
+from typeddev._rules.waits import Assigned, Cause, Data, Effects, Special
 from typeddev._simulator.core import events, sites
 from typeddev._simulator.core.events import Event, Transfer
 from typeddev._simulator.core.op import Args, Kwargs, Op, argument, tensors_in
@@ -105,7 +105,7 @@ def _index_data(part: Tensor, device: str) -> Data:
     return Data(_device(part), 8 * part.dim() * int(part.count_nonzero()) if is_sent else 0, is_mask=True)
 
 
-def _described(index: indexing.Index, device: str) -> waits.Index:
+def _described(index: indexing.IndexParts, device: str) -> waits.Index:
     return waits.Index(
         [_index_data(part, device) for part in index.tensors],
         [Data(CPU, _nbytes(torch.as_tensor(sequence, device=CPU))) for sequence in index.sequences],
@@ -113,10 +113,10 @@ def _described(index: indexing.Index, device: str) -> waits.Index:
     )
 
 
-def _stored(value: Any, nbytes: int) -> Stored:
+def _stored(value: Any, nbytes: int) -> Assigned:
     if isinstance(value, Tensor):
-        return Stored(Data(_device(value), nbytes), False, not value.dim(), value.numel() == 1)
-    return Stored(Data(CPU, nbytes), isinstance(value, int | float | complex), True, True)
+        return Assigned(Data(_device(value), nbytes), False, not value.dim(), value.numel() == 1)
+    return Assigned(Data(CPU, nbytes), isinstance(value, int | float | complex), True, True)
 
 
 def _getitem(effects: Effects, op: Op, args: Args, kwargs: Kwargs, result: Any) -> None:
@@ -134,11 +134,11 @@ def _setitem(effects: Effects, op: Op, args: Args, kwargs: Kwargs, result: Any) 
 
 
 def _index_put(effects: Effects, op: Op, args: Args, kwargs: Kwargs, result: Any) -> None:
-    index = indexing.Index(list(tensors_in(argument(args, kwargs, 1, "indices"))), [], [], [])
+    index = indexing.IndexParts(list(tensors_in(argument(args, kwargs, 1, "indices"))), [], [], [])
     _put(effects, result, index, argument(args, kwargs, 2, "values"), argument(args, kwargs, 3, "accumulate", False))
 
 
-def _put(effects: Effects, tensor: Tensor, index: indexing.Index, value: Any, accumulate: bool = False) -> None:
+def _put(effects: Effects, tensor: Tensor, index: indexing.IndexParts, value: Any, accumulate: bool = False) -> None:
     device, nbytes = _device(tensor), _nbytes(value) if isinstance(value, Tensor) else tensor.element_size()
     effects.put(device, _described(index, device), _stored(value, nbytes), accumulate)
 

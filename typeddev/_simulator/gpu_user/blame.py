@@ -20,9 +20,9 @@ from typeddev._simulator.core.machine import machines
 from typeddev._simulator.core.sites import Site
 from typeddev._simulator.core.tags import CPU, tag_of
 from typeddev._simulator.gpu_user import holdings, origins, source
-from typeddev._simulator.gpu_user.calls import Call, arguments, receiver
+from typeddev._simulator.gpu_user.calls import LibraryCall, arguments, receiver
 from typeddev._simulator.gpu_user.holdings import is_a
-from typeddev._simulator.gpu_user.origins import Origin
+from typeddev._simulator.gpu_user.origins import Provenance
 from typeddev._simulator.gpu_user.ownership import Owner, stack
 from typeddev._simulator.gpu_user.source import Spot
 
@@ -66,7 +66,7 @@ class Refusal:
     device: str  # the user's
     nearest: FrameType  # the tests', if the library has called them back
     frames: list[FrameType]  # the library's, innermost first
-    running: list[Call]  # innermost first
+    running: list[LibraryCall]  # innermost first
 
     @property
     def site(self) -> Site:
@@ -131,7 +131,7 @@ def mixing(refusal: Refusal, stray: Tensor | torch.Generator) -> str:
     return f'"{refusal.action}" mixes "{found}" and "{other}"'
 
 
-def story_of(stray: Tensor | torch.Generator, origin: Origin) -> str:
+def story_of(stray: Tensor | torch.Generator, origin: Provenance) -> str:
     """Say where a stray value came from."""
     found = device_of(stray)
     side = "The generator" if _is_generator(stray) else "The CPU side" if found == CPU else f'The side on "{found}"'
@@ -241,7 +241,7 @@ def _at_failure(refusal: Refusal, code: str, message: str, advice: str, doubt: s
     )
 
 
-def _was_passed_in(origin: Origin, made: Spot, entry: FrameType) -> bool:
+def _was_passed_in(origin: Provenance, made: Spot, entry: FrameType) -> bool:
     code = entry.f_code
     if made.path == code.co_filename and code.co_firstlineno <= made.line <= entry.f_lineno:
         return False  # a parameter's default
@@ -250,7 +250,7 @@ def _was_passed_in(origin: Origin, made: Spot, entry: FrameType) -> bool:
     return any(origins.of(tensor) is origin for tensor in holdings.passed([*values, *state]))
 
 
-def _holder(origin: Origin, frames: list[FrameType]) -> tuple[type, str] | None:
+def _holder(origin: Provenance, frames: list[FrameType]) -> tuple[type, str] | None:
     """Return the class and the plain attribute in which a module that is in use keeps a tensor of this origin."""
     in_use = [value for frame in frames for value in frame.f_locals.values() if is_a(value, nn.Module)]
     modules = [value for value in holdings.reachable(in_use, set(), depth=0) if is_a(value, nn.Module)]

@@ -14,10 +14,10 @@ from typeddev._simulator.gpu_user.ownership import Ownership, stack
 
 
 @dataclass(eq=False, slots=True)
-class Call:
+class LibraryCall:
     is_import: bool
     is_constructor: bool = False
-    outer: tuple[Call, ...] = ()  # the calls that it is within, innermost first, since the library may call tests back
+    outer: tuple[LibraryCall, ...] = ()  # those around it, innermost first, since the library may call tests back
     built_a_model: bool = False  # which has been moved to the GPU since
     has_missing_dtype: bool = False  # the tests gave it one that the GPU lacks, as no user of that GPU could
     doubts: list[Any] = field(default_factory=list)  # its unsure cases
@@ -26,14 +26,14 @@ class Call:
 class Calls(threading.local):
     """A call is known by its outermost frame in the library, which is held so that its identity is not reused."""
 
-    def __init__(self, ownership: Ownership, on_entry: Callable[[Call, list[FrameType]], None]) -> None:
+    def __init__(self, ownership: Ownership, on_entry: Callable[[LibraryCall, list[FrameType]], None]) -> None:
         self._ownership = ownership
         self._on_entry = on_entry
-        self._open: dict[FrameType, Call] = {}  # outermost first
+        self._open: dict[FrameType, LibraryCall] = {}  # outermost first
         self._caller: FrameType | None = None  # of the innermost
-        self._latest: tuple[FrameType, Call] | None = None
+        self._latest: tuple[FrameType, LibraryCall] | None = None
 
-    def around(self, frame: FrameType) -> Call:
+    def around(self, frame: FrameType) -> LibraryCall:
         """Return the call that a frame of the library belongs to."""
         if self._latest is not None and self._latest[0] is frame:
             return self._latest[1]
@@ -46,7 +46,7 @@ class Calls(threading.local):
             else:
                 self._open = {outer: self._open[outer] for outer in reversed(stack(entry)) if outer in self._open}
             name = entry.f_code.co_name
-            call = Call(name == "<module>", name == "__init__", tuple(reversed(self._open.values())))
+            call = LibraryCall(name == "<module>", name == "__init__", tuple(reversed(self._open.values())))
             self._open[entry], self._caller = call, entry.f_back
             self._on_entry(call, frames)
         self._latest = frame, call

@@ -14,7 +14,7 @@ from torch import nn
 from typeddev._simulator.core.patching import Patches
 from typeddev._simulator.dispatch import mode
 from typeddev._simulator.gpu_user import holdings
-from typeddev._simulator.gpu_user.calls import Call, Calls, receiver
+from typeddev._simulator.gpu_user.calls import Calls, LibraryCall, receiver
 from typeddev._simulator.gpu_user.holdings import is_a
 from typeddev._simulator.gpu_user.ownership import Owner, Ownership, stack
 
@@ -28,7 +28,7 @@ class _Building:
     frame: FrameType
     maker: Any  # its `self`
     modules: list[nn.Module] = field(default_factory=list)
-    calls: set[Call] = field(default_factory=set)
+    calls: set[LibraryCall] = field(default_factory=set)
 
     @property
     def is_constructor(self) -> bool:
@@ -57,7 +57,7 @@ class _Building:
         return roots
 
 
-class Models:
+class UserModules:
     def __init__(
         self, ownership: Ownership, calls: Calls, move: Callable[[nn.Module], None], is_placing: Callable[[], bool]
     ) -> None:
@@ -106,7 +106,7 @@ class Models:
         if call:
             building.calls.add(call)
 
-    def _builder(self, frame: FrameType, call: Call | None) -> FrameType | None:
+    def _builder(self, frame: FrameType, call: LibraryCall | None) -> FrameType | None:
         """Find the call into the library, or the constructor of the tests' own module around it."""
         builder = self._ownership.library_frames(frame)[-1] if call else None
         for outer in stack(builder or frame):

@@ -11,7 +11,7 @@ from torch import Tensor
 from typeddev._simulator.core.op import Args, Kwargs, Op, argument, tensors_in
 from typeddev._simulator.core.sites import Site
 from typeddev._simulator.core.tags import CPU, History, Tag, tag_of
-from typeddev._simulator.gpu_user.calls import Call
+from typeddev._simulator.gpu_user.calls import LibraryCall
 from typeddev._simulator.gpu_user.ownership import Owner
 
 ATTRIBUTE = "_typeddev_origin"  # of a generator
@@ -20,28 +20,28 @@ _MOST_DEVICES = 256
 
 
 @dataclass(eq=False, slots=True)
-class Origin:
+class Provenance:
     """Who made a tensor, and where. Results share the origin of the operand whose device they take."""
 
     owner: Owner | None
     site: Site | None = None
-    call: Call | None = None  # in which the library made the tensor, or was handed it back
+    call: LibraryCall | None = None  # in which the library made the tensor, or was handed it back
     is_move: bool = False
     names_device: bool = False
     is_borrowed: bool = False  # a constructor put it on the GPU only because a tensor of the tests' was there
-    failed_in: Call | None = None  # where a GPU would have stopped, so that later errors there are no news
+    failed_in: LibraryCall | None = None  # where a GPU would have stopped, so that later errors there are no news
 
 
-UNKNOWN = Origin(None)
-TESTS = Origin(Owner.TESTS)
+UNKNOWN = Provenance(None)
+TESTS = Provenance(Owner.TESTS)
 
 
-def of(value: Tensor | torch.Generator) -> Origin:
+def of(value: Tensor | torch.Generator) -> Provenance:
     origin = tag_of(value).history.origin if isinstance(value, Tensor) else getattr(value, ATTRIBUTE, None)
     return origin or UNKNOWN
 
 
-def assign(tag: Tag, origin: Origin) -> None:
+def assign(tag: Tag, origin: Provenance) -> None:
     tag.history = History(*tag.history[:-1], origin)
 
 
@@ -63,18 +63,18 @@ class Follower:
 
     def __init__(self) -> None:
         # Each `.device` that was noted lately. Every read makes a new object, so its identity tells its source.
-        self._read: dict[int, tuple[torch.device, Origin]] = {}
+        self._read: dict[int, tuple[torch.device, Provenance]] = {}
 
     def note(self, device: torch.device, tensor: Tensor) -> None:
         if len(self._read) >= _MOST_DEVICES:
             self._read.pop(next(iter(self._read)), None)
         self._read[id(device)] = device, of(tensor)
 
-    def source(self, asked: Any) -> Origin | None:
+    def source(self, asked: Any) -> Provenance | None:
         """Return the origin of the tensor whose device a call asks for, if it takes it from one."""
         return of(asked) if isinstance(asked, Tensor) else self._read.get(id(asked), (None, None))[1]
 
-    def followed(self, result: Tensor, tag: Tag, op: Op, args: Args, asked: Any) -> Origin | None:
+    def followed(self, result: Tensor, tag: Tag, op: Op, args: Args, asked: Any) -> Provenance | None:
         if tag.device != CPU:
             return None
         if asked is not None:

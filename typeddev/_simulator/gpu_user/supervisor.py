@@ -22,10 +22,10 @@ from typeddev._simulator.core.tags import CPU, is_gpu, is_wrapper, retag, tag_of
 from typeddev._simulator.dispatch import catalog
 from typeddev._simulator.gpu_user import appearances, blame, holdings, origins, violations
 from typeddev._simulator.gpu_user.blame import Case, Refusal
-from typeddev._simulator.gpu_user.calls import Call, Calls, arguments
+from typeddev._simulator.gpu_user.calls import Calls, LibraryCall, arguments
 from typeddev._simulator.gpu_user.holdings import is_a
-from typeddev._simulator.gpu_user.models import Models
-from typeddev._simulator.gpu_user.origins import Origin
+from typeddev._simulator.gpu_user.models import UserModules
+from typeddev._simulator.gpu_user.origins import Provenance
 from typeddev._simulator.gpu_user.ownership import Owner, Ownership
 
 __tracebackhide__ = True
@@ -35,7 +35,7 @@ _DEVICE_POSITIONS = {"Tensor.to": 1, "torch._C._nn._parse_to": 0}  # the latter 
 
 
 @dataclass(slots=True)
-class Tally:
+class Activity:
     """What has happened since the last `GpuUser.take`."""
 
     operations: int = 0  # the library's
@@ -48,7 +48,7 @@ class GpuUser:
     def __init__(
         self,
         ownership: Ownership,
-        on_call: Callable[[Call, list[FrameType]], None] | None = None,
+        on_call: Callable[[LibraryCall, list[FrameType]], None] | None = None,
         *,
         tests_see_gpus: bool,
     ) -> None:
@@ -56,12 +56,12 @@ class GpuUser:
         self._ownership = ownership
         self._tests_see_gpus = tests_see_gpus
         self._calls = Calls(ownership, self._hand_over)
-        self._models = Models(ownership, self._calls, self._move, lambda: machines[-1] is self._machine)
+        self._models = UserModules(ownership, self._calls, self._move, lambda: machines[-1] is self._machine)
         self._follower = origins.Follower()
         self._machine: Machine | None = None  # on which it places tensors; a test may start a simulation of its own
         self._device = CPU
         self._movers: set[int] = set()  # the threads that are moving a model
-        self._tally = Tally()
+        self._tally = Activity()
         self._reported: set[tuple[object, ...]] = set()
         self._judged: set[tuple[object, ...]] = set()  # in this test
         self._has_refused = False  # in this test
@@ -89,13 +89,13 @@ class GpuUser:
     def _note_question(self) -> None:
         self.library_sought_gpu = True
 
-    def take(self) -> Tally:
+    def take(self) -> Activity:
         """Call it between tests."""
         self._models.move_finished(sys._getframe())
         self._calls.forget()
         self._judged.clear()
         self._has_refused = False
-        tally, self._tally = self._tally, Tally()
+        tally, self._tally = self._tally, Activity()
         return tally
 
     @property
@@ -190,7 +190,7 @@ class GpuUser:
         kwargs: Kwargs,
         owner: Owner | None,
         frame: FrameType | None,
-        call: Call | None,
+        call: LibraryCall | None,
     ) -> None:
         """Give a result its origin, and put it on the GPU if the tests made it."""
         tag, asked = tag_of(tensor), origins.asked_for(op, args, kwargs)
@@ -207,14 +207,14 @@ class GpuUser:
             source = self._follower.source(asked) if call and call.is_constructor else None
             is_borrowed = source is not None and (source.owner is _TESTS or source.is_borrowed)
             names_device = asked is not None and not is_borrowed
-            origins.assign(tag, Origin(owner, site, call, is_move, names_device, is_borrowed))
+            origins.assign(tag, Provenance(owner, site, call, is_move, names_device, is_borrowed))
 
     def _place(self, tensor: Tensor) -> None:
         tag = tag_of(tensor)
         if tag.device == CPU and not tag.pinned and not is_wrapper(tensor) and not tensor.is_mkldnn:
             retag(tensor, self._device, tag.history)
 
-    def _hand_over(self, call: Call, frames: list[FrameType]) -> None:
+    def _hand_over(self, call: LibraryCall, frames: list[FrameType]) -> None:
         """Move a call's arguments to the GPU.
 
         A GPU user moves what one call returned before passing it to the next, but has no cause to move a 0-dim tensor.
@@ -234,7 +234,7 @@ class GpuUser:
                     maker = origin.call
                     is_handed_back = not (maker and (maker.is_import or maker is call or maker in call.outer))
                 if is_handed_back:
-                    origins.assign(tag_of(tensor), Origin(_TESTS, call=call))
+                    origins.assign(tag_of(tensor), Provenance(_TESTS, call=call))
                     self._place(tensor)
             if self._on_call is not None and not call.is_import:
                 self._on_call(call, frames)
@@ -268,7 +268,7 @@ class GpuUser:
         owner, frame = self._ownership.nearest(sys._getframe(1))
         origin = origins.TESTS if owner is _TESTS else origins.UNKNOWN
         if frame is not None and owner is _LIBRARY:
-            origin = Origin(owner, ("", frame.f_code, frame.f_lasti), self._calls.around(frame))
+            origin = Provenance(owner, ("", frame.f_code, frame.f_lasti), self._calls.around(frame))
         if isinstance(value, Tensor):
             origins.assign(tag_of(value), origin)
             if owner is _TESTS:
@@ -295,7 +295,7 @@ class GpuUser:
                     Refusal(headline, action, values, error, backend, self._device, nearest, frames, running), call
                 )
 
-    def _judge(self, refusal: Refusal, call: Call) -> None:
+    def _judge(self, refusal: Refusal, call: LibraryCall) -> None:
         suspects = [origins.of(stray) for stray in refusal.strays]
         if suspects and all(origin.failed_in is call for origin in suspects):
             return

@@ -13,7 +13,7 @@ from torch._C import _get_function_stack_at, _is_any_autocast_enabled, _len_torc
 from torch.utils._device import DeviceContext
 
 from typeddev._rules import judge
-from typeddev._rules.judge import Call, Operand, Verdict
+from typeddev._rules.judge import Call, Ruling, TensorFacts
 from typeddev._rules.model import ResultPlace
 from typeddev._simulator.core import limits, sites, tags
 from typeddev._simulator.core.machine import machines
@@ -188,11 +188,11 @@ def apparent_device(tensor: Tensor) -> str:
     return tag_of(tensor).device if machines else str(tensor.device)
 
 
-def describe(value: Any) -> Operand | None:
+def describe(value: Any) -> TensorFacts | None:
     if isinstance(value, Tensor):
-        return Operand(apparent_device(value), value.dim(), not (value.is_floating_point() or value.is_complex()))
+        return TensorFacts(apparent_device(value), value.dim(), not (value.is_floating_point() or value.is_complex()))
     if isinstance(value, torch._C.Generator):
-        return Operand(str(value.device), generator=True)
+        return TensorFacts(str(value.device), generator=True)
     return None
 
 
@@ -283,9 +283,9 @@ def check_ahead(op: Op, args: Args, kwargs: Kwargs) -> None:
         check(op, args, kwargs)
 
 
-def _by_rule(op: Op, call: Call, device: str | None) -> Verdict | None:
+def _by_rule(op: Op, call: Call, device: str | None) -> Ruling | None:
     if not all(slot.operand.device == CPU or is_gpu(slot.operand.device) for slot in call.slots):
-        return Verdict(None, _beside_meta(slot.operand.device for slot in call.slots))
+        return Ruling(None, _beside_meta(slot.operand.device for slot in call.slots))
     verdict = judge.judge(call, device, fallback_device())
     if verdict.clash and verdict.clash.error == "NotImplementedError" and machines[-1].kind != "cuda":
         return None  # CUDA lacks the kernel, which says nothing of another backend
@@ -326,7 +326,7 @@ def _beside_meta(devices: Iterable[str]) -> str:
     return next(filter(is_gpu, devices), CPU)
 
 
-def _place(result: Any, verdict: Verdict, made: sites.Site | None, history: History) -> None:
+def _place(result: Any, verdict: Ruling, made: sites.Site | None, history: History) -> None:
     results = result if len(verdict.results) > 1 and isinstance(result, tuple) else (result,)
     for value, place in zip(results, verdict.results, strict=False):
         if isinstance(place, str):

@@ -19,7 +19,7 @@ __tracebackhide__ = True
 _MASKS = (torch.bool, torch.uint8)
 
 
-class Index(NamedTuple):
+class IndexParts(NamedTuple):
     tensors: list[Tensor]  # index tensors and masks
     sequences: list[Any]  # lists and arrays, which torch turns into tensors
     numbers: list[Tensor]  # tensors that are read as numbers
@@ -30,14 +30,14 @@ class Index(NamedTuple):
         return bool(self.tensors or self.sequences or self.flags)
 
 
-def split(index: Any) -> Index:
+def split(index: Any) -> IndexParts:
     # A short list that holds anything but numbers is read as a tuple.
     is_tuple = isinstance(index, tuple) or (
         isinstance(index, list)
         and len(index) < 32
         and any(part is None or part is ... or isinstance(part, Tensor | slice | list | tuple) for part in index)
     )
-    parts = Index([], [], [], [])
+    parts = IndexParts([], [], [], [])
     for part in index if is_tuple else (index,):
         if isinstance(part, Tensor):
             (parts.tensors if part.dim() else parts.numbers).append(part)
