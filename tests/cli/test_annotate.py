@@ -233,6 +233,23 @@ def test_errors_that_mypy_had_not_looked_for_are_listed_and_not_silenced(project
     assert project.read("a.py").splitlines()[int(line) - 1] == '    count = "one"'
 
 
+def test_errors_that_the_plugin_removes_are_not_listed(project, under_mypy):
+    module = "class Module:\n    def __getattr__(self, name: str) -> Tensor | Module: ...\n"
+    module += "    def register_buffer(self, name: str, tensor: Tensor) -> None: ...\n"
+    project.write(".libraries/torch/__init__.pyi", "from torch._tensor import Tensor as Tensor\n")
+    project.write(".libraries/torch/_tensor.pyi", "class Tensor:\n    def relu(self) -> Tensor: ...\n")
+    project.write(".libraries/torch/nn/__init__.pyi", "from torch.nn.modules.module import Module as Module\n")
+    project.write(".libraries/torch/nn/modules/module.pyi", f"from torch import Tensor\n{module}")
+    text = (
+        "from torch.nn import Module\nclass Net(Module):\n    def __init__(self, scale):\n"
+        "        self.register_buffer('scale', scale)\n    def forward(self, x):\n"
+        "        self.scale.relu()\n        return x.relu()\n"
+    )
+    assert "New under mypy" not in under_mypy(text).out
+    project.write("mypy.ini", project.read("mypy.ini") + "[typeddev]\nmodule-types = false\n")
+    assert "New under mypy" in under_mypy(text).out
+
+
 def test_it_warns_if_mypy_lacks_the_plugin_or_stops(project, under_mypy):
     text = "def f(x):\n    return x.relu()\n"
     project.write("mypy.ini", project.read("mypy.ini").replace("plugins = typeddev.mypy\n", ""))

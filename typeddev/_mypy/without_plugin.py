@@ -1,4 +1,4 @@
-"""Run mypy for its own errors alone, on files as they are or as they would be."""
+"""Run mypy for its own errors alone, with the types that the plugin gives, on files as they are or would be."""
 
 from __future__ import annotations
 
@@ -13,9 +13,12 @@ from typing import NamedTuple
 from mypy import build, main
 from mypy.errors import CompileError
 from mypy.fscache import FileSystemCache
+from mypy.plugin import Plugin
 from mypy.version import __version__
 
-from typeddev._mypy import compatibility
+from typeddev._config.settings import SettingsError
+from typeddev._mypy import compatibility, configuration
+from typeddev._mypy.modules.hooks import ModuleTypes
 from typeddev._mypy.phantoms import ErasingPlugin
 
 _PLUGIN = "typeddev.mypy"
@@ -55,10 +58,15 @@ def check(paths: Sequence[str], contents: Mapping[str, bytes], cache_folder: str
             named = [each for each in options.plugins if each.partition(":")[0] == _PLUGIN]
             options.plugins = [each for each in options.plugins if each not in named]
             options.report_dirs, options.num_workers = {}, 0
-            plugins = [ErasingPlugin(options)]
+            plugins: list[Plugin] = [ErasingPlugin(options)]
+            if named and configuration.read(options).settings.module_types:
+                plugins.append(ModuleTypes(options))
+                options.cache_dir = os.path.join(cache_folder, "module-types")
             result = build.build(sources, options, fscache=files, stdout=output, stderr=output, extra_plugins=plugins)
         except CompileError as error:
             raise StoppedError(_first(error.messages)) from None
+        except SettingsError as error:
+            raise StoppedError(str(error)) from None
         except SystemExit:
             raise StoppedError(_first(output.getvalue().splitlines()[-1:])) from None
         finally:
