@@ -37,6 +37,7 @@ def run(pytester):
     def run(*arguments, packages="lib"):
         output = pytester.path / "findings.json"
         options = [f"--as-gpu-user={packages}", "--gpu-user-format=json", f"--gpu-user-output={output}"]
+        options.append("--gpu-user-budget=60")  # the default would make results depend on the machine's speed
         result = pytester.runpytest(*options, *arguments)
         return Run(result, json.loads(output.read_text())["findings"] if output.exists() else [])
 

@@ -46,7 +46,7 @@ TESTS = """
 
 def test_bugs_that_need_an_order_of_events(project, run):
     marked = project(LIBRARY, TESTS)
-    done = run("--gpu-user-budget=60")
+    done = run()
     assert done.lines == marked
     done.result.assert_outcomes(passed=1)
     done.result.stdout.fnmatch_lines(
@@ -87,7 +87,7 @@ def test_state_that_a_constructor_makes_beside_its_argument(project, run):
             lib.Follows(x)(x), lib.Follows(x).shifted(x), lib.Told(x, x.device)(x)
         """,
     )
-    assert run("--gpu-user-budget=60").lines == marked
+    assert run().lines == marked
 
 
 def test_a_slow_call_is_given_up_at_once(project, run):
@@ -148,7 +148,7 @@ def test_a_replay_settles_unsure_cases(project, run):
         """,
     )
     run("--gpu-user-budget=0").result.stdout.fnmatch_lines(["Unsure of 3 more cases*"])
-    done = run("--gpu-user-budget=60")
+    done = run()
     assert done.lines == marked
     done.result.stdout.no_fnmatch_line("Unsure*")
 

@@ -30,7 +30,7 @@ __tracebackhide__ = True
 _SHARE = 1 / 10  # the default budget, of the time that the rest of the run has taken
 _LEAST_SECONDS = 2.0
 # By default, one call may take a share of what is left, so that a few slow ones cannot starve the many quick ones.
-_CALL_SHARE = 1 / 4
+_CALL_SHARE = 1 / 2
 _LEAST_CALL_SECONDS = 0.1
 _MOST_ELEMENTS = 20_000_000
 _MOST_TRIES = 3  # of a method whose calls cannot be replayed
