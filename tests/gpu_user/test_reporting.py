@@ -17,7 +17,7 @@ TESTS = "def test(): lib.Shift()(torch.ones(2))"
 @pytest.fixture
 def as_user(project, pytester):
     project(LIBRARY, TESTS)
-    return lambda *arguments: pytester.runpytest("--as-gpu-user=lib", *arguments)
+    return lambda *arguments: pytester.runpytest("--as-gpu-user=lib", "--gpu-user-budget=60", *arguments)
 
 
 def test_the_text(as_user):
