@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from typeddev import _codes
 from typeddev._checker.contracts import injection, overloading, promises, signatures
 from typeddev._checker.domain import conditions, joins
@@ -44,10 +46,20 @@ from typeddev._checker.interpreter import inlining, module_uses, summaries
 from typeddev._checker.objects import aliases, caches, effects, unseen, untyped
 from typeddev._checker.report import Note
 from typeddev._checker.source.outlines import FunctionOutline
+from typeddev._checker.symbols import overloads
 from typeddev._checker.symbols.function_info import FunctionInfo, Wrapping, gives_back_its_argument
 
 
 def call(run: Run, function: Function, args: Args, receiver: Value | None = None, follow: bool = True) -> Value:
+    """Call a function. For a proof, that is each definition of it that another branch may have made instead."""
+    variants = overloads.variants(function, run.symbols.names) if run.is_thorough else []
+    if not variants:
+        return _call(run, function, args, receiver, follow)
+    calls = (partial(_call, run, function.like(each), args, receiver, follow) for each in (*variants, function.node))
+    return joins.join_all([run.perhaps(each) for each in calls])
+
+
+def _call(run: Run, function: Function, args: Args, receiver: Value | None, follow: bool) -> Value:
     info = run.symbols.info(function)
     if info.overloads:
         function = overloading.called(run, function, args, receiver is not None)

@@ -39,6 +39,18 @@ def of(function: Function, names: Names) -> list[DeclaredOverload]:
     return [_join(each, node) for each in signatures]
 
 
+def variants(function: Function, names: Names) -> list[_Node]:
+    """Return the earlier definitions of a function's name that may stand, since its own is in a branch."""
+    node, file, owner = function.node, function.scope.file, function.owner
+    if isinstance(node, ast.Lambda) or node in (owner.node if owner else file.tree).body:
+        return []
+    if function.scope.parent and not owner:
+        return []  # the flow around it is followed
+    beside = names.nesting.members(owner.node, node.name) if owner else names.bindings(file, node.name)
+    found = [each for each in beside if isinstance(each, FUNCTIONS) and not is_signature(each)]
+    return found[:-1] if node in found[-1:] else []
+
+
 def _parameters(node: _Node) -> list[ast.arg]:
     arguments = node.args
     starred = filter(None, (arguments.vararg, arguments.kwarg))
