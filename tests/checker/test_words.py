@@ -19,6 +19,7 @@ def renamed(tree, chance):
     """Variables and plain functions get names that are made of misleading words."""
     nodes = list(ast.walk(tree))
     in_classes = [each for node in nodes if isinstance(node, ast.ClassDef) for each in node.body]
+    in_classes += [inner for each in in_classes if isinstance(each, ast.If) for inner in (*each.body, *each.orelse)]
     members = {node for each in in_classes for node in ([each] if hasattr(each, "body") else ast.walk(each))}
     bound = [(node, node.name) for node in nodes if isinstance(node, ast.FunctionDef)]
     bound += [(node, node.id) for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
