@@ -96,11 +96,9 @@ def _of_members(member: Value, changes: Changes) -> Changes:
     ]
     if not modules:
         return {}
-    reached = [each for module in modules for each in module_tree.descendants(module)]
-    cells = {id(each.attrs) for each in reached}
-    cells |= {
-        id(held.cell) for each in reached for _, held in module_tree.registered(each) if isinstance(held, Parameter)
-    }
+    reached = [each for module in modules for each in module_tree.walk(module)]
+    cells = {id(part.attrs) for part, _ in reached}
+    cells |= {id(held.cell) for _, members in reached for _, held in members if isinstance(held, Parameter)}
     return {place: change for place, change in changes.items() if place[0] in cells}
 
 
